@@ -1,0 +1,1 @@
+"""A cache for the tool calls of LLM agents."""

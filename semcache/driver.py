@@ -1,0 +1,120 @@
+"""The two drivers that let each flow be written once.
+
+A flow is a coroutine that does all its waiting through a driver. `ASYNC` suspends on the event
+loop. `SYNC` blocks instead and never suspends, so `run` can finish the flow with no loop at all.
+"""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor, Future, wait
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+Flow = Coroutine[Any, Any, T]
+
+
+class Driver(Protocol):
+    is_async: bool
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a function here. The async driver awaits what it returns, if it can."""
+
+    async def offload(self, function: Callable[..., T], *args: Any, on: Executor | None = None) -> T:
+        """Call a blocking function. The async driver uses a thread, of `on` if given."""
+
+    async def wait(self, future: Future[Any], timeout: float) -> bool:
+        """Wait for a future without ever cancelling it, and say whether it is done."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def protect(self, flow: Flow[T]) -> T:
+        """Finish a flow even if the caller is cancelled meanwhile."""
+
+    def spawn(self, flow: Flow[None]) -> None:
+        """Run a flow in the background."""
+
+
+class _Stopped(Exception):
+    """Carries a tool's StopIteration, which a coroutine would turn into a RuntimeError."""
+
+
+def run(flow: Flow[T]) -> T:
+    """Finish a flow that was given the `SYNC` driver."""
+    try:
+        flow.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    except _Stopped as stopped:
+        raise stopped.args[0] from None
+    flow.close()
+    raise RuntimeError("a flow under the sync driver tried to suspend")
+
+
+class _SyncDriver:
+    is_async = False
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return function(*args)
+        except StopIteration as stop:
+            raise _Stopped(stop) from stop
+
+    async def offload(self, function: Callable[..., T], *args: Any, on: Executor | None = None) -> T:
+        return function(*args)
+
+    async def wait(self, future: Future[Any], timeout: float) -> bool:
+        return bool(wait([future], timeout).done)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def protect(self, flow: Flow[T]) -> T:
+        return await flow
+
+    def spawn(self, flow: Flow[None]) -> None:
+        threading.Thread(target=run, args=(flow,), name="semcache-background", daemon=True).start()
+
+
+class _AsyncDriver:
+    is_async = True
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()  # the loop holds tasks only weakly
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        result = function(*args)
+        return await result if inspect.isawaitable(result) else result
+
+    async def offload(self, function: Callable[..., T], *args: Any, on: Executor | None = None) -> T:
+        return await asyncio.get_running_loop().run_in_executor(on, function, *args)
+
+    async def wait(self, future: Future[Any], timeout: float) -> bool:
+        done, _ = await asyncio.wait([asyncio.wrap_future(future)], timeout=timeout)
+        return bool(done)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def protect(self, flow: Flow[T]) -> T:
+        task = asyncio.create_task(flow)
+        cancelled = None
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled:
+            raise cancelled
+        return task.result()
+
+    def spawn(self, flow: Flow[None]) -> None:
+        task = asyncio.create_task(flow)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+SYNC: Driver = _SyncDriver()
+ASYNC: Driver = _AsyncDriver()

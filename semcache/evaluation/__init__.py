@@ -1,0 +1,1 @@
+"""Offline measurement: replay of traces and calibration on pairs."""

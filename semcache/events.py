@@ -1,0 +1,41 @@
+"""What the cache reports about each call."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Outcome = Literal["hit", "miss", "bypass", "shadow", "write", "notice"]
+Tier = Literal["exact", "semantic", "workflow"]
+
+AGING = 0.3
+
+
+class Event(msgspec.Struct, omit_defaults=True):
+    """One call, or a notice about a tool. docs/events.md lists the reason codes."""
+
+    tool: str
+    outcome: Outcome
+    reason: str
+    version: str = "1"
+    key: str | None = None
+    tier: Tier | None = None  # what served a hit, or would have in shadow mode
+    fetched_at: float | None = None  # when the fetch of the result began, by the cache's clock
+    fetch_seconds: float | None = None  # how long that fetch took
+    ttl_remaining: float | None = None
+    staleness: float | None = None  # age over lifetime
+    cost: float = 0.0  # the price of that fetch, nested calls included
+    approximate: bool = False  # a semantic hit, or built from one
+    overhead: float = 0.0  # seconds that the cache itself took
+    similarity: float | None = None  # of the nearest candidate, served or not
+    source: str | None = None  # that candidate's key
+    not_stored: str | None = None  # why a fetched result was not kept
+    right: bool | None = None  # in shadow mode: did the would-be hit match the fresh result?
+    error: str | None = None  # the class of the exception that the tool raised
+    explanation: str | None = None  # only with Cache(explain=True)
+    arguments: dict[str, Any] | None = None  # these two only with Cache(record_data=True)
+    result: Any = None
+
+    @property
+    def aging(self) -> bool:
+        """Whether the entry was well into its lifetime."""
+        return self.staleness is not None and self.staleness > AGING

@@ -1,0 +1,1 @@
+"""Adapters for agent frameworks, MCP and telemetry. Each imports its own framework."""

@@ -1,0 +1,36 @@
+"""Settings of a whole cache: the keywords of `Cache` and the top level of a config file."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from semcache.validation import Count, Seconds, Settings
+
+MEGABYTE = 2**20
+
+
+class Options(Settings):
+    namespace: str = ""
+    tenant: str | None = None
+    user: str | None = None
+    categories: dict[str, Seconds] = Field(default_factory=dict)
+
+    max_bytes: Count = 256 * MEGABYTE  # of a memory or SQLite store
+    max_entry_bytes: Count = 4 * MEGABYTE
+    max_vectors: Count = 200_000  # in this process
+
+    shadow: bool = False
+    shadow_pairs: str | None = None  # a file for the texts that shadow mode compared
+    explain: bool = False
+    record_data: bool = False
+    seed: int | None = None  # makes audits and jitter repeatable, and trains judges inline
+
+    lease: Seconds = 30.0
+    grace: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 30.0
+    flight_timeout: Seconds = 60.0
+
+    prefix: str = "semcache"  # of Redis keys
+    store_timeout: Seconds = 0.25
+    on_outage: Literal["run", "refuse"] = "run"  # for a write whose lease can't be taken
+    idempotency_store: str | None = None
+    idempotency_ttl: Seconds = 86_400.0

@@ -1,0 +1,96 @@
+"""A tool's policy: the one model behind the decorators and the config file."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+
+from semcache.semantic.settings import Semantic
+from semcache.validation import Seconds, Settings, Share
+
+Scope = Literal["session", "user", "tenant", "public"]
+SCOPES: tuple[Scope, ...] = ("session", "user", "tenant", "public")  # narrowest first
+
+
+def narrowest(a: Scope, b: Scope) -> Scope:
+    return min(a, b, key=SCOPES.index)
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class ResultPattern(Settings):
+    """`cache_if` for a config file: regular expressions, searched in the result's text or JSON."""
+
+    matches: re.Pattern[str] | None = None
+    not_matches: re.Pattern[str] | None = None
+
+    def __call__(self, result: Any) -> bool:
+        if not isinstance(result, str):
+            result = msgspec.json.encode(result, enc_hook=_plain).decode()
+        if self.matches and not self.matches.search(result):
+            return False
+        return not (self.not_matches and self.not_matches.search(result))
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else str(value)
+
+
+class Adaptive(Settings):
+    """Let lifetimes move between two bounds, aiming at a share of stale answers."""
+
+    min_ttl: Seconds
+    max_ttl: Seconds
+    stale_share: Share = 0.05
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min_ttl > self.max_ttl:
+            raise ValueError("min_ttl is above max_ttl")
+        return self
+
+
+class Policy(Settings):
+    """What the cache may do with one tool. docs/policies.md describes each setting."""
+
+    version: str = "1"
+    cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.0
+    ignore: Names = ()
+    instance_key: str | Callable[[Any], Any] | None = None
+
+    ttl: Seconds | Callable[[Any], float | None] | None = None
+    category: str | None = None
+    jitter: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    adaptive: Adaptive | None = None
+    refresh_ahead: Share | None = None
+    scope: Scope = "user"
+    reads: Names | None = None
+    cache_if: Callable[[Any], Any] | None = None
+    semantic: Semantic | None = None
+    shadow: bool = False
+
+    writes: Names | None = None
+    idempotency_key: str | Callable[[dict[str, Any]], Any] | None = None
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _version_text(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
+
+    @field_validator("cache_if", mode="before")
+    @classmethod
+    def _pattern(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            raise ValueError('give a function, or a table such as { not_matches = "^Error" }')
+        return ResultPattern(**value) if isinstance(value, dict) else value
+
+    @property
+    def has_lifetime(self) -> bool:
+        return self.ttl is not None or self.category is not None

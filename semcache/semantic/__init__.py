@@ -1,0 +1,1 @@
+"""The semantic tier. Its heavy libraries load on first use."""

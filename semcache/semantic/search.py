@@ -1,0 +1,46 @@
+"""What the read flow and the semantic tier say to each other."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from semcache.semantic.settings import Semantic
+from semcache.stores.base import Entry, Owner
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """A call that missed the exact tier."""
+
+    tool: str
+    version: str
+    settings: Semantic
+    key: str
+    bucket: str  # a store name for tenant, scope, vary, tool and the other arguments
+    texts: tuple[str, ...]  # one for each of `settings.fields`
+    owner: Owner
+    shadow: bool  # the tool will run whatever the answer
+
+
+class Found(NamedTuple):
+    """An entry that passed the lifetime and stamp checks, and a private copy of its value."""
+
+    entry: Entry
+    value: Any
+
+
+# Looks a key up as the exact tier does. None means dead; a store's failure raises.
+Fetch = Callable[[str], Awaitable[Found | None]]
+
+
+@dataclass(slots=True)
+class Search:
+    """The tier's answer to a query."""
+
+    query: Query
+    reason: str
+    found: Found | None = None  # set only if it may be served
+    source: str | None = None  # the key of the candidate that `reason` is about
+    similarity: float | None = None
+    detail: str | None = None  # plain words that may quote the texts
+    state: Any = None  # the tier's own, for when the tool has run

@@ -1,0 +1,42 @@
+"""The base of every settings model, with errors that a user can act on."""
+
+import difflib
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from semcache.errors import ConfigError
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+
+
+def suggestion(word: str, choices: Any) -> str:
+    """The tail of a message about an unknown word."""
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
+    return f"; did you mean {nearest[0]!r}?" if nearest else f"; choose from {', '.join(choices)}"
+
+
+class Settings(BaseModel):
+    """Frozen settings that raise `ConfigError`, naming the key, when they are invalid."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, hide_input_in_errors=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        known = type(self).model_fields
+        for key in values.keys() - known.keys():
+            raise ConfigError(f"unknown key {key!r}{suggestion(key, known)}")
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise ConfigError(_describe(error)) from None
+
+
+def _describe(error: ValidationError) -> str:
+    # A union reports once for each branch; the branch with a message of ours got furthest.
+    problem = min(error.errors(), key=lambda found: found["type"] != "value_error")
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] not in ("value_error", "missing"):
+        message = f"{message[0].lower()}{message[1:]}, not {problem['input']!r:.60}"
+    return f"{problem['loc'][0]}: {message}" if problem["loc"] else message
