@@ -1,10 +1,13 @@
 """A tool's semantic settings."""
 
+import inspect
+import os
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
+from semcache.semantic.comparators import SameResult
 from semcache.validation import Seconds, Settings, Share
 
 Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
@@ -28,8 +31,34 @@ class Semantic(Settings):
     max_error: Share | None = None  # turns the judge on
     confidence: Share = 0.9
     candidate_threshold: Similarity = 0.70
-    same_result: Any = None
+    same_result: Callable[[Any, Any], Any] | None = None  # equality if None
     judge: str | None = None  # a saved judge to start from
 
     def __init__(self, /, *fields: str, **values: Any) -> None:
         super().__init__(**({"fields": fields} if fields else {}), **values)
+
+    @field_validator("same_result", mode="before")
+    @classmethod
+    def _comparator(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return SameResult(**value)
+        if value is not None and not callable(value):
+            raise ValueError('give a function, { ignore = ["field"] } or { overlap = 0.8 }')
+        if inspect.iscoroutinefunction(value):
+            raise ValueError("give a plain function, not an async one")
+        return value
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _path(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _judge_has_a_budget(self) -> Self:
+        if self.judge is not None and self.max_error is None:
+            raise ValueError("a saved judge needs max_error, the budget that it must keep to")
+        return self
+
+    def same(self, a: Any, b: Any) -> bool:
+        """Whether two results are the same answer, by `same_result`."""
+        return bool(a == b if self.same_result is None else self.same_result(a, b))
