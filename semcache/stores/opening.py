@@ -1,0 +1,53 @@
+"""From the first argument of `Cache` to a store. Each kind is imported only when it is used."""
+
+from collections.abc import Callable
+from typing import cast
+
+from semcache.errors import ConfigError
+from semcache.options import Options
+from semcache.stores.base import SharedStore, Store
+
+_CHOICES = "memory://, sqlite:///path, redis://host:port/db, rediss://host:port/db or unix:///path"
+
+
+def open_store(target: object, options: Options, clock: Callable[[], float]) -> Store:
+    """Open a URL, a redis-py client, a (sync, asyncio) pair of them, or a store of your own.
+
+    No server is contacted here, so a program can start while its store is down.
+    """
+    store = _open(target, options, clock)
+    if not store.shared:
+        return store
+    from semcache.stores.resilient import Resilient
+
+    if isinstance(store, Resilient):
+        return store
+    return Resilient(cast(SharedStore, store), options, clock)
+
+
+def _open(target: object, options: Options, clock: Callable[[], float]) -> Store:
+    if target is None or target == "memory://":
+        from semcache.stores.memory import MemoryStore
+
+        return MemoryStore(options.max_bytes, clock)
+    if isinstance(target, str):
+        scheme = target.partition("://")[0].lower()
+        if scheme == "sqlite":
+            from semcache.stores.sqlite import SQLiteStore
+
+            return SQLiteStore(target, options, clock)
+        if scheme not in ("redis", "rediss", "unix"):
+            # The URL stays out of the message: it may hold a password.
+            raise ConfigError(
+                f"store: the URL must be {_CHOICES} (for Redis Cluster, give any node's URL)"
+            )
+    elif isinstance(target, Store):
+        return target
+    elif not isinstance(target, tuple | list) and not hasattr(target, "execute_command"):
+        raise ConfigError(
+            f"store: expected a URL ({_CHOICES}), a redis-py client or a Store,"
+            f" not {type(target).__name__}"
+        )
+    from semcache.stores.redis import RedisStore
+
+    return RedisStore(target, options)
