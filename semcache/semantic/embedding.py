@@ -1,0 +1,43 @@
+"""What an embedder is, and what it returns."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+# No tokenizer fits more characters than this into a token on average, so longer text is refused
+# without being tokenized.
+CHARACTERS_PER_TOKEN = 32
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Embedding:
+    vector: Vectors  # unit length
+    tokens: Vectors | None = None  # a unit row for each of `pieces`, without special tokens
+    pieces: tuple[str, ...] = ()
+
+
+class Embedder(Protocol):
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the vectors would."""
+
+    def embed(self, text: str) -> Embedding | None:
+        """None if the text is empty, past the window or has unknown tokens. Thread-safe."""
+
+
+def unit(values: Any) -> Vectors:
+    """A vector, or each row of a matrix, scaled to length one."""
+    array = np.asarray(values, dtype=np.float32)
+    length = np.sqrt((array * array).sum(axis=-1, keepdims=True))
+    return array / np.maximum(length, np.float32(1e-12))  # type: ignore[no-any-return]
+
+
+def may_fit(text: str, window: int) -> bool:
+    """A cheap first check. Tokenizers raise on a lone surrogate, so that is refused too."""
+    if len(text) > window * CHARACTERS_PER_TOKEN:
+        return False
+    return text.isascii() or not any("\ud800" <= character <= "\udfff" for character in text)

@@ -1,0 +1,100 @@
+"""The one place that decides whether two calls ask the same, in service and in calibration."""
+
+import logging
+from typing import NamedTuple
+
+from semcache.driver import Driver
+from semcache.semantic import guard
+from semcache.semantic.embedders import Embedding, load_embedder
+from semcache.semantic.nli import load_entailment
+from semcache.semantic.settings import Semantic
+from semcache.semantic.text import NORMALISATION_VERSION, normalise
+from semcache.semantic.verifier import Verifier
+
+log = logging.getLogger("semcache")
+
+LONGEST_TEXT = 20_000  # characters; far past any window, and refused before any work is done
+
+
+class Decision(NamedTuple):
+    accept: bool
+    reason: str
+    detail: str  # plain words that may quote the texts
+
+
+class Matcher:
+    """A tool's embedder, threshold, guard and verifier. Making one loads the models, and blocks."""
+
+    def __init__(self, settings: Semantic) -> None:
+        self.settings = settings
+        self._embedder = load_embedder(settings.model, settings.device)
+        rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
+        self.fingerprint = f"{self._embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
+        self._passing = 0.5
+        function = settings.verifier
+        if isinstance(function, str):
+            function = load_entailment(settings.device)
+        self._verifier = function and Verifier(function, settings.verifier_timeout)
+        if settings.calibrated_on not in (None, self.fingerprint):
+            log.warning(
+                "the threshold %s was calibrated on another model or other rules (%s, now %s); "
+                "run `semcache calibrate` again",
+                settings.threshold,
+                settings.calibrated_on,
+                self.fingerprint,
+            )
+
+    def embed(self, text: str) -> Embedding | None:
+        """None if the model can't represent the text. Blocks."""
+        if len(text) > LONGEST_TEXT:
+            return None
+        text = normalise(text)
+        return self._embedder.embed(guard.rewrite(text) if self.settings.guard else text)
+
+    async def decide(
+        self, io: Driver, a: tuple[str, ...], b: tuple[str, ...], similarity: float
+    ) -> Decision:
+        """Judge two calls by their fields. `similarity` is that of the least similar field."""
+        threshold = self.settings.threshold
+        if not reaches(similarity, threshold):
+            detail = f"similar at {similarity:.2f}, below the threshold of {threshold:g}"
+            return Decision(False, "below_threshold", detail)
+        similar = f"similar at {similarity:.2f}"
+
+        doubts = []
+        for first, second in zip(map(normalise, a), map(normalise, b), strict=True):
+            if first == second:
+                continue
+            if self.settings.guard:
+                verdict = guard.compare(first, second)
+                if verdict.level == "same":
+                    continue
+                if not self._can_settle(verdict):
+                    return Decision(False, verdict.reason, f"{similar}, refused: {verdict.detail}")
+            doubts.append((first, second))
+
+        # Only now, so that a veto on any field saves the verifier's time on all of them.
+        for first, second in doubts if self._verifier else ():
+            score = await self.verify(io, first, second)
+            if score is None:
+                return Decision(False, "verifier_failed", f"{similar}, but the verifier failed")
+            if score < self._passing:
+                detail = f"{similar}, refused: the verifier scored it {score:.2f}"
+                return Decision(False, "verifier_refused", detail)
+        return Decision(True, "similar", similar)
+
+    async def verify(self, io: Driver, a: str, b: str) -> float | None:
+        """The verifier's score from 0 to 1. None without one, or if it fails or is too slow."""
+        if self._verifier is None:
+            return None
+        return await self._verifier.score(io, normalise(a), normalise(b))
+
+    def _can_settle(self, verdict: guard.Verdict) -> bool:
+        if verdict.level == "different" or self._verifier is None:
+            return False
+        return not (verdict.reason == "no_rules" and self.settings.verifier == "nli")
+
+
+def reaches(similarity: float, threshold: float) -> bool:
+    """Whether a similarity meets a threshold. A float32 vector's own may be just under 1."""
+    return similarity >= threshold - 1e-6

@@ -1,0 +1,61 @@
+"""The built-in verifier: two texts ask the same if each entails the other."""
+
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from semcache.errors import ModelError
+from semcache.semantic import manifests
+from semcache.semantic.embedding import may_fit
+from semcache.semantic.loaded import ForkSafeLock, shared
+
+
+class Entailment:
+    def __init__(self, folder: Path, window: int, device: str | None) -> None:
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+        self._window = window
+        self._tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+        self._model: Any = AutoModelForSequenceClassification.from_pretrained(folder).to(device)
+        self._entailed = self._model.config.label2id["entailment"]
+        self._lock = ForkSafeLock()
+
+    def __call__(self, a: str, b: str) -> float:
+        """The chance of entailment in the weaker direction; 0 for text that it can't read."""
+        import torch
+
+        if not may_fit(a + b, self._window) or not _latin(a + b):
+            return 0.0
+        with self._lock, torch.inference_mode():
+            batch = self._tokenizer([a, b], [b, a], padding=True, return_tensors="pt")
+            ids = batch["input_ids"]
+            if ids.shape[1] > self._window or self._tokenizer.unk_token_id in ids:
+                return 0.0
+            logits = self._model(**batch.to(self._model.device)).logits
+            return float(logits.softmax(-1)[:, self._entailed].min())
+
+
+def _latin(text: str) -> bool:
+    letters = filter(str.isalpha, text)
+    return text.isascii() or all("LATIN" in unicodedata.name(letter, "") for letter in letters)
+
+
+def load_entailment(device: str | None = None) -> Entailment:
+    """The process's one copy of the model. Blocks."""
+    manifest = manifests.manifests()[manifests.DEFAULT_VERIFIER]
+
+    def load() -> Entailment:
+        try:
+            import torch  # noqa: F401
+
+            model = Entailment(manifests.fetch(manifest), manifest.window, device)
+            model("ready", "ready")  # the first run is slow enough to miss a deadline
+        except ModelError:
+            raise
+        except ImportError as error:
+            raise manifests.needs_extra(manifest.hub_id) from error
+        except Exception as error:
+            raise manifests.unavailable(manifest.hub_id, error) from error
+        return model
+
+    return shared((manifest.hub_id, device), load)
