@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, wait
+from contextvars import Context
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -22,7 +23,9 @@ class Driver(Protocol):
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a function here. The async driver awaits what it returns, if it can."""
 
-    async def offload(self, function: Callable[..., T], *args: Any, on: Executor | None = None) -> T:
+    async def offload(
+        self, function: Callable[..., T], *args: Any, on: Executor | None = None
+    ) -> T:
         """Call a blocking function. The async driver uses a thread, of `on` if given."""
 
     async def wait(self, future: Future[Any], timeout: float) -> bool:
@@ -33,7 +36,7 @@ class Driver(Protocol):
     async def protect(self, flow: Flow[T]) -> T:
         """Finish a flow even if the caller is cancelled meanwhile."""
 
-    def spawn(self, flow: Flow[None]) -> None:
+    def spawn(self, flow: Flow[None], context: Context) -> None:
         """Run a flow in the background."""
 
 
@@ -62,7 +65,9 @@ class _SyncDriver:
         except StopIteration as stop:
             raise _Stopped(stop) from stop
 
-    async def offload(self, function: Callable[..., T], *args: Any, on: Executor | None = None) -> T:
+    async def offload(
+        self, function: Callable[..., T], *args: Any, on: Executor | None = None
+    ) -> T:
         return function(*args)
 
     async def wait(self, future: Future[Any], timeout: float) -> bool:
@@ -74,8 +79,8 @@ class _SyncDriver:
     async def protect(self, flow: Flow[T]) -> T:
         return await flow
 
-    def spawn(self, flow: Flow[None]) -> None:
-        threading.Thread(target=run, args=(flow,), name="semcache-background", daemon=True).start()
+    def spawn(self, flow: Flow[None], context: Context) -> None:
+        threading.Thread(target=context.run, args=(run, flow), daemon=True).start()
 
 
 class _AsyncDriver:
@@ -88,7 +93,9 @@ class _AsyncDriver:
         result = function(*args)
         return await result if inspect.isawaitable(result) else result
 
-    async def offload(self, function: Callable[..., T], *args: Any, on: Executor | None = None) -> T:
+    async def offload(
+        self, function: Callable[..., T], *args: Any, on: Executor | None = None
+    ) -> T:
         return await asyncio.get_running_loop().run_in_executor(on, function, *args)
 
     async def wait(self, future: Future[Any], timeout: float) -> bool:
@@ -110,8 +117,8 @@ class _AsyncDriver:
             raise cancelled
         return task.result()
 
-    def spawn(self, flow: Flow[None]) -> None:
-        task = asyncio.create_task(flow)
+    def spawn(self, flow: Flow[None], context: Context) -> None:
+        task = asyncio.create_task(flow, context=context)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 

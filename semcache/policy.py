@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
+from semcache.errors import ConfigError
 from semcache.semantic.settings import Semantic
 from semcache.validation import Seconds, Settings, Share
 
@@ -91,6 +92,15 @@ class Policy(Settings):
             raise ValueError('give a function, or a table such as { not_matches = "^Error" }')
         return ResultPattern(**value) if isinstance(value, dict) else value
 
+    @classmethod
+    def of(cls, tool: str, settings: dict[str, Any]) -> Self:
+        """Validate a tool's settings, naming the tool in any error."""
+        try:
+            return cls(**settings)
+        except ConfigError as error:
+            raise ConfigError(f"tool {tool!r}: {error}") from None
+
     @property
-    def has_lifetime(self) -> bool:
-        return self.ttl is not None or self.category is not None
+    def kind(self) -> Literal["read", "write"]:
+        """In a config file, a lifetime is what makes a read tool."""
+        return "write" if self.ttl is None and self.category is None else "read"

@@ -1,0 +1,350 @@
+"""The `Cache`: declaring tools, saying who calls them, and operating on what is stored."""
+
+import contextlib
+import contextvars
+import functools
+import inspect
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, cast
+
+from semcache import plans, resources
+from semcache.calls import Call
+from semcache.config import load_config
+from semcache.driver import ASYNC, SYNC, Driver, Flow, run
+from semcache.errors import ConfigError, IdentityError
+from semcache.events import Event
+from semcache.identity import Identity, Name, as_name
+from semcache.ledger import Ledger
+from semcache.options import Options
+from semcache.policy import Policy
+from semcache.reads import Reader, refreshing
+from semcache.reporting import Hook
+from semcache.runtime import Runtime
+from semcache.sessions import Session
+from semcache.stores.base import Owner, Stats
+from semcache.stores.opening import open_store
+from semcache.tools import Kind, Tool
+from semcache.validation import suggestion
+from semcache.writes import Writer
+
+if TYPE_CHECKING:
+    from semcache.semantic.judge.status import JudgeStatus
+
+P = ParamSpec("P")
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Cache:
+    """A cache for tool calls.
+
+    `store` is a URL (`sqlite:///cache.db`, `redis://host:6379/0`), a redis-py client, or None for
+    memory. `clock` gives seconds. docs/policies.md lists the other options.
+    """
+
+    def __init__(
+        self,
+        store: Any = None,
+        *,
+        clock: Callable[[], float] = time.time,
+        on_event: Hook | None = None,
+        **options: Any,
+    ) -> None:
+        self._options = settings = Options(**options)
+        self._runtime = Runtime(open_store(store, settings, clock), settings, clock)
+        self._reader, self._writer = Reader(self._runtime), Writer(self._runtime, store)
+        self._tools: dict[str, Tool] = {}
+        self._plan = Tool("(plan)", "workflow", Policy(), {})
+        self._current: contextvars.ContextVar[Session] = contextvars.ContextVar("semcache.session")
+        self._default = self.session()
+        if on_event:
+            self.on_event(on_event)
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
+        """A cache with a TOML file's store, options and tools. Keywords override the file."""
+        config = load_config(path)
+        cache = cls(**{"store": config.store, **config.options, **overrides})
+        for name, policy in config.tools.items():
+            cache._add(name, policy.kind, policy)
+        return cache
+
+    # Declaring tools
+
+    def read(self, *, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+        """Cache a function. It needs a `ttl` or a `category`; see docs/policies.md for the rest."""
+        return self._decorator("read", name, policy)
+
+    def write(self, *, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+        """Always run a function, and invalidate what it `writes`: by default, the whole tenant."""
+        return self._decorator("write", name, policy)
+
+    def workflow(self, *, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+        """Cache a function for as long as all the cached tools that it calls would be."""
+        return self._decorator("workflow", name, policy)
+
+    def declare(self, name: str, **policy: Any) -> None:
+        """Give `call` a policy, as a table of the config file does."""
+        checked = Policy.of(name, policy)
+        self._add(name, checked.kind, checked)
+
+    def wrap(self, function: F, *, name: str | None = None, ignore: Iterable[str] = ()) -> F:
+        """Put a function under the policy that its name has. With none, it counts as a write.
+
+        `ignore` leaves more arguments out of the key, such as a framework's context.
+        """
+        known = self._tool(name or _name_of(function))
+        policy = known.policy.model_copy(update={"ignore": (*known.policy.ignore, *ignore)})
+        tool = Tool(known.name, known.kind, policy, self._options.categories, function)
+        return self._wrapper(tool, function)
+
+    def policy(self, name: str) -> Policy | None:
+        """A declared tool's policy. Its `kind` is "read" or "write"."""
+        return self._tools[name].policy if name in self._tools else None
+
+    def _decorator(self, kind: Kind, name: str | None, settings: Any) -> Callable[[F], F]:
+        def decorate(function: F) -> F:
+            if isinstance(function, staticmethod | classmethod):
+                return cast(F, type(function)(decorate(cast(F, function.__func__))))
+            title = name or _name_of(function)
+            return self._wrapper(
+                self._add(title, kind, Policy.of(title, settings), function), function
+            )
+
+        return decorate
+
+    def _add(self, name: str, kind: Kind, policy: Policy, function: Any = None) -> Tool:
+        tool = Tool(name, kind, policy, self._options.categories, function)
+        if self._tools.setdefault(name, tool) is not tool:
+            raise ConfigError(f"there is already a tool named {name!r}; give this one name=...")
+        if tool.semantic:
+            self._runtime.semantic  # noqa: B018  (imports now, rather than on an event loop)
+        return tool
+
+    def _wrapper(self, tool: Tool, function: F) -> F:
+        assert tool.binder
+        bind, start, partial = tool.binder.bind, self._start, functools.partial
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return run(start(SYNC, tool, bind(args, kwargs), partial(function, *args, **kwargs)))
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            return await start(ASYNC, tool, bind(args, kwargs), partial(function, *args, **kwargs))
+
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        return cast(F, functools.wraps(function)(acall if is_async else call))
+
+    # Calling tools by name
+
+    def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        execute: Callable[[], T],
+        *,
+        cache_if: Callable[[T], object] | None = None,
+        idempotency_key: Name | None = None,
+    ) -> T:
+        """Answer from the cache, or run `execute()`, by the policy that `name` has."""
+        return cast(T, run(self._named(SYNC, name, arguments, execute, cache_if, idempotency_key)))
+
+    async def acall(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        execute: Callable[[], Any],
+        *,
+        cache_if: Callable[[Any], object] | None = None,
+        idempotency_key: Name | None = None,
+    ) -> Any:
+        """As `call`, awaiting what `execute()` returns."""
+        return await self._named(ASYNC, name, arguments, execute, cache_if, idempotency_key)
+
+    def plan(self, steps: plans.Steps, execute: plans.Execute) -> list[Any]:
+        """Run `(name, arguments)` steps in order with `execute(name, arguments)`, as a workflow."""
+        return run(self._planned(SYNC, steps, execute))
+
+    async def aplan(self, steps: plans.Steps, execute: plans.Execute) -> list[Any]:
+        """As `plan`, awaiting what `execute` returns."""
+        return await self._planned(ASYNC, steps, execute)
+
+    def _tool(self, name: str) -> Tool:
+        return self._tools.get(name) or Tool(name, "write", Policy(), {})
+
+    def _named(self, io: Driver, name: str, arguments: Mapping[str, Any], *rest: Any) -> Flow[Any]:
+        tool = self._tool(name)
+        return self._start(io, tool, tool.complete(arguments), *rest)
+
+    def _planned(self, io: Driver, steps: plans.Steps, execute: plans.Execute) -> Flow[list[Any]]:
+        steps = list(steps)
+        caller = self.current_session.identity
+        sequence = plans.sequence([(self._tool(name), args) for name, args in steps], caller)
+        body = plans.body(io, steps, execute, self._named)
+        if sequence is None or caller.user is None:
+            return plans.run_steps(io, steps, execute, self._named)
+        return self._start(io, self._plan, {"steps": sequence}, body)
+
+    def _start(
+        self,
+        io: Driver,
+        tool: Tool,
+        arguments: dict[str, Any],
+        execute: Callable[[], Any],
+        cache_if: Any = None,
+        idempotency_key: Any = None,
+    ) -> Flow[Any]:
+        event = Event(tool.name, "miss", "not_found", tool.policy.version)
+        session = self._current.get(self._default)
+        call = Call(tool, session, arguments, execute, event, perf_counter(), cache_if)
+        if tool.kind != "write":
+            return self._reader.read(io, call)
+        event.outcome, event.reason = "write", "write" if tool.name in self._tools else "no_policy"
+        call.idempotency_key = idempotency_key
+        return self._writer.write(io, call)
+
+    # Identity
+
+    def session(
+        self,
+        *,
+        tenant: Name | None = None,
+        user: Name | None = None,
+        vary: Any = None,
+        id: Name | None = None,
+    ) -> Session:
+        """Say who is calling, for a `with` or `async with` block and the tasks that it starts.
+
+        Callers with different `vary` (a role, a locale) share nothing. Give `id` to resume a
+        session elsewhere; without it, session-scoped entries go when the block ends.
+        """
+        if tenant is None:
+            tenant, user = self._options.tenant, self._options.user if user is None else user
+        names = as_name(tenant, "tenant"), as_name(user, "user")
+        session_id = as_name(id, "id") or os.urandom(16).hex()
+        identity = Identity(self._options.namespace, *names, session_id, vary)
+        return Session(self._runtime, self._current, identity, temporary=id is None)
+
+    @property
+    def current_session(self) -> Session:
+        """The innermost session, or the one made of the cache's own `tenant` and `user`."""
+        return self._current.get(self._default)
+
+    def bind(self, function: Callable[P, T]) -> Callable[P, T]:
+        """Take the current session into another thread: `pool.submit(cache.bind(tool), ...)`."""
+        context = contextvars.copy_context()
+
+        @functools.wraps(function)
+        def bound(*args: P.args, **kwargs: P.kwargs) -> T:
+            return context.copy().run(function, *args, **kwargs)
+
+        return bound
+
+    # Invalidation
+
+    def invalidate(self, *paths: str, tenant: Name | None = None) -> None:
+        """Report a change made elsewhere. The path "" is all of the tenant's."""
+        run(self._invalidate(SYNC, paths, tenant))
+
+    async def ainvalidate(self, *paths: str, tenant: Name | None = None) -> None:
+        await self._invalidate(ASYNC, paths, tenant)
+
+    def _invalidate(self, io: Driver, paths: tuple[str, ...], tenant: Name | None) -> Flow[None]:
+        if not paths or not all(isinstance(path, str) for path in paths):
+            raise ConfigError('invalidate takes one or more paths, such as "orders/7" or ""')
+        caller = self.current_session.identity
+        if tenant is not None:
+            caller = Identity(caller.namespace, as_name(tenant, "tenant"), None, caller.session)
+        elif caller.tenant is None and not all(resources.literal(p).public for p in paths):
+            raise IdentityError("outside a session, invalidate needs tenant=...")
+        return self._writer.invalidate(io, caller, [resources.literal(path) for path in paths])
+
+    @contextlib.contextmanager
+    def refresh(self) -> Iterator[None]:
+        """Reads inside run the tool and replace their entry."""
+        outer = refreshing.set(True)
+        try:
+            yield
+        finally:
+            refreshing.reset(outer)
+
+    def purge(
+        self, *, tenant: Name | None = None, user: Name | None = None, tool: str | None = None
+    ) -> int:
+        """Remove the entries, text and vectors that match every filter given. Counts entries."""
+        who = as_name(tenant, "tenant"), as_name(user, "user")
+        owner = Owner(self._options.namespace, *who, tool)
+        if self._runtime.has_semantic:
+            self._runtime.semantic.purge(owner)
+        return run(self._runtime.store.purge(SYNC, owner))
+
+    # The semantic tier
+
+    def load_models(self, *, wait: bool = True) -> None:
+        """Load the declared tools' models now, rather than in their first call.
+
+        Raises `ModelError`. Without `wait`, calls skip the semantic tier until it is ready.
+        """
+        for tool in self._tools.values():
+            if tool.semantic:
+                self._runtime.semantic.load(tool.semantic, wait)
+
+    def set_semantic(self, tool: str, enabled: bool) -> None:
+        """Turn a tool's semantic tier off, or on again, in this process."""
+        semantic = [name for name, known in self._tools.items() if known.semantic]
+        if tool not in semantic:
+            hint = suggestion(tool, semantic) if semantic else ""
+            raise ConfigError(f"no semantic tool is named {tool!r}{hint}")
+        (self._runtime.exact_only.discard if enabled else self._runtime.exact_only.add)(tool)
+
+    def report_wrong(self, event: Event) -> None:
+        """Say that the hit of this event was wrong. It is dropped, with all that was built on it."""
+        run(self._runtime.report_wrong(SYNC, event, self.current_session.account))
+
+    async def areport_wrong(self, event: Event) -> None:
+        await self._runtime.report_wrong(ASYNC, event, self.current_session.account)
+
+    def judges(self) -> "dict[str, JudgeStatus]":
+        """For each tool with `max_error`: its labels, error rate and state."""
+        return self._runtime.semantic.judges() if self._runtime.has_semantic else {}
+
+    def save_judge(self, tool: str, path: str | os.PathLike[str]) -> None:
+        """Save what a tool has learned, for `Semantic(judge=path)`."""
+        self._runtime.semantic.save_judge(tool, path)
+
+    # Watching
+
+    def on_event(self, hook: Hook) -> Hook:
+        """Call `hook(event)` after every call, in the caller's context. Works as a decorator."""
+        self._runtime.reporter.hooks.append(hook)
+        return hook
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._runtime.ledger
+
+    def stats(self) -> Stats:
+        """What the store holds for this namespace. It scans, so keep it off a request's path."""
+        return run(self._runtime.store.stats(SYNC, self._options.namespace))
+
+    def close(self) -> None:
+        self._writer.close()
+        if self._runtime.has_semantic:
+            self._runtime.semantic.close()
+        self._runtime.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _name_of(function: Any) -> str:
+    """A function's name, with its class for a method."""
+    name = getattr(function, "__qualname__", None)
+    if name is None:
+        raise ConfigError(f"{function!r} has no name; give it name=...")
+    return str(name).rpartition("<locals>.")[2]

@@ -1,0 +1,38 @@
+"""One call on its way through the cache."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import msgspec
+
+from semcache.driver import Driver
+from semcache.events import Event
+from semcache.policy import Scope
+from semcache.sessions import Session
+from semcache.stores.base import Entry
+from semcache.tools import Tool
+
+
+class Call(msgspec.Struct):
+    tool: Tool
+    session: Session
+    arguments: dict[str, Any]
+    execute: Callable[[], Any]
+    event: Event  # filled in as the call goes on
+    began: float  # by perf_counter, moved on past the time that isn't the cache's own
+    cache_if: Callable[[Any], Any] | None = None  # the caller's, on top of the policy's
+    idempotency_key: Any = None
+    detail: str | None = None  # the semantic tier's words
+    invalidated_by: str | None = None
+    stored: tuple[Entry, Scope] | None = None  # the entry that holds its result, once there is one
+
+    async def run_tool(self, io: Driver) -> Any:
+        began = perf_counter()
+        try:
+            return await io.call(self.execute)
+        except BaseException as error:
+            self.event.error = type(error).__name__
+            raise
+        finally:
+            self.began += perf_counter() - began

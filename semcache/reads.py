@@ -1,0 +1,262 @@
+"""The read flow: exact lookup, then the semantic tier, then one shared run of the tool."""
+
+import contextlib
+from contextvars import ContextVar
+from time import perf_counter
+from typing import Any
+
+from semcache import codec, resources
+from semcache.ahead import RefreshAhead
+from semcache.calls import Call
+from semcache.driver import Driver
+from semcache.events import Tier
+from semcache.fetching import Fetcher, owner_of
+from semcache.flights import Flights
+from semcache.frames import Frame, current_frame
+from semcache.lifetimes import Lifetimes
+from semcache.policy import Scope
+from semcache.runtime import Runtime
+from semcache.semantic.search import Found, Query, Search
+from semcache.stores.base import Entry, Stamps
+from semcache.tools import Tool
+
+# Tokens must outlast the fetch. Storing an entry then keeps them for its whole lifetime.
+TOKEN_SECONDS = 3600.0
+# After this many leaders have failed, followers stop queueing behind each other.
+MAX_ELECTIONS = 3
+# How far ahead of ours another machine's clock may be, in seconds.
+CLOCK_SKEW = 5.0
+
+refreshing: ContextVar[bool] = ContextVar("semcache.refreshing", default=False)
+
+
+class _Bypass(Exception):
+    """The cache can do nothing for this call."""
+
+
+class Reader:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store, self._clock, self._reporter = runtime.store, runtime.clock, runtime.reporter
+        self._shadow = runtime.options.shadow
+        self._lifetimes = Lifetimes(runtime.options.seed)
+        self._fetcher = Fetcher(runtime, self._lifetimes)
+        self._flights = Flights(runtime.store, runtime.options.flight_timeout)
+        self._ahead = RefreshAhead(self._renew, runtime.reporter)
+
+    async def read(self, io: Driver, call: Call) -> Any:
+        tool, event = call.tool, call.event
+        call.session.identity.scoped(tool.scope, tool.name)  # raises before anything is reported
+        result = None
+        try:
+            try:
+                key = event.key = self._key(call)
+                if refreshing.get():
+                    result = await self._refresh(io, call, key)
+                elif found := await self._find(io, call, key):
+                    result = found.value
+                    if self._shadow or tool.shadow:
+                        result = await self._compare(io, call, result, None)
+                    elif tool.watches_hits:
+                        self._watch(io, call, key, found.entry)
+                else:
+                    result = await self._miss(io, call, key)
+                return result
+            except _Bypass as bypass:
+                event.outcome, event.reason = "bypass", bypass.args[0]
+            result = await call.run_tool(io)
+            return result
+        finally:
+            self._reporter.finish(call, result)
+            if frame := current_frame.get():
+                self._hand_up(call, frame)
+
+    def _key(self, call: Call) -> str:
+        tool = call.tool
+        try:
+            return tool.key(call.session.identity, call.arguments, tool.scope)
+        except Exception as error:  # instance_key is the user's code
+            why = error if isinstance(error, codec.Unstorable) else f"instance_key raised {error!r}"
+            message = f"a call was not cached, as an argument can't be keyed: {why}"
+            self._reporter.warn_once(tool.name, "arguments", message)
+            raise _Bypass("arguments_unkeyable") from None
+
+    async def _load(self, io: Driver, tool: Tool, key: str, call: Call | None) -> Found | None:
+        """The live entry under a key. Tells `call`, if given, why one that exists is dead."""
+        entry = await self._store.get(io, key)
+        if entry is None:
+            return None
+        if type(entry) is Entry:
+            # An entry from the future means that a clock has jumped, so its age is unknown.
+            now, reason = self._clock(), "expired"
+            if now < entry.expires_at and -CLOCK_SKEW <= now - entry.fetched_at < tool.max_ttl:
+                try:
+                    return Found(entry, codec.decode(entry.payload))
+                except Exception:
+                    reason = "unreadable"
+        else:
+            reason = "invalidated"
+            if call:
+                call.invalidated_by = resources.describe(entry.token)  # type: ignore[union-attr]
+        if call:
+            call.event.reason = reason
+        return None
+
+    async def _find(self, io: Driver, call: Call, key: str) -> Found | None:
+        tool = call.tool
+        scope = tool.scope
+        try:
+            found = await self._load(io, tool, key, call)
+            if not found and tool.kind == "workflow" and scope != "session":
+                scope = "session"  # where it is if one of its steps had that scope
+                key = tool.key(call.session.identity, call.arguments, scope)
+                found = await self._load(io, tool, key, call)
+        except Exception:
+            raise _Bypass("store_error") from None
+        if found:
+            call.event.key = key
+            tier: Tier = "workflow" if tool.kind == "workflow" else "exact"
+            self._hit(call, found.entry, scope, tier, "same_arguments")
+        return found
+
+    def _hit(self, call: Call, entry: Entry, scope: Scope, tier: Tier, reason: str) -> None:
+        event, now = call.event, self._clock()
+        event.outcome, event.tier, event.reason = "hit", tier, reason
+        event.fetched_at, event.fetch_seconds = entry.fetched_at, entry.fetch_seconds
+        event.ttl_remaining = entry.expires_at - now
+        event.staleness = (now - entry.fetched_at) / (entry.expires_at - entry.fetched_at)
+        event.cost, event.approximate = entry.cost, entry.approximate or tier == "semantic"
+        call.stored = (entry, scope)
+
+    async def _miss(self, io: Driver, call: Call, key: str) -> Any:
+        tool = call.tool
+        shadow = self._shadow or tool.shadow
+        search = await self._search(io, call, key, shadow) if tool.semantic else None
+        if search and search.found:
+            entry, value = search.found
+            self._hit(call, entry, tool.scope, "semantic", search.reason)
+            if shadow:
+                return await self._compare(io, call, value, search)
+            if frame := current_frame.get():
+                await self._mark_match(io, call, key, frame)
+            return value
+
+        frame = current_frame.get()
+        elections = 0 if shadow or (frame and frame.within(key)) else MAX_ELECTIONS
+        stamps = await self._stamp(io, call)
+        for _ in range(elections):
+            flight, leads = self._flights.join(key, stamps)
+            began = perf_counter()
+            if leads:
+                async with self._flights.leading(io, flight) as waited:
+                    # An earlier leader may have landed since the first lookup.
+                    if found := await self._find_shared(io, call, key, began):
+                        return found.value
+                    if waited:
+                        stamps = await self._stamp(io, call)
+                    return await self._fetcher.fetch(io, call, key, stamps, search)
+            failed = await self._flights.follow(io, flight)
+            if found := await self._find_shared(io, call, key, began):
+                return found.value
+            before, stamps = stamps, await self._stamp(io, call)
+            if not failed and stamps == before:
+                break  # the result can't be stored, so there is nothing to share
+        return await self._fetcher.fetch(io, call, key, stamps, search)
+
+    async def _find_shared(self, io: Driver, call: Call, key: str, since: float) -> Found | None:
+        call.began += perf_counter() - since  # waiting for the tool is not the cache's cost
+        reason = call.event.reason
+        found = await self._find(io, call, key)
+        call.event.reason = "shared_flight" if found else reason
+        return found
+
+    async def _search(self, io: Driver, call: Call, key: str, shadow: bool) -> Search | None:
+        tool, event, settings = call.tool, call.event, call.tool.semantic
+        assert settings
+        texts: Any = tuple(call.arguments.get(field) for field in settings.fields)
+        if tool.name in self._runtime.exact_only or not all(type(text) is str for text in texts):
+            return None
+        try:
+            bucket = tool.bucket(call.session.identity, call.arguments, settings.fields)
+            owner = owner_of(call)
+            query = Query(tool.name, event.version, settings, key, bucket, texts, owner, shadow)
+            search = await self._runtime.semantic.search(
+                io, query, lambda source: self._load(io, tool, source, None)
+            )
+        except Exception as error:
+            message = f"the semantic tier failed with {type(error).__name__}"
+            self._reporter.warn_once(tool.name, "semantic", message)
+            event.reason = "semantic_error"
+            return None
+        event.similarity, event.source, call.detail = (
+            search.similarity,
+            search.source,
+            search.detail,
+        )
+        if event.reason == "not_found":  # what became of its own entry says more
+            event.reason = search.reason
+        return search
+
+    async def _stamp(self, io: Driver, call: Call) -> Stamps:
+        caller = call.session.identity
+        try:
+            tokens = resources.read_tokens(call.tool.resources(caller, call.arguments), caller)
+            stamps = await self._store.stamp(io, tokens, TOKEN_SECONDS) if tokens else {}
+        except Exception:
+            raise _Bypass("store_error") from None
+        if stamps is None:
+            raise _Bypass("write_in_progress")
+        return stamps
+
+    async def _mark_match(self, io: Driver, call: Call, key: str, frame: Frame) -> None:
+        """Let a report that this semantic hit was wrong invalidate the read that uses it."""
+        try:
+            stamps = await self._store.stamp(io, [resources.match_token(key)], TOKEN_SECONDS)
+        except Exception:
+            stamps = None
+        if stamps is None:
+            frame.spoil("store_error")
+        else:
+            frame.inherit(self._store, call.session.identity, call.tool.scope, stamps, float("inf"))
+
+    def _hand_up(self, call: Call, frame: Frame) -> None:
+        """Make the read that made this call depend on what this call did."""
+        if call.stored is None:
+            frame.spoil("nested_uncacheable")
+            return
+        entry, scope = call.stored
+        frame.inherit(self._store, call.session.identity, scope, entry.stamps, entry.expires_at)
+        frame.cost += entry.cost
+        frame.approximate |= call.event.approximate
+
+    async def _refresh(self, io: Driver, call: Call, key: str) -> Any:
+        call.event.reason = "refresh"
+        old = [key]
+        if call.tool.kind == "workflow":
+            old.append(call.tool.key(call.session.identity, call.arguments, "session"))
+        with contextlib.suppress(Exception):  # even if the new result can't be stored
+            await self._store.delete(io, old)
+        return await self._fetcher.fetch(io, call, key, await self._stamp(io, call))
+
+    async def _compare(self, io: Driver, call: Call, cached: Any, search: Search | None) -> Any:
+        """Shadow mode: run the tool in place of a hit, and leave the entry as a hit would."""
+        event, settings = call.event, call.tool.semantic
+        event.outcome = "shadow"
+        stored, call.stored = call.stored, None
+        result = await call.run_tool(io)
+        if self._fetcher.accepts(call, result):
+            call.stored = stored
+            with contextlib.suppress(Exception):  # a comparator that fails gives no verdict
+                event.right = bool(settings.same(cached, result) if settings else cached == result)
+            if search:
+                await self._fetcher.learn(io, search, result, None)
+        return result
+
+    def _watch(self, io: Driver, call: Call, key: str, entry: Entry) -> None:
+        if call.tool.policy.adaptive:
+            self._lifetimes.served(call.tool, key, self._clock())
+        if call.tool.policy.refresh_ahead:
+            self._ahead.on_hit(io, call, key, entry)
+
+    async def _renew(self, io: Driver, call: Call, key: str) -> None:
+        await self._fetcher.fetch(io, call, key, await self._stamp(io, call))
