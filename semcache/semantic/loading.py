@@ -1,0 +1,102 @@
+"""Loading each tool's matcher once, off the caller's thread, and going on without it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from semcache import forks
+from semcache.driver import Driver
+from semcache.errors import ModelError
+from semcache.semantic.settings import Semantic
+
+if TYPE_CHECKING:
+    from semcache.semantic.matcher import Matcher
+
+RETRY_AFTER = 600.0  # real seconds: a replay's clock may leap
+PATIENCE = 600.0  # for a first download
+
+log = logging.getLogger("semcache")
+
+
+@dataclass(slots=True)
+class Load:
+    """One attempt to load a matcher."""
+
+    settings: Semantic  # held, so that its id stays its own
+    awaited: bool  # searches wait for it
+    matcher: "Matcher | None" = None
+    error: ModelError | None = None  # of this attempt or, while it runs, of the one before
+    retry_at: float = float("inf")
+    done: Future[None] = field(default_factory=Future)
+
+    def run(self) -> None:
+        try:
+            from semcache.semantic.matcher import Matcher
+
+            matcher = Matcher(self.settings)
+            import_module("semcache.semantic.index")  # on macOS, FAISS must come after PyTorch
+            self.matcher, self.error = matcher, None
+        except Exception as error:
+            named = isinstance(error, ModelError)
+            self.error = ModelError(str(error) if named else f"can't load the model: {error!r}")
+            self.retry_at = time.monotonic() + RETRY_AFTER
+        finally:
+            self.done.set_result(None)
+
+
+class Loader:
+    def __init__(self, notify: Callable[[str, str, str], None]) -> None:
+        self._notify = notify
+        self._loads: dict[int, Load] = {}  # by id, as settings may hold an unhashable embedder
+        self._reported: set[str] = set()
+        self._lock = threading.Lock()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        # An unfinished load has lost its thread.
+        self._loads = {key: load for key, load in self._loads.items() if load.matcher}
+
+    def load(self, settings: Semantic, wait: bool) -> None:
+        load = self._start(settings, awaited=wait, retry=wait)
+        if wait:
+            load.done.result()
+            if load.error:
+                raise load.error
+
+    async def get(self, io: Driver, tool: str, settings: Semantic) -> Load:
+        load = self._loads.get(id(settings))
+        if load and load.matcher:
+            return load
+        # Only the first attempt keeps callers waiting.
+        load = self._start(settings, awaited=load is None, retry=False)
+        if load.awaited and not await io.wait(load.done, PATIENCE):
+            load.awaited = False
+        if load.error:
+            self._report(tool, str(load.error))
+        return load
+
+    def _start(self, settings: Semantic, *, awaited: bool, retry: bool) -> Load:
+        with self._lock:
+            last = self._loads.get(id(settings))
+            if last:
+                failed = last.done.done() and not last.matcher
+                if not (failed and (retry or time.monotonic() >= last.retry_at)):
+                    return last
+            load = Load(settings, awaited, error=last.error if last else None)
+            threading.Thread(target=load.run, name="semcache-load", daemon=True).start()
+            self._loads[id(settings)] = load
+            return load
+
+    def _report(self, tool: str, message: str) -> None:
+        with self._lock:
+            if message in self._reported:
+                return
+            self._reported.add(message)
+        log.warning("Semantic matching is off for %s; exact caching goes on: %s", tool, message)
+        self._notify(tool, "model_unavailable", message)

@@ -1,0 +1,104 @@
+"""From a query to the earlier calls that resemble it, in this process or another."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
+
+from semcache.driver import Driver
+from semcache.options import Options
+from semcache.semantic.buckets import Address, Buckets, Candidate, Neighbour
+from semcache.semantic.feeds import Feeds
+from semcache.semantic.search import Fetch, Found, Query
+from semcache.semantic.workers import Workers
+from semcache.stores.base import Entry, Owner, SharedStore, Store
+
+if TYPE_CHECKING:
+    from semcache.semantic.embedders import Embedding
+    from semcache.semantic.matcher import Matcher
+
+CANDIDATES = 16
+SHARED_FETCHES = 6  # round trips for one search; a store in memory can afford every candidate
+
+
+@dataclass(slots=True)
+class Nearby:
+    """A query's embeddings, and its candidates at any similarity, best first."""
+
+    address: Address
+    embeddings: "list[Embedding]"
+    vector: bytes
+    fetches: int  # how many more candidates may be looked up
+    candidates: list[Candidate] = field(default_factory=list)
+    fetched: dict[Neighbour, Found | None] = field(default_factory=dict)
+
+
+class Neighbours:
+    def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
+        self._store = store
+        self.workers = Workers()
+        self.buckets = Buckets(options.max_vectors, clock)
+        self._feeds = None
+        if store.shared:
+            shared = cast(SharedStore, store)
+            self._feeds = Feeds(shared, self.buckets, self.workers, options, clock)
+
+    async def find(self, io: Driver, query: Query, matcher: "Matcher") -> Nearby | None:
+        """Embed the query and rank its bucket. None if the model can't represent a text."""
+        if not self._feeds:  # one trip to a thread rather than two
+            return await self.workers.run(
+                io, lambda: self._rank(self._embed(query, matcher), query)
+            )
+        nearby = await self.workers.run(io, self._embed, query, matcher)
+        if nearby:
+            await self._feeds.catch_up(io, nearby.address, len(query.texts), len(nearby.vector))
+        return await self.workers.run(io, self._rank, nearby, query)
+
+    def _embed(self, query: Query, matcher: "Matcher") -> Nearby | None:
+        embeddings = []
+        for text in query.texts:
+            if (embedding := matcher.embed(text)) is None:
+                return None
+            embeddings.append(embedding)
+        address = Address(query.bucket, " ".join((matcher.fingerprint, *query.settings.fields)))
+        vector = b"".join(embedding.vector.tobytes() for embedding in embeddings)
+        return Nearby(address, embeddings, vector, SHARED_FETCHES if self._feeds else CANDIDATES)
+
+    def _rank(self, nearby: Nearby | None, query: Query) -> Nearby | None:
+        if nearby:
+            ranked = self.buckets.nearest(
+                nearby.address, nearby.vector, len(query.texts), CANDIDATES
+            )
+            # The query's own key has just missed.
+            nearby.candidates = [each for each in ranked if each.neighbour.key != query.key]
+        return nearby
+
+    async def live(
+        self, io: Driver, nearby: Nearby, candidate: Candidate, fetch: Fetch
+    ) -> Found | None:
+        """A candidate's entry, looked up once. None if it is dead or the look-ups are spent."""
+        neighbour = candidate.neighbour
+        if neighbour not in nearby.fetched and nearby.fetches > 0:
+            nearby.fetches -= 1
+            found = await fetch(neighbour.key)
+            if found is None or found.entry.approximate:  # matches must not drift along a chain
+                found = None
+                await self.workers.run(io, self.buckets.discard, [neighbour])
+            nearby.fetched[neighbour] = found
+        return nearby.fetched.get(neighbour)
+
+    async def add(self, io: Driver, query: Query, nearby: Nearby, entry: Entry) -> None:
+        neighbour = Neighbour(query.key, query.texts, nearby.vector, entry.expires_at, query.owner)
+        await self.workers.run(io, self.buckets.add, nearby.address, neighbour)
+        if self._feeds:
+            await self._feeds.publish(io, nearby.address, neighbour)
+
+    async def forget(self, io: Driver, names: Sequence[str]) -> None:
+        await self.workers.run(io, self.buckets.forget, names)
+        if self._feeds:
+            await self._store.delete(io, names)
+
+    def purge(self, owner: Owner) -> None:
+        self.buckets.purge(owner)
+
+    def close(self) -> None:
+        self.workers.close()

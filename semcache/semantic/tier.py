@@ -1,0 +1,115 @@
+"""The semantic tier: it nominates the key of an earlier call, and the core checks that entry."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from semcache.driver import Driver
+from semcache.options import Options
+from semcache.semantic.buckets import Candidate
+from semcache.semantic.loading import Loader
+from semcache.semantic.neighbours import Nearby, Neighbours
+from semcache.semantic.search import Fetch, Found, Query, Search
+from semcache.semantic.settings import Semantic
+from semcache.stores.base import Entry, Owner, Store
+
+if TYPE_CHECKING:
+    from semcache.semantic.matcher import Matcher
+
+VERIFIED = 3  # candidates that a verifier sees in one search
+WRONG_PAIRS = 10_000
+
+
+class SemanticTier:
+    def __init__(
+        self,
+        store: Store,
+        options: Options,
+        clock: Callable[[], float],
+        notify: Callable[[str, str, str], None],
+    ) -> None:
+        self._loader = Loader(notify)
+        self._neighbours = Neighbours(store, options, clock)
+        self._wrong: OrderedDict[tuple[str, str], None] = OrderedDict()
+
+    async def search(self, io: Driver, query: Query, fetch: Fetch) -> Search:
+        """Look for an earlier call that means the same, after an exact miss."""
+        load = await self._loader.get(io, query.tool, query.settings)
+        if load.matcher is None:
+            if load.error:
+                return Search(query, "model_unavailable", detail=str(load.error))
+            return Search(query, "model_loading")
+        nearby = await self._neighbours.find(io, query, load.matcher)
+        if nearby is None:
+            return Search(query, "text_unsupported")
+        return await self._choose(io, query, nearby, load.matcher, fetch)
+
+    async def _choose(
+        self, io: Driver, query: Query, nearby: Nearby, matcher: "Matcher", fetch: Fetch
+    ) -> Search:
+        """Serve the most similar candidate that is accepted and alive, or say why none is."""
+
+        async def live(candidate: Candidate) -> Found | None:
+            return await self._neighbours.live(io, nearby, candidate, fetch)
+
+        def answer(candidate: Candidate, reason: str, detail: str | None) -> Search:
+            source, similarity = candidate.neighbour.key, candidate.similarity
+            return Search(query, reason, None, source, similarity, detail, state=nearby)
+
+        refused: list[tuple[Candidate, str, str | None]] = []
+        verified = 0
+        for candidate in nearby.candidates:
+            neighbour, similarity = candidate
+            if similarity < query.settings.threshold:
+                refused.append((candidate, "below_threshold", None))
+                continue
+            if (query.key, neighbour.key) in self._wrong:
+                refused.append((candidate, "reported_wrong", "this match was reported as wrong"))
+                continue
+            # The cheaper check goes first: the guard, then the store, then a verifier.
+            if query.settings.verifier:
+                if verified == VERIFIED:
+                    break
+                if not await live(candidate):
+                    continue
+                verified += 1
+            decision = await matcher.decide(io, query.texts, neighbour.texts, similarity)
+            if not decision.accept:
+                refused.append((candidate, decision.reason, decision.detail))
+            elif found := await live(candidate):
+                self._neighbours.buckets.touch(neighbour)
+                search = answer(candidate, "similar", decision.detail)
+                search.found = found
+                return search
+        # Only a live candidate is described: a dead one's text may have been purged.
+        for candidate, reason, detail in refused:
+            if await live(candidate):
+                return answer(candidate, reason, detail)
+        return Search(query, "no_neighbour", state=nearby)
+
+    async def learn(self, io: Driver, search: Search, result: Any, stored: Entry | None) -> None:
+        """The tool has run. `stored` is the entry now under the query's key, if there is one."""
+        if search.state and stored and not stored.approximate:
+            await self._neighbours.add(io, search.query, search.state, stored)
+
+    async def forget(self, io: Driver, buckets: Iterable[str]) -> None:
+        """Drop an ended session's buckets, here and in the store."""
+        if names := list(buckets):
+            await self._neighbours.forget(io, names)
+
+    def purge(self, owner: Owner) -> None:
+        """Drop this process's texts and vectors that the filter covers."""
+        self._neighbours.purge(owner)
+
+    async def report_wrong(self, io: Driver, tool: str, key: str, source: str) -> None:
+        """Never again serve the entry at `source` to the call whose key is `key`."""
+        self._wrong[key, source] = None
+        if len(self._wrong) > WRONG_PAIRS:
+            self._wrong.popitem(last=False)
+
+    def load(self, settings: Semantic, wait: bool) -> None:
+        """Load a model now, raising ModelError, or else in the background."""
+        self._loader.load(settings, wait)
+
+    def close(self) -> None:
+        self._neighbours.close()

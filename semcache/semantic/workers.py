@@ -1,0 +1,32 @@
+"""The threads that embed and search for async callers."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from semcache import forks
+from semcache.driver import Driver
+
+T = TypeVar("T")
+
+# Few, because each competes with the event loop for the GIL, and apart from the loop's own pool,
+# so that a queue of texts delays none of the application's blocking calls.
+THREADS = 2
+
+
+class Workers:
+    def __init__(self) -> None:
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._pool = ThreadPoolExecutor(THREADS, "semcache-semantic")  # starts threads on demand
+
+    async def run(self, io: Driver, function: Callable[..., T], *args: Any) -> T:
+        return await io.offload(function, *args, on=self._pool)
+
+    def close(self) -> None:
+        """Let the threads go once they are idle. A call still in flight can start new ones."""
+        pool = self._pool
+        self.after_fork()
+        pool.shutdown(wait=False)
