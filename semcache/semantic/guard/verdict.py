@@ -1,0 +1,31 @@
+"""What the guard says about two texts."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Level = Literal["same", "unsure", "different"]
+
+_SHOWN_CHARACTERS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`same` is a hit, `unsure` is left to a verifier or judge, and `different` is final.
+
+    `reason` is a code that is safe to log. `detail` quotes the texts.
+    """
+
+    level: Level
+    reason: str
+    detail: str
+
+
+EQUIVALENT = Verdict("same", "equivalent", "the wording is equivalent")
+
+
+def difference(left: str, right: str) -> str:
+    """Describe a difference in plain words; either side may be empty."""
+    left, right = left[:_SHOWN_CHARACTERS], right[:_SHOWN_CHARACTERS]
+    if left and right:
+        return f"{left} and {right} differ"
+    return f"only one has {left or right}"
