@@ -1,5 +1,6 @@
 """This process's neighbours, in buckets: thread-safe, bounded, and shedding as it is used."""
 
+import random
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
@@ -24,7 +25,7 @@ class Address(NamedTuple):
     """Names a bucket."""
 
     name: str  # `Query.bucket`
-    model: str  # the embedder's fingerprint and the fields that it embedded
+    model: str  # the matcher's fingerprint
 
 
 class Neighbour(msgspec.Struct, gc=False, eq=False):
@@ -81,11 +82,12 @@ class _Bucket(msgspec.Struct, gc=False):
 
 
 class Buckets:
-    """Every method may wait for a lock, so an event loop calls them through a thread."""
+    """Most methods wait for a lock, so an event loop calls them through a thread."""
 
     def __init__(self, limit: int, clock: Callable[[], float]) -> None:
         self._limit = limit
         self._clock = clock
+        self._random = random.Random(0)
         self._reset()
         forks.watch(self)
 
@@ -96,7 +98,7 @@ class Buckets:
         self._all: list[Neighbour] = []
         # Where emptied buckets had read to, lest their dead records be loaded again.
         self._idle: OrderedDict[Address, str] = OrderedDict()
-        self._hand = self._probe = self._ticks = 0
+        self._hand = self._ticks = 0
 
     def after_fork(self) -> None:
         if self._lock.locked():  # a thread that no longer exists was part way through a change
@@ -114,7 +116,7 @@ class Buckets:
                 # A key fixes its texts, so only the lifetime and the caller can be news.
                 if neighbour.expires_at >= known.expires_at:
                     known.expires_at, known.owner = neighbour.expires_at, neighbour.owner
-                self._touch(known)
+                self.touch(known)
                 return
             if len(self._all) >= self._limit:
                 self._evict()
@@ -124,7 +126,7 @@ class Buckets:
             self._buckets[address].add(neighbour)
             neighbour.slot = len(self._all)
             self._all.append(neighbour)
-            self._touch(neighbour)
+            self.touch(neighbour)
 
     def nearest(self, address: Address, vector: bytes, fields: int, count: int) -> list[Candidate]:
         """The most similar unexpired neighbours, best first."""
@@ -148,10 +150,14 @@ class Buckets:
 
     def touch(self, neighbour: Neighbour) -> None:
         """Note a use. Takes no lock, as a lost tick does no harm."""
-        self._touch(neighbour)
-
-    def _touch(self, neighbour: Neighbour) -> None:
         neighbour.used = self._ticks = self._ticks + 1
+
+    def sample(self) -> Neighbour | None:
+        """Any neighbour of any bucket. Takes no lock."""
+        try:
+            return self._random.choice(self._all)
+        except IndexError:
+            return None
 
     def discard(self, neighbours: Iterable[Neighbour]) -> None:
         for neighbour in neighbours:

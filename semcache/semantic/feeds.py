@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import Context
 from typing import Literal
 
 import msgspec
@@ -76,7 +77,7 @@ class Feeds:
             if not more:
                 self._readers.pop(address, None)
         if more:
-            io.spawn(self._finish(io, address, fields, size, done))
+            io.spawn(self._finish(io, address, fields, size, done), Context())
 
     async def _finish(
         self, io: Driver, address: Address, fields: int, size: int, done: Future[None]

@@ -20,8 +20,7 @@ def score(vectors: Sequence[bytes], query: bytes, fields: int) -> list[float]:
     """Each vector's cosine with the query, on the field where they agree least."""
     rows = _matrix(vectors).reshape(len(vectors), fields, -1)
     cosines = np.einsum("rfd,fd->rf", rows, _matrix([query]).reshape(fields, -1))
-    # Rounded, so that equal texts reach a threshold of 1 in spite of float32.
-    return cosines.min(axis=1).astype(float).round(5).clip(-1, 1).tolist()  # type: ignore[no-any-return]
+    return cosines.min(axis=1).clip(-1, 1).tolist()  # type: ignore[no-any-return]
 
 
 @contextmanager

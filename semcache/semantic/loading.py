@@ -7,15 +7,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from semcache import forks
 from semcache.driver import Driver
 from semcache.errors import ModelError
+from semcache.semantic.matcher import Matcher
 from semcache.semantic.settings import Semantic
-
-if TYPE_CHECKING:
-    from semcache.semantic.matcher import Matcher
 
 RETRY_AFTER = 600.0  # real seconds: a replay's clock may leap
 PATIENCE = 600.0  # for a first download
@@ -29,15 +26,13 @@ class Load:
 
     settings: Semantic  # held, so that its id stays its own
     awaited: bool  # searches wait for it
-    matcher: "Matcher | None" = None
+    matcher: Matcher | None = None
     error: ModelError | None = None  # of this attempt or, while it runs, of the one before
     retry_at: float = float("inf")
     done: Future[None] = field(default_factory=Future)
 
     def run(self) -> None:
         try:
-            from semcache.semantic.matcher import Matcher
-
             matcher = Matcher(self.settings)
             import_module("semcache.semantic.index")  # on macOS, FAISS must come after PyTorch
             self.matcher, self.error = matcher, None

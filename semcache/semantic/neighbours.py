@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from semcache.driver import Driver
 from semcache.options import Options
 from semcache.semantic.buckets import Address, Buckets, Candidate, Neighbour
+from semcache.semantic.embedding import Embedding
 from semcache.semantic.feeds import Feeds
+from semcache.semantic.matcher import Matcher
 from semcache.semantic.search import Fetch, Found, Query
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Entry, Owner, SharedStore, Store
 
-if TYPE_CHECKING:
-    from semcache.semantic.embedders import Embedding
-    from semcache.semantic.matcher import Matcher
-
 CANDIDATES = 16
 SHARED_FETCHES = 6  # round trips for one search; a store in memory can afford every candidate
+PROBE_ABOVE = 1024  # fewer neighbours than this are not worth a round trip to shed
+PROBES = 8
 
 
 @dataclass(slots=True)
@@ -25,7 +25,7 @@ class Nearby:
     """A query's embeddings, and its candidates at any similarity, best first."""
 
     address: Address
-    embeddings: "list[Embedding]"
+    embeddings: list[Embedding]
     vector: bytes
     fetches: int  # how many more candidates may be looked up
     candidates: list[Candidate] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Neighbours:
             shared = cast(SharedStore, store)
             self._feeds = Feeds(shared, self.buckets, self.workers, options, clock)
 
-    async def find(self, io: Driver, query: Query, matcher: "Matcher") -> Nearby | None:
+    async def find(self, io: Driver, query: Query, matcher: Matcher) -> Nearby | None:
         """Embed the query and rank its bucket. None if the model can't represent a text."""
         if not self._feeds:  # one trip to a thread rather than two
             return await self.workers.run(
@@ -53,13 +53,13 @@ class Neighbours:
             await self._feeds.catch_up(io, nearby.address, len(query.texts), len(nearby.vector))
         return await self.workers.run(io, self._rank, nearby, query)
 
-    def _embed(self, query: Query, matcher: "Matcher") -> Nearby | None:
+    def _embed(self, query: Query, matcher: Matcher) -> Nearby | None:
         embeddings = []
         for text in query.texts:
             if (embedding := matcher.embed(text)) is None:
                 return None
             embeddings.append(embedding)
-        address = Address(query.bucket, " ".join((matcher.fingerprint, *query.settings.fields)))
+        address = Address(query.bucket, matcher.fingerprint)
         vector = b"".join(embedding.vector.tobytes() for embedding in embeddings)
         return Nearby(address, embeddings, vector, SHARED_FETCHES if self._feeds else CANDIDATES)
 
@@ -91,6 +91,22 @@ class Neighbours:
         await self.workers.run(io, self.buckets.add, nearby.address, neighbour)
         if self._feeds:
             await self._feeds.publish(io, nearby.address, neighbour)
+        if len(self.buckets) > PROBE_ABOVE:
+            await self._shed_dead(io)
+
+    async def _shed_dead(self, io: Driver) -> None:
+        """Drop neighbours whose entries were invalidated or evicted, in any bucket.
+
+        Only the store knows which they are, so each insert asks about a random one, and goes on
+        while they are dead. Under steady churn that keeps about half of them alive, or more.
+        """
+        dead = []
+        while len(dead) < PROBES and (neighbour := self.buckets.sample()):
+            if isinstance(await self._store.get(io, neighbour.key), Entry):
+                break
+            dead.append(neighbour)
+        if dead:
+            await self.workers.run(io, self.buckets.discard, dead)
 
     async def forget(self, io: Driver, names: Sequence[str]) -> None:
         await self.workers.run(io, self.buckets.forget, names)

@@ -2,19 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from semcache.driver import Driver
 from semcache.options import Options
 from semcache.semantic.buckets import Candidate
 from semcache.semantic.loading import Loader
+from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.neighbours import Nearby, Neighbours
 from semcache.semantic.search import Fetch, Found, Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Entry, Owner, Store
-
-if TYPE_CHECKING:
-    from semcache.semantic.matcher import Matcher
 
 VERIFIED = 3  # candidates that a verifier sees in one search
 WRONG_PAIRS = 10_000
@@ -45,7 +43,7 @@ class SemanticTier:
         return await self._choose(io, query, nearby, load.matcher, fetch)
 
     async def _choose(
-        self, io: Driver, query: Query, nearby: Nearby, matcher: "Matcher", fetch: Fetch
+        self, io: Driver, query: Query, nearby: Nearby, matcher: Matcher, fetch: Fetch
     ) -> Search:
         """Serve the most similar candidate that is accepted and alive, or say why none is."""
 
@@ -60,7 +58,7 @@ class SemanticTier:
         verified = 0
         for candidate in nearby.candidates:
             neighbour, similarity = candidate
-            if similarity < query.settings.threshold:
+            if not reaches(similarity, query.settings.threshold):
                 refused.append((candidate, "below_threshold", None))
                 continue
             if (query.key, neighbour.key) in self._wrong:
@@ -72,13 +70,14 @@ class SemanticTier:
                     break
                 if not await live(candidate):
                     continue
-                verified += 1
             decision = await matcher.decide(io, query.texts, neighbour.texts, similarity)
+            verified += decision.reason.startswith("verifier_")
             if not decision.accept:
-                refused.append((candidate, decision.reason, decision.detail))
+                why = decision.detail.split("refused: ", 1)[-1]  # the core adds the similarity
+                refused.append((candidate, decision.reason, why))
             elif found := await live(candidate):
                 self._neighbours.buckets.touch(neighbour)
-                search = answer(candidate, "similar", decision.detail)
+                search = answer(candidate, "similar", None)
                 search.found = found
                 return search
         # Only a live candidate is described: a dead one's text may have been purged.
