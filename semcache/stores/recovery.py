@@ -1,0 +1,209 @@
+"""Noticing that a store fails, and one background thread that sees it back to health.
+
+Only that thread applies the backlog or probes a shard, so no request waits for either, and an
+idle process still delivers its invalidations.
+"""
+
+import atexit
+import logging
+import math
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from semcache import forks
+from semcache.driver import SYNC, Flow, run
+from semcache.errors import StoreError
+from semcache.options import Options
+from semcache.stores.base import Owner, SharedStore
+from semcache.stores.outages import Backlog, Breaker, Debt, by_space
+
+log = logging.getLogger("semcache")
+
+RETRY_SECONDS = 0.1
+IDLE_SECONDS = 10.0  # a shard that no call has wanted for this long is no longer probed
+PARTING_SECONDS = 1.0  # how long closing or exiting waits for a backlog that isn't shrinking
+WARNINGS_PER_MINUTE = 5  # a store that answers probes but fails requests has many "outages"
+
+
+def describe(error: Exception) -> str:
+    return re.sub(r"://\S*@", "://", f"{type(error).__name__}: {error}")[:300]
+
+
+class Recovery:
+    def __init__(self, store: SharedStore, options: Options, clock: Callable[[], float]) -> None:
+        self.backlog = Backlog()
+        self.breakers: dict[object, Breaker] = {}
+        self.full = False
+        # A purge leaves tokens, so a read from before an overflow could still store its result.
+        self.overflowed_at = -math.inf
+        self._store, self._namespace, self._clock = store, options.namespace, clock
+        self._shard: Callable[[str], object] = getattr(store, "shard", lambda space: None)
+        self._fault: str | None = None  # what began the present outage
+        self._warned_at = deque([-math.inf] * WARNINGS_PER_MINUTE, maxlen=WARNINGS_PER_MINUTE)
+        self._closed = False
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        # The child keeps the backlog: it must not serve what its parent has overwritten either.
+        self._lock = threading.RLock()  # collecting an abandoned write may release its lease
+        self._thread: threading.Thread | None = None
+
+    def by_shard(self, names: Sequence[str]) -> Iterable[Sequence[str]]:
+        groups: dict[object, list[str]] = {}
+        for space, group in by_space(names).items():
+            groups.setdefault(self._shard(space), []).extend(group)
+        return groups.values()
+
+    def admit(self, names: Sequence[str]) -> None:
+        """Raise unless reads may use these names now."""
+        with self._lock:
+            self._wake()
+            if any(breaker.stops_reads for breaker in self._breakers_of(names)):
+                raise StoreError(f"the store is down ({self._fault})")
+            if any(map(self.backlog.affects, by_space(names))):
+                raise StoreError("an invalidation has yet to reach the store")
+
+    def stops_writes(self, names: Sequence[str]) -> str | None:
+        """The fault for which a write shouldn't wait on these names' shard, if there is one."""
+        stopped = self.breakers and any(b.stops_writes for b in self._breakers_of(names))
+        return (self._fault or "it is down") if stopped else None
+
+    def answered(self, names: Sequence[str]) -> None:
+        with self._lock:
+            for space in by_space(names):
+                self.breakers.pop(self._shard(space), None)
+            self._end_outage()
+
+    def failed(self, names: Sequence[str], error: Exception, began: float) -> None:
+        now = time.monotonic()
+        with self._lock:
+            for shard, space in {self._shard(space): space for space in by_space(names)}.items():
+                breaker = self.breakers.setdefault(shard, Breaker(space, now))
+                breaker.failures += 1
+                breaker.slow = now - began > 0.02
+            begins, self._fault = self._fault is None, describe(error)
+            self._wake()
+        if begins:
+            self._warn(f"the store failed ({describe(error)}); tools run uncached until it is back")
+
+    def note_full(self, error: Exception) -> None:
+        if not self.full:
+            self.full = True
+            self._warn(f"the store is full ({error}); new results aren't cached until it has room")
+
+    def owe(self, names: Sequence[str], holder: str | None, grace: float) -> None:
+        with self._lock:
+            self.backlog.add(names, holder, grace)
+            if self.backlog.overflow:
+                self.overflowed_at = self._clock()
+            self._wake()
+
+    def close(self) -> None:
+        """Give the backlog a last chance, and say so if it is lost."""
+        if self._closed:
+            return
+        settled, deadline = -1, 0.0
+        while self.backlog and self._thread:
+            if self.backlog.settled != settled:
+                settled, deadline = self.backlog.settled, time.monotonic() + PARTING_SECONDS
+            elif time.monotonic() > deadline:
+                break
+            time.sleep(0.01)
+        self._closed = True
+        if self.backlog:
+            log.warning(
+                "some invalidations never reached the store, so other processes may serve"
+                " the entries that they concern until those expire"
+            )
+
+    def _breakers_of(self, names: Sequence[str]) -> list[Breaker]:
+        found = [b for space in by_space(names) if (b := self.breakers.get(self._shard(space)))]
+        for breaker in found:
+            breaker.wanted_at = time.monotonic()
+        return found
+
+    def _warn(self, message: str) -> None:
+        now = time.monotonic()
+        if now - self._warned_at[0] > 60:
+            log.warning("%s", message)
+            self._warned_at.append(now)
+
+    def _end_outage(self) -> None:
+        if self._fault and not self.breakers and not self.backlog:
+            self._fault = None
+            log.info("the store is back")
+
+    def _wake(self) -> None:
+        if self._thread is None and not self._closed:
+            self._thread = threading.Thread(
+                target=self._work, name="semcache-recovery", daemon=True
+            )
+            atexit.register(self.close)
+            try:
+                self._thread.start()
+            except RuntimeError:  # out of threads, or exiting; the next call tries again
+                self._thread = None
+
+    def _work(self) -> None:
+        while True:
+            began = time.monotonic()
+            down = self._mend()
+            with self._lock:
+                for shard, breaker in list(self.breakers.items()):
+                    if began - breaker.wanted_at > IDLE_SECONDS and not self.backlog:
+                        del self.breakers[shard]  # the next call finds out for itself
+                if self._closed or not (self.breakers or self.backlog):
+                    atexit.unregister(self.close)
+                    self._thread = None
+                    return
+            if down:
+                time.sleep(max(0.0, began + RETRY_SECONDS - time.monotonic()))
+
+    def _mend(self) -> set[object]:
+        """Try the backlog, then each shard that has a breaker. Gives the shards that failed."""
+        down: set[object] = set()
+
+        def attempt(space: str, step: Callable[[], Flow[object]]) -> bool:
+            if self._closed or self._shard(space) in down:
+                return False
+            began = time.monotonic()
+            try:
+                run(step())
+            except Exception as error:
+                down.add(self._shard(space))
+                self.failed([space], error, began)
+                return False
+            return True
+
+        if overflow := self.backlog.overflow:
+            if not attempt("0", lambda: self._store.purge(SYNC, Owner(self._namespace))):
+                return down
+            with self._lock:
+                if self.backlog.overflow is overflow:
+                    self.backlog.settled += 1
+                    self.backlog.overflow = None
+        for space, key, debt in self.backlog.debts():
+            if attempt(space, partial(self._pay, debt)):
+                with self._lock:
+                    self.backlog.settle(space, key, debt)
+                    self.answered([space])
+        for shard, breaker in list(self.breakers.items()):
+            # A deletion, because a store that only answers reads is not back.
+            if attempt(breaker.space, partial(self._pay, Debt((f"{breaker.space}:probe",)))):
+                with self._lock:
+                    self.breakers.pop(shard, None)  # a failover may have moved its space
+                    self.answered([breaker.space])
+        return down
+
+    def _pay(self, debt: Debt) -> Flow[None]:
+        if debt.holder is None:
+            return self._store.delete(SYNC, debt.names)
+        grace = debt.until - time.monotonic()
+        if grace > 0:  # a release might not extend a lease that was never taken
+            return self._store.lease(SYNC, debt.names, debt.holder, grace)
+        return self._store.release(SYNC, debt.names, debt.holder, 0.0)

@@ -1,0 +1,142 @@
+"""Running a script on the server that owns its keys, whatever the topology.
+
+redis-py's cluster and Sentinel clients would do the routing, but they come in separate sync and
+async forms and search for a live node for many time-outs. Here a call meets at most one.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from hashlib import sha1
+from typing import Any
+
+import redis
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+from redis.exceptions import AskError, MovedError, NoScriptError
+
+from semcache.driver import Driver
+from semcache.stores.redis.endpoint import Address, endpoint_of
+from semcache.stores.redis.node import Argument, Node
+
+MAX_REDIRECTS = 4
+# A deposed master takes writes until Sentinel reaches it, so we ask who is master this often.
+SENTINEL_SECONDS = 1.0
+
+
+class Script:
+    """Lua source. It may run twice if a connection breaks, so that must be harmless."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source.encode()
+        self.sha = sha1(self.source, usedforsecurity=False).hexdigest().encode()
+
+
+class Link:
+    """`target` is a URL or a redis-py client. Connects on first use; raises `redis.RedisError`."""
+
+    def __init__(self, target: Any, timeout: float) -> None:
+        self._endpoint = endpoint = endpoint_of(target, timeout)
+        self._nodes: dict[Address, Node] = {}
+        # Who can tell us the topology. One that fails goes to the back.
+        self._guides = [Node(address, login) for address, login in endpoint.sentinels]
+        self._guides += [self._node(address) for address in endpoint.seeds]
+        self._master: Node | None = None
+        self._slots: list[Node | None] = []
+        self._trusted_until = -math.inf
+
+    async def is_cluster(self, io: Driver) -> bool:
+        if time.monotonic() > self._trusted_until:
+            await self._discover(io)
+        return bool(self._slots)
+
+    def cluster_node(self, key: str) -> Node | None:
+        """The node that had this key when we last looked. None outside a cluster."""
+        slots = self._slots
+        return slots[key_slot(key.encode())] if slots else None
+
+    async def masters(self, io: Driver) -> list[Node]:
+        await self._discover(io)
+        return [node for node in dict.fromkeys(self._slots or [self._master]) if node]
+
+    async def run(
+        self, io: Driver, script: Script, keys: Sequence[str], arguments: Sequence[Argument] = ()
+    ) -> Any:
+        """The script's reply, with strings as bytes. It needs a key, and its keys one slot."""
+        if time.monotonic() > self._trusted_until:
+            await self._discover(io)
+        command = [b"EVALSHA", script.sha, len(keys), *keys, *arguments]
+        node, asking = self.cluster_node(keys[0]) or self._master or self._guides[0], False
+        for _ in range(MAX_REDIRECTS):
+            try:
+                return await node.send(io, command, asking)
+            except NoScriptError:
+                command[:2] = b"EVAL", script.source
+            except AskError as redirect:
+                asking = not isinstance(redirect, MovedError)
+                node = self._announced(redirect.host, redirect.port, node)
+                if not asking:
+                    self._trusted_until = -math.inf
+            except redis.OutOfMemoryError:
+                raise
+            except redis.RedisError:
+                self._demote(node)
+                self._trusted_until = -math.inf
+                raise
+        raise redis.RedisError("the cluster redirected a command too many times")
+
+    def close(self) -> None:
+        for node in [*self._guides, *self._nodes.values()]:
+            node.close()
+
+    async def _discover(self, io: Driver) -> None:
+        ask = self._ask_sentinel if self._endpoint.sentinels else self._ask_server
+        failure: Exception = redis.ConnectionError("there is no server to ask")
+        for guide in self._guides:
+            try:
+                return await ask(io, guide)
+            except redis.RedisError as error:
+                self._demote(guide)
+                failure = error
+                if isinstance(error, redis.TimeoutError):
+                    break  # the next call asks the next guide
+        if not (self._endpoint.sentinels and self._master):
+            raise failure
+        self._trusted_until = time.monotonic() + 5 * SENTINEL_SECONDS  # the master may be fine
+
+    async def _ask_sentinel(self, io: Driver, guide: Node) -> None:
+        service = self._endpoint.service
+        reply = await guide.send(io, ["SENTINEL", "GET-MASTER-ADDR-BY-NAME", service])
+        if not reply:
+            raise redis.ConnectionError(f"Sentinel knows no master named {service!r}")
+        self._master = self._node((reply[0].decode(), int(reply[1])))
+        self._trusted_until = time.monotonic() + SENTINEL_SECONDS
+
+    async def _ask_server(self, io: Driver, guide: Node) -> None:
+        try:
+            ranges = await guide.send(io, ["CLUSTER", "SLOTS"])
+        except redis.ResponseError:  # not a cluster; if it is after all, MOVED will say so
+            if self._slots:
+                raise
+            if len(self._endpoint.seeds) > 1:
+                raise redis.RedisError("the URL names several hosts, but no cluster") from None
+            self._master = guide
+        else:
+            slots: list[Node | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
+            for first, last, (host, port, *_), *_ in ranges:
+                owner = self._announced((host or b"").decode(), port, guide)
+                slots[first : last + 1] = [owner] * (last + 1 - first)
+            self._slots = slots
+            self._guides = list(dict.fromkeys([*self._guides, *self._nodes.values()]))
+        self._trusted_until = math.inf
+
+    def _announced(self, host: str, port: int, by: Node) -> Node:
+        address = (host or by.address[0], port)
+        return self._node(self._endpoint.remap(address) if self._endpoint.remap else address)
+
+    def _node(self, address: Address) -> Node:
+        if address not in self._nodes:
+            self._nodes = {**self._nodes, address: Node(address, self._endpoint.login)}
+        return self._nodes[address]
+
+    def _demote(self, failed: Node) -> None:
+        self._guides = sorted(self._guides, key=lambda guide: guide is failed)

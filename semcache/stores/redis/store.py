@@ -1,0 +1,175 @@
+"""The store protocol on Redis. A space is a hash tag, so a tenant's keys share one slot."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Any
+
+import msgspec
+import redis
+
+from semcache.driver import Driver
+from semcache.errors import ConfigError
+from semcache.options import Options
+from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
+from semcache.stores.outages import StoreFull, by_space, space_of
+from semcache.stores.records import decode_entry, encode_entry
+from semcache.stores.redis import feeds, scripts
+from semcache.stores.redis.link import Link, Script
+from semcache.stores.redis.node import Argument
+
+_CENTURY = 100 * 365 * 86_400
+
+
+def milliseconds(seconds: float) -> int:
+    return math.ceil(min(seconds, _CENTURY) * 1000)
+
+
+class RedisStore:
+    shared = True
+
+    def __init__(self, target: Any, options: Options) -> None:
+        if re.search("[{}]", options.prefix):
+            raise ConfigError("prefix: braces would put every tenant on one shard of a cluster")
+        self._prefix = options.prefix
+        self._link = Link(target, options.store_timeout)
+
+    def shard(self, space: str) -> object:
+        """Tells `Resilient` which spaces fail together."""
+        return self._link.cluster_node(self._key(space + ":"))
+
+    async def get(self, io: Driver, key: str) -> Entry | Stale | None:
+        here = space_of(key) if await self._link.is_cluster(io) else ""
+        reply = await self._link.run(io, scripts.GET, (self._key(key),), (self._prefix, here))
+        if reply is None:
+            return None
+        if type(reply) is list:
+            return Stale(reply[0].decode(errors="replace"))
+        entry = decode_entry(reply[scripts.ID_LENGTH :])
+        if entry is None:
+            await self.delete(io, [key])  # or its damaged fetch time could keep a new one out
+        elif here and (token := await self._changed_elsewhere(io, here, entry.stamps)):
+            return Stale(token)
+        return entry
+
+    async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
+        stamps: Stamps = {}
+        for group in await self._groups(io, tokens):
+            values = await self._run(io, scripts.STAMP, group, _random(), milliseconds(ttl))
+            if values is None:
+                return None
+            stamps.update(zip(group, map(bytes.decode, values), strict=True))
+        return stamps
+
+    async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
+        here = space_of(key) if await self._link.is_cluster(io) else ""
+        lifetime = milliseconds(ttl)
+        if here and await self._changed_elsewhere(io, here, entry.stamps, lifetime):
+            return False
+        record = encode_entry(entry)
+        return bool(await self._run(io, scripts.PUT, [key], self._prefix, here, record, lifetime))
+
+    async def delete(self, io: Driver, names: Sequence[str]) -> None:
+        for group in await self._groups(io, names):
+            await self._run(io, scripts.DELETE, group)
+
+    async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        for group in await self._groups(io, tokens):
+            await self._run(io, scripts.HOLD, group, holder, milliseconds(seconds))
+
+    async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
+        await self.lease(io, tokens, holder, grace)
+
+    async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
+        return bool(await self._run(io, scripts.LOCK, [name], holder, milliseconds(seconds)))
+
+    async def unlock(self, io: Driver, name: str, holder: str) -> None:
+        await self._run(io, scripts.UNLOCK, [name], holder)
+
+    async def append(
+        self, io: Driver, feed: str, record: bytes, owner: Owner, ttl: float, limit: int
+    ) -> None:
+        item = msgspec.msgpack.encode(owner) + record
+        await self._run(io, feeds.APPEND, [feed], item, milliseconds(ttl), limit, _random())
+
+    async def read(self, io: Driver, feed: str, cursor: str | None, count: int) -> Page:
+        known, _, number = (cursor or ":0").partition(":")
+        reply = await self._run(io, feeds.READ, [feed], known, number, count)
+        if reply is None:
+            return Page([], None, restarted=cursor is not None)
+        generation = reply[0].decode()
+        return Page(reply[2], f"{generation}:{reply[1]}", known not in ("", generation))
+
+    async def purge(self, io: Driver, owner: Owner) -> int:
+        return (await self._survey(io, owner, remove=True)).entries
+
+    async def stats(self, io: Driver, namespace: str) -> Stats:
+        return await self._survey(io, Owner(namespace), remove=False)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _key(self, name: str) -> str:
+        return f"{self._prefix}:{{{name.replace(':', '}:', 1)}"
+
+    async def _run(self, io: Driver, script: Script, names: Sequence[str], *args: Argument) -> Any:
+        try:
+            return await self._link.run(io, script, [self._key(name) for name in names], args)
+        except redis.OutOfMemoryError:
+            raise StoreFull("Redis is at maxmemory and may not evict") from None
+
+    async def _groups(self, io: Driver, names: Sequence[str]) -> Iterable[Sequence[str]]:
+        """The names in as few groups as one script can take."""
+        if not names:
+            return []
+        return by_space(names).values() if await self._link.is_cluster(io) else [names]
+
+    async def _changed_elsewhere(
+        self, io: Driver, here: str, stamps: Stamps, keep: int = 0
+    ) -> str | None:
+        """A changed token of another space. Those that stand are kept for `keep` ms."""
+        for space, group in by_space(stamps).items():
+            if space != here:
+                script = scripts.CHECK_AND_KEEP if keep else scripts.CHECK
+                if place := await self._run(
+                    io, script, group, *map(stamps.__getitem__, group), keep
+                ):
+                    return group[int(place) - 1]
+        return None
+
+    async def _survey(self, io: Driver, owner: Owner, remove: bool) -> Stats:
+        stats, tools = Stats(), Counter[str]()
+        arguments = (msgspec.msgpack.encode(owner), int(remove))
+        async for names in self._scan(io, "string"):
+            entries = [name for name in names if name.split(":")[1] == "e"]
+            for group in await self._groups(io, entries):
+                for tool, size in await self._run(io, scripts.SURVEY, group, *arguments):
+                    tools[tool.decode(errors="replace")] += 1
+                    stats.bytes += size
+        async for names in self._scan(io, "list"):
+            for feed in names:
+                at = 0
+                while at >= 0:
+                    at, records, size = await self._run(io, feeds.SURVEY, [feed], *arguments, at)
+                    stats.records += records
+                    stats.bytes += size
+        stats.entries, stats.entries_by_tool = tools.total(), dict(tools)
+        return stats
+
+    async def _scan(self, io: Driver, kind: str) -> AsyncIterator[list[str]]:
+        """Batches of the names whose values have this Redis type."""
+        pattern = re.sub(r"[\\*?[\]]", r"\\\g<0>", self._prefix) + ":{*}:*"
+        for node in await self._link.masters(io):
+            cursor = b""
+            while cursor != b"0":
+                cursor, keys = await node.send(
+                    io, ["SCAN", cursor or 0, "MATCH", pattern, "TYPE", kind, "COUNT", 500]
+                )
+                tagged = (key.decode(errors="replace").partition("{")[2] for key in keys)
+                yield [name.replace("}:", ":", 1) for name in tagged]
+
+
+def _random() -> str:
+    return os.urandom(8).hex()

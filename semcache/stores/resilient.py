@@ -1,0 +1,158 @@
+"""Any shared store, made safe to use while it fails.
+
+Reads raise `StoreError` at once while a shard is down, so that the tool runs. Invalidations
+never fail: they wait in a backlog, and until it is applied this process uses nothing from the
+spaces that it touches. `Recovery` holds that state and mends it in the background.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from semcache.driver import Driver, Flow
+from semcache.errors import SemcacheError, StoreError
+from semcache.options import Options
+from semcache.stores.base import Entry, Owner, Page, SharedStore, Stale, Stamps, Stats
+from semcache.stores.outages import StoreFull, by_space, space_of
+from semcache.stores.recovery import Recovery, describe
+
+T = TypeVar("T")
+
+
+class Resilient:
+    shared = True
+
+    def __init__(
+        self, store: SharedStore, options: Options, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.inner = store
+        self._refuses = options.on_outage == "refuse"
+        self._recovery = recovery = Recovery(store, options, clock)
+        self._backlog, self._breakers = recovery.backlog, recovery.breakers
+
+    @property
+    def pending(self) -> bool:
+        """Whether some invalidation still waits for the store to acknowledge it."""
+        return bool(self._backlog)
+
+    async def get(self, io: Driver, key: str) -> Entry | Stale | None:
+        backlog = self._backlog
+        owed, settled = bool(backlog), backlog.settled
+        entry = await self._attempt(self.inner.get, io, key, [key])
+        if type(entry) is Entry:
+            if entry.fetched_at <= self._recovery.overflowed_at:
+                return None
+            if owed:
+                # Its stamps may be in other spaces, whose debts were open when they were read.
+                others = by_space(entry.stamps).keys() - {space_of(key)}
+                if others and (backlog.settled != settled or any(map(backlog.affects, others))):
+                    raise StoreError("an invalidation has yet to reach the store")
+        return entry
+
+    async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
+        return await self._attempt(self.inner.stamp, io, tokens, tokens, ttl) if tokens else {}
+
+    async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
+        stored = await self._attempt(self.inner.put, io, key, [key], entry, ttl)
+        self._recovery.full = False
+        return stored
+
+    async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
+        return await self._attempt(self.inner.lock, io, name, [name], holder, seconds)
+
+    async def unlock(self, io: Driver, name: str, holder: str) -> None:
+        await self._attempt(self.inner.unlock, io, name, [name], holder)
+
+    async def append(
+        self, io: Driver, feed: str, record: bytes, owner: Owner, ttl: float, limit: int
+    ) -> None:
+        await self._attempt(self.inner.append, io, feed, [feed], record, owner, ttl, limit)
+
+    async def read(self, io: Driver, feed: str, cursor: str | None, count: int) -> Page:
+        return await self._attempt(self.inner.read, io, feed, [feed], cursor, count)
+
+    async def delete(self, io: Driver, names: Sequence[str]) -> None:
+        await self._invalidate(names, lambda group: self.inner.delete(io, group))
+
+    async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        # A lease that fails is owed only as a deletion. Taken late, it could follow its own
+        # release; and if the write is still running then, its next renewal takes it.
+        fault = await self._invalidate(
+            tokens, lambda group: self.inner.lease(io, group, holder, seconds)
+        )
+        if fault and self._refuses:
+            raise StoreError(f"the write was not run, because the store can't be reached ({fault})")
+
+    async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
+        await self._invalidate(
+            tokens, lambda group: self.inner.release(io, group, holder, grace), holder, grace
+        )
+
+    async def purge(self, io: Driver, owner: Owner) -> int:
+        return await _or_store_error(self.inner.purge(io, owner))
+
+    async def stats(self, io: Driver, namespace: str) -> Stats:
+        return await _or_store_error(self.inner.stats(io, namespace))
+
+    def close(self) -> None:
+        self._recovery.close()
+        self.inner.close()
+
+    async def _attempt(
+        self,
+        method: Callable[..., Flow[T]],
+        io: Driver,
+        first: Any,
+        names: Sequence[str],
+        *rest: Any,
+    ) -> T:
+        """Call a method of the read path, unless the spaces of `names` can't be trusted."""
+        if self._breakers or self._backlog:
+            self._recovery.admit(names)
+        began = time.monotonic()
+        try:
+            result = await method(io, first, *rest)
+        except StoreFull as error:
+            self._recovery.note_full(error)
+            raise
+        except Exception as error:
+            self._recovery.failed(names, error, began)
+            raise StoreError(f"the store failed ({describe(error)})") from error
+        if self._breakers:
+            self._recovery.answered(names)
+        return result
+
+    async def _invalidate(
+        self,
+        names: Sequence[str],
+        send: Callable[[Sequence[str]], Flow[None]],
+        holder: str | None = None,
+        grace: float = 0.0,
+    ) -> str | None:
+        """Send to each shard, and owe what isn't acknowledged. Gives the fault, if any."""
+        recovery, fault = self._recovery, None
+        for group in recovery.by_shard(names):
+            if skipped := recovery.stops_writes(group):
+                fault = skipped
+                recovery.owe(group, holder, grace)
+                continue
+            began = time.monotonic()
+            try:
+                await send(group)
+            except Exception as error:
+                fault = describe(error)
+                recovery.owe(group, holder, grace)
+                recovery.failed(group, error, began)
+            except BaseException:
+                recovery.owe(names, holder, grace)
+                raise
+        return fault
+
+
+async def _or_store_error(flow: Flow[T]) -> T:
+    try:
+        return await flow
+    except SemcacheError:
+        raise
+    except Exception as error:
+        raise StoreError(f"the store failed ({describe(error)})") from error

@@ -1,0 +1,23 @@
+import time
+
+import pytest
+
+from semcache.options import Options
+from semcache.stores.opening import open_store
+
+
+def _opened(target):
+    store = open_store(target, Options(store_timeout=10.0), time.time)
+    # Without the wrapper, which would absorb a store's faults.
+    yield getattr(store, "inner", store)
+    store.close()
+
+
+@pytest.fixture
+def store(any_store):
+    yield from _opened(any_store)
+
+
+@pytest.fixture
+def shared_store(shared_url):
+    yield from _opened(shared_url)
