@@ -27,9 +27,9 @@ class Matcher:
 
     def __init__(self, settings: Semantic) -> None:
         self.settings = settings
-        self._embedder = load_embedder(settings.model, settings.device)
+        self.embedder = load_embedder(settings.model, settings.device)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
-        self.fingerprint = f"{self._embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
+        self.fingerprint = f"{self.embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
         self._passing = 0.5
         function = settings.verifier
         if isinstance(function, str):
@@ -44,12 +44,16 @@ class Matcher:
                 self.fingerprint,
             )
 
+    def prepare(self, text: str) -> str:
+        """What the embedder is given for a text."""
+        if len(text) > LONGEST_TEXT:
+            return ""
+        text = normalise(text)
+        return guard.rewrite(text) if self.settings.guard else text
+
     def embed(self, text: str) -> Embedding | None:
         """None if the model can't represent the text. Blocks."""
-        if len(text) > LONGEST_TEXT:
-            return None
-        text = normalise(text)
-        return self._embedder.embed(guard.rewrite(text) if self.settings.guard else text)
+        return self.embedder.embed(self.prepare(text))
 
     async def decide(
         self, io: Driver, a: tuple[str, ...], b: tuple[str, ...], similarity: float
@@ -57,9 +61,7 @@ class Matcher:
         """Judge two calls by their fields. `similarity` is that of the least similar field."""
         threshold = self.settings.threshold
         if not reaches(similarity, threshold):
-            detail = f"similar at {similarity:.2f}, below the threshold of {threshold:g}"
-            return Decision(False, "below_threshold", detail)
-        similar = f"similar at {similarity:.2f}"
+            return Decision(False, "below_threshold", f"below the threshold of {threshold:g}")
 
         doubts = []
         for first, second in zip(map(normalise, a), map(normalise, b), strict=True):
@@ -70,18 +72,21 @@ class Matcher:
                 if verdict.level == "same":
                     continue
                 if not self._can_settle(verdict):
-                    return Decision(False, verdict.reason, f"{similar}, refused: {verdict.detail}")
+                    return Decision(False, verdict.reason, verdict.detail)
             doubts.append((first, second))
 
         # Only now, so that a veto on any field saves the verifier's time on all of them.
         for first, second in doubts if self._verifier else ():
             score = await self.verify(io, first, second)
             if score is None:
-                return Decision(False, "verifier_failed", f"{similar}, but the verifier failed")
+                return Decision(False, "verifier_failed", "the verifier failed or was too slow")
             if score < self._passing:
-                detail = f"{similar}, refused: the verifier scored it {score:.2f}"
-                return Decision(False, "verifier_refused", detail)
-        return Decision(True, "similar", similar)
+                return Decision(False, "verifier_refused", f"the verifier scored it {score:.2f}")
+        if doubts and self._verifier:
+            return Decision(True, "similar", "the verifier accepted it")
+        return Decision(
+            True, "similar", "the guard saw no difference" if self.settings.guard else ""
+        )
 
     async def verify(self, io: Driver, a: str, b: str) -> float | None:
         """The verifier's score from 0 to 1. None without one, or if it fails or is too slow."""

@@ -9,6 +9,8 @@ from semcache.semantic import manifests
 from semcache.semantic.embedding import may_fit
 from semcache.semantic.loaded import ForkSafeLock, shared
 
+_TRIAL = "the dog followed a child into the park", "a dog and a child were playing in the park"
+
 
 class Entailment:
     def __init__(self, folder: Path, window: int, device: str | None) -> None:
@@ -19,6 +21,11 @@ class Entailment:
         self._model: Any = AutoModelForSequenceClassification.from_pretrained(folder).to(device)
         self._entailed = self._model.config.label2id["entailment"]
         self._lock = ForkSafeLock()
+        self._narrows = False
+        expected = self(*_TRIAL)  # also pays for the first run, which could miss a deadline
+        self._narrows = True
+        if abs(self(*_TRIAL) - expected) > 1e-4:
+            raise RuntimeError("this version of transformers runs DeBERTa in an unknown way")
 
     def __call__(self, a: str, b: str) -> float:
         """The chance of entailment in the weaker direction; 0 for text that it can't read."""
@@ -31,8 +38,23 @@ class Entailment:
             ids = batch["input_ids"]
             if ids.shape[1] > self._window or self._tokenizer.unk_token_id in ids:
                 return 0.0
+            if self._narrows:
+                _narrow(self._model.deberta.encoder, ids.shape[1])
             logits = self._model(**batch.to(self._model.device)).logits
             return float(logits.softmax(-1)[:, self._entailed].min())
+
+
+def _narrow(encoder: Any, length: int) -> None:
+    """Keep only the relative positions that a text of this length can use.
+
+    Each layer projects all 512 of them on each run, which is most of the work for a short text.
+    """
+    middle = encoder.position_buckets
+    span = min(length, middle)
+    table = type(encoder).get_rel_embedding(encoder)[middle - span : middle + span]
+    encoder.get_rel_embedding = lambda: table
+    for layer in encoder.layer:
+        layer.attention.self.pos_ebd_size = span
 
 
 def _latin(text: str) -> bool:
@@ -46,16 +68,14 @@ def load_entailment(device: str | None = None) -> Entailment:
 
     def load() -> Entailment:
         try:
-            import torch  # noqa: F401
+            import torch  # noqa: F401  (before a download that would be of no use)
 
-            model = Entailment(manifests.fetch(manifest), manifest.window, device)
-            model("ready", "ready")  # the first run is slow enough to miss a deadline
+            return Entailment(manifests.fetch(manifest), manifest.window, device)
         except ModelError:
             raise
         except ImportError as error:
             raise manifests.needs_extra(manifest.hub_id) from error
         except Exception as error:
             raise manifests.unavailable(manifest.hub_id, error) from error
-        return model
 
     return shared((manifest.hub_id, device), load)

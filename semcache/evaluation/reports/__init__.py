@@ -1,0 +1,1 @@
+"""Self-contained HTML reports: `page` renders a template and `plots` draws for it."""

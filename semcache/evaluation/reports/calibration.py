@@ -1,0 +1,95 @@
+"""The report of `semcache calibrate`."""
+
+import os
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from semcache.evaluation.reports.page import write_page
+from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
+from semcache.evaluation.results import CAVEAT, MODE_NAMES, Calibration, Group
+from semcache.evaluation.selection import MARKED, THRESHOLDS, interval
+
+MOST_PLOTTED = 20  # tools; the rest get tables only, which keeps the page quick to make
+_COLOURS = {"cosine": GREY, "guard": BLUE, "verifier": GREEN, "configured": RED}
+
+
+def write_report(result: Calibration, path: str | os.PathLike[str], source: str) -> None:
+    def draw(group: Group) -> list[tuple[str, str]]:
+        bands = "Bands are 95% intervals for one threshold at a time."
+        return [
+            ("Similarity of same and different pairs.", _histogram(group, passed_only=False)),
+            (
+                "The pairs that only the threshold still has to decide.",
+                _histogram(group, passed_only=True),
+            ),
+            (f"Same pairs that hit. {bands}", _curves(group, None)),
+            (f"Wrong hits among hits served. {bands}", _curves(group, result.max_error)),
+        ]
+
+    write_page(
+        path,
+        "calibration.html",
+        result=result,
+        source=source,
+        draw=draw,
+        names=MODE_NAMES,
+        caveat=CAVEAT,
+        most_plotted=MOST_PLOTTED,
+    )
+
+
+def _histogram(group: Group, passed_only: bool) -> str:
+    axes = new_plot("Similarity", "Pairs not refused" if passed_only else "Pairs")
+    scored = [(one, one.similarity) for one in group.outcomes if one.similarity is not None]
+    lowest = min([THRESHOLDS[0], *(similarity for _, similarity in scored)])
+    edges = (np.arange(np.floor(lowest * 100), 101) / 100).tolist()
+    for same, label, colour in ((True, "same", BLUE), (False, "different", RED)):
+        values = [
+            min(similarity, 1)
+            for one, similarity in scored
+            if one.pair.same == same and (one.accepted or not passed_only)
+        ]
+        counts, _ = np.histogram(values, edges)
+        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.55, label=label)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    return _marked(axes, group)
+
+
+def _curves(group: Group, budget: float | None) -> str:
+    """Error rates against their budget, or else hit rates."""
+    axes = new_plot("Threshold", "Same pairs hit" if budget is None else "Error rate")
+    for mode, sweep in group.modes.items():
+        right, wrong = np.array([(row.right, row.wrong) for row in sweep.rows]).T
+        part, whole = (right, group.same) if budget is None else (wrong, right + wrong)
+        whole = np.where(whole, whole, np.nan)
+        axes.plot(THRESHOLDS, part / whole, color=_COLOURS[mode], label=MODE_NAMES[mode])
+        axes.fill_between(
+            THRESHOLDS, *interval(part, whole), color=_COLOURS[mode], alpha=0.15, lw=0
+        )
+    if budget is not None:
+        axes.axhline(budget, color=RED, linestyle="--", linewidth=1, label="budget")
+    axes.set_ylim(0, 1 if budget is None else min(1, axes.get_ylim()[1]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _marked(axes, group)
+
+
+def _marked(axes: Axes, group: Group) -> str:
+    marks = dict.fromkeys(MARKED, GREY)
+    if group.recommended:
+        marks[group.recommended.threshold] = "black"
+    for place, (threshold, colour) in enumerate(sorted(marks.items())):
+        axes.axvline(threshold, color=colour, linewidth=1, linestyle=":" if colour == GREY else "-")
+        label = f"{threshold:.2f}{'' if colour == GREY else ' recommended'}"
+        axes.annotate(
+            label,
+            (threshold, 1),
+            (0, 2 + 9 * (place % 2)),
+            xycoords=axes.get_xaxis_transform(),
+            textcoords="offset points",
+            ha="center",
+            fontsize=8,
+            color=colour,
+        )
+    return image(axes)

@@ -1,0 +1,27 @@
+"""Rendering a template of templates/ to one file. Every value is escaped."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from semcache.errors import InputError
+from semcache.evaluation.words import percent
+
+
+def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
+    """Templates extend page.html, and have the filters `percent` and `count`."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=percent, count="{:,}".format)
+    page = environment.get_template(template).render(values)
+    try:
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"can't write the report to {path}: {error.strerror}") from None

@@ -1,0 +1,85 @@
+"""Putting pairs through the matcher that serves hits."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from semcache.driver import SYNC, run
+from semcache.evaluation.pairs import Pair
+from semcache.evaluation.selection import THRESHOLDS
+from semcache.semantic.embedding import Vectors
+from semcache.semantic.matcher import Matcher, reaches
+from semcache.semantic.settings import Semantic
+
+_PATIENCE = 60.0  # seconds, so that a busy machine doesn't change what the built-in verifier says
+_BATCH = 500  # pairs
+
+
+class Outcome(NamedTuple):
+    """What became of a pair at the lowest threshold."""
+
+    pair: Pair
+    similarity: float | None  # None if the model can't represent one of the texts
+    accepted: bool
+    reason: str
+    detail: str
+
+    def hits(self, threshold: float) -> bool:
+        return self.accepted and reaches(self.similarity or 0, threshold)
+
+
+def mode_of(settings: Semantic) -> str:
+    return "verifier" if settings.verifier else "guard" if settings.guard else "cosine"
+
+
+def matchers(settings: Semantic) -> dict[str, Matcher]:
+    """A matcher for each mode to compare, with its threshold at the lowest that is of interest."""
+    common = {"threshold": min(THRESHOLDS[0], settings.threshold), "calibrated_on": None}
+    if settings.verifier == "nli":
+        common["verifier_timeout"] = _PATIENCE
+    changes = {
+        "cosine": {"guard": False, "verifier": None},
+        "guard": {"guard": True, "verifier": None},
+        **({"verifier": {}} if settings.verifier else {}),
+    }
+    return {
+        mode: Matcher(settings.model_copy(update=common | change))
+        for mode, change in changes.items()
+    }
+
+
+def score(
+    pairs: Sequence[Pair], modes: dict[str, Matcher], advance: Callable[[int], None]
+) -> dict[str, list[Outcome]]:
+    """Each mode's outcomes, in the order of `pairs`. `advance` hears of the pairs done."""
+    embedder = modes["cosine"].embedder
+
+    @functools.lru_cache(_BATCH * 40)
+    def vector(prepared: str) -> Vectors | None:
+        embedding = embedder.embed(prepared)
+        return embedding.vector if embedding else None
+
+    def similarity(texts: tuple[str, str]) -> float | None:
+        a, b = map(vector, texts)
+        return None if a is None or b is None else float(a @ b)
+
+    outcomes: dict[str, list[Outcome]] = {mode: [] for mode in modes}
+    step = 10 if "verifier" in modes else _BATCH
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        for start in range(0, len(pairs), step):
+            batch = pairs[start : start + step]
+            for mode, matcher in modes.items():
+                # The threads only run the model, which releases the interpreter's lock.
+                texts = [(matcher.prepare(pair.a), matcher.prepare(pair.b)) for pair in batch]
+                similarities = list(pool.map(similarity, texts))
+                outcomes[mode] += map(functools.partial(_decide, matcher), batch, similarities)
+            advance(len(batch))
+    return outcomes
+
+
+def _decide(matcher: Matcher, pair: Pair, similarity: float | None) -> Outcome:
+    if similarity is None:
+        return Outcome(pair, None, False, "text_unsupported", "the model can't represent this text")
+    return Outcome(pair, similarity, *run(matcher.decide(SYNC, (pair.a,), (pair.b,), similarity)))

@@ -1,0 +1,67 @@
+"""Choosing among thresholds so that trying many of them does not flatter the winner."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv
+
+THRESHOLDS = tuple(step / 100 for step in range(70, 100))
+MARKED = (0.92, 0.95)
+
+Counts = Sequence[tuple[float, float]]  # right and wrong hits at each threshold, lowest first
+
+
+def upper_bound(right: float, wrong: float, risk: float) -> float:
+    """The exact (Clopper-Pearson) bound, which the true error rate exceeds with chance `risk`."""
+    return float(betaincinv(wrong + 1, right, 1 - risk)) if right else 1.0
+
+
+def interval(part: Any, whole: Any) -> tuple[Any, Any]:
+    """Exact two-sided 95% intervals for arrays of counts."""
+    low = np.where(part == 0, 0, betaincinv(part, whole - part + 1, 0.025))
+    high = np.where(part == whole, 1, betaincinv(part + 1, whole - part, 0.975))
+    return low, high
+
+
+def bounds(counts: Counts, max_error: float, confidence: float) -> list[float]:
+    """An upper bound for each threshold's error rate.
+
+    With the given confidence, no threshold whose bound is within `max_error` is truly above it.
+    Two tests share the risk, each valid over all thresholds by itself. One walks up from the
+    lowest and stops at its first failure, which needs few pairs where the guard does the work.
+    The other walks down from the highest: each threshold has a share of its own, and inherits
+    those of the unbroken run of passes above it. So too few hits at the top cost only their shares.
+    """
+    half = (1 - confidence) / 2
+    found = [1.0] * len(counts)
+    inherited = 0.0
+    for at in reversed(range(len(counts))):
+        risk = inherited + half / len(counts)
+        found[at] = upper_bound(*counts[at], risk)
+        inherited = risk if found[at] <= max_error else 0.0
+    for at, count in enumerate(counts):
+        bound = upper_bound(*count, half)
+        found[at] = min(found[at], bound)
+        if bound > max_error:
+            break
+    return found
+
+
+def choose(counts: Counts, max_error: float, confidence: float) -> int | None:
+    """The place of the qualifying threshold with the most right hits; of equals, the highest."""
+    found = bounds(counts, max_error, confidence)
+    passed = [at for at, bound in enumerate(found) if bound <= max_error]
+    return max(passed, key=lambda at: (counts[at][0], at), default=None)
+
+
+def growth_needed(counts: Counts, max_error: float, confidence: float) -> float | None:
+    """How many times as many pairs would qualify a threshold, if the rates stayed as they are."""
+    factor = 1.0
+    hopeful = any(wrong < max_error * (right + wrong) for right, wrong in counts)
+    while hopeful and factor < 10_000:
+        factor *= 1.05
+        scaled = [(right * factor, wrong * factor) for right, wrong in counts]
+        if choose(scaled, max_error, confidence) is not None:
+            return factor
+    return None
