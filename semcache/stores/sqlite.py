@@ -1,0 +1,173 @@
+"""The store for one machine: a SQLite file that its processes share, within a bound in bytes."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from sqlite3 import Connection
+from typing import TypeVar
+
+from semcache.driver import Driver, Flow
+from semcache.errors import StoreError
+from semcache.options import MEGABYTE, Options
+from semcache.stores import sqlite_items as items
+from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
+from semcache.stores.records import encode_entry
+from semcache.stores.sqlite_database import Database
+from semcache.stores.sqlite_file import PAGE, path_of
+
+T = TypeVar("T")
+
+_LEAST_BYTES = 64 * PAGE  # an empty file and its log take about a third of this
+_INDEX_BYTES = 8 * PAGE  # the -shm file
+# Hits are noted in memory, and reach the eviction queue with the next miss or after this long.
+_NOTE_SECONDS = 1.0
+_NOTES = 512
+
+
+class SQLiteStore:
+    """Every time, a lease's included, is on the cache's clock, which the processes must share."""
+
+    shared = True
+
+    def __init__(self, url: str, options: Options, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        max_bytes = max(options.max_bytes, _LEAST_BYTES)
+        wal_bytes = min(max_bytes // 4, 8 * MEGABYTE)
+        self._budget = (max_bytes - wal_bytes - _INDEX_BYTES) // PAGE
+        # A lock's holder may lose the processor for a while, which a server's client never sees.
+        self._db = Database(path_of(url), items.SCHEMA, 4 * options.store_timeout, wal_bytes)
+        self._used: set[str] = set()
+        self._noted_at = time.monotonic()
+        with suppress(StoreError):  # a wrong file is an error now; a locked one is an outage
+            self._db.open()
+
+    async def get(self, io: Driver, key: str) -> Entry | Stale | None:
+        found = await self._db.read(io, lambda db: items.entry(db, key))
+        if isinstance(found, Entry):
+            self._note([key, *found.stamps])
+            if time.monotonic() - self._noted_at > _NOTE_SECONDS:
+                self._noted_at = time.monotonic()
+                await self._db.write_if_free(io, self._save_notes)
+        return found
+
+    async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
+        def issue(db: Connection, now: float) -> Stamps | None:
+            if items.holders(db, tokens, now):
+                return None
+            stamps = items.tokens(db, tokens)
+            # With time to spare, the next misses find their tokens without a write.
+            items.touch(db, stamps, now + 2 * ttl)
+            for name in set(tokens) - stamps.keys():
+                value = os.urandom(8)
+                items.add(db, "token", name, value, now + 2 * ttl)
+                stamps[name] = value.hex()
+            return stamps
+
+        if not tokens:
+            return {}
+        # A token that exists is under no lease, since taking one deletes it.
+        found = await self._db.read(io, lambda db: items.tokens(db, tokens, self._clock() + ttl))
+        if len(found) < len(set(tokens)):
+            return await self._grow(io, issue)
+        self._note(tokens)
+        return found
+
+    async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
+        def keep(db: Connection, now: float) -> bool:
+            old = items.entry(db, key)
+            newer = isinstance(old, Entry) and old.fetched_at > entry.fetched_at
+            if newer or items.changed(db, entry.stamps) is not None:
+                return False
+            items.add(db, "entry", key, record, now + ttl, entry.owner)
+            items.touch(db, entry.stamps, now + ttl)
+            return True
+
+        record = encode_entry(entry)
+        return self._fits(record) and await self._grow(io, keep)
+
+    async def delete(self, io: Driver, names: Sequence[str]) -> None:
+        await self._db.write(io, lambda db: items.remove(db, names), durable=True)
+
+    async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        await self._db.write(io, self._holding(tokens, holder, seconds), durable=True)
+
+    async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
+        # If a power cut loses this, the lease and its deletions are still there.
+        await self._db.write(io, self._holding(tokens, holder, grace), patient=True)
+
+    async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
+        def take(db: Connection) -> bool:
+            now = self._clock()
+            if items.holders(db, [name], now) - {holder}:
+                return False
+            items.hold(db, [name], holder, now, seconds)
+            return True
+
+        return await self._db.write(io, take)
+
+    async def unlock(self, io: Driver, name: str, holder: str) -> None:
+        await self._db.write(io, lambda db: items.hold(db, [name], holder, self._clock(), 0))
+
+    async def append(
+        self, io: Driver, feed: str, record: bytes, owner: Owner, ttl: float, limit: int
+    ) -> None:
+        if self._fits(record):
+            await self._grow(
+                io, lambda db, now: items.append(db, feed, record, owner, now + ttl, limit)
+            )
+
+    async def read(self, io: Driver, feed: str, cursor: str | None, count: int) -> Page:
+        return await self._db.read(
+            io, lambda db: items.page(db, feed, cursor, count, self._clock())
+        )
+
+    async def purge(self, io: Driver, owner: Owner) -> int:
+        count = await self._db.write(io, lambda db: items.purge(db, owner), durable=True)
+        try:
+            await self._db.scrub(io)
+        except StoreError as error:
+            raise StoreError(
+                f"the entries are deleted, but their text may be on disk; purge again ({error})"
+            ) from error
+        return count
+
+    async def stats(self, io: Driver, namespace: str) -> Stats:
+        now = self._clock()
+        return await self._db.read(io, lambda db: items.stats(db, namespace, now), scan=True)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _fits(self, record: bytes) -> bool:
+        return len(record) <= self._budget * PAGE // 2
+
+    def _holding(
+        self, tokens: Sequence[str], holder: str, seconds: float
+    ) -> Callable[[Connection], None]:
+        def work(db: Connection) -> None:
+            items.remove(db, tokens)
+            items.hold(db, list(tokens), holder, self._clock(), seconds)
+
+        return work
+
+    def _grow(self, io: Driver, add: Callable[[Connection, float], T]) -> Flow[T]:
+        """A transaction that adds rows, and makes room for them."""
+
+        def work(db: Connection) -> T:
+            now, before = self._clock(), items.pages(db)
+            self._save_notes(db)
+            result = add(db, now)
+            items.shed(db, now, self._budget, before)
+            return result
+
+        return self._db.write(io, work)
+
+    def _note(self, names: Iterable[str]) -> None:
+        if len(self._used) < _NOTES:
+            self._used.update(names)
+
+    def _save_notes(self, db: Connection) -> None:
+        used, self._used = self._used, set()
+        if used:
+            items.touch(db, used.copy())  # another thread may still be adding to it

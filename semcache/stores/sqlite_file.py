@@ -1,0 +1,108 @@
+"""Finding, creating and recognising our SQLite files."""
+
+import os
+import sqlite3
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from semcache.errors import ConfigError
+
+PAGE = 4096
+_SMALLEST = 512  # of any database; SQLite would take a file of one byte for an empty one
+
+# Closing any descriptor of a file drops this process's locks on it, so nobody may open a new
+# file until its creator has closed it.
+_creating = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Schema:
+    what: str
+    application_id: int
+    version: int
+    statements: tuple[str, ...]
+
+
+def is_sqlite(target: object) -> bool:
+    return isinstance(target, str) and target.lower().startswith("sqlite:")
+
+
+def path_of(url: str) -> Path:
+    """Absolute, so that a later change of directory doesn't lead to another file."""
+    name = url[len("sqlite:///") :]
+    if not url.lower().startswith("sqlite:///") or name in ("", ":memory:") or "\0" in name:
+        raise ConfigError(
+            "a SQLite URL names a file: sqlite:///relative/path.db or sqlite:////absolute/path.db"
+        )
+    return Path(os.path.realpath(os.path.expanduser(name)))
+
+
+def connect(path: Path, schema: Schema, wal_bytes: int) -> sqlite3.Connection:
+    """Raises `ConfigError`, having written nothing, unless the file is new or has this schema."""
+    _create(path, schema)
+    # No time-out: `Database` does the waiting, in finer steps than SQLite's.
+    db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    try:
+        if _is_empty(db, path, schema):
+            _lay_out(db, path, schema)
+        if db.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
+            raise ConfigError(f"{path} can't have a write-ahead log; put it on a local disk")
+        db.execute("PRAGMA secure_delete = FAST")
+        db.execute(f"PRAGMA wal_autocheckpoint = {wal_bytes // PAGE // 2}")
+        db.execute(f"PRAGMA journal_size_limit = {wal_bytes}")
+    except BaseException as error:
+        db.close()
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+            raise _foreign(path, schema) from None
+        raise
+    return db
+
+
+def _create(path: Path, schema: Schema) -> None:
+    try:
+        with _creating:  # results are private, so the file is its owner's alone
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    except FileExistsError:
+        if not path.is_file() or 0 < path.stat().st_size < _SMALLEST:
+            raise _foreign(path, schema) from None
+    except OSError as error:
+        raise ConfigError(f"can't create {path}: {error.strerror}") from None
+
+
+def _is_empty(db: sqlite3.Connection, path: Path, schema: Schema) -> bool:
+    application_id, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if (application_id, version, tables) == (0, 0, 0):
+        return True
+    if application_id != schema.application_id:
+        raise _foreign(path, schema)
+    if version != schema.version:
+        raise ConfigError(
+            f"{path} is a version {version} {schema.what}, and this release reads version"
+            f" {schema.version}; upgrade semcache or name another file"
+        )
+    return False
+
+
+def _lay_out(db: sqlite3.Connection, path: Path, schema: Schema) -> None:
+    db.execute(f"PRAGMA page_size = {PAGE}")
+    db.execute("PRAGMA auto_vacuum = FULL")  # the file shrinks with its contents
+    db.execute("BEGIN IMMEDIATE")
+    if _is_empty(db, path, schema):  # unless another process got there first
+        if db.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            # The log's index may be left from a deleted file that some process still has open.
+            Path(f"{path}-shm").unlink(missing_ok=True)
+        for statement in schema.statements:
+            db.execute(statement)
+        db.execute(f"PRAGMA application_id = {schema.application_id}")
+        db.execute(f"PRAGMA user_version = {schema.version}")
+    db.execute("COMMIT")
+
+
+def _foreign(path: Path, schema: Schema) -> ConfigError:
+    return ConfigError(
+        f"{path} is not a semcache {schema.what}, so it was left alone; name another file"
+    )

@@ -1,0 +1,226 @@
+"""The tables of a SQLite cache, and the steps that its transactions are made of.
+
+Entries, tokens and feeds share one table, and so one queue for eviction. A feed is a head row and
+its records, which have the same name and a position above 0. Leases and locks are kept apart,
+where eviction can't reach them.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from sqlite3 import Connection
+from typing import Literal
+
+import msgspec
+
+from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
+from semcache.stores.records import decode_entry
+from semcache.stores.sqlite_file import Schema
+
+SCHEMA = Schema(
+    "cache",
+    application_id=int.from_bytes(b"semC"),
+    version=1,
+    statements=(
+        """CREATE TABLE items (
+            name TEXT NOT NULL, position INTEGER NOT NULL, kind TEXT NOT NULL,
+            until REAL NOT NULL, used INTEGER NOT NULL,
+            namespace TEXT, tenant TEXT, user TEXT, tool TEXT, value BLOB NOT NULL,
+            UNIQUE (name, position))""",
+        "CREATE INDEX items_by_expiry ON items (until)",
+        "CREATE INDEX items_by_use ON items (used)",
+        """CREATE TABLE holds (
+            name TEXT NOT NULL, holder TEXT NOT NULL, until REAL NOT NULL,
+            PRIMARY KEY (name, holder)) WITHOUT ROWID""",
+        "CREATE INDEX holds_by_expiry ON holds (until)",
+    ),
+)
+
+Kind = Literal["entry", "token", "feed", "record"]
+
+_SWEEP = 16  # expired rows that one write removes
+_SHRINK = 1024  # pages that one write gives back, after max_bytes was lowered
+
+_NAMED = "name IN (SELECT value FROM json_each(?))"
+_NEXT_USE = "(SELECT coalesce(max(used), 0) + 1 FROM items)"
+_OWNED = (
+    "namespace = ?1 AND (?2 IS NULL OR tenant = ?2) AND (?3 IS NULL OR user = ?3)"
+    " AND (?4 IS NULL OR tool = ?4)"
+)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return json.dumps(list(names))
+
+
+def _value(db: Connection, name: str, kind: Kind) -> bytes | None:
+    row = db.execute(
+        "SELECT CAST(value AS BLOB) FROM items WHERE name = ? AND position = 0 AND kind = ?",
+        (name, kind),
+    ).fetchone()
+    return row[0] if row else None
+
+
+def add(
+    db: Connection,
+    kind: Kind,
+    name: str,
+    value: bytes,
+    until: float,
+    owner: Owner | None = None,
+    position: int = 0,
+) -> None:
+    whose = msgspec.structs.astuple(owner) if owner else (None,) * 4
+    db.execute(
+        f"INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, {_NEXT_USE}, ?, ?, ?, ?, ?)",
+        (name, position, kind, until, *whose, value),
+    )
+
+
+def remove(db: Connection, names: Iterable[str]) -> None:
+    db.execute(f"DELETE FROM items WHERE {_NAMED}", (_listed(names),))
+
+
+def touch(db: Connection, names: Iterable[str], until: float = float("-inf")) -> None:
+    """Send these to the back of the queue, and keep them at least until then."""
+    db.execute(
+        f"UPDATE items SET used = {_NEXT_USE}, until = max(until, ?)"
+        f" WHERE {_NAMED} AND position = 0",
+        (until, _listed(names)),
+    )
+
+
+def tokens(db: Connection, names: Iterable[str], until: float = float("-inf")) -> Stamps:
+    """Those of the tokens that exist and will be kept until then."""
+    rows = db.execute(
+        f"SELECT name, lower(hex(value)) FROM items WHERE {_NAMED} AND position = 0"
+        " AND kind = 'token' AND until >= ?",
+        (_listed(names), until),
+    )
+    return dict(rows)
+
+
+def changed(db: Connection, stamps: Stamps) -> str | None:
+    current = tokens(db, stamps) if stamps else {}
+    return next((name for name, value in stamps.items() if current.get(name) != value), None)
+
+
+def entry(db: Connection, key: str) -> Entry | Stale | None:
+    found = decode_entry(_value(db, key, "entry") or b"")
+    token = changed(db, found.stamps) if found else None
+    return found if token is None else Stale(token)
+
+
+# Leases and locks
+
+
+def holders(db: Connection, names: Iterable[str], now: float) -> set[str]:
+    rows = db.execute(
+        f"SELECT holder FROM holds WHERE {_NAMED} AND until > ?", (_listed(names), now)
+    )
+    return {holder for (holder,) in rows}
+
+
+def hold(db: Connection, names: list[str], holder: str, now: float, seconds: float) -> None:
+    """Set when a hold ends. With no seconds, that is now."""
+    if seconds <= 0:
+        db.execute(f"DELETE FROM holds WHERE {_NAMED} AND holder = ?", (_listed(names), holder))
+        return
+    db.execute(
+        "DELETE FROM holds WHERE (name, holder) IN"
+        " (SELECT name, holder FROM holds WHERE until <= ? LIMIT ?)",
+        (now, len(names) + _SWEEP),
+    )
+    db.execute(
+        "INSERT OR REPLACE INTO holds SELECT value, ?, ? FROM json_each(?)",
+        (holder, now + seconds, _listed(names)),
+    )
+
+
+# Feeds. A head holds a random generation and the last position; a cursor, the last one read.
+
+_GENERATION = 8  # bytes
+
+
+def append(
+    db: Connection, feed: str, record: bytes, owner: Owner, until: float, limit: int
+) -> None:
+    head = _value(db, feed, "feed")
+    if head is None:
+        remove(db, [feed])  # records that outlived their head
+        head = os.urandom(_GENERATION)
+        add(db, "feed", feed, head, until)
+    position = int.from_bytes(head[_GENERATION:]) + 1
+    add(db, "record", feed, record, until, owner, position)
+    _set_head(db, feed, head[:_GENERATION] + position.to_bytes(8))
+    touch(db, [feed], until)
+    db.execute(
+        "DELETE FROM items WHERE name = ? AND position BETWEEN 1 AND ?", (feed, position - limit)
+    )
+
+
+def _set_head(db: Connection, feed: str, head: bytes) -> None:
+    db.execute("UPDATE items SET value = ? WHERE name = ? AND position = 0", (head, feed))
+
+
+def page(db: Connection, feed: str, cursor: str | None, count: int, now: float) -> Page:
+    head = _value(db, feed, "feed")
+    if head is None:
+        return Page([], None, restarted=cursor is not None)
+    generation = head[:_GENERATION].hex()
+    known, _, position = (cursor or "").partition(":")
+    rows = db.execute(
+        "SELECT position, CAST(value AS BLOB) FROM items"
+        " WHERE name = ? AND position > ? AND until > ? ORDER BY position LIMIT ?",
+        (feed, int(position) if known == generation else 0, now, count),
+    ).fetchall()
+    last = rows[-1][0] if len(rows) == count else int.from_bytes(head[_GENERATION:])
+    restarted = cursor is not None and known != generation
+    return Page([record for _, record in rows], f"{generation}:{last}", restarted)
+
+
+# The whole file
+
+
+def pages(db: Connection) -> int:
+    total, free = (
+        db.execute(f"PRAGMA {count}").fetchone()[0] for count in ("page_count", "freelist_count")
+    )
+    return int(total - free)
+
+
+def shed(db: Connection, now: float, budget: int, before: int) -> None:
+    """Remove some expired rows, then the least recently used until `budget` pages are left."""
+    delete = "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items {} LIMIT ?)"
+    expired, oldest = delete.format("WHERE until <= ?"), delete.format("ORDER BY used")
+    any_expired = db.execute(expired, (now, _SWEEP)).rowcount
+    while pages(db) > max(budget, before - _SHRINK):
+        any_expired = any_expired and db.execute(expired, (now, _SWEEP)).rowcount
+        if not any_expired and not db.execute(oldest, (1,)).rowcount:
+            return  # only leases are left
+
+
+def purge(db: Connection, owner: Owner) -> int:
+    whose = msgspec.structs.astuple(owner)
+    feeds = db.execute(f"SELECT DISTINCT name FROM items WHERE kind = 'record' AND {_OWNED}", whose)
+    for (feed,) in feeds.fetchall():  # a new generation makes their readers start again
+        if head := _value(db, feed, "feed"):
+            _set_head(db, feed, os.urandom(_GENERATION) + head[_GENERATION:])
+    db.execute(f"DELETE FROM items WHERE kind = 'record' AND {_OWNED}", whose)
+    return db.execute(f"DELETE FROM items WHERE kind = 'entry' AND {_OWNED}", whose).rowcount
+
+
+def stats(db: Connection, namespace: str, now: float) -> Stats:
+    totals = Stats()
+    for kind, tool, count, size in db.execute(
+        "SELECT kind, coalesce(tool, ''), count(*), sum(length(value)) FROM items"
+        " WHERE namespace = ? AND +until > ? GROUP BY 1, 2",
+        (namespace, now),
+    ):
+        totals.bytes += size
+        if kind == "entry":
+            totals.entries += count
+            totals.entries_by_tool[tool] = count
+        else:
+            totals.records += count
+    return totals
