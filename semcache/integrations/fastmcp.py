@@ -1,0 +1,144 @@
+"""FastMCP middleware, for a server or a streamable HTTP proxy."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, cast
+
+from semcache import frames
+from semcache.cache import Cache
+from semcache.integrations.extras import require
+from semcache.integrations.mcp import messages
+from semcache.sessions import Session
+
+with require("fastmcp"):
+    import fastmcp
+    from fastmcp.server.auth import AccessToken
+    from fastmcp.server.dependencies import get_access_token
+    from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
+    from fastmcp.server.middleware.authorization import _requested_version
+    from fastmcp.server.providers.addressing import parse_hashed_backend_name
+    from fastmcp.tools import Tool, ToolResult
+
+    from semcache.integrations.fastmcp_calls import Calls
+
+DEFAULT_TENANT = "default"
+_RENEWED_CLAIMS = frozenset({"exp", "iat", "nbf", "jti", "expires_at"})
+_HOOKS = ("__call__", "on_message", "on_request", "on_call_tool")
+
+
+class SemcacheMiddleware(Middleware):
+    """Caches `tools/call` by the policies that `cache` has for the tools' names.
+
+    `identity(token)` gives the keywords of `cache.session` for a verified token, or None for an
+    unknown caller. Without it, no two callers share an entry and a write invalidates for all.
+    """
+
+    def __init__(
+        self,
+        cache: Cache,
+        *,
+        identity: Callable[[AccessToken], Mapping[str, Any] | None] | None = None,
+    ) -> None:
+        self._cache, self._identity = cache, identity or self._each_alone
+        self._calls = Calls(cache)
+        cache.load_models(wait=False)
+
+    async def on_message(
+        self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]
+    ) -> Any:
+        if context.fastmcp_context and context.method != "tools/call":
+            self._go_last(context.fastmcp_context.fastmcp)
+        result = await call_next(context)
+        if str(context.method).startswith("tasks/"):
+            self._calls.see_task(result)
+        return result
+
+    async def on_call_tool(
+        self, context: MiddlewareContext[Any], call_next: CallNext[Any, ToolResult]
+    ) -> ToolResult:
+        request, params, run = context.fastmcp_context, context.message, partial(call_next, context)
+        assert request
+        was_last = self._go_last(request.fastmcp)
+        # This is where a tool's own `auth=` and its visibility are checked.
+        tool = await request.fastmcp.get_tool(params.name, _requested_version(params.meta))
+        if tool is None and was_last and not parse_hashed_backend_name(params.name):
+            return await run()  # to be refused
+        name, arguments = params.name, params.arguments or {}
+        session, policy = self._session(request, tool), self._cache.policy(name)
+        async with session or contextlib.nullcontext():
+            if session and self._cache._tool(name).binder:
+                return await run()  # it is decorated, and only needed the session
+            if policy is None or policy.kind == "write":
+                write = self._calls.write if session else self._calls.write_unknown
+                return cast(ToolResult, await write(name, arguments, run))
+            continues = params.input_responses is not None or params.request_state is not None
+            if not (session and was_last and tool) or continues or await _guarded_inside(tool):
+                frames.spoil("nested_uncacheable")
+                return await run()
+            return cast(ToolResult, await self._calls.read(request, name, arguments, run))
+
+    def _go_last(self, server: fastmcp.FastMCP[Any]) -> bool:
+        """A hit skips whatever comes after us, so nothing may. Says whether that was so."""
+        before = list(server.middleware)
+        server.middleware.sort(key=lambda middleware: isinstance(middleware, SemcacheMiddleware))
+        return server.middleware == before
+
+    # Who is calling
+
+    def _each_alone(self, token: AccessToken) -> Mapping[str, Any]:
+        claims = {name: v for name, v in token.claims.items() if name not in _RENEWED_CLAIMS}
+        subject = token.subject or claims.get("sub")
+        # Without a subject, only the token itself tells one user of a client from another.
+        who = messages.digest([subject or token.token, token.client_id, claims])
+        tenant = self._cache.current_session.tenant or DEFAULT_TENANT
+        return {"tenant": tenant, "user": subject or who, "vary": who}
+
+    def _session(self, request: fastmcp.Context, tool: Tool | None) -> Session | None:
+        token, wire, outer = (
+            get_access_token(),
+            request.request_context,
+            self._cache.current_session,
+        )
+        if token:
+            caller = self._identity(token)
+        elif wire is None or wire.request is None:  # no network, so the program's own user
+            caller = {"tenant": outer.tenant, "user": outer.user, "id": outer.id}
+            caller["vary"] = outer.identity.vary
+        else:
+            return None
+        if not caller or caller.get("tenant") is None:
+            return None
+        meta = (wire and wire.meta) or {}
+        facts = [
+            request.fastmcp.name,
+            fastmcp.__version__,  # of the stored classes
+            tool and [tool.version, tool.parameters, tool.output_schema],
+            token and sorted(token.scopes),
+            wire and wire.protocol_version,
+            {key: value for key, value in meta.items() if key not in messages.TRACE_META},
+        ]
+        has_sessions = wire and wire.protocol_version < messages.NEWER_PROTOCOL
+        settings = {"id": request.session_id if has_sessions else None, **caller}
+        return self._cache.session(
+            **{**settings, "vary": [caller.get("vary"), messages.digest(facts)]}
+        )
+
+
+async def _guarded_inside(tool: Any) -> bool:
+    """Whether the tool is a mounted server's, whose own middleware a hit here would skip."""
+    while tool is not None:
+        server = getattr(tool, "_server", None)
+        if server is None:
+            tool = getattr(tool, "parent_tool", None)  # what a transform was applied to
+        elif any(map(_sees_calls, server.middleware)):
+            return True
+        else:
+            tool = await server.get_tool(tool._original_name)
+    return False
+
+
+def _sees_calls(middleware: Middleware) -> bool:
+    return any(
+        getattr(type(middleware), hook, 0) is not getattr(Middleware, hook) for hook in _HOOKS
+    )

@@ -1,0 +1,64 @@
+"""What a result may depend on besides its arguments: which server it is, and what was agreed."""
+
+import os
+import platform
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from semcache.integrations.mcp.messages import (
+    TRACE_META,
+    Json,
+    as_list,
+    as_object,
+    digest,
+    server_info,
+)
+
+HANDSHAKES = ("initialize", "server/discover")
+
+# These differ between two starts of one server, and select no account. Any other variable may.
+_INCIDENTAL = frozenset(
+    {"_", "OLDPWD", "PWD", "SHLVL", "TERM", "COLORTERM", "COLUMNS", "LINES", "WINDOWID"}
+    | {"TERM_SESSION_ID", "ITERM_SESSION_ID", "WT_SESSION", "TMUX", "TMUX_PANE", "SSH_TTY"}
+    | {"SSH_CLIENT", "SSH_CONNECTION", "XDG_SESSION_ID", "INVOCATION_ID", "JOURNAL_STREAM"}
+)
+
+
+def fingerprint(command: Sequence[str]) -> str:
+    """Stands for the server that this process would start with a command."""
+    environment = {name: value for name, value in os.environ.items() if name not in _INCIDENTAL}
+    account = os.getuid() if hasattr(os, "getuid") else None
+    return digest([list(command), os.getcwd(), environment, platform.node(), account])
+
+
+class Connection:
+    def __init__(self, server: str, ignore_meta: Collection[str] = ()) -> None:
+        self._ignored = TRACE_META | set(ignore_meta)
+        self._facts = {"server": server}
+        self._pages: list[str] = []
+        self._listed: str | None = None
+
+    def vary(self, meta: Json) -> str:
+        """The part of a key that isn't the call. `meta` holds the newer protocol's version."""
+        return digest([self._facts, {k: v for k, v in meta.items() if k not in self._ignored}])
+
+    def agreed(self, request: Json, result: Json) -> None:
+        """Take in a handshake."""
+        client = [request.get("capabilities"), request.get("clientInfo")]
+        self._facts["handshake"] = digest(
+            [result.get("protocolVersion"), server_info(result), client]
+        )
+
+    def rooted(self, result: Any) -> None:
+        """Take in the client's roots, which some servers use in place of their arguments."""
+        self._facts["roots"] = digest(as_object(result).get("roots"))
+
+    def listed(self, request: Json, result: Json) -> bool:
+        """Take in a page of tools. True if it ends a list that differs from the one before."""
+        if request.get("cursor") is None:
+            self._pages = []
+        self._pages += map(digest, as_list(result.get("tools")))
+        if result.get("nextCursor"):
+            return False
+        before, self._listed = self._listed, digest(sorted(set(self._pages)))
+        return before not in (None, self._listed)

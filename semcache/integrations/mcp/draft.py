@@ -1,0 +1,69 @@
+"""A first config for a server. Its hints become comments, since a hint is no policy."""
+
+import json
+import textwrap
+from typing import Any
+
+import tomlkit
+
+from semcache.integrations.mcp.answering import LOCAL
+from semcache.integrations.mcp.listing import Listing
+from semcache.integrations.mcp.messages import Json, as_object
+
+_FREE_TEXT = ("query", "question", "q", "search_query", "topic")
+
+_HEADER = """\
+# Drafted by `semcache init`. Nothing is cached until you give a tool a lifetime.
+# A tool with no settings always runs, and invalidates every entry in case it changed something.
+# The hints are the server's own words: a clock is "read-only" too, so check each one.
+
+# Without a store, entries last as long as the proxy. Clients start it in any folder, so give
+# an absolute path.
+# store = "sqlite:////absolute/path/cache.db"
+"""
+
+
+def draft(listing: Listing) -> str:
+    top = {"namespace": _printable(listing.server or "mcp"), "tenant": LOCAL, "user": LOCAL}
+    return "\n".join([_HEADER + tomlkit.dumps(top), *map(_table, listing.tools)])
+
+
+def _table(tool: Json) -> str:
+    hints = as_object(tool.get("annotations"))
+    arguments = as_object(as_object(tool.get("inputSchema")).get("properties"))
+    about = textwrap.shorten(_printable(tool.get("description") or "")[:2000], 280)
+    notes = textwrap.wrap(about, 96)
+    notes += textwrap.wrap(f"Arguments: {', '.join(map(_printable, arguments)) or 'none'}", 96)
+    if hints.get("readOnlyHint") is True:
+        notes += ["Hint: read-only. Choose one of the next two lines.", *_read_lines(arguments)]
+    elif hints.get("readOnlyHint") is False or hints.get("destructiveHint") is True:
+        notes += [
+            "Hint: it changes things, so never give it a lifetime. To invalidate less than all:",
+            'writes = ["what/it/changes"]',
+        ]
+    else:
+        notes += [
+            "No hint. If it only reads, give it a lifetime such as `ttl = 60`; if it also must",
+            "always run, `writes = []`.",
+        ]
+    name = tomlkit.key(tool["name"].encode(errors="replace").decode()).as_string()
+    return "".join([f"[tools.{name}]\n", *(f"# {note}\n" for note in notes)])
+
+
+def _read_lines(arguments: Json) -> list[str]:
+    lines = [
+        "ttl = 60      # cache it for this many seconds",
+        "writes = []   # or always run it, and invalidate nothing",
+    ]
+    fields = [name for name in _FREE_TEXT if as_object(arguments.get(name)).get("type") == "string"]
+    if fields:
+        lines += [
+            "With a lifetime, if this is prose and no query language, try rewordings in shadow:",
+            f"semantic = {{ fields = {json.dumps(fields)}, shadow = true }}",
+        ]
+    return lines
+
+
+def _printable(text: Any) -> str:
+    """The server's text can't leave its comment, or steer a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(text))

@@ -1,0 +1,112 @@
+"""Asking a stdio server for its name and tools, on either protocol."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NamedTuple
+
+from semcache.errors import InputError
+from semcache.integrations.mcp import messages
+from semcache.integrations.mcp.framing import MAX_LINE, lines
+from semcache.integrations.mcp.messages import Json, Unreadable, as_list, as_object
+from semcache.integrations.mcp.pipes import Server
+
+MAX_PAGES = 1000
+_METHOD_NOT_FOUND = -32601
+
+
+class Listing(NamedTuple):
+    server: str | None
+    tools: list[Json]  # each has a name of its own
+
+
+async def list_tools(command: Sequence[str], timeout: float) -> Listing:
+    server = Server()
+    await server.start(command)
+    try:
+        async with asyncio.timeout(timeout):
+            return await _Client(server).listing()
+    except TimeoutError:
+        raise InputError(
+            f"{command[0]!r} listed no tools in {timeout:g} s; is it a stdio MCP server? "
+            "If it is slow to start, raise --timeout"
+        ) from None
+    except Unreadable:
+        raise InputError(
+            f"the server sent a line over {MAX_LINE:,} bytes, or one nested too deeply"
+        ) from None
+    finally:
+        await _stop(server)
+
+
+async def _stop(server: Server) -> None:
+    for step in (server.end_input, server.process.terminate, server.process.kill):
+        with contextlib.suppress(ProcessLookupError):
+            step()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(server.process.wait(), 2)
+            return
+
+
+class _Client:
+    def __init__(self, server: Server) -> None:
+        self._server, self._lines, self._ids = server, lines(server.reader), itertools.count(1)
+
+    async def listing(self) -> Listing:
+        info, common = await self._greet()
+        tools: dict[str, Json] = {}
+        page: Json = {}
+        for _ in range(MAX_PAGES):
+            result = _result(await self._ask("tools/list", {**common, **page}), "list its tools")
+            for tool in map(as_object, as_list(result.get("tools"))):
+                if isinstance(tool.get("name"), str):
+                    tools.setdefault(tool["name"], tool)
+            if not result.get("nextCursor"):
+                name = info.get("name")
+                return Listing(name if isinstance(name, str) else None, list(tools.values()))
+            page = {"cursor": result["nextCursor"]}
+        raise InputError(f"the server's list of tools goes on past {MAX_PAGES:,} pages")
+
+    async def _greet(self) -> tuple[Json, Json]:
+        """The server's own description, and the parameters that each request needs."""
+        me = {"name": "semcache", "version": version("semcache-tools")}
+        offer = {"protocolVersion": messages.OLDER_PROTOCOL, "capabilities": {}, "clientInfo": me}
+        reply = await self._ask("initialize", offer)
+        if "result" in reply:
+            await self._send({"method": "notifications/initialized"})
+            return messages.server_info(as_object(reply["result"])), {}
+        meta = {
+            messages.PROTOCOL_META: messages.NEWER_PROTOCOL,
+            "io.modelcontextprotocol/clientInfo": me,
+            "io.modelcontextprotocol/clientCapabilities": {},
+        }
+        result = _result(await self._ask("server/discover", {"_meta": meta}), "connect")
+        return messages.server_info(result), {"_meta": meta}
+
+    async def _send(self, message: Json) -> None:
+        text = json.dumps({"jsonrpc": "2.0", **message}, default=float)
+        await self._server.write(f"{text}\n".encode())
+
+    async def _ask(self, method: str, params: Json) -> Json:
+        id = next(self._ids)
+        await self._send({"id": id, "method": method, "params": params})
+        async for line in self._lines:
+            message = as_object(messages.parse(line))
+            if "method" not in message and message.get("id") == id:
+                return message
+            if "method" in message and "id" in message:
+                refusal = {"error": {"code": _METHOD_NOT_FOUND, "message": "Method not found"}}
+                answer: Json = {"result": {}} if message["method"] == "ping" else refusal
+                await self._send({"id": message["id"], **answer})
+        code = await self._server.process.wait()
+        raise InputError(f"the server exited with code {code} before it answered {method}")
+
+
+def _result(reply: Json, action: str) -> Json:
+    if "result" not in reply:
+        cause = as_object(reply.get("error")).get("message")
+        raise InputError(f"the server would not {action}: {cause!r}")
+    return as_object(reply["result"])

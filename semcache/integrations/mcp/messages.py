@@ -1,0 +1,138 @@
+"""What JSON-RPC messages and MCP results mean to a cache."""
+
+import json
+import re
+from collections.abc import Hashable, Mapping
+from decimal import Decimal
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from semcache.integrations.mcp.framing import Line
+from semcache.keys import MAX_ARGUMENT_BYTES
+
+Json = dict[str, Any]
+
+OLDER_PROTOCOL, NEWER_PROTOCOL = "2025-11-25", "2026-07-28"
+PROTOCOL_META = "io.modelcontextprotocol/protocolVersion"
+# These say which request this is, not what it asks.
+TRACE_META = frozenset(
+    {
+        "progressToken",
+        "traceparent",
+        "tracestate",
+        "baggage",
+        "io.modelcontextprotocol/logLevel",
+        "claudecode/toolUseId",
+        "vscode.requestId",
+    }
+)
+
+_REQUEST_TIMEOUT = -32001
+_INTERNAL_ERROR = -32603
+_GAVE_UP = re.compile(r"timed?[ _-]?out|deadline|cancell?ed", re.IGNORECASE)
+
+
+class Unreadable(Exception):
+    """A line may be a message, but is past a limit on length, nesting or digits."""
+
+
+class _Slices(msgspec.Struct):
+    id: msgspec.Raw
+    result: msgspec.Raw = msgspec.Raw()
+
+
+_slice = msgspec.json.Decoder(_Slices).decode
+# Numbers that are one float may still differ to a server that reads decimals.
+_exact = json.JSONDecoder(parse_float=Decimal, strict=False).decode
+_plain = json.JSONDecoder(strict=False).decode
+
+
+def parse(line: Line) -> Any:
+    """The value of a line, or None if it isn't JSON.
+
+    As lenient as any peer, so that no write which a server accepts goes unnoticed.
+    """
+    if line.rest:
+        raise Unreadable
+    decode = _exact if len(line.head) <= MAX_ARGUMENT_BYTES else _plain
+    try:
+        return decode(line.head.decode("utf-8-sig", errors="surrogateescape"))
+    except json.JSONDecodeError:
+        return None
+    except (RecursionError, ValueError, ArithmeticError):
+        raise Unreadable from None
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_id(value: Any) -> Hashable | None:
+    """What matches a reply to its request: 1 and 1.0 do, 1 and "1" don't."""
+    return value if type(value) in (str, int, float, Decimal) else None
+
+
+def digest(value: Any) -> str:
+    return sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def raw_id(request: Line) -> bytes | None:
+    """The id as the client spelled it, or None unless the request is strict JSON."""
+    try:
+        return bytes(_slice(request.head).id)
+    except (ValueError, RecursionError):
+        return None
+
+
+def raw_result(reply: Line) -> str | None:
+    """The result as the server spelled it, or None unless the reply is strict JSON."""
+    try:
+        return bytes(_slice(reply.head).result).decode()
+    except (ValueError, RecursionError):
+        return None
+
+
+def result_line(id: bytes, result: str) -> Line:
+    return Line(b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (id, result.encode()))
+
+
+def error_line(id: bytes, message: str, code: int = _INTERNAL_ERROR) -> Line:
+    error = json.dumps({"code": code, "message": message}).encode()
+    return Line(b'{"jsonrpc":"2.0","id":%b,"error":%b}\n' % (id, error))
+
+
+def server_info(handshake: Json) -> Json:
+    newer = as_object(handshake.get("_meta")).get("io.modelcontextprotocol/serverInfo")
+    return as_object(handshake.get("serverInfo", newer))
+
+
+def is_answer(result: Json) -> bool:
+    """Whether a tool's result is final and good: no error, question or task handle."""
+    return (
+        isinstance(result.get("content"), list)
+        and not result.get("isError")
+        and result.get("resultType", "complete") == "complete"
+        and not result.keys() & {"task", "taskId", "inputRequests", "requestState"}
+    )
+
+
+def text_of(result: Mapping[str, Any]) -> str:
+    """What a `cache_if` pattern is searched in: the text blocks, or else the structured value."""
+    texts = [as_object(block).get("text") for block in as_list(result.get("content"))]
+    text = "\n".join(text for text in texts if isinstance(text, str))
+    if text or result.get("structuredContent") is None:
+        return text
+    return msgspec.json.encode(result["structuredContent"]).decode()
+
+
+def gave_up(reply: Json) -> bool:
+    """Whether an error says that the server stopped waiting, so that a write may still land."""
+    error, result = as_object(reply.get("error")), as_object(reply.get("result"))
+    words = text_of(result) if result.get("isError") else str(error.get("message", ""))
+    return error.get("code") == _REQUEST_TIMEOUT or bool(_GAVE_UP.search(words))

@@ -1,0 +1,249 @@
+"""Passing lines between a client and a server as they are, and picking out the tool calls."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Collection, Hashable
+from functools import partial
+from typing import Any
+
+from semcache.config import Config
+from semcache.integrations.mcp import messages
+from semcache.integrations.mcp.answering import Answerer, Request
+from semcache.integrations.mcp.connection import HANDSHAKES, Connection
+from semcache.integrations.mcp.framing import Line, Outlet, Write, lines
+from semcache.integrations.mcp.messages import Json, Unreadable, as_id, as_list, as_object
+from semcache.options import Options
+
+# How long a message waits for earlier reads to be looked up, so as not to overtake them. One
+# that takes longer is waiting for an identical call, which may in turn be waiting for us.
+ORDER_SECONDS = 0.25
+HANDSHAKE_SECONDS = 30.0  # a call waits for it, since what is agreed is part of the key
+MAX_OPEN = 10_000  # requests that were never answered, as cancelled ones needn't be
+
+_CANCELLED = "notifications/cancelled"
+_PLAIN_CALL = {"name", "arguments", "_meta"}  # not inputResponses, requestState or task
+_CHANGES = (
+    "notifications/tools/list_changed",
+    "notifications/resources/list_changed",
+    "notifications/resources/updated",
+)
+
+
+class Relay:
+    def __init__(
+        self,
+        config: Config,
+        server: str,
+        to_client: Write,
+        to_server: Write,
+        ignore_meta: Collection[str] = (),
+    ) -> None:
+        self._to_client, self._to_server = Outlet(to_client), Outlet(to_server)
+        self._answerer = Answerer(config, server, self._to_client, self._to_server)
+        self._connection = Connection(server, ignore_meta)
+        self._grace = Options(**config.options).grace
+        self._open: dict[Hashable, Request] = {}  # by id, oldest first
+        self._reused: Counter[Hashable] = Counter()  # further open requests with the same id
+        self._running: set[Request] = set()  # those that are in the cache
+        self._unplaced: set[Request] = set()
+        self._handshake: Request | None = None
+        self._asked: dict[Hashable, Any] = {}  # the methods of the server's open requests
+
+    async def close(self) -> None:
+        """Give up on the calls that the server has left unanswered."""
+        tasks = [request.task for request in self._running if request.task]
+        for request in list(self._running):
+            if request.sent or not request.placed.is_set():  # a hit is still worth sending
+                self._abandon(request)
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._answerer.close()
+
+    # From the client
+
+    async def from_client(self, reader: asyncio.StreamReader) -> None:
+        """Returns when the client has finished, and the server has been sent all of it."""
+        async for line in lines(reader):
+            try:
+                await self._on_client(line, messages.parse(line))
+            except (Unreadable, RecursionError):
+                await self._send_blind(line)
+        for request in list(self._running):
+            await request.placed.wait()
+
+    async def _on_client(self, line: Line, value: Any) -> None:
+        message = as_object(value)
+        method, params = message.get("method"), as_object(message.get("params"))
+        id = as_id(message.get("id"))
+        if any(as_object(item).get("method") == "tools/call" for item in as_list(value)):
+            raise Unreadable  # a batch
+        if method is None:
+            if self._asked.pop(id, None) == "roots/list":
+                self._connection.rooted(message.get("result"))
+        elif self._reuses(id):
+            if method == "tools/call":
+                raise Unreadable
+        elif id is not None:
+            return await self._on_request(Request(line, method, params, id))
+        elif method == "tools/call":
+            raise Unreadable
+        elif method == _CANCELLED:
+            if (request := self._open.get(as_id(params.get("requestId")))) and request.task:
+                self._abandon(request)
+                if not request.sent:
+                    return None
+        else:
+            await self._keep_order()
+            if method == "notifications/roots/list_changed":
+                await self._answerer.flush()
+        return await self._to_server.send(line)
+
+    async def _on_request(self, request: Request) -> None:
+        name = request.params.get("name")
+        is_call = request.method == "tools/call" and isinstance(name, str)
+        request.writes = is_call and not self._answerer.caches(str(name))
+        is_read = is_call and not request.writes and _is_plain(request)
+        if not is_read and request.method != "ping":
+            await self._keep_order()
+        if is_read and self._handshake:
+            await _within(HANDSHAKE_SECONDS, [self._handshake.settled])
+            self._handshake = None
+        elif request.method in HANDSHAKES:
+            self._handshake = request
+        vary = self._connection.vary(as_object(request.params.get("_meta"))) if is_call else ""
+        self._track(request)
+        if not (is_read or request.writes):
+            return await self._to_server.send(request.line, partial(self._on_send, request))
+        answer = self._answerer.answer(request, vary, partial(self._on_send, request))
+        request.task = asyncio.create_task(answer)
+        request.task.add_done_callback(lambda _: self._on_done(request))
+        self._running.add(request)
+        if request.writes:
+            await request.placed.wait()  # so that whatever follows meets its lease
+        else:
+            self._unplaced.add(request)
+
+    def _reuses(self, id: Hashable) -> bool:
+        """Note an id that is still in use. No reply to it can then be told from another."""
+        first = self._open.get(id)
+        if first and (first.sent or not first.placed.is_set()):
+            first.spoiled = True
+        elif id not in self._reused:
+            return False
+        self._reused[id] += 1
+        return True
+
+    def _track(self, request: Request) -> None:
+        self._open[request.id] = request
+        if len(self._open) > MAX_OPEN and not (oldest := next(iter(self._open.values()))).task:
+            del self._open[oldest.id]
+
+    def _on_send(self, request: Request) -> None:
+        request.sent = True
+        request.spoiled |= bool(self._asked)
+        request.placed.set()
+
+    def _on_done(self, request: Request) -> None:
+        request.placed.set()
+        request.settled.set()
+        request.task, request.line, request.params = None, Line(b""), {}  # it may stay open
+        self._running.discard(request)
+        self._unplaced.discard(request)
+        if not request.sent and self._open.get(request.id) is request:
+            del self._open[request.id]
+
+    def _abandon(self, request: Request) -> None:
+        """A read's flight then elects another leader, and a write's lease gets its grace."""
+        if request.task and request.cancelled_at is None:
+            request.cancelled_at = time.monotonic()
+            request.task.cancel()
+
+    async def _keep_order(self) -> None:
+        earlier, self._unplaced = self._unplaced, set()
+        await _within(ORDER_SECONDS, [request.placed for request in earlier])
+
+    async def _send_blind(self, line: Line) -> None:
+        await self._keep_order()
+        await self._answerer.send_blind(line)
+
+    # From the server
+
+    async def from_server(self, reader: asyncio.StreamReader) -> None:
+        """The cache takes in each message before the client can act on it."""
+        async for line in lines(reader):
+            try:
+                value = messages.parse(line)
+                for message in value if isinstance(value, list) else [value]:
+                    await self._on_server(line, as_object(message))
+            except (Unreadable, RecursionError):
+                # It may be the only reply that any one of these will get.
+                for request in list(self._running):
+                    if request.sent and not request.reply.done():
+                        self._abandon(request)
+            await self._to_client.send(line)
+
+    async def _on_server(self, line: Line, message: Json) -> None:
+        method, params = message.get("method"), as_object(message.get("params"))
+        id = as_id(message.get("id"))
+        if method is None:
+            if id is not None:
+                await self._on_reply(id, line, message)
+        elif id is not None:
+            if method != "ping":
+                self._asked[id] = method
+                for request in self._running:
+                    request.spoiled |= request.sent
+        elif method == _CANCELLED:
+            self._asked.pop(as_id(params.get("requestId")), None)
+        elif method in _CHANGES:
+            await self._answerer.flush()
+        elif str(method).startswith("notifications/tasks"):
+            self._answerer.tasks.see(params)
+
+    async def _on_reply(self, id: Hashable, line: Line, reply: Json) -> None:
+        request = self._open.pop(id) if id in self._open and self._open[id].sent else None
+        if request is None or id in self._reused or self._outlived_its_lease(request):
+            await self._answerer.flush("")  # a write may have ended just now
+        if request is None:
+            self._reused -= Counter([id])
+        elif request.method == "tools/call":
+            if request.task:
+                if not request.reply.done():
+                    request.reply.set_result((line, reply))
+                await request.settled.wait()
+        else:
+            request.settled.set()
+            if "result" in reply:
+                await self._learn(request, as_object(reply["result"]))
+
+    def _outlived_its_lease(self, request: Request) -> bool:
+        since = request.cancelled_at
+        return request.writes and since is not None and time.monotonic() - since >= self._grace
+
+    async def _learn(self, request: Request, result: Json) -> None:
+        if request.method in HANDSHAKES:
+            self._connection.agreed(request.params, result)
+        elif request.method == "tools/list":
+            if self._connection.listed(request.params, result):
+                await self._answerer.flush()
+        elif request.method == "tasks/result":  # answered only once the task has ended
+            self._answerer.tasks.see({**request.params, "status": "completed"})
+        elif str(request.method).startswith("tasks/"):
+            self._answerer.tasks.see(result)
+
+
+def _is_plain(request: Request) -> bool:
+    params = request.params
+    return (
+        all(key in _PLAIN_CALL or value is None for key, value in params.items())
+        and isinstance(params.get("arguments"), dict | None)
+        and messages.raw_id(request.line) is not None
+    )
+
+
+async def _within(seconds: float, events: list[asyncio.Event]) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            for event in events:
+                await event.wait()
