@@ -1,21 +1,59 @@
-"""Rules that decide whether two similar texts ask for the same thing."""
+"""Rules that decide whether two similar texts ask for the same thing. See docs/guard.md."""
 
+from functools import lru_cache
+
+from semcache.semantic.guard.chinese import read_chinese
+from semcache.semantic.guard.comparison import compare_with_rules, compare_without_rules
+from semcache.semantic.guard.detection import detect
+from semcache.semantic.guard.english import read_english
+from semcache.semantic.guard.reading import Kind, Reading
+from semcache.semantic.guard.tokens import tokenise
 from semcache.semantic.guard.verdict import EQUIVALENT, Verdict
 from semcache.semantic.text import normalise
 
 __all__ = ["RULES_VERSION", "Verdict", "compare", "rewrite", "terms"]
 
-RULES_VERSION = "0"
+# Part of the vector fingerprint: raise it whenever `rewrite` changes for any text.
+RULES_VERSION = "1"
 
-
-def terms(text: str) -> tuple[str, ...]:
-    filler = {"please", "the", "a", "what", "is", "what's"}
-    return tuple(word for word in normalise(text).lower().split() if word not in filler)
-
-
-def rewrite(text: str) -> str:
-    return " ".join(terms(text))
+_READERS = {"en": read_english, "zh": read_chinese}
+_LONGEST_CACHED_TEXT = 500
 
 
 def compare(a: str, b: str) -> Verdict:
-    return EQUIVALENT if terms(a) == terms(b) else Verdict("unsure", "words_differ", "words differ")
+    """Say whether two texts ask for the same thing. The level doesn't depend on their order."""
+    left, right = _reading(a), _reading(b)
+    if left.language and left.language == right.language and (left.certain or right.certain):
+        verdict = compare_with_rules(left, right)
+        if verdict.level == "same" or left.terms or right.terms:
+            return verdict
+    a, b = normalise(a), normalise(b)
+    return EQUIVALENT if a == b else compare_without_rules(tokenise(a), tokenise(b))
+
+
+def terms(text: str) -> tuple[str, ...]:
+    """Return the canonical content words, in order."""
+    return tuple(term.key for term in _reading(text).terms if not term.optional)
+
+
+def rewrite(text: str) -> str:
+    """Return the text to embed: no filler, and one spelling for each number and synonym."""
+    return _reading(text).rewritten or normalise(text)
+
+
+def _reading(text: str) -> Reading:
+    return _read(text) if len(text) > _LONGEST_CACHED_TEXT else _read_cached(text)
+
+
+def _read(text: str) -> Reading:
+    text = normalise(text)
+    tokens = tokenise(text)
+    name, certain = detect(text, tokens)
+    if not name:
+        return Reading("", [token for token in tokens if token.kind is not Kind.BREAK], text)
+    reading = _READERS[name](tokens)
+    reading.certain = certain
+    return reading
+
+
+_read_cached = lru_cache(maxsize=2048)(_read)

@@ -1,0 +1,129 @@
+"""Read Chinese by longest match on listed words. Any other character is a term of its own."""
+
+import re
+from functools import cache
+
+from semcache.semantic.guard.grammar import assemble
+from semcache.semantic.guard.language import Phrases, language
+from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.tokens import HAN
+
+_HAN = re.compile(f"[{HAN}]")
+_DIGITS = {character: value for value, character in enumerate("零一二三四五六七八九")} | {"两": 2}
+_SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10_000}
+_LONGEST_NUMERAL = 12
+
+
+class _Tables:
+    def __init__(self) -> None:
+        self.rules = rules = language("zh")
+        self.unspoken = rules.words("unspoken")
+        self.openers = rules.words("openers")
+        self.particles = rules.words("final_particles")
+        self.counters = rules.words("counters")
+        self.date_parts = {word: row[0] for row in rules.rows("date_parts") for word in row}
+        listed = [
+            *(rules.filler, rules.links, rules.marks, rules.negations, rules.times, rules.names),
+            *(rules.optional, rules.questions, rules.actions, rules.contrasts, self.openers),
+            rules.words("whole_words"),
+        ]
+        spellings = {word: word for words in listed for word in words}
+        for row in rules.rows("units") + rules.rows("synonyms"):
+            spellings |= dict.fromkeys(row, row[0])
+        self.words = Phrases(spellings.items())
+
+
+_tables = cache(_Tables)
+
+
+def read_chinese(tokens: list[Term]) -> Reading:
+    tables = _tables()
+    tokens = _dates(_numerals(_drop_frames(_fold_questions(_segment(tokens)))))
+    spoken = [t for t in tokens if t.kind is not Kind.BREAK and t.text not in tables.unspoken]
+    rewritten = "".join(t.text if _HAN.search(t.text) else f" {t.text} " for t in spoken)
+    terms, marks = assemble(tokens, tables.rules)
+    return Reading("zh", terms, " ".join(rewritten.split()), marks)
+
+
+def _segment(tokens: list[Term]) -> list[Term]:
+    keys = ["" if token.quoted else token.key for token in tokens]
+    result: list[Term] = []
+    at = 0
+    while at < len(tokens):
+        length, spelling = _tables().words.match(keys, at)
+        result += [Term(part, part) for part in spelling.split()] if length else [tokens[at]]
+        at += length or 1
+    return result
+
+
+def _fold_questions(tokens: list[Term]) -> list[Term]:
+    """Read 贵不贵 as a question about 贵, with no negation in it."""
+    result: list[Term] = []
+    for token in tokens:
+        if len(result) > 1 and result[-1].key in ("不", "没") and token.key[:1] == result[-2].key:
+            del result[-2:]
+        result.append(token)
+    return result
+
+
+def _drop_frames(tokens: list[Term]) -> list[Term]:
+    """Drop 请 and 吧 only at the edges of a clause: inside, they may be part of a word."""
+    tables = _tables()
+    result: list[Term] = []
+    for token in [*tokens, Term("", "", Kind.BREAK)]:
+        opening = not result or result[-1].kind is Kind.BREAK
+        if token.kind is Kind.BREAK:
+            while result and result[-1].key in tables.particles and not result[-1].quoted:
+                result.pop()
+        if not (opening and token.key in tables.openers and not token.quoted):
+            result.append(token)
+    return result[:-1]
+
+
+def _numerals(tokens: list[Term]) -> list[Term]:
+    result: list[Term] = []
+    run = ""
+    for token in [*tokens, Term("", "", Kind.BREAK)]:
+        if (token.key in _DIGITS or token.key in _SCALES) and len(run) < _LONGEST_NUMERAL:
+            run += token.key
+            continue
+        if run:
+            digits = _digits(run)
+            result.append(Term(digits, digits, Kind.NUMBER))
+            run = ""
+        is_counter = bool(result) and result[-1].kind is Kind.NUMBER
+        if not (is_counter and token.key in _tables().counters):
+            result.append(token)
+    return result[:-1]
+
+
+def _digits(numeral: str) -> str:
+    if _SCALES.keys().isdisjoint(numeral):
+        return "".join(str(_DIGITS[character]) for character in numeral)
+    # 一百五 is 150 and 三四十 is a range; such forms stay as written.
+    if re.search("[百千万][^零十百千万]$|[^零十百千万]{2}|^[百千万]", numeral):
+        return numeral
+    total = digit = 0
+    for character in numeral:
+        if character == "万":
+            total, digit = (total + digit) * _SCALES[character], 0
+        elif character in _SCALES:
+            total, digit = total + (digit or 1) * _SCALES[character], 0
+        else:
+            digit = _DIGITS[character]
+    return str(total + digit)
+
+
+def _dates(tokens: list[Term]) -> list[Term]:
+    """Make one term each of 3月 and 5号."""
+    parts = _tables().date_parts
+    result: list[Term] = []
+    for token in tokens:
+        if token.key in parts and result and result[-1].kind is Kind.NUMBER:
+            in_date = len(result) > 1 and result[-2].key.endswith("月")
+            if parts[token.key] != "日" or in_date:
+                text = result[-1].key + parts[token.key]
+                result[-1] = Term(text, text, Kind.TIME)
+                continue
+        result.append(token)
+    return result

@@ -1,0 +1,141 @@
+"""Compare two readings: look for a veto, then for any reason to doubt."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from semcache.semantic.guard.language import Language, language
+from semcache.semantic.guard.links import link_findings, partner_positions
+from semcache.semantic.guard.order import order_findings
+from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.verdict import EQUIVALENT, Verdict, difference
+from semcache.semantic.guard.vetoes import shown, term_vetoes
+
+_OWNERS = frozenset({"mine", "yours"})
+
+
+def compare_with_rules(a: Reading, b: Reading) -> Verdict:
+    doubt = None
+    for finding in _findings(a, b, language(a.language)):
+        if finding.level == "different":
+            return finding
+        doubt = doubt or finding
+    return doubt or EQUIVALENT
+
+
+def compare_without_rules(a: list[Term], b: list[Term]) -> Verdict:
+    """Allow only case, spacing and punctuation to differ between two lists of tokens."""
+    a, b = ([token for token in side if token.kind is not Kind.BREAK] for side in (a, b))
+    rules = language("")
+    if [token.key for token in a] == [token.key for token in b]:
+        for ours, theirs in zip(a, b, strict=True):
+            # MB is not Mb, and US is not us.
+            is_short_form = len(ours.text) < 4 and ours.text[1:] != theirs.text[1:]
+            if ours.text != theirs.text and (is_short_form or (ours.quoted and theirs.quoted)):
+                return Verdict("unsure", "case_differs", difference(ours.text, theirs.text))
+        return EQUIVALENT
+    # A capital doesn't mark a name in German, so names are not vetoed.
+    vetoes = (veto for veto in term_vetoes(a, b, rules) if veto.reason != "name_differs")
+    no_rules = Verdict("unsure", "no_rules", "the wording differs in a language without rules")
+    return next(vetoes, no_rules)
+
+
+def _findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
+    left, right = _required(a, b), _required(b, a)
+    yield from term_vetoes(left, right, rules)
+    yield from _tense(a, b)
+    counts = Counter(term.key for term in left), Counter(term.key for term in right)
+    if counts[0] != counts[1] or not left:
+        extra = [
+            [t for t in side if counts[0][t.key] != counts[1][t.key]] for side in (left, right)
+        ]
+        ours = [term for term in extra[0] if counts[0][term.key] > counts[1][term.key]]
+        theirs = [term for term in extra[1] if counts[1][term.key] > counts[0][term.key]]
+        detail = difference(shown(ours), shown(theirs)) if left or right else "no content words"
+        yield Verdict("unsure", "words_differ", detail)
+        # Roles can still be compared among the terms that each text has once.
+        shared = {key for key, count in counts[0].items() if count == 1 == counts[1][key]}
+        left, right = _keep(left, shared), _keep(right, shared)
+    yield from link_findings(left, right, rules)
+    yield from link_findings(right, left, rules)
+    yield from order_findings(left, right, rules, has_clause="clause" in a.marks | b.marks)
+    yield from _spelling(left, right, rules)
+    yield from _stance(a, b)
+
+
+def _required(reading: Reading, other: Reading) -> list[Term]:
+    """Leave out optional terms, unless the other text needs the same word."""
+    needed = {term.key for term in other.terms if not term.optional}
+    result: list[Term] = []
+    link = ""
+    for term in reading.terms:
+        if term.optional and term.key not in needed:
+            link = term.link or link
+            continue
+        # A leading "details of" takes its link with it; "from all users" hands its link on.
+        result.append(replace(term, link=link) if link and not term.link else term)
+        link = ""
+    return result
+
+
+def _keep(terms: list[Term], keys: set[str]) -> list[Term]:
+    """Keep some terms. The first kept term of a phrase takes over the phrase's link."""
+    result: list[Term] = []
+    link = ""
+    for term in terms:
+        link = term.link or link
+        if term.key in keys:
+            result.append(term if term.link == link else replace(term, link=link))
+            link = ""
+    return result
+
+
+def _tense(a: Reading, b: Reading) -> Iterator[Verdict]:
+    tenses = [reading.marks & {"past", "future"} for reading in (a, b)]
+    if tenses[0] == tenses[1]:
+        return
+    detail = difference(*(" and ".join(f"the {name}" for name in sorted(t)) for t in tenses))
+    if all(tenses) and tenses[0].isdisjoint(tenses[1]):
+        yield Verdict("different", "time_differs", detail)
+        return
+    tenseless = b if tenses[0] else a
+    is_dated = any(
+        term.kind is Kind.TIME or (term.kind is Kind.NUMBER and len(term.key) == 4 and term.link)
+        for term in a.terms + b.terms
+    )
+    # "Orders shipped" is as past as "orders that were shipped".
+    has_participle = any(term.form == "ed" for term in tenseless.terms)
+    implied = "past" in tenses[0] | tenses[1] and has_participle
+    if not (is_dated or implied):
+        yield Verdict("unsure", "time_differs", detail)
+
+
+def _spelling(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
+    """Find the differences that folding case and inflection hid."""
+    for ours, partner in zip(a, partner_positions(a, b), strict=True):
+        theirs = b[partner]
+        if ours.text == theirs.text or ours.kind is not Kind.WORD:
+            continue
+        detail = difference(ours.text, theirs.text)
+        if ours.quoted and theirs.quoted:
+            yield Verdict("different", "identifier_differs", detail)
+        elif ours.text.lower() == theirs.text.lower():
+            if ours.named != theirs.named and ours.text.lower() in rules.case_matters:
+                yield Verdict("unsure", "case_differs", detail)
+        elif ours.form != theirs.form and (
+            (ours.named and theirs.named) or {ours.form, theirs.form} == {"ed", "ing"}
+        ):
+            yield Verdict("unsure", "words_differ", detail)
+
+
+def _stance(a: Reading, b: Reading) -> Iterator[Verdict]:
+    """A text may leave out "my", "all" or "how", but not put another in its place."""
+    said = [r.marks | {term.key for term in r.terms if term.optional} for r in (a, b)]
+    for ours, theirs in (
+        (said[0] - said[1], said[1] - said[0]),
+        (said[1] - said[0], said[0] - said[1]),
+    ):
+        if ours & _OWNERS and theirs & {*_OWNERS, "all"}:
+            yield Verdict("unsure", "words_differ", "they ask about different people's things")
+        if "how" in ours and theirs & {"clause", "past", "what"}:
+            yield Verdict("unsure", "words_differ", "only one asks how")

@@ -1,0 +1,67 @@
+"""Turn a reader's tokens into terms: function words become links and marks."""
+
+from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.reading import Kind, Term
+
+COMMA = ","
+
+
+def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]:
+    terms: list[Term] = []
+    marks: set[str] = set()
+    pending: list[str] = []
+    phrase = 0
+    for token in tokens:
+        if token.kind is Kind.BREAK:
+            pending.append(COMMA)
+        elif is_function_word(token, rules):
+            word = token.text.lower()
+            if word in rules.marks:
+                marks.add(rules.marks[word])
+            if word in rules.links:
+                pending.append(rules.links[word])
+        else:
+            _set_kind(token, rules)
+            token.link = _strongest(pending, rules)
+            if not terms and token.link in (COMMA, "be", "that", "and"):
+                token.link = ""
+            phrase += bool(token.link)
+            token.phrase = phrase
+            terms.append(token)
+            pending = []
+    stranded = _strongest(pending, rules)
+    if stranded not in rules.weak_links and stranded not in ("", COMMA):
+        terms.append(Term(stranded, stranded, phrase=phrase))  # "who does Ann report to"
+    return terms, marks
+
+
+def is_function_word(token: Term, rules: Language) -> bool:
+    word = token.text.lower()
+    listed = word in rules.filler or word in rules.links or word in rules.marks
+    return listed and token.kind is Kind.WORD and not token.named
+
+
+def _set_kind(token: Term, rules: Language) -> None:
+    if token.kind is not Kind.WORD:
+        return
+    if token.text.lower() in rules.negations:
+        token.kind = Kind.NEGATION
+    elif token.key in rules.times:
+        token.kind = Kind.TIME
+    elif token.key in rules.units:
+        token.kind = Kind.UNIT
+    elif token.key in rules.names:
+        token.named = True
+    elif token.key in rules.optional and not token.named:
+        token.optional = True
+
+
+def _strongest(links: list[str], rules: Language) -> str:
+    """Pick the link that carries the meaning in a run such as "that are in"."""
+    strong = [link for link in links if link not in rules.weak_links and link != COMMA]
+    if strong:
+        return " ".join(dict.fromkeys(strong))
+    prepositions = [link for link in links if link not in (COMMA, "be", "that", "and")]
+    if prepositions:
+        return prepositions[-1]
+    return next((link for link in ("and", "be", "that", COMMA) if link in links), "")

@@ -1,0 +1,111 @@
+"""Load a language's data file into lookup tables, on first use."""
+
+import tomllib
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from semcache.semantic.guard.inflection import strip_inflection
+
+
+def entries(text: str) -> list[str]:
+    """Split a data file's list, which is separated by commas or line ends."""
+    return [entry.strip() for entry in text.replace("\n", ",").split(",") if entry.strip()]
+
+
+def rows(text: str) -> list[list[str]]:
+    """Split a data file's groups, which are separated by semicolons or line ends."""
+    return [entries(row) for row in text.replace("\n", ";").split(";") if row.strip()]
+
+
+@cache
+def load(name: str) -> dict[str, Any]:
+    folder = resources.files("semcache.semantic.guard") / "languages"
+    return tomllib.loads((folder / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+class Phrases:
+    """Finds the longest listed run of words at a position."""
+
+    def __init__(self, pairs: Iterable[tuple[Sequence[str], str]]) -> None:
+        self._table = {tuple(words): value for words, value in pairs}
+        self._longest: dict[str, int] = {}
+        for words in self._table:
+            self._longest[words[0]] = max(len(words), self._longest.get(words[0], 0))
+
+    def match(self, words: Sequence[str], at: int) -> tuple[int, str]:
+        """Return the length and value of the match, or a length of 0."""
+        for length in range(min(self._longest.get(words[at], 0), len(words) - at), 0, -1):
+            value = self._table.get(tuple(words[at : at + length]))
+            if value is not None:
+                return length, value
+        return 0, ""
+
+
+class Language:
+    """The tables that every language has. A missing section is an empty table."""
+
+    def __init__(self, name: str) -> None:
+        self.data = load(name) if name else {}
+        self._inflects = name == "en"
+        self._irregular = {
+            form: (row[0], ending)
+            for section, ending in (("irregular_verbs", "ed"), ("irregular_nouns", "s"))
+            for row in self.rows(section)
+            for form in row[1:]
+        }
+        self._uninflected = self.words("uninflected")
+        self.filler = self.words("filler")
+        self.links = {word: row[0] for row in self.rows("links") for word in row}
+        self.marks = {word: row[0] for row in self.rows("marks") for word in row[1:]}
+        self.weak_links = self.words("weak_links")
+        self.coordinators = self.words("coordinators")
+        self.alike_links = self._pairs("alike_links")
+        self.opposite_links = self._pairs("opposite_links")
+        self.negations = self.words("negations")
+        self.implied_negations = self.keys("implied_negations")
+        self.negative_prefixes = self.words("negative_prefixes")
+        self.optional = self.keys("optional")
+        self.questions = self.keys("questions")
+        self.actions = self.keys("actions")
+        self.adjectives = self.keys("adjectives")
+        self.times = self.keys("times")
+        self.vague_times = self.keys("vague_times")
+        self.durations = self.keys("durations")
+        self.names = self.keys("names")
+        self.targets = self.keys("targets")
+        self.case_matters = self.words("case_matters")
+        self.units = {self.key(row[0]) for row in self.rows("units")}
+        self.contrasts: dict[str, set[int]] = {}
+        for number, row in enumerate(self.rows("contrasts")):
+            for word in row:
+                self.contrasts.setdefault(self.key(word), set()).add(number)
+
+    def stem(self, word: str) -> tuple[str, str]:
+        if not self._inflects or word in self._uninflected:
+            return word, ""
+        if word in self._irregular:
+            base, ending = self._irregular[word]
+            return strip_inflection(base)[0], ending
+        return strip_inflection(word)
+
+    def key(self, word: str) -> str:
+        return self.stem(word)[0]
+
+    def rows(self, section: str) -> list[list[str]]:
+        return rows(self.data.get(section, ""))
+
+    def words(self, section: str) -> frozenset[str]:
+        return frozenset(entries(self.data.get(section, "")))
+
+    def keys(self, section: str) -> frozenset[str]:
+        return frozenset(self.key(word) for word in self.words(section))
+
+    def _pairs(self, section: str) -> set[tuple[str, str]]:
+        return {(a, b) for row in self.rows(section) for a in row for b in row if a != b}
+
+
+@cache
+def language(name: str) -> Language:
+    return Language(name)

@@ -1,0 +1,98 @@
+"""Check that prepositions give each shared term the same role in both texts."""
+
+from collections.abc import Iterator
+
+from semcache.semantic.guard.grammar import COMMA
+from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.verdict import Verdict
+
+_STRUCTURAL = frozenset({"", COMMA, "be", "that", "'s"})
+
+
+def link_findings(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
+    """Compare a's links with b's. Both lists hold the same terms; call it both ways."""
+    partners = partner_positions(a, b)
+    own = {partner: at for at, partner in enumerate(partners)}
+    heads: dict[int, int] = {}
+    for at, term in enumerate(b):
+        heads.setdefault(term.phrase, at)
+    for at, term in enumerate(a):
+        partner = partners[at]
+        if term.link == "'s" and at and b[partner].link == "of" and partners[at - 1] == partner - 1:
+            yield Verdict(
+                "different", "roles_differ", f"{a[at - 1].text} and {term.text} swap roles"
+            )
+        if term.link in _STRUCTURAL:
+            continue
+        # In "to sunny Rome" the link of Rome is on the first word of its phrase.
+        head = heads[b[partner].phrase]
+        inherits = head == partner or a[own[head]].phrase == term.phrase
+        theirs = b[head].link if inherits else ""
+        if theirs == term.link or (term.link, theirs) in rules.alike_links:
+            if theirs == term.link or not _is_span(a, at, rules):
+                continue
+        elif (term.link, theirs) in rules.opposite_links:
+            detail = f"'{term.link} {term.text}' and '{theirs} {term.text}' differ"
+            yield Verdict("different", "roles_differ", detail)
+        elif term.link == "and" or theirs == "and":
+            if term.link == "and" or term.link in rules.weak_links or _is_listed(b, term.link):
+                continue
+        elif theirs not in _STRUCTURAL:
+            if _alike_for_object(term, theirs, rules):
+                continue
+        elif _can_be_dropped(a, at, b, partners, rules):
+            continue
+        yield Verdict("unsure", "roles_differ", f"only one has '{term.link} {term.text}'")
+
+
+def partner_positions(a: list[Term], b: list[Term]) -> list[int]:
+    """Give each term of a its position in b. Repeated terms pair up in order."""
+    places: dict[str, list[int]] = {}
+    for at in reversed(range(len(b))):
+        places.setdefault(b[at].key, []).append(at)
+    return [places[term.key].pop() for term in a]
+
+
+def _is_listed(terms: list[Term], link: str) -> bool:
+    return link in ("or", "vs") and any(term.link == link for term in terms[:50])
+
+
+def _is_span(terms: list[Term], at: int, rules: Language) -> bool:
+    """Tell whether a length of time starts here: "in 3 days" is not "for 3 days"."""
+    at += terms[at].kind is Kind.NUMBER
+    return at < len(terms) and terms[at].key in rules.durations
+
+
+def _alike_for_object(term: Term, theirs: str, rules: Language) -> bool:
+    pair = {term.link, theirs}
+    if pair == {"to", "in"}:  # "5 miles in km", "hello in French"
+        return term.kind is Kind.UNIT or term.key in rules.targets
+    is_label = term.kind in (Kind.TIME, Kind.IDENTIFIER) or term.named
+    return pair <= {"in", "on", "at", "for", "of"} and is_label
+
+
+def _can_be_dropped(
+    a: list[Term], at: int, b: list[Term], partners: list[int], rules: Language
+) -> bool:
+    term, partner = a[at], partners[at]
+    following = a[at + 1 : at + 5]
+    match term.link:
+        case "from":  # "Boston to Denver"
+            return any(
+                later.link == "to" and partners[at + offset] > partner
+                for offset, later in enumerate(following, 1)
+            )
+        case "to":  # an infinitive
+            return term.key in rules.actions or (at > 0 and a[at - 1].key in rules.questions)
+        case "agent":  # "owned by Google" is "Google owns", never "owns Google"
+            return at > 0 and partner < partners[at - 1]
+        case "by":
+            return term.kind is Kind.WORD and term.named
+        case "in" if _is_span(a, at, rules):
+            return False
+        case "between":
+            return any(later.link == "vs" for later in b[partner : partner + 5])
+        case "or" | "vs":
+            return _is_listed(b, term.link)
+    return term.link in rules.weak_links

@@ -1,0 +1,196 @@
+"""Decide whether shared terms in another order still say the same thing.
+
+The texts are cut into blocks: runs of terms that are neighbours in both. Moving a block with
+its preposition is harmless. Two blocks that trade places while the words around them stand
+still have traded roles.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+from semcache.semantic.guard.grammar import COMMA
+from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.links import partner_positions
+from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.verdict import Verdict
+
+_MOST_BLOCKS_SEARCHED = 24
+_MOST_BLOCKS_VOUCHED = 6
+
+
+@dataclass(slots=True)
+class _Block:
+    a: list[Term]
+    b: list[Term]
+    place: int  # its rank in b; in a, that is its index
+
+    @property
+    def text(self) -> str:
+        return " ".join(term.text for term in self.a[:4])
+
+    @property
+    def sort(self) -> Kind | None:
+        """What it names, if it is more than common words. Kind.WORD stands for a name."""
+        for ours, theirs in zip(self.a, self.b, strict=True):
+            if ours.kind is not Kind.WORD or ours.named or theirs.named:
+                return ours.kind
+        return None
+
+
+def order_findings(
+    a: list[Term], b: list[Term], rules: Language, *, has_clause: bool
+) -> Iterator[Verdict]:
+    """Both lists hold the same terms. `has_clause` says that a subject and verb are present."""
+    if _has_one_time(a, rules) and _has_one_time(b, rules):
+        a, b = ([term for term in side if not _is_time(term)] for side in (a, b))
+    if all(sum(term.key in rules.questions for term in side) == 1 for side in (a, b)):
+        a, b = ([term for term in side if term.key not in rules.questions] for side in (a, b))
+    blocks = _blocks(a, b)
+    if len(blocks) < 2:
+        return
+    if len(blocks) > _MOST_BLOCKS_VOUCHED or _moves_operand(a, b):
+        yield _doubt("the word order differs")
+    if len(blocks) > _MOST_BLOCKS_SEARCHED:
+        return
+    for (i, first), (j, second) in combinations(enumerate(blocks), 2):
+        if first.place < second.place or _are_coordinated(blocks[i : j + 1], rules):
+            continue
+        between = blocks[i + 1 : j]
+        if _trade_places(first, between, second):
+            yield from _judge_trade(first, between, second, rules, has_clause)
+        elif first.sort and first.sort is second.sort and not _keep_roles(first, second):
+            yield _doubt(f"{first.text} and {second.text} are in another order")
+    yield from _moved_modifiers(a, b, rules)
+
+
+def _doubt(detail: str) -> Verdict:
+    return Verdict("unsure", "order_differs", detail)
+
+
+def _is_time(term: Term) -> bool:
+    is_year = len(term.key) == 4 and term.key.isdigit() and term.key[:2] in ("19", "20")
+    return term.kind is Kind.TIME or is_year
+
+
+def _has_one_time(terms: list[Term], rules: Language) -> bool:
+    """One time may stand anywhere. With two, their places say which is which."""
+    places = [at for at, term in enumerate(terms) if _is_time(term)]
+    if not places or any(term.kind is Kind.SYMBOL for term in terms):
+        return False
+    plain = all(terms[at].link in ("", COMMA, "'s", "at", "on", "in", "of") for at in places[1:])
+    years = sum(terms[at].kind is Kind.NUMBER for at in places)
+    return plain and years < 2 and places[-1] - places[0] < len(places)
+
+
+def _blocks(a: list[Term], b: list[Term]) -> list[_Block]:
+    blocks: list[_Block] = []
+    previous = -2
+    for term, partner in zip(a, partner_positions(a, b), strict=True):
+        if partner != previous + 1:
+            blocks.append(_Block([], [], partner))
+        blocks[-1].a.append(term)
+        blocks[-1].b.append(b[partner])
+        previous = partner
+    for rank, block in enumerate(sorted(blocks, key=lambda block: block.place)):
+        block.place = rank
+    return blocks
+
+
+def _moves_operand(a: list[Term], b: list[Term]) -> bool:
+    """A negation or an operator must stay next to what it applies to."""
+    bound = [
+        {
+            (term.key, after.key)
+            for term, after in pairwise([*side, Term("", "")])
+            if term.kind in (Kind.NEGATION, Kind.SYMBOL) or after.kind is Kind.SYMBOL
+        }
+        for side in (a, b)
+    ]
+    return bound[0] != bound[1]
+
+
+def _are_coordinated(span: list[_Block], rules: Language) -> bool:
+    """Tell whether the blocks are whole items of one list, in both texts."""
+    in_b = sorted(span, key=lambda block: block.place)
+    links = [block.a[0].link for block in span[1:]] + [block.b[0].link for block in in_b[1:]]
+    joined = all(link in rules.coordinators or link == COMMA for link in links)
+    return joined and any(link != COMMA for link in links)
+
+
+def _trade_places(first: _Block, between: list[_Block], second: _Block) -> bool:
+    return (
+        first.place - second.place == len(between) + 1
+        and all(second.place < block.place < first.place for block in between)
+        and _slot(second.a[0]) == _slot(first.b[0])
+        and all(_slot(block.a[0]) == _slot(block.b[0]) for block in between)
+    )
+
+
+def _slot(term: Term) -> str:
+    return "" if term.link in (COMMA, "that") else term.link
+
+
+def _judge_trade(
+    first: _Block, between: list[_Block], second: _Block, rules: Language, has_clause: bool
+) -> Iterator[Verdict]:
+    detail = f"{first.text} and {second.text} swap places"
+    linked = any(_slot(block.a[0]) for block in [*between, second])
+    alike = first.sort is second.sort
+    if between and first.a[0].link == first.b[0].link != "" and not _slot(second.a[0]):
+        linked = False
+    if alike and (linked or (between and first.sort)):
+        yield Verdict("different", "roles_differ", detail)
+    elif linked or not _is_free_order(first, between, second, rules, has_clause):
+        yield _doubt(detail)
+
+
+def _is_free_order(
+    first: _Block, between: list[_Block], second: _Block, rules: Language, has_clause: bool
+) -> bool:
+    """Allow "password reset" for "reset password", but not "milk chocolate" for its reverse."""
+    sides = (first, second)
+    if any(sum(len(term.key) for term in block.a) < 2 and not block.sort for block in sides):
+        return False  # single characters: 牛奶 is not 奶牛
+    is_action = any(block.a[0].key in rules.actions and not block.sort for block in sides)
+    if between:
+        return is_action and not has_clause and not any(block.sort for block in between)
+    if COMMA in (second.a[0].link, first.b[0].link) and first.sort is not second.sort:
+        return True
+    participles = sum(any(t.form == "ed" for t in block.a + block.b) for block in sides)
+    is_relative = any(t.link == "that" for block in sides for t in (block.a[0], block.b[0]))
+    if has_clause or is_relative or (participles and (first.sort or second.sort)):
+        return is_action and not (first.sort or second.sort) and not is_relative
+    if first.sort and first.sort is second.sort:
+        return first.sort is Kind.NUMBER and len(first.a) > 1 and len(second.a) > 1
+    adjectives = sum(block.a[0].key in rules.adjectives for block in sides)
+    is_long = len(first.a) + len(second.a) > 2
+    return bool(is_action or first.sort or second.sort or is_long or participles == 1 or adjectives)
+
+
+def _keep_roles(first: _Block, second: _Block) -> bool:
+    """Two names may change order when a preposition tells them apart in both texts."""
+    for block, other in ((first, second), (second, first)):
+        links = {block.a[0].link, block.b[0].link}
+        if links & {"agent"} and len(links) == 2:
+            return True
+        if len(links) == 1 and not links & {"", COMMA, other.a[0].link, other.b[0].link}:
+            return True
+    return first.sort is Kind.NUMBER and len(first.a) > 1 and len(second.a) > 1
+
+
+def _moved_modifiers(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
+    """Catch "old photos of cars" against "photos of old cars"."""
+    for at, partner in enumerate(partner_positions(a, b)):
+        term = a[at]
+        if term.named or b[partner].named or term.key in rules.actions:
+            continue
+        if term.kind not in (Kind.WORD, Kind.NUMBER) or not term.key.isascii():
+            continue
+        ours, theirs = _rest_of_phrase(a, at), _rest_of_phrase(b, partner)
+        if ours and theirs and ours.isdisjoint(theirs):
+            yield _doubt(f"{term.text} describes something else")
+
+
+def _rest_of_phrase(terms: list[Term], at: int) -> set[str]:
+    return {term.key for term in terms[at + 1 : at + 6] if term.phrase == terms[at].phrase}

@@ -1,0 +1,200 @@
+"""One spelling for English numbers, amounts, clock times and dates."""
+
+import re
+from decimal import Decimal
+from functools import cache
+
+from semcache.semantic.guard.language import language
+from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.tokens import classify, word
+
+_GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_PLAIN = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,6})?")
+_SUFFIXED = re.compile(r"(-?\d+(?:[.:]\d+)?)([A-Za-z]+)")
+_ORDINAL = re.compile(r"([0-9]{1,4})(?:st|nd|rd|th)")
+_CLOCK = re.compile(r"([0-9]{1,2})(?::([0-5][0-9]))?")
+_DAY = re.compile(r"0?([1-9]|[12][0-9]|3[01])(?:st|nd|rd|th)?")
+_ISO_DATE = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-3][0-9])")
+
+
+class _Tables:
+    def __init__(self) -> None:
+        rules = language("en")
+        self.cardinals = {word: int(row[0]) for row in rules.rows("cardinals") for word in row[1:]}
+        self.ordinals = {row[1]: row[0] for row in rules.rows("ordinals")}
+        self.scales = {word: int(row[0]) for row in rules.rows("scales") for word in row[1:]}
+        self.money_scales = {row[1]: row[0] for row in rules.rows("money_scales")}
+        self.currency_signs = {row[1]: row[0] for row in rules.rows("currency_signs")}
+        self.symbols = {word: row[0] for row in rules.rows("unit_symbols") for word in row[1:]}
+        self.units = {word for row in rules.rows("units") for word in row}
+        self.months = [row[0] for row in rules.rows("months")]
+        self.month_of = {word: row[0] for row in rules.rows("months") for word in row}
+        self.labels = rules.words("number_labels")
+
+
+_tables = cache(_Tables)
+
+
+def read_quantities(tokens: list[Term]) -> list[Term]:
+    tokens = [part for token in tokens for part in _split(token)]
+    return _dates(_amounts(_numbers(_money_scales(tokens))))
+
+
+def _number(text: str) -> Term:
+    return Term(text, text, Kind.NUMBER)
+
+
+def _key(tokens: list[Term], at: int) -> str:
+    return tokens[at].key if 0 <= at < len(tokens) else ""
+
+
+def _split(token: Term) -> list[Term]:
+    """Open up "5km", "3pm" and "2024-03-05", and plain "1,000"."""
+    tables = _tables()
+    if token.kind is Kind.NUMBER and _GROUPED.fullmatch(token.key):
+        return [_number(token.key.replace(",", ""))]
+    if token.kind is not Kind.IDENTIFIER:
+        return [token]
+    if _ORDINAL.fullmatch(token.key):
+        return [_number(token.key)]
+    if date := _ISO_DATE.fullmatch(token.key):
+        return [word(tables.months[int(date[2]) - 1]), _number(date[3]), _number(date[1])]
+    if parts := _SUFFIXED.fullmatch(token.text):
+        suffix = parts[2].lower()
+        if suffix in tables.units or suffix in ("am", "pm") or parts[2] in tables.symbols:
+            return [classify(parts[1]), word(parts[2])]
+    return [token]
+
+
+def _money_scales(tokens: list[Term]) -> list[Term]:
+    """Read "$5k" as 5 thousand. With no currency, "4k" may be a screen."""
+    tables = _tables()
+    result: list[Term] = []
+    for at, token in enumerate(tokens):
+        if _key(tokens, at - 1) in tables.currency_signs:
+            parts = _SUFFIXED.fullmatch(token.key)
+            if parts and parts[2] in tables.money_scales:
+                result += [_number(parts[1]), word(tables.money_scales[parts[2]])]
+                continue
+        if _key(tokens, at - 2) in tables.currency_signs and token.key in tables.money_scales:
+            token = word(tables.money_scales[token.key])
+        result.append(token)
+    return result
+
+
+def _numbers(tokens: list[Term]) -> list[Term]:
+    tables = _tables()
+    result: list[Term] = []
+    at = 0
+    while at < len(tokens):
+        token, before = tokens[at], _key(result, len(result) - 1)
+        end, value = _spelled_number(tokens, at)
+        ordinal = tables.ordinals.get(_key(tokens, end))
+        is_duration = token.key == "second" and (before in ("per", "a") or before[:1].isdigit())
+        if token.quoted or is_duration or (end == at and not ordinal):
+            result.append(token)
+            at += 1
+            continue
+        if ordinal and (end == at or (value in (20, 30) and len(ordinal) == 3)):
+            text, end = (f"{value // 10}{ordinal}" if value else ordinal), end + 1
+        else:
+            text = f"{value.normalize():f}"
+        if before == "a" and token.key in tables.scales:
+            result.pop()
+        result.append(_number(text))
+        at = end
+    return result
+
+
+def _spelled_number(tokens: list[Term], start: int) -> tuple[int, Decimal]:
+    """Read as many words as make one number: "two five" is two numbers, not 7."""
+    tables = _tables()
+    total = group = Decimal(0)
+    room = last_scale = 10**15  # what comes next must be smaller than these
+    at = start
+    if _PLAIN.fullmatch(tokens[at].key) and _key(tokens, at + 1) in tables.scales:
+        group, room, at = Decimal(tokens[at].key), 0, at + 1
+    while at < len(tokens):
+        key, following = tokens[at].key, tables.cardinals.get(_key(tokens, at + 1))
+        value, scale = tables.cardinals.get(key), tables.scales.get(key)
+        if value is not None and value < room and (value or at == start):
+            group += value
+            room = 10 if value >= 20 else 0
+        elif scale and scale < 1000 and group < 100:
+            group, room = (group or Decimal(1)) * scale, 100 if scale == 100 else 0
+        elif scale and 1000 <= scale < last_scale:
+            total += (group or Decimal(1)) * scale
+            group, room, last_scale = Decimal(0), 100, scale
+        elif key == "point" and at > start and following is not None and following < 10:
+            group, room, at = group + Decimal(following) / 10, 0, at + 1
+        elif not (key == "and" and at > start and room == 100 and following):
+            break
+        at += 1
+    return at, total + group
+
+
+def _amounts(tokens: list[Term]) -> list[Term]:
+    """Put units after their numbers, and drop labels such as the "#" of "order #12"."""
+    tables = _tables()
+    result: list[Term] = []
+    for token in tokens:
+        last = result[-1] if result else Term("", "", Kind.BREAK)
+        clock = _CLOCK.fullmatch(last.key)
+        if token.kind is Kind.NUMBER and last.key in tables.currency_signs:
+            amount = _number(token.key.removesuffix(".00"))
+            result[-1:] = [amount, word(tables.currency_signs[last.key])]
+        elif clock and token.key in ("am", "pm") and int(clock[1]) <= 12:
+            hour = int(clock[1]) % 12 + 12 * (token.key == "pm")
+            text = f"{hour}:{clock[2] or '00'}"
+            result[-1] = Term(text, text, Kind.TIME)
+        elif token.kind is Kind.IDENTIFIER and _CLOCK.fullmatch(token.key):
+            text = token.key.removeprefix("0") if len(token.key) == 5 else token.key
+            result.append(Term(text, text, Kind.TIME))
+        elif token.text in tables.symbols and (last.kind is Kind.NUMBER or _is_unit(token, result)):
+            result += map(word, tables.symbols[token.text].split())
+        elif token.kind in (Kind.NUMBER, Kind.IDENTIFIER) and any(map(str.isdigit, token.key)):
+            if last.key == "." and _key(result, len(result) - 2) == "no":
+                del result[-2:]
+            while _key(result, len(result) - 1) in tables.labels and len(result) > 1:
+                result.pop()
+            result.append(token)
+        else:
+            result.append(token)
+    return result
+
+
+def _is_unit(token: Term, before: list[Term]) -> bool:
+    """A short symbol is a unit after a degree sign, and as the target of "70 F to C"."""
+    has_amount = any(earlier.kind is Kind.NUMBER for earlier in before[-4:])
+    previous = _key(before, len(before) - 1)
+    is_clear = len(token.text) > 1 and not token.text.islower()
+    return is_clear or previous in ("°", "degrees") or (has_amount and previous in ("to", "in"))
+
+
+def _dates(tokens: list[Term]) -> list[Term]:
+    """Read "5 March", "the 5th of March" and "Mar 5" as one term."""
+    tables = _tables()
+    result: list[Term] = []
+    at = 0
+    while at < len(tokens):
+        token, month = tokens[at], tables.month_of.get(tokens[at].key)
+        at += 1
+        if month is None:
+            result.append(token)
+            continue
+        ahead = at + (_key(tokens, at) in ("the", "."))
+        behind = len(result) - 1 - (_key(result, len(result) - 1) == "of")
+        if day := _DAY.fullmatch(_key(tokens, ahead)):
+            at = ahead + 1
+        elif day := _DAY.fullmatch(_key(result, behind)):
+            del result[behind:]
+        elif token.key == "may" and _key(tokens, at) in ("i", "we", "be", "have", "not"):
+            result.append(word("can"))
+            continue
+        elif token.key != month and not _key(tokens, at).isdigit():
+            result.append(token)  # Jan may be a person
+            continue
+        text = f"{month} {day[1]}" if day else month
+        result.append(Term(text, text, Kind.TIME))
+        at += _key(tokens, at) == "," and _key(tokens, at + 1).isdigit()
+    return result

@@ -1,0 +1,39 @@
+"""A text as the guard understands it: content terms and the links between them."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+
+class Kind(Enum):
+    WORD = "word"
+    NUMBER = "number"
+    IDENTIFIER = "identifier"
+    SYMBOL = "symbol"
+    UNIT = "unit"
+    TIME = "time"
+    NEGATION = "negation"
+    BREAK = "break"  # punctuation; never a term
+
+
+@dataclass(slots=True)
+class Term:
+    """One token on its way through a reader, and in the end one content word."""
+
+    text: str  # as it is shown and embedded
+    key: str  # as it is compared
+    kind: Kind = Kind.WORD
+    named: bool = False  # capitalised in mid-sentence, quoted, or a listed name
+    quoted: bool = False
+    optional: bool = False  # the other text may leave it out
+    form: str = ""  # the inflection: "s", "ed" or "ing"
+    link: str = ""  # the preposition or conjunction before it
+    phrase: int = 0  # terms with no link or punctuation between them share this number
+
+
+@dataclass(slots=True)
+class Reading:
+    language: str  # "" where the guard has no rules
+    terms: list[Term]
+    rewritten: str
+    marks: set[str] = field(default_factory=set)  # what dropped words said: tense, owner, mood
+    certain: bool = True  # False when nothing in the text shows its language
