@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 UNINDEXED = 32  # up to here, scoring every row is cheaper than keeping an index
 SWEEP = 4  # live neighbours that the expiry sweep passes for each search or insert
 SWEEP_LIMIT = 32  # and the most expired ones that it removes
+SCANS = 4  # of one search, while expired neighbours crowd the others out
 EVICTION_SAMPLE = 8
 IDLE_CURSORS = 1024
 
@@ -60,11 +61,8 @@ class _Bucket(msgspec.Struct, gc=False):
         self.rows.append(neighbour)
         self.by_key[neighbour.key] = neighbour
         if self.index:
-            self.index.add(neighbour.vector)
-        elif len(self.rows) > UNINDEXED:
-            from semcache.semantic.index import Index
-
-            self.index = Index([row.vector for row in self.rows])
+            self.index.add([neighbour.vector])
+        self._refit()
 
     def remove(self, neighbour: Neighbour) -> None:
         if self.index:
@@ -74,8 +72,17 @@ class _Bucket(msgspec.Struct, gc=False):
             self.rows[neighbour.row], last.row = last, neighbour.row
         del self.by_key[neighbour.key]
         neighbour.address = None
-        if len(self.rows) < UNINDEXED // 2:
-            self.index = None
+        self._refit()
+
+    def _refit(self) -> None:
+        """Switch the kind of index as the bucket grows and shrinks."""
+        from semcache.semantic.index import build
+
+        size = len(self.rows)
+        if size in self.index.suits if self.index else size <= UNINDEXED:
+            return
+        self.index = build([row.vector for row in self.rows]) if size > UNINDEXED else None
+        self.by_key = dict(self.by_key)  # a dict never gives memory back
 
     def shortlist(self, vector: bytes) -> list[Neighbour]:
         return [self.rows[row] for row in self.index.search(vector)] if self.index else self.rows[:]
@@ -135,18 +142,23 @@ class Buckets:
         now = self._clock()
         with self._lock:
             self._sweep(now)
-            bucket = self._buckets.get(address)
-            rows = []
-            for neighbour in bucket.shortlist(vector) if bucket else ():
-                if neighbour.expires_at > now:
-                    rows.append(neighbour)
-                else:
-                    self._remove(neighbour)
+            rows = self._shortlist(address, vector, now)
         if not rows:
             return []
         scores = score([row.vector for row in rows], vector, fields)
         best = sorted(range(len(rows)), key=scores.__getitem__, reverse=True)[:count]
         return [Candidate(rows[i], scores[i]) for i in best]
+
+    def _shortlist(self, address: Address, vector: bytes, now: float) -> list[Neighbour]:
+        for _ in range(SCANS):
+            bucket = self._buckets.get(address)
+            rows = bucket.shortlist(vector) if bucket else []
+            live = [row for row in rows if row.expires_at > now]
+            for expired in [row for row in rows if row.expires_at <= now]:
+                self._remove(expired)
+            if 2 * len(live) >= len(rows):
+                break
+        return live
 
     def touch(self, neighbour: Neighbour) -> None:
         """Note a use. Takes no lock, as a lost tick does no harm."""

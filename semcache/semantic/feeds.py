@@ -9,6 +9,7 @@ from contextvars import Context
 from typing import Literal
 
 import msgspec
+import numpy as np
 
 from semcache import forks
 from semcache.driver import Driver
@@ -111,6 +112,9 @@ class Feeds:
             except (msgspec.DecodeError, UnicodeDecodeError):
                 continue
             fits = (record.model, len(record.texts), len(record.vector))
-            if fits == (address.model, fields, size) and now < record.expires_at < math.inf:
+            if fits != (address.model, fields, size) or not now < record.expires_at < math.inf:
+                continue
+            # One wild vector would spoil the index of the whole bucket.
+            if (np.abs(np.frombuffer(record.vector, np.float32)) < 1.01).all():
                 self._buckets.add(address, Neighbour(*msgspec.structs.astuple(record)[2:]))
         self._buckets.set_cursor(address, page.cursor)

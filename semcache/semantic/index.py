@@ -4,12 +4,19 @@ A vector is the float32 bytes of one unit vector for each text field, end to end
 thread-safe: the caller holds a lock.
 """
 
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
+
+FLAT_LIMIT = 2048
+BITS = 512  # FAISS has a fast scan for 256 and 512, but not for the 384 between
 
 
 def _matrix(vectors: Sequence[bytes]) -> NDArray[np.float32]:
@@ -34,27 +41,86 @@ def _one_thread() -> Iterator[None]:
         faiss.omp_set_num_threads(threads)
 
 
-class Index:
-    """An exact scan of every vector."""
+class Index(ABC):
+    """Rows are numbered as in the bucket, which fills a gap with its last row."""
 
-    shortlist = 64
+    shortlist: int
+    suits: range  # of sizes; outside it, the bucket builds another index
+    _index: Any
 
-    def __init__(self, vectors: Sequence[bytes]) -> None:
-        self._index = faiss.IndexFlatIP(len(vectors[0]) // 4)
-        self._index.add(_matrix(vectors))
+    @abstractmethod
+    def _encode(self, vectors: Sequence[bytes]) -> NDArray[Any]:
+        """What FAISS is given for these vectors."""
 
-    def add(self, vector: bytes) -> None:
-        self._index.add(_matrix([vector]))
+    @abstractmethod
+    def _storage(self) -> Any:
+        """The bytes in which FAISS keeps its rows."""
+
+    def add(self, vectors: Sequence[bytes]) -> None:
+        self._index.add(self._encode(vectors))
 
     def remove(self, row: int) -> None:
-        """Move the last row into this one, as the bucket does. FAISS would shift every row."""
-        last = self._index.ntotal - 1
-        rows = faiss.rev_swig_ptr(self._index.get_xb(), (last + 1) * self._index.d)
-        rows = rows.reshape(last + 1, -1)
+        """In constant time. `remove_ids` would visit every row, and renumber the later ones."""
+        storage, last, width = self._storage(), self._index.ntotal - 1, self._index.code_size
+        rows = faiss.rev_swig_ptr(storage.data(), (last + 1) * width).reshape(-1, width)
         rows[row] = rows[last]
-        self._index.remove_ids(faiss.IDSelectorRange(last, last + 1))
+        storage.resize(last * width)
+        self._index.ntotal = last
 
     def search(self, vector: bytes) -> list[int]:
+        query = self._encode([vector])
         with _one_thread():
-            _, rows = self._index.search(_matrix([vector]), self.shortlist)
+            _, rows = self._index.search(query, self.shortlist)
         return [row for row in rows[0].tolist() if row >= 0]
+
+
+class Flat(Index):
+    """An exact scan of every vector."""
+
+    shortlist = 48
+
+    def __init__(self, vectors: Sequence[bytes]) -> None:
+        # FAISS keeps the memory of rows that it once had, so a bucket that halves starts afresh.
+        self.suits = range(len(vectors) // 2, min(2 * len(vectors), FLAT_LIMIT) + 1)
+        self._index = faiss.IndexFlatIP(len(vectors[0]) // 4)
+        self.add(vectors)
+
+    def _encode(self, vectors: Sequence[bytes]) -> NDArray[np.float32]:
+        return _matrix(vectors)
+
+    def _storage(self) -> Any:
+        return self._index.codes
+
+
+class Binary(Index):
+    """A scan of 64-byte sketches: on which side of each of 512 planes a vector lies.
+
+    Unlike a graph or a partition it needs no training or rebuilding, so recall doesn't decay as
+    entries come and go, and nobody waits for maintenance.
+    """
+
+    shortlist = 192
+    suits = range(FLAT_LIMIT // 2, sys.maxsize)
+
+    def __init__(self, vectors: Sequence[bytes]) -> None:
+        self._planes = _planes(len(vectors[0]) // 4)
+        # Planes through the bucket's middle still split texts that are all much alike.
+        self._middle = _matrix(vectors).mean(axis=0)
+        self._index = faiss.IndexBinaryFlat(BITS)
+        self.add(vectors)
+
+    def _encode(self, vectors: Sequence[bytes]) -> NDArray[np.uint8]:
+        return np.packbits((_matrix(vectors) - self._middle) @ self._planes > 0, axis=1)
+
+    def _storage(self) -> Any:
+        return self._index.xb
+
+
+@cache
+def _planes(dimensions: int) -> NDArray[np.float32]:
+    return np.random.default_rng(0).standard_normal((dimensions, BITS), np.float32)
+
+
+def build(vectors: Sequence[bytes]) -> Index:
+    """The index that suits this many vectors."""
+    return Flat(vectors) if len(vectors) <= FLAT_LIMIT else Binary(vectors)

@@ -83,6 +83,8 @@ class Neighbours:
             if found is None or found.entry.approximate:  # matches must not drift along a chain
                 found = None
                 await self.workers.run(io, self.buckets.discard, [neighbour])
+            else:
+                neighbour.expires_at = found.entry.expires_at  # it may have been refreshed
             nearby.fetched[neighbour] = found
         return nearby.fetched.get(neighbour)
 
