@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
 from semcache import plans, resources
 from semcache.calls import Call
@@ -58,7 +58,7 @@ class Cache:
         self._reader, self._writer = Reader(self._runtime), Writer(self._runtime, store)
         self._tools: dict[str, Tool] = {}
         self._plan = Tool("(plan)", "workflow", Policy(), {})
-        self._current: contextvars.ContextVar[Session] = contextvars.ContextVar("semcache.session")
+        self._current = contextvars.ContextVar[tuple[Session, ...]]("semcache.sessions", default=())
         self._default = self.session()
         if on_event:
             self.on_event(on_event)
@@ -74,17 +74,19 @@ class Cache:
 
     # Declaring tools
 
-    def read(self, *, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+    def read(self, *misplaced: Never, name: str | None = None, **policy: Any) -> Callable[[F], F]:
         """Cache a function. It needs a `ttl` or a `category`; see docs/policies.md for the rest."""
-        return self._decorator("read", name, policy)
+        return self._decorator("read", name, policy, misplaced)
 
-    def write(self, *, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+    def write(self, *misplaced: Never, name: str | None = None, **policy: Any) -> Callable[[F], F]:
         """Always run a function, and invalidate what it `writes`: by default, the whole tenant."""
-        return self._decorator("write", name, policy)
+        return self._decorator("write", name, policy, misplaced)
 
-    def workflow(self, *, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+    def workflow(
+        self, *misplaced: Never, name: str | None = None, **policy: Any
+    ) -> Callable[[F], F]:
         """Cache a function for as long as all the cached tools that it calls would be."""
-        return self._decorator("workflow", name, policy)
+        return self._decorator("workflow", name, policy, misplaced)
 
     def declare(self, name: str, **policy: Any) -> None:
         """Give `call` a policy, as a table of the config file does."""
@@ -105,7 +107,12 @@ class Cache:
         """A declared tool's policy. Its `kind` is "read" or "write"."""
         return self._tools[name].policy if name in self._tools else None
 
-    def _decorator(self, kind: Kind, name: str | None, settings: Any) -> Callable[[F], F]:
+    def _decorator(
+        self, kind: Kind, name: str | None, settings: Any, misplaced: Any
+    ) -> Callable[[F], F]:
+        if misplaced:
+            raise ConfigError(f"write @cache.{kind}(...) with parentheses, and settings by name")
+
         def decorate(function: F) -> F:
             if isinstance(function, staticmethod | classmethod):
                 return cast(F, type(function)(decorate(cast(F, function.__func__))))
@@ -197,8 +204,7 @@ class Cache:
         idempotency_key: Any = None,
     ) -> Flow[Any]:
         event = Event(tool.name, "miss", "not_found", tool.policy.version)
-        session = self._current.get(self._default)
-        call = Call(tool, session, arguments, execute, event, perf_counter(), cache_if)
+        call = Call(tool, self.current_session, arguments, execute, event, perf_counter(), cache_if)
         if tool.kind != "write":
             return self._reader.read(io, call)
         event.outcome, event.reason = "write", "write" if tool.name in self._tools else "no_policy"
@@ -230,7 +236,8 @@ class Cache:
     @property
     def current_session(self) -> Session:
         """The innermost session, or the one made of the cache's own `tenant` and `user`."""
-        return self._current.get(self._default)
+        sessions = self._current.get()
+        return sessions[0] if sessions else self._default
 
     def bind(self, function: Callable[P, T]) -> Callable[P, T]:
         """Take the current session into another thread: `pool.submit(cache.bind(tool), ...)`."""
@@ -300,7 +307,7 @@ class Cache:
         (self._runtime.exact_only.discard if enabled else self._runtime.exact_only.add)(tool)
 
     def report_wrong(self, event: Event) -> None:
-        """Say that the hit of this event was wrong. It is dropped, with all that was built on it."""
+        """Say that this hit was wrong. It is dropped, with all that was built on it."""
         run(self._runtime.report_wrong(SYNC, event, self.current_session.account))
 
     async def areport_wrong(self, event: Event) -> None:

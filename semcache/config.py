@@ -61,6 +61,9 @@ def _looks_like_a_tool(value: Any) -> bool:
 def _policy(name: str, table: Any, folder: Path) -> Policy:
     if not isinstance(table, dict):
         raise ConfigError(f"tool {name!r} must be a table: [tools.{name}]")
+    for key in table.keys() - Policy.model_fields.keys():
+        if _looks_like_a_tool(table[key]):
+            raise ConfigError(f'a name with a dot needs quotes: [tools."{name}.{key}"]')
     semantic = table.get("semantic")
     if isinstance(semantic, dict) and isinstance(semantic.get("judge"), str):
         semantic["judge"] = str(folder / semantic["judge"])

@@ -44,6 +44,7 @@ class Fetcher:
             result = await call.run_tool(io)
         finally:
             current_frame.reset(outer)
+            frame.close()
             event.fetch_seconds = self._clock() - event.fetched_at
             event.cost, event.approximate = tool.policy.cost + frame.cost, frame.approximate
         entry = None
@@ -101,7 +102,7 @@ class Fetcher:
             raise _NotStored("no_lifetime") from None
         return Entry(
             payload,
-            dict(frame.stamps),
+            frame.stamps,
             fetched_at=began,
             expires_at=min(began + lifetime, frame.expires_at),
             owner=owner_of(call),

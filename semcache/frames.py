@@ -1,58 +1,67 @@
 """What a running read has come to depend on, through the cached tools that it calls."""
 
+import threading
 from contextvars import ContextVar
 
 from semcache.identity import Identity
 from semcache.policy import Scope, narrowest
-from semcache.stores.base import Stamps
+from semcache.stores.base import Entry, Stamps
 
 
 class Frame:
     """Tasks and bound threads that the read starts see the same frame, and add to it."""
 
-    __slots__ = (
-        "approximate",
-        "caller",
-        "cost",
-        "expires_at",
-        "key",
-        "parent",
-        "scope",
-        "spoiled",
-        "stamps",
-        "store",
-    )
-
     def __init__(
         self, store: object, caller: Identity, key: str, scope: Scope, stamps: Stamps
     ) -> None:
-        self.parent = current_frame.get()
-        self.store, self.caller, self.key, self.scope = store, caller, key, scope
-        self.stamps = dict(stamps)
+        self.scope, self.stamps = scope, dict(stamps)
         self.expires_at = float("inf")
         self.cost = 0.0
         self.approximate = False
         self.spoiled: str | None = None  # the reason why the result can't be stored
+        self._parent = current_frame.get()
+        self._store, self._caller, self._key = store, caller, key
+        self._running = 0
+        self._closed = False  # a task may outlive the read that started it
+        self._lock = threading.Lock()
 
     def spoil(self, reason: str) -> None:
         self.spoiled = self.spoiled or reason
 
-    def inherit(
-        self, store: object, caller: Identity, scope: Scope, stamps: Stamps, expires_at: float
+    def step_began(self) -> None:
+        with self._lock:
+            self._running += 1
+
+    def step_ended(
+        self, store: object, caller: Identity, stored: tuple[Entry, Scope] | None
     ) -> None:
-        if store is not self.store or not self.caller.shares(caller, scope):
-            self.spoil("nested_other_identity")
-        self.scope = narrowest(self.scope, scope)
-        self.expires_at = min(self.expires_at, expires_at)
-        for token, value in stamps.items():
-            if self.stamps.setdefault(token, value) != value:
-                self.spoil("raced_write")
+        """Depend on the entry that holds a step's result."""
+        with self._lock:
+            self._running -= 1
+            if stored is None or self._closed:
+                return self.spoil("nested_uncacheable")
+            entry, scope = stored
+            if store is not self._store or not self._caller.shares(caller, scope):
+                self.spoil("nested_other_identity")
+            self.scope = narrowest(self.scope, scope)
+            self.expires_at = min(self.expires_at, entry.expires_at)
+            self.cost += entry.cost
+            self.approximate |= entry.approximate
+            for token, value in entry.stamps.items():
+                if self.stamps.setdefault(token, value) != value:
+                    self.spoil("raced_write")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._running:  # the read gave up on a step, so its result may be partial
+                self.spoil("nested_uncacheable")
 
     def within(self, key: str) -> bool:
         """Whether a fetch of this key is among those that led here."""
         frame: Frame | None = self
-        while frame is not None and frame.key != key:
-            frame = frame.parent
+        while frame is not None and frame._key != key:
+            frame = frame._parent
         return frame is not None
 
 

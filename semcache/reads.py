@@ -5,6 +5,8 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import Any
 
+from msgspec.structs import replace
+
 from semcache import codec, resources
 from semcache.ahead import RefreshAhead
 from semcache.calls import Call
@@ -12,7 +14,7 @@ from semcache.driver import Driver
 from semcache.events import Tier
 from semcache.fetching import Fetcher, owner_of
 from semcache.flights import Flights
-from semcache.frames import Frame, current_frame
+from semcache.frames import current_frame
 from semcache.lifetimes import Lifetimes
 from semcache.policy import Scope
 from semcache.runtime import Runtime
@@ -47,6 +49,8 @@ class Reader:
     async def read(self, io: Driver, call: Call) -> Any:
         tool, event = call.tool, call.event
         call.session.identity.scoped(tool.scope, tool.name)  # raises before anything is reported
+        if frame := current_frame.get():
+            frame.step_began()
         result = None
         try:
             try:
@@ -68,8 +72,8 @@ class Reader:
             return result
         finally:
             self._reporter.finish(call, result)
-            if frame := current_frame.get():
-                self._hand_up(call, frame)
+            if frame:
+                frame.step_ended(self._store, call.session.identity, call.stored)
 
     def _key(self, call: Call) -> str:
         tool = call.tool
@@ -129,7 +133,7 @@ class Reader:
         call.stored = (entry, scope)
 
     async def _miss(self, io: Driver, call: Call, key: str) -> Any:
-        tool = call.tool
+        tool, frame = call.tool, current_frame.get()
         shadow = self._shadow or tool.shadow
         search = await self._search(io, call, key, shadow) if tool.semantic else None
         if search and search.found:
@@ -137,11 +141,10 @@ class Reader:
             self._hit(call, entry, tool.scope, "semantic", search.reason)
             if shadow:
                 return await self._compare(io, call, value, search)
-            if frame := current_frame.get():
-                await self._mark_match(io, call, key, frame)
+            if frame:
+                await self._mark_match(io, call, key, entry)
             return value
 
-        frame = current_frame.get()
         elections = 0 if shadow or (frame and frame.within(key)) else MAX_ELECTIONS
         stamps = await self._stamp(io, call)
         for _ in range(elections):
@@ -149,22 +152,23 @@ class Reader:
             began = perf_counter()
             if leads:
                 async with self._flights.leading(io, flight) as waited:
+                    call.began += perf_counter() - began if waited else 0.0
                     # An earlier leader may have landed since the first lookup.
-                    if found := await self._find_shared(io, call, key, began):
+                    if found := await self._find_shared(io, call, key):
                         return found.value
                     if waited:
                         stamps = await self._stamp(io, call)
                     return await self._fetcher.fetch(io, call, key, stamps, search)
             failed = await self._flights.follow(io, flight)
-            if found := await self._find_shared(io, call, key, began):
+            call.began += perf_counter() - began  # waiting for the tool is not the cache's cost
+            if found := await self._find_shared(io, call, key):
                 return found.value
             before, stamps = stamps, await self._stamp(io, call)
             if not failed and stamps == before:
                 break  # the result can't be stored, so there is nothing to share
         return await self._fetcher.fetch(io, call, key, stamps, search)
 
-    async def _find_shared(self, io: Driver, call: Call, key: str, since: float) -> Found | None:
-        call.began += perf_counter() - since  # waiting for the tool is not the cache's cost
+    async def _find_shared(self, io: Driver, call: Call, key: str) -> Found | None:
         reason = call.event.reason
         found = await self._find(io, call, key)
         call.event.reason = "shared_flight" if found else reason
@@ -208,26 +212,13 @@ class Reader:
             raise _Bypass("write_in_progress")
         return stamps
 
-    async def _mark_match(self, io: Driver, call: Call, key: str, frame: Frame) -> None:
+    async def _mark_match(self, io: Driver, call: Call, key: str, entry: Entry) -> None:
         """Let a report that this semantic hit was wrong invalidate the read that uses it."""
-        try:
-            stamps = await self._store.stamp(io, [resources.match_token(key)], TOKEN_SECONDS)
-        except Exception:
-            stamps = None
-        if stamps is None:
-            frame.spoil("store_error")
-        else:
-            frame.inherit(self._store, call.session.identity, call.tool.scope, stamps, float("inf"))
-
-    def _hand_up(self, call: Call, frame: Frame) -> None:
-        """Make the read that made this call depend on what this call did."""
-        if call.stored is None:
-            frame.spoil("nested_uncacheable")
-            return
-        entry, scope = call.stored
-        frame.inherit(self._store, call.session.identity, scope, entry.stamps, entry.expires_at)
-        frame.cost += entry.cost
-        frame.approximate |= call.event.approximate
+        call.stored = None
+        with contextlib.suppress(Exception):  # that read is then not stored
+            if match := await self._store.stamp(io, [resources.match_token(key)], TOKEN_SECONDS):
+                marked = replace(entry, stamps=entry.stamps | match, approximate=True)
+                call.stored = (marked, call.tool.scope)
 
     async def _refresh(self, io: Driver, call: Call, key: str) -> Any:
         call.event.reason = "refresh"

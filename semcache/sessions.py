@@ -1,6 +1,6 @@
 """A session: one caller's identity for the length of a block."""
 
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Self
 
 from semcache.driver import ASYNC, SYNC, Driver, run
@@ -18,16 +18,16 @@ class Session:
     def __init__(
         self,
         runtime: "Runtime",
-        current: ContextVar["Session"],
+        current: ContextVar[tuple["Session", ...]],
         identity: Identity,
         temporary: bool,
     ) -> None:
         self.identity = identity
         self.account = runtime.ledger.open(identity.tenant, identity.session)
         self._runtime = runtime
-        self._current = current
+        self._current = current  # the open sessions, innermost first
         self._temporary = temporary
-        self._entered: list[Token[Session]] = []
+        self._entered: list[None] = []  # one for each task or thread that is inside
         self._keys: set[str] = set()
         self._buckets: set[str] = set()
         self._ended = False
@@ -50,7 +50,8 @@ class Session:
 
     def __enter__(self) -> Self:
         self._ended = False
-        self._entered.append(self._current.set(self))
+        self._entered.append(None)
+        self._current.set((self, *self._current.get()))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -70,7 +71,11 @@ class Session:
         return not self._ended
 
     async def _leave(self, io: Driver) -> None:
-        self._current.reset(self._entered.pop())
+        sessions = list(self._current.get())
+        if self in sessions:  # a generator may be closed from another context
+            sessions.remove(self)
+            self._current.set(tuple(sessions))
+        self._entered.pop()
         if self._temporary and not self._entered:
             self._ended = True
             keys, buckets, self._keys, self._buckets = self._keys, self._buckets, set(), set()

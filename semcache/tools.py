@@ -58,9 +58,7 @@ class Tool:
         self._keys_all = not policy.ignore and not self._instance
 
     def _check_kind(self) -> None:
-        given = {
-            key for key in self.policy.model_fields_set if getattr(self.policy, key) is not None
-        }
+        given = {key for key, value in self.policy.given().items() if value is not None}
         if self.kind == "write":
             for key in sorted(given - _WRITE_ONLY - _ANY_KIND):
                 raise ConfigError(f"{key} is for read tools, which need a ttl or a category")

@@ -32,6 +32,10 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise ConfigError(_describe(error)) from None
 
+    def given(self) -> dict[str, Any]:
+        """The settings that were passed, from which a changed copy can be made."""
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
 
 def _describe(error: ValidationError) -> str:
     # A union reports once for each branch; the branch with a message of ours got furthest.

@@ -5,6 +5,12 @@ import sys
 
 import typer
 
+from semcache.cli.calibrate import calibrate
+from semcache.cli.demo import demo
+from semcache.cli.init import init
+from semcache.cli.models import models
+from semcache.cli.proxy import proxy
+from semcache.cli.replay import replay
 from semcache.errors import SemcacheError
 
 app = typer.Typer(
@@ -14,6 +20,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (demo, replay, calibrate, models):
+    app.command()(command)
+for wrapper in (proxy, init):  # flags after the server's name are the server's
+    app.command(context_settings={"allow_interspersed_args": False})(wrapper)
 
 
 def main() -> None:

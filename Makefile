@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The version that the tests are known to pass with. Users of the extra are not pinned.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint bench redis
+
+demo: .venv/installed
+	$(BIN)/semcache demo
+
+test: .venv/installed-dev redis
+	bash tests/install_mcp_servers.sh
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed-dev redis
+	$(BIN)/pip install --quiet -e ".[bench]"
+	$(BIN)/pytest benchmarks $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet "$(TORCH)" -e ".[dev]"
+	touch $@ .venv/installed
+
+redis:
+	@if command -v redis-server >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq redis-server; \
+	else echo "The Redis tests will be skipped. To run them: sudo apt-get install redis-server (or: brew install redis)"; fi

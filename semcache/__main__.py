@@ -1,0 +1,5 @@
+"""`python -m semcache`."""
+
+from semcache.cli.main import main
+
+main()

@@ -1,0 +1,135 @@
+"""`semcache replay`."""
+
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from semcache.errors import ConfigError
+
+if TYPE_CHECKING:
+    from semcache.evaluation.replay import Replay
+
+SHOWN = 5
+
+
+def replay(
+    trace: Annotated[Path, typer.Argument(help="JSON Lines of tool calls or of conversations.")],
+    config: Annotated[Path, typer.Option(help="The tools' policies.")] = Path("semcache.toml"),
+    threshold: Annotated[float | None, typer.Option(help="Try another threshold.")] = None,
+    max_error: Annotated[float | None, typer.Option(help="Try a judge with this budget.")] = None,
+    verifier: Annotated[str | None, typer.Option(help="Try a verifier: nli.")] = None,
+    latency: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[TOOL=]SECONDS", help="How long a call takes. May be repeated."),
+    ] = None,
+    yearly_calls: Annotated[
+        int | None, typer.Option(min=1, help="Project the savings at this volume.")
+    ] = None,
+    save_judge: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[TOOL=]FILE", help="Save what a tool's judge has learned."),
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show what the cache would have done on recorded traffic, wrong hits beside hits."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from semcache.config import load_config
+    from semcache.evaluation.replay import replay as play
+
+    tried: dict[str, Any] = {"threshold": threshold, "max_error": max_error, "verifier": verifier}
+    tried = {key: value for key, value in tried.items() if value is not None}
+    loaded = load_config(config)
+    semantic = {name: policy.semantic for name, policy in loaded.tools.items() if policy.semantic}
+    if tried and not semantic:
+        raise ConfigError(f"{config} has no semantic tool to try a {next(iter(tried))} on")
+    judged = [name for name, settings in semantic.items() if max_error or settings.max_error]
+    judge_files = dict(_judge_file(option, judged) for option in save_judge or ())
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Replaying", total=None)
+        outcome = play(
+            trace,
+            loaded,
+            semantic=tried,
+            baselines=report is not None,
+            latency=dict(map(_latency, latency or ())),
+            yearly_calls=yearly_calls,
+            progress=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    if outcome.model_error:
+        typer.echo(f"semcache: {outcome.model_error}", err=True)
+    if as_json:
+        typer.echo(json.dumps(outcome.as_dict()))
+    else:
+        _show(outcome)
+    for tool, path in judge_files.items():
+        outcome.semantic.cache.save_judge(tool, path)
+    if report:
+        from semcache.evaluation.reports.replay import write_report
+
+        write_report(outcome, trace.name, report)
+
+
+def _latency(option: str) -> tuple[str, float]:
+    tool, _, number = option.rpartition("=")
+    try:
+        if 0 <= float(number) < math.inf:
+            return tool or "*", float(number)
+    except ValueError:
+        pass
+    raise ConfigError(f"--latency takes seconds, as in 0.8 or search=0.8, not {option!r}")
+
+
+def _judge_file(option: str, judged: list[str]) -> tuple[str, str]:
+    tool, _, path = option.partition("=")
+    if path and tool in judged:
+        return tool, path
+    if len(judged) == 1 and not path:
+        return judged[0], option
+    if not judged:
+        raise ConfigError("--save-judge needs a judge: set max_error, or pass --max-error")
+    raise ConfigError(f"--save-judge takes TOOL=FILE, for one of: {', '.join(judged)}")
+
+
+def _show(outcome: "Replay") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from semcache.evaluation.summary import COLUMNS, brief, findings, rows
+
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, title in enumerate(COLUMNS):
+        justify: Any = "left" if index < 2 else "right"
+        table.add_column(title.replace(" ", "\n"), justify=justify, overflow="fold")
+    for row in rows(outcome):
+        table.add_row(*row, style="bold" if row[0] == "all tools" else None)
+    console.print(table, soft_wrap=False)
+    for line in findings(outcome):
+        console.print(line)
+    player = outcome.semantic
+    for title, examples in (
+        ("Worst wrong hits", player.wrong_hits),
+        ("Closest refusals", player.refusals),
+    ):
+        if examples:
+            console.print(f"\n{title}", style="bold")
+        for example in sorted(examples, reverse=True)[:SHOWN]:
+            console.print(f"  line {example.line}, {example.tool}: {example.reason}")
+            console.print(f"    asked     {brief(example.args)}")
+            console.print(
+                f"    matched   {brief(example.source_args)} (line {example.source_line})"
+            )
+            if examples is player.wrong_hits:
+                console.print(f"    served    {brief(example.served)}")
+                console.print(f"    recorded  {brief(example.recorded)}")

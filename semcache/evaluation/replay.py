@@ -1,0 +1,122 @@
+"""What would this cache have done on my traffic?"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import msgspec
+
+from semcache.config import Config, load_config
+from semcache.errors import ConfigError, InputError, ModelError
+from semcache.evaluation import payoff
+from semcache.evaluation.player import Counts, Player
+from semcache.evaluation.traces import read_trace
+from semcache.validation import suggestion
+
+_FIXED = {"max_error": None, "judge": None, "verifier": None}
+# Fixed thresholds to set the configured mode against.
+BASELINES = {
+    "cosine 0.92": {**_FIXED, "threshold": 0.92, "guard": False},
+    "cosine 0.95": {**_FIXED, "threshold": 0.95, "guard": False},
+    "guard 0.80": {**_FIXED, "threshold": 0.80, "guard": True},
+}
+
+
+@dataclass
+class Replay:
+    exact: Player
+    semantic: Player
+    baselines: dict[str, Player]
+    calls: int = 0
+    unanswered: int = 0  # calls whose result is not in the log: such reads are left out
+    undeclared: Counter[str] = field(default_factory=Counter)  # these counted as writes
+    model_error: str | None = None
+    payoffs: dict[str, payoff.Payoff] = field(default_factory=dict)
+    yearly_calls: int | None = None
+    projections: dict[str, payoff.Projection] = field(default_factory=dict)
+
+    @property
+    def modes(self) -> dict[str, Player]:
+        return {"exact": self.exact, "semantic": self.semantic}
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `semcache replay --json` prints."""
+        modes = self.modes.items()
+        return {
+            "modes": {name: _counts(player.total) for name, player in modes},
+            "tools": {
+                tool: {name: _counts(player.tools[tool]) for name, player in modes}
+                for tool in sorted(self.exact.tools)
+            },
+            "baselines": {name: _counts(player.total) for name, player in self.baselines.items()},
+            "calls": self.calls,
+            "unanswered": self.unanswered,
+            "undeclared": dict(self.undeclared),
+            "reasons": dict(self.semantic.reasons.most_common()),
+            "wrong_hits": [asdict(hit) for hit in sorted(self.semantic.wrong_hits, reverse=True)],
+            "refusals": [asdict(miss) for miss in sorted(self.semantic.refusals, reverse=True)],
+            "judges": msgspec.to_builtins(self.semantic.cache.judges()),
+            "payoff": {tool: asdict(found) for tool, found in self.payoffs.items()},
+            "projection": {mode: asdict(found) for mode, found in self.projections.items()},
+            "model_error": self.model_error,
+        }
+
+
+def _counts(counts: Counts) -> dict[str, Any]:
+    return {**asdict(counts), "error_rate": counts.error_rate}
+
+
+def replay(
+    trace: str | os.PathLike[str],
+    config: str | os.PathLike[str] | Config,
+    *,
+    semantic: Mapping[str, Any] | None = None,
+    baselines: bool = False,
+    latency: Mapping[str, float] | None = None,
+    yearly_calls: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Replay:
+    """Play a trace through the real cache, in memory, with and without the semantic tier.
+
+    `semantic` overrides settings of every semantic tool, such as `{"threshold": 0.8}`. `latency`
+    gives seconds per call by tool, with "*" for the rest.
+    """
+    config = config if isinstance(config, Config) else load_config(config)
+    latency = latency or {}
+    for tool in latency.keys() - {payoff.ANY_TOOL, *config.tools}:
+        raise ConfigError(f"a latency is given for {tool!r}{suggestion(tool, config.tools)}")
+    # A bad line is found now, before minutes are spent on the lines above it.
+    total = sum(1 for _ in read_trace(trace))
+    if not total:
+        raise InputError(f"{trace} holds no tool calls")
+
+    outcome = Replay(Player(config, None), Player(config, dict(semantic or {})), {})
+    semantic_tools = [name for name, policy in config.tools.items() if policy.semantic]
+    try:
+        outcome.semantic.cache.load_models()
+    except ModelError as error:
+        outcome.model_error, outcome.semantic, semantic_tools = str(error), Player(config, None), []
+    if baselines and semantic_tools:
+        outcome.baselines = {name: Player(config, change) for name, change in BASELINES.items()}
+
+    players = [*outcome.modes.values(), *outcome.baselines.values()]
+    for record in read_trace(trace):
+        outcome.calls += 1
+        outcome.unanswered += not record.answered
+        if record.tool not in config.tools:
+            outcome.undeclared[record.tool] += 1
+        for player in players:
+            player.play(record)
+        if progress:
+            progress(outcome.calls, total)
+
+    for tool in semantic_tools:
+        if tool in outcome.exact.tools:
+            outcome.payoffs[tool] = payoff.payoff(tool, outcome.exact, outcome.semantic, latency)
+    if yearly_calls:
+        outcome.yearly_calls = yearly_calls
+        for name, player in outcome.modes.items():
+            outcome.projections[name] = payoff.projection(player, latency, yearly_calls / total)
+    return outcome

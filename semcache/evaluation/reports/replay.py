@@ -1,0 +1,62 @@
+"""The replay report."""
+
+import os
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+from semcache.evaluation import summary
+from semcache.evaluation.replay import Replay
+from semcache.evaluation.reports.page import write_page
+from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
+
+_POINTS = 200
+_FEW = 20  # an error rate over fewer hits than this is noise
+
+
+def write_report(replay: Replay, source: str, path: str | os.PathLike[str]) -> None:
+    player = replay.semantic
+    write_page(
+        path,
+        "replay.html",
+        source=source,
+        replay=replay,
+        columns=summary.COLUMNS,
+        rows=summary.rows(replay),
+        findings=summary.findings(replay),
+        plots=[_by_mode(replay), *(_over_time(replay) if replay.payoffs else ())],
+        wrong_hits=sorted(player.wrong_hits, reverse=True),
+        refusals=sorted(player.refusals, reverse=True),
+        brief=summary.brief,
+    )
+
+
+def _by_mode(replay: Replay) -> tuple[str, str]:
+    totals = {name: player.total for name, player in (replay.modes | replay.baselines).items()}
+    right = [counts.hits - counts.wrong for counts in totals.values()]
+    wrong = [counts.wrong for counts in totals.values()]
+    axes = new_plot("", "Hits")
+    names = [name.replace(" ", "\n") for name in totals]
+    axes.bar(names, right, color=BLUE, label="right")
+    axes.bar(names, wrong, bottom=right, color=RED, label="wrong")
+    return "Right and wrong hits in each mode.", image(axes)
+
+
+def _over_time(replay: Replay) -> list[tuple[str, str]]:
+    reads = np.linspace(0, replay.semantic.total.reads, _POINTS)
+    gains = new_plot("Reads", "Right semantic hits")
+    errors = new_plot("Reads", "Error rate so far")
+    players = {"semantic": replay.semantic, **replay.baselines}
+    for (name, player), colour in zip(players.items(), (BLUE, RED, GREY, GREEN), strict=False):
+        hits = np.searchsorted([read for read, _ in player.timeline], reads, "right")
+        wrong = np.searchsorted([read for read, bad in player.timeline if bad], reads, "right")
+        rate = np.where(hits >= np.clip(hits[-1], 1, _FEW), wrong / np.maximum(hits, 1), np.nan)
+        line = "-" if name == "semantic" else "--"
+        gains.plot(reads, hits - wrong, line, color=colour, label=name)
+        errors.plot(reads, rate, line, color=colour, label=name)
+    errors.yaxis.set_major_formatter(PercentFormatter(1))
+    errors.set_ylim(bottom=0)
+    return [
+        ("Right semantic hits as the trace goes on, against fixed thresholds.", image(gains)),
+        ("The share of semantic hits so far that were wrong.", image(errors)),
+    ]

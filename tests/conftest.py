@@ -1,0 +1,36 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.harness import Harness
+
+pytest_plugins = ["tests.servers"]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["sync", "async"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def app(mode):
+    """A memory cache for one user."""
+    harness = Harness(mode, tenant="acme", user="u1")
+    with harness.cache:
+        yield harness
+
+
+@pytest.fixture
+def stored_app(mode, any_store):
+    """The same on every store."""
+    harness = Harness(mode, any_store, tenant="acme", user="u1", store_timeout=10)
+    with harness.cache:
+        yield harness

@@ -1,0 +1,143 @@
+"""Identical reads in parallel share one run of the tool."""
+
+import asyncio
+
+import pytest
+
+from semcache import Cache
+
+
+async def following(app, count, call):
+    """Start calls, and give them time to queue behind the leader."""
+    tasks = [app.start(call()) for _ in range(count)]
+    await asyncio.sleep(0.1)
+    return tasks
+
+
+async def test_one_run_and_a_private_copy_each(stored_app):
+    app, gate = stored_app, stored_app.gate()
+
+    @app.read()
+    async def get():
+        await gate.pause()
+        return {"items": []}
+
+    tasks = await following(app, 4, get)
+    gate.open()
+    results = await asyncio.gather(*tasks)
+    assert results == [{"items": []}] * 4
+    assert len({id(result["items"]) for result in results}) == 4
+    assert app.runs == ["get"]
+
+
+async def test_followers_elect_a_new_leader_when_it_fails(stored_app):
+    app, gate = stored_app, stored_app.gate()
+
+    @app.read()
+    async def get():
+        if len(app.runs) == 1:
+            await gate.pause()
+            raise ConnectionError
+        await app.io.sleep(0.02)
+        return "fine"
+
+    leader = app.start(get())
+    await gate.reached()
+    followers = await following(app, 3, get)
+    gate.open()
+    with pytest.raises(ConnectionError):
+        await leader
+    assert await asyncio.gather(*followers) == ["fine"] * 3
+    assert len(app.runs) == 2
+
+
+async def test_cancelling_the_leader_or_a_follower_leaves_the_rest():
+    cache, runs = Cache(tenant="t", user="u"), []
+
+    @cache.read(ttl=60)
+    async def get():
+        runs.append(1)
+        await asyncio.sleep(60 if len(runs) == 1 else 0)
+        return "fine"
+
+    leader, quitter, *rest = [asyncio.create_task(get()) for _ in range(5)]
+    await asyncio.sleep(0)
+    quitter.cancel()
+    await asyncio.sleep(0)
+    leader.cancel()
+    assert await asyncio.gather(*rest) == ["fine"] * 3
+    assert len(runs) == 2
+
+
+async def test_an_error_result_is_not_shared(app):
+    gate = app.gate()
+
+    @app.read(cache_if=lambda result: result != "error")
+    async def get():
+        if len(app.runs) == 1:
+            await gate.pause()
+            return "error"
+        return "fine"
+
+    leader = app.start(get())
+    await gate.reached()
+    followers = await following(app, 2, get)
+    gate.open()
+    assert await asyncio.gather(leader, *followers) == ["error", "fine", "fine"]
+
+
+async def test_a_follower_sees_a_write_to_what_the_leader_inherited(app):
+    gate, state = app.gate(), ["old"]
+
+    @app.read(reads=["inner"])
+    async def inner():
+        return state[0]
+
+    @app.read(reads=[])
+    async def outer():
+        value = await inner()
+        await gate.pause()
+        return value
+
+    leader = app.start(outer())
+    await gate.reached()
+    state[0] = "new"
+    await app.invalidate("inner")
+    followers = await following(app, 1, outer)
+    gate.open()
+    assert await asyncio.gather(leader, *followers) == ["old", "new"]
+
+
+async def test_a_tool_that_calls_itself_does_not_wait_for_itself(stored_app):
+    app = stored_app
+
+    @app.read()
+    async def retrying():
+        return await retrying() if len(app.runs) == 1 else "fine"
+
+    assert await asyncio.wait_for(app.start(retrying()), 20) == "fine"
+
+
+async def test_a_sync_call_on_the_loop_does_not_wait_for_an_async_leader(any_store):
+    with Cache(any_store, tenant="t", user="u", flight_timeout=600) as cache:
+        cache.declare("get", ttl=60)
+        started = asyncio.Event()
+
+        async def slow():
+            started.set()
+            await asyncio.sleep(0.01)
+            return "async"
+
+        leader = asyncio.create_task(cache.acall("get", {}, slow))
+        await started.wait()
+        assert cache.call("get", {}, lambda: "sync") == "sync"
+        assert await leader == "async"
+
+
+async def test_followers_give_up_on_a_hung_leader():
+    cache = Cache(tenant="t", user="u", flight_timeout=0.01)
+    cache.declare("get", ttl=60)
+    leader = asyncio.create_task(cache.acall("get", {}, lambda: asyncio.sleep(600)))
+    await asyncio.sleep(0)
+    assert await cache.acall("get", {}, lambda: "own") == "own"
+    leader.cancel()

@@ -1,0 +1,194 @@
+"""Reads that call other cached tools: nested reads, workflows and plans."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from semcache import Cache, Semantic
+
+
+@pytest.fixture
+def desk(stored_app):
+    app = stored_app
+    app.rows = {"a": 1, "b": 2}
+
+    @app.read(ttl=100, scope="tenant", reads=["rows/{name}"], cost=0.5)
+    async def row(name):
+        return app.rows[name]
+
+    app.row = row
+    return app
+
+
+@pytest.fixture(params=["read", "workflow"])
+def outer(request, desk):
+    return desk.read(ttl=300, reads=[]) if request.param == "read" else desk.workflow()
+
+
+@pytest.mark.parametrize("warm", [False, True])
+async def test_it_inherits_stamps_from_nested_and_concurrent_calls(desk, outer, warm):
+    @desk.workflow()
+    async def middle():
+        return await desk.row("b")
+
+    @outer
+    async def total():
+        return sum(await desk.together(desk.row("a"), middle()))
+
+    if warm:
+        await desk.row("a"), await middle()
+    assert [await total(), await total()] == [3, 3]
+    assert (desk.last.outcome, desk.last.cost) == ("hit", 1.0)
+    for name, expected in [("a", 12), ("b", 20)]:
+        desk.rows[name] = 10
+        await desk.invalidate(f"rows/{name}")
+        assert await total() == expected
+    await desk.invalidate("rows/other")
+    await total()
+    assert desk.last.outcome == "hit"
+
+
+async def test_it_inherits_the_earliest_expiry(desk, outer):
+    @outer
+    async def total():
+        return await desk.row("a")
+
+    await desk.row("a")
+    desk.clock.now += 70
+    await total()
+    assert desk.last.ttl_remaining == 30
+
+
+async def test_it_is_not_stored_after_a_step_that_could_not_be(desk, outer):
+    desk.cache.declare("log", writes=[])
+    desk.cache.declare("picky", ttl=60, cache_if=lambda result: False)
+    other = Cache(tenant="acme", user="u1")
+    other.declare("elsewhere", ttl=60)
+
+    @outer
+    async def total(step):
+        if step == "raises":
+            with contextlib.suppress(KeyError):
+                await desk.row("missing")
+        elif step == "invalidates":
+            await desk.invalidate("other")
+        elif step == "other tenant":
+            with desk.cache.session(tenant="globex"):
+                await desk.row("a")
+        elif step == "other cache":
+            other.call("elsewhere", {}, list)
+        else:
+            await desk.call(step, {})
+
+    for step, reason in {
+        "log": "nested_write",
+        "no policy": "nested_write",
+        "invalidates": "nested_write",
+        "picky": "nested_uncacheable",
+        "raises": "nested_uncacheable",
+        "other tenant": "nested_other_identity",
+        "other cache": "nested_other_identity",
+    }.items():
+        await total(step), await total(step)
+        assert (desk.last.outcome, desk.last.not_stored) == ("miss", reason)
+
+
+async def test_a_read_is_not_stored_wider_than_what_it_used(app):
+    app.cache.declare("mine", ttl=60, scope="user")
+
+    @app.read(scope="tenant")
+    async def shared():
+        return await app.call("mine", {}, app.cache.current_session.user)
+
+    assert await shared() == "u1"
+    assert app.last.not_stored == "nested_narrower_scope"
+    with app.cache.session(tenant="acme", user="u2"):
+        assert await shared() == "u2"
+
+
+async def test_a_workflow_is_for_one_user_and_300_seconds(desk):
+    desk.cache.declare("long", ttl=3600, scope="public")
+
+    @desk.workflow()
+    async def flow():
+        await desk.call("long", {})
+        return desk.cache.current_session.user
+
+    await flow(), await flow()
+    assert (desk.last.tier, desk.last.ttl_remaining) == ("workflow", 300)
+    with desk.cache.session(tenant="acme", user="u2"):
+        assert await flow() == "u2"
+
+
+async def test_a_workflow_narrows_to_the_session_of_a_step(desk):
+    desk.cache.declare("cart", ttl=60, scope="session")
+
+    @desk.workflow()
+    async def flow():
+        return await desk.call("cart", {}, desk.cache.current_session.id)
+
+    for name in ("s1", "s2"):
+        with desk.cache.session(id=name):
+            assert [await flow(), await flow()] == [name, name]
+            assert desk.last.tier == "workflow"
+
+
+async def test_a_workflow_on_a_semantic_hit_says_so_and_goes_if_that_was_wrong(desk):
+    desk.cache.declare("search", ttl=60, semantic=Semantic("q"))
+
+    @desk.workflow()
+    async def answer():
+        return await desk.call("search", {"q": "How do I reset my password?"}, "own")
+
+    await desk.call("search", {"q": "how do I reset my password"}, "borrowed")
+    assert await answer() == "borrowed"
+    hit = desk.events[-2]
+    assert await answer() == "borrowed"
+    assert (hit.tier, desk.last.tier, desk.last.approximate) == ("semantic", "workflow", True)
+    report = desk.cache.areport_wrong if desk.io.is_async else desk.cache.report_wrong
+    await desk.io.call(report, hit)
+    assert await answer() == "own"
+    assert desk.cache.ledger.tools["search"].reported_wrong == 1
+
+
+async def test_a_plan_is_one_entry_and_falls_back_step_by_step(desk):
+    desk.cache.declare("get", ttl=60, reads=["rows/{name}"], ignore=["trace"])
+    ran = []
+
+    def execute(tool, arguments):
+        ran.append(arguments["name"])
+        return desk.rows[arguments["name"]]
+
+    async def plan(*steps):
+        steps = [(tool, {"name": name, "trace": len(desk.events)}) for tool, name in steps]
+        return await desk.io.call(
+            desk.cache.aplan if desk.io.is_async else desk.cache.plan, steps, execute
+        )
+
+    a, b = ("get", "a"), ("get", "b")
+    assert [await plan(a, b), await plan(a, b)] == [[1, 2], [1, 2]]
+    assert (ran, desk.last.tier) == (["a", "b"], "workflow")
+    assert await plan(b, a) == [2, 1]
+    desk.rows["b"] = 5
+    await desk.invalidate("rows/b")
+    assert await plan(a, b) == [1, 5]
+    assert ran == ["a", "b", "b"]
+    ran.clear()
+    await plan(("put", "a"), b), await plan(("put", "a"), b)
+    assert ran == ["a", "b", "a", "b"]
+
+
+async def test_a_read_that_left_a_step_running_is_not_stored():
+    cache, steps = Cache(tenant="t", user="u"), []
+    cache.declare("slow", ttl=60)
+
+    @cache.workflow()
+    async def impatient():
+        steps.append(asyncio.create_task(cache.acall("slow", {}, lambda: asyncio.sleep(60))))
+        await asyncio.sleep(0)
+        return f"partial {len(steps)}"
+
+    assert [await impatient(), await impatient()] == ["partial 1", "partial 2"]
+    for step in steps:
+        step.cancel()
