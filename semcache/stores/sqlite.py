@@ -48,7 +48,7 @@ class SQLiteStore:
             self._note([key, *found.stamps])
             if time.monotonic() - self._noted_at > _NOTE_SECONDS:
                 self._noted_at = time.monotonic()
-                await self._db.write_if_free(io, self._save_notes)
+                await self._db.write_if_free(io, self._growing(lambda db, now: None))
         return found
 
     async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
@@ -125,6 +125,8 @@ class SQLiteStore:
     async def purge(self, io: Driver, owner: Owner) -> int:
         count = await self._db.write(io, lambda db: items.purge(db, owner), durable=True)
         try:
+            # A token's name spells its resource, which may be someone's address.
+            await self.delete(io, list(await self._db.read(io, items.unheld_tokens, scan=True)))
             await self._db.scrub(io)
         except StoreError as error:
             raise StoreError(
@@ -152,7 +154,10 @@ class SQLiteStore:
         return work
 
     def _grow(self, io: Driver, add: Callable[[Connection, float], T]) -> Flow[T]:
-        """A transaction that adds rows, and makes room for them."""
+        return self._db.write(io, self._growing(add))
+
+    def _growing(self, add: Callable[[Connection, float], T]) -> Callable[[Connection], T]:
+        """A transaction that may add rows, and removes expired and surplus ones."""
 
         def work(db: Connection) -> T:
             now, before = self._clock(), items.pages(db)
@@ -161,7 +166,7 @@ class SQLiteStore:
             items.shed(db, now, self._budget, before)
             return result
 
-        return self._db.write(io, work)
+        return work
 
     def _note(self, names: Iterable[str]) -> None:
         if len(self._used) < _NOTES:

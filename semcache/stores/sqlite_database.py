@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from semcache.driver import Driver, Flow
 from semcache.errors import StoreError
+from semcache.stores.outages import StoreFull
 from semcache.stores.sqlite_file import Schema, connect
 
 T = TypeVar("T")
@@ -118,7 +119,8 @@ class Database:
                     result = work(self._connection(lane))
                 except (sqlite3.Error, OSError, _Busy) as error:
                     if not _is_busy(error):
-                        raise StoreError(f"{self.path}: {error}") from error
+                        kind = StoreFull if _code(error) == sqlite3.SQLITE_FULL else StoreError
+                        raise kind(f"{self.path}: {error}") from error
                     if _blocked_for(lane) > patience or time.monotonic() > give_up:
                         raise StoreError(f"{self.path} is locked by another process") from None
                 else:
@@ -161,9 +163,15 @@ def _empty_log(db: sqlite3.Connection) -> None:
         raise _Busy
 
 
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 def _is_busy(error: Exception) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return isinstance(error, _Busy) or code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+    return isinstance(error, _Busy) or _code(error) in (
+        sqlite3.SQLITE_BUSY,
+        sqlite3.SQLITE_PROTOCOL,
+    )
 
 
 def _blocked_for(lane: _Lane) -> float:

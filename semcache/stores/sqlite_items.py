@@ -210,6 +210,14 @@ def purge(db: Connection, owner: Owner) -> int:
     return db.execute(f"DELETE FROM items WHERE kind = 'entry' AND {_OWNED}", whose).rowcount
 
 
+def unheld_tokens(db: Connection) -> set[str]:
+    names = {name for (name,) in db.execute("SELECT name FROM items WHERE kind = 'token'")}
+    for (record,) in db.execute("SELECT CAST(value AS BLOB) FROM items WHERE kind = 'entry'"):
+        if found := decode_entry(record):
+            names.difference_update(found.stamps)
+    return names
+
+
 def stats(db: Connection, namespace: str, now: float) -> Stats:
     totals = Stats()
     for kind, tool, count, size in db.execute(

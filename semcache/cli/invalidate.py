@@ -1,0 +1,40 @@
+"""`semcache invalidate`"""
+
+from typing import Annotated
+
+import typer
+
+from semcache.cli.operating import AsJson, ConfigFile, Namespace, StoreUrl, Target, checked, report
+from semcache.errors import IdentityError
+
+
+def invalidate(
+    paths: Annotated[
+        list[str], typer.Argument(help='Resources that changed, such as orders/7; "" is all.')
+    ],
+    tenant: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose they are; by default, the config's.")
+    ] = None,
+    config: ConfigFile = None,
+    store: StoreUrl = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report a change that was made outside the cache."""
+    from semcache import resources
+    from semcache.identity import Identity
+
+    target = Target(config, store, namespace)
+    namespace = target.options.namespace
+    tenant = target.options.tenant if tenant is None else checked("--tenant", tenant)
+    changed = [resources.literal(checked("a path", path, may_be_empty=True)) for path in paths]
+    if tenant is None and not all(resource.public for resource in changed):
+        raise IdentityError("give --tenant NAME, unless every path starts with public:")
+    tokens = resources.write_tokens(changed, Identity(namespace, tenant, None, "command"))
+    target.run("the invalidation was not acknowledged", lambda store, io: store.delete(io, tokens))
+    named = ", ".join(repr(path) if path else "everything" for path in paths)
+    report(
+        as_json,
+        {"namespace": namespace, "tenant": tenant, "invalidated": paths},
+        f"Invalidated {named}" + (f" for tenant {tenant!r}." if tenant else "."),
+    )

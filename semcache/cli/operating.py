@@ -1,0 +1,96 @@
+"""What `stats`, `invalidate` and `purge` share: naming a store, and acting on it directly."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from semcache.errors import ConfigError, SemcacheError, StoreError
+
+if TYPE_CHECKING:
+    from semcache.driver import Driver, Flow
+    from semcache.stores.base import Store
+
+T = TypeVar("T")
+
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Take the store from this config.")
+]
+StoreUrl = Annotated[
+    str | None, typer.Option("--store", metavar="URL", help="A SQLite or Redis URL.")
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", metavar="NAME", help="By default, the config's.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+_LEAST_TIMEOUT = 5.0  # no request is waiting on a command
+
+
+class Target:
+    """The store and options of a config file, under those of the command line."""
+
+    def __init__(self, config: Path | None, url: str | None, namespace: str | None) -> None:
+        from semcache.config import load_config
+        from semcache.options import Options
+
+        settings: dict[str, Any] = {}
+        if config is not None:
+            loaded = load_config(config)
+            settings, url = dict(loaded.options), loaded.store if url is None else url
+        elif url is None:
+            raise ConfigError("name the cache with --config FILE or --store URL")
+        if url is None or url == "memory://":
+            raise ConfigError(
+                "a cache in memory can be reached only from its own process; give --store URL"
+            )
+        if namespace is not None:
+            settings["namespace"] = checked("--namespace", namespace, may_be_empty=True)
+        settings["store_timeout"] = max(settings.get("store_timeout", 0), _LEAST_TIMEOUT)
+        self.options, self._url = Options(**settings), url
+
+    def run(self, failure: str, action: "Callable[[Store, Driver], Flow[T]]") -> T:
+        """Without the backlog that a cache has: returning means that the store acknowledged it."""
+        from semcache.driver import SYNC, run
+        from semcache.stores.recovery import describe
+
+        store = self._open()
+        try:
+            return run(action(store, SYNC))
+        except Exception as error:
+            cause = error if isinstance(error, SemcacheError) else describe(error)
+            raise StoreError(f"{failure}: {cause}") from None
+        finally:
+            store.close()
+
+    def _open(self) -> "Store":
+        from semcache.stores.opening import open_store
+        from semcache.stores.sqlite_file import is_sqlite, path_of
+
+        if is_sqlite(self._url):
+            path = path_of(self._url)
+            try:
+                size = path.stat().st_size
+            except OSError as error:
+                raise StoreError(f"there is no cache at {path}: {error.strerror}") from None
+            if not size:
+                raise StoreError(f"there is no cache at {path}: the file is empty")
+        store = open_store(self._url, self.options, time.time)
+        return getattr(store, "inner", store)
+
+
+def checked(what: str, text: str, may_be_empty: bool = False) -> str:
+    try:
+        text.encode()
+    except UnicodeError:
+        raise ConfigError(f"{what} is not valid text") from None
+    if not (may_be_empty or text.strip()):  # as from a shell variable that wasn't set
+        raise ConfigError(f"{what} is empty")
+    return text
+
+
+def report(as_json: bool, data: dict[str, Any], *lines: str) -> None:
+    print(json.dumps(data) if as_json else "\n".join(lines))

@@ -1,0 +1,80 @@
+"""The idempotency ledger in Redis, under names that the cache's purge never scans."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import redis
+
+from semcache.driver import Driver
+from semcache.errors import ConfigError, StoreError
+from semcache.options import Options
+from semcache.stores.attempts import ABSENT, TAG
+from semcache.stores.recovery import describe
+from semcache.stores.redis.link import Link, Script
+from semcache.stores.redis.store import milliseconds
+
+log = logging.getLogger("semcache")
+
+_LEAST_TIMEOUT = 2.0  # giving up refuses a write, and the server may sync its disk first
+
+# ARGV: the record, its lifetime, then the accepted tags. The settings are read each time that a
+# key is absent, since they can change and each master of a cluster has its own.
+_SWAP = Script(f"""
+local present, risk = redis.call('GET', KEYS[1]) or '', ''
+if present == '' and ARGV[1] ~= '' then
+  local memory, disk = redis.pcall('INFO', 'memory'), redis.pcall('INFO', 'persistence')
+  if type(memory) ~= 'string' or type(disk) ~= 'string' then
+    risk = 'unchecked'
+  elseif not memory:find('\\nmaxmemory:0\\r') and not memory:find('policy:noeviction') then
+    return {{'evicts', ''}}
+  elseif not disk:find('aof_enabled:1') then
+    risk = 'volatile'
+  end
+end
+for i = 3, #ARGV do
+  if present:sub(1, {TAG}) == ARGV[i] then
+    if ARGV[1] == '' then
+      redis.call('DEL', KEYS[1])
+    else
+      redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+    end
+    return {{risk}}
+  end
+end
+return {{risk, present}}
+""")
+
+_WARNINGS = {
+    b"volatile": "the idempotency ledger's Redis has appendonly off, so a restart may forget keys",
+    b"unchecked": "the idempotency ledger's Redis refuses INFO; check that it never evicts keys",
+}
+
+
+class RedisAttempts:
+    def __init__(self, target: Any, options: Options) -> None:
+        self._link = Link(target, max(options.store_timeout, _LEAST_TIMEOUT))
+        self._prefix = f"{options.prefix}-idempotency:"
+        self._unsaid = dict(_WARNINGS)
+
+    async def swap(
+        self, io: Driver, name: str, accepted: Sequence[bytes], record: bytes, ttl: float
+    ) -> bytes:
+        lifetime = 0 if record == ABSENT else max(1, milliseconds(ttl))
+        try:
+            risk, *kept = await self._link.run(
+                io, _SWAP, [self._prefix + name], [record, lifetime, *accepted]
+            )
+        except (redis.RedisError, OSError) as error:
+            raise StoreError(describe(error)) from error
+        if risk == b"evicts":
+            raise ConfigError(
+                "this Redis evicts keys, so it can't keep idempotency keys; set idempotency_store"
+                " to a Redis with maxmemory-policy noeviction, or to a SQLite URL"
+            )
+        if warning := self._unsaid.pop(risk, None):
+            log.warning(warning)
+        return bytes(kept[0]) if kept else record
+
+    def close(self) -> None:
+        self._link.close()

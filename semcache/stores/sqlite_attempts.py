@@ -1,0 +1,53 @@
+"""The idempotency ledger in a SQLite file of its own. Nothing leaves it before it expires."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from sqlite3 import Connection
+
+from semcache.driver import Driver
+from semcache.options import MEGABYTE
+from semcache.stores.attempts import ABSENT, TAG
+from semcache.stores.sqlite_database import PATIENT, Database
+from semcache.stores.sqlite_file import Schema
+
+SCHEMA = Schema(
+    "idempotency ledger",
+    application_id=int.from_bytes(b"semI"),
+    version=1,
+    statements=(
+        "CREATE TABLE attempts (name TEXT PRIMARY KEY, until REAL NOT NULL, record BLOB NOT NULL)",
+        "CREATE INDEX attempts_by_expiry ON attempts (until)",
+    ),
+)
+
+
+class SQLiteAttempts:
+    def __init__(self, path: Path, clock: Callable[[], float]) -> None:
+        self._db = Database(path, SCHEMA, PATIENT, 8 * MEGABYTE)
+        self._clock = clock
+
+    async def swap(
+        self, io: Driver, name: str, accepted: Sequence[bytes], record: bytes, ttl: float
+    ) -> bytes:
+        def work(db: Connection) -> bytes:
+            now = self._clock()
+            row = db.execute(
+                "SELECT CAST(record AS BLOB) FROM attempts WHERE name = ? AND until > ?",
+                (name, now),
+            ).fetchone()
+            present: bytes = row[0] if row else ABSENT
+            if present[:TAG] not in accepted:
+                return present
+            db.execute(
+                "DELETE FROM attempts WHERE name = ?"
+                " OR rowid IN (SELECT rowid FROM attempts WHERE until <= ? LIMIT 16)",
+                (name, now),
+            )
+            if record != ABSENT:
+                db.execute("INSERT INTO attempts VALUES (?, ?, ?)", (name, now + ttl, record))
+            return record
+
+        return await self._db.write(io, work, durable=True)
+
+    def close(self) -> None:
+        self._db.close()
