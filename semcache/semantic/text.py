@@ -17,7 +17,9 @@ _TYPOGRAPHY = str.maketrans(
     }
 )
 _CLOSING = ".?!。؟। "
-_MEANINGFUL_MARK = re.compile(r"(?:(?<=[\d)])|(?<=\b[a-z]))!+|(?<=[$*/\\])[.?!]+| \.\.(?!\.)")
+_MEANINGFUL_MARK = re.compile(
+    r"(?:(?<=[\d)])|(?<=\b[a-z]))!+|(?<=[$*/\\])[.?!]+| \.\.(?!\.)|(?<=\bby) [.?!]"
+)
 
 
 def normalise(text: str) -> str:

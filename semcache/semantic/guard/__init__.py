@@ -22,23 +22,24 @@ _LONGEST_CACHED_TEXT = 500
 
 def compare(a: str, b: str) -> Verdict:
     """Say whether two texts ask for the same thing. The level doesn't depend on their order."""
+    a, b = normalise(a), normalise(b)
+    if a == b:
+        return EQUIVALENT
     left, right = _reading(a), _reading(b)
     if left.language and left.language == right.language and (left.certain or right.certain):
-        verdict = compare_with_rules(left, right)
-        if verdict.level == "same" or left.terms or right.terms:
-            return verdict
-    a, b = normalise(a), normalise(b)
-    return EQUIVALENT if a == b else compare_without_rules(tokenise(a), tokenise(b))
+        return compare_with_rules(left, right)
+    return compare_without_rules(tokenise(a), tokenise(b))
 
 
 def terms(text: str) -> tuple[str, ...]:
     """Return the canonical content words, in order."""
-    return tuple(term.key for term in _reading(text).terms if not term.optional)
+    return tuple(term.key for term in _reading(normalise(text)).terms if not term.optional)
 
 
 def rewrite(text: str) -> str:
     """Return the text to embed: no filler, and one spelling for each number and synonym."""
-    return _reading(text).rewritten or normalise(text)
+    text = normalise(text)
+    return _reading(text).rewritten or text
 
 
 def _reading(text: str) -> Reading:
@@ -46,7 +47,6 @@ def _reading(text: str) -> Reading:
 
 
 def _read(text: str) -> Reading:
-    text = normalise(text)
     tokens = tokenise(text)
     name, certain = detect(text, tokens)
     if not name:

@@ -5,6 +5,7 @@ from functools import cache
 
 from semcache.semantic.guard.grammar import assemble
 from semcache.semantic.guard.language import Phrases, language
+from semcache.semantic.guard.quantities import split_quantity
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.tokens import HAN
 
@@ -30,7 +31,9 @@ class _Tables:
         spellings = {word: word for words in listed for word in words}
         for row in rules.rows("units") + rules.rows("synonyms"):
             spellings |= dict.fromkeys(row, row[0])
-        self.words = Phrases(spellings.items())
+        self.words = Phrases(
+            (word if _HAN.search(word) else [word], as_) for word, as_ in spellings.items()
+        )
 
 
 _tables = cache(_Tables)
@@ -38,11 +41,25 @@ _tables = cache(_Tables)
 
 def read_chinese(tokens: list[Term]) -> Reading:
     tables = _tables()
+    tokens = [part for token in tokens for part in _split_latin(token)]
     tokens = _dates(_numerals(_drop_frames(_fold_questions(_segment(tokens)))))
     spoken = [t for t in tokens if t.kind is not Kind.BREAK and t.text not in tables.unspoken]
     rewritten = "".join(t.text if _HAN.search(t.text) else f" {t.text} " for t in spoken)
     terms, marks = assemble(tokens, tables.rules)
+    # A lone 我 is filler when it is the subject: first in the text, or after the time.
+    subject = next(
+        (term for term in terms if term.kind is not Kind.TIME and not term.optional), None
+    )
+    if subject and subject.key == "我" and not subject.link:
+        subject.optional = True
+    if any(term.key in ("谁", "我") and not term.optional for term in terms):
+        marks.add("clause")
     return Reading("zh", terms, " ".join(rewritten.split()), marks)
+
+
+def _split_latin(token: Term) -> list[Term]:
+    parts = split_quantity(token)
+    return parts if parts[0].kind is Kind.NUMBER and token.text[-1:] not in "Bb" else [token]
 
 
 def _segment(tokens: list[Term]) -> list[Term]:

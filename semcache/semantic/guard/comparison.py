@@ -42,6 +42,7 @@ def compare_without_rules(a: list[Term], b: list[Term]) -> Verdict:
 
 def _findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
     left, right = _required(a, b), _required(b, a)
+    left, right = _closed_up(left, right), _closed_up(right, left)
     yield from term_vetoes(left, right, rules)
     yield from _tense(a, b)
     counts = Counter(term.key for term in left), Counter(term.key for term in right)
@@ -59,7 +60,7 @@ def _findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
     yield from link_findings(left, right, rules)
     yield from link_findings(right, left, rules)
     yield from order_findings(left, right, rules, has_clause="clause" in a.marks | b.marks)
-    yield from _spelling(left, right, rules)
+    yield from _spelling(left, right, rules, has_past="past" in a.marks | b.marks)
     yield from _stance(a, b)
 
 
@@ -75,6 +76,21 @@ def _required(reading: Reading, other: Reading) -> list[Term]:
         # A leading "details of" takes its link with it; "from all users" hands its link on.
         result.append(replace(term, link=link) if link and not term.link else term)
         link = ""
+    return result
+
+
+def _closed_up(terms: list[Term], others: list[Term]) -> list[Term]:
+    """Join "hard coded" where the other text writes "hardcoded"."""
+    closed = {term.text.lower(): term for term in others if term.kind is Kind.WORD}
+    result: list[Term] = []
+    for term in terms:
+        last = result[-1] if result and not term.link else None
+        if last and last.kind is term.kind is Kind.WORD and min(len(last.key), len(term.key)) > 2:
+            whole = closed.get((last.text + term.text).lower())
+            if whole:
+                result[-1] = replace(last, text=whole.text, key=whole.key, form=whole.form)
+                continue
+        result.append(term)
     return result
 
 
@@ -110,22 +126,36 @@ def _tense(a: Reading, b: Reading) -> Iterator[Verdict]:
         yield Verdict("unsure", "time_differs", detail)
 
 
-def _spelling(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
+def _spelling(
+    a: list[Term], b: list[Term], rules: Language, *, has_past: bool
+) -> Iterator[Verdict]:
     """Find the differences that folding case and inflection hid."""
-    for ours, partner in zip(a, partner_positions(a, b), strict=True):
-        theirs = b[partner]
-        if ours.text == theirs.text or ours.kind is not Kind.WORD:
+    is_code = any(term.key in rules.code_labels for term in a)
+    for at, partner in enumerate(partner_positions(a, b)):
+        ours, theirs = a[at], b[partner]
+        if ours.kind is not Kind.WORD or (ours.text, ours.form) == (theirs.text, theirs.form):
             continue
         detail = difference(ours.text, theirs.text)
+        if ours.text == theirs.text:  # a synonym's spelling hides its form
+            detail = f"{ours.text} is inflected differently"
+        forms = {ours.form, theirs.form}
         if ours.quoted and theirs.quoted:
             yield Verdict("different", "identifier_differs", detail)
-        elif ours.text.lower() == theirs.text.lower():
-            if ours.named != theirs.named and ours.text.lower() in rules.case_matters:
+        elif ours.text != theirs.text and ours.text.lower() == theirs.text.lower():
+            labelled = is_code and (_is_labelled(a, at, rules) or _is_labelled(b, partner, rules))
+            if ours.named != theirs.named and (labelled or ours.key in rules.case_matters):
                 yield Verdict("unsure", "case_differs", detail)
-        elif ours.form != theirs.form and (
-            (ours.named and theirs.named) or {ours.form, theirs.form} == {"ed", "ing"}
-        ):
+        elif len(forms) > 1 and ((ours.named and theirs.named) or forms == {"ed", "ing"}):
             yield Verdict("unsure", "words_differ", detail)
+        elif len(forms) > 1 and "ed" in forms and at and partner and ours.link == theirs.link:
+            # In the same place, "deals that ended" and "deals that end" differ only in tense.
+            in_place = not ours.link and a[at - 1].key == b[partner - 1].key
+            if ours.link == "that" or (in_place and not has_past):
+                yield Verdict("unsure", "time_differs", detail)
+
+
+def _is_labelled(terms: list[Term], at: int, rules: Language) -> bool:
+    return at > 0 and not terms[at].link and terms[at - 1].key in rules.code_labels
 
 
 def _stance(a: Reading, b: Reading) -> Iterator[Verdict]:
@@ -137,5 +167,12 @@ def _stance(a: Reading, b: Reading) -> Iterator[Verdict]:
     ):
         if ours & _OWNERS and theirs & {*_OWNERS, "all"}:
             yield Verdict("unsure", "words_differ", "they ask about different people's things")
-        if "how" in ours and theirs & {"clause", "past", "what"}:
+        picks_out = "current ones" in ours or (
+            "my ones" in ours and "howto" not in said[0] | said[1]
+        )
+        if picks_out and not (said[0] & said[1] & {"mine", "current"}):
+            yield Verdict("unsure", "words_differ", "only one asks for some of the things")
+        if "each" in ours and any(term.key == "count" for term in a.terms + b.terms):
+            yield Verdict("unsure", "words_differ", "only one counts by group")
+        if "howto" in ours and theirs & {"clause", "past", "what"}:
             yield Verdict("unsure", "words_differ", "only one asks how")

@@ -12,7 +12,9 @@ _NEITHER_LATIN_NOR_HAN = re.compile(
     rf"[^\W\d_a-zA-Z\u00aa-\u024f\u1e00-\u1eff\u2070-\u209f{HAN}]{{2}}"
 )
 _KANA = re.compile("[\u3040-\u30ff]")
-_ENGLISH_SHAPE = re.compile("...(?:ing|ed|ly|ness|ship|ity)$|^wh|^th|[^c]th|ght|ow|oo|ea[^u]|ay$")
+_ENGLISH_SHAPE = re.compile(
+    "...(?:ing|ed|[^aeiou]y|ies|ness|ship)$|wh|th|sh|ght|[aeo]w|oo|oa|ee[^r]|ea[^u]|ay$"
+)
 
 
 def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
@@ -21,12 +23,14 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
         return "", True
     if _HAN.search(text):
         return ("zh" if set(text).isdisjoint(load("other")["japanese_characters"]) else ""), True
-    foreign_words, shared_words, english_words = _word_lists()
+    foreign_words, shared_words, likely_words = _word_lists()
+    rules = language("en")
     foreign = english = grammar = 0
     for at, token in enumerate(tokens):
         if token.kind is not Kind.WORD or token.quoted or token.key in shared_words:
             continue
-        if token.key in foreign_words or not token.key.isascii():
+        is_listed = rules.key(token.key) in rules.vocabulary
+        if token.key in foreign_words or not (is_listed or token.key.isascii()):
             # "Los Angeles", "Rio de Janeiro" and "Zürich" are at home in English.
             between_names = 0 < at < len(tokens) - 1 and all(
                 tokens[beside].text.istitle() for beside in (at - 1, at + 1)
@@ -35,11 +39,11 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
             foreign += not (is_name or (between_names and token.key in ("de", "da", "del")))
         elif token.key in _grammar_words():
             grammar += 1
-        elif language("en").key(token.key) in english_words or _ENGLISH_SHAPE.search(token.key):
+        elif is_listed or _ENGLISH_SHAPE.search(token.key):
             english += 1
     if foreign and 2 * foreign >= 2 * grammar + english:
         return "", True
-    return "en", grammar + english > 0
+    return "en", grammar + english > 0 or any(token.key in likely_words for token in tokens)
 
 
 @cache
@@ -50,8 +54,10 @@ def _grammar_words() -> frozenset[str]:
 
 @cache
 def _word_lists() -> tuple[set[str], set[str], set[str]]:
-    english = language("en")
-    foreign = {word for words in load("other")["words"].values() for word in words.split()}
-    shared = set(entries(load("other")["shared_with_english"]))
-    listed = {word for text in english.data.values() for word in re.findall("[a-z]{3,}", text)}
-    return foreign, shared, {english.key(word) for word in listed} - english.names
+    other = load("other")
+    foreign = {word for words in other["words"].values() for word in words.split()}
+    return (
+        foreign,
+        set(entries(other["shared_with_english"])),
+        set(entries(other["mostly_english"])),
+    )

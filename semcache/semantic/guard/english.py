@@ -1,13 +1,16 @@
 """Read English: drop request frames, settle on one spelling for each word, find the terms."""
 
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from semcache.semantic.guard.grammar import assemble, is_function_word
+from semcache.semantic.guard.inflection import base_form
 from semcache.semantic.guard.language import Phrases, language
 from semcache.semantic.guard.quantities import read_quantities
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.tokens import word
+
+_EQUALS = ("is", "are", "in", "equals", "make")
 
 
 class _Tables:
@@ -24,6 +27,10 @@ class _Tables:
         self.noun_heads = rules.keys("noun_heads")
         self.determiners = rules.words("determiners")
         self.time_modifiers = rules.words("time_modifiers")
+        self.conversion_words = rules.keys("conversion_words")
+        self.extremes = {word: row[0] for row in rules.rows("extremes") for word in row[1:]}
+        self.measures = rules.keys("measures")
+        self.implied = {rules.key(row[0]): rules.key(row[1]) for row in rules.rows("implies")}
         self.unspoken = rules.words("unspoken")
         self.periods = rules.times | rules.durations
 
@@ -49,15 +56,24 @@ def read_english(tokens: list[Term]) -> Reading:
     for token in tokens:
         _stem(token)
     tokens = _join_times(_replace(tokens, tables.synonyms, stemmed=True))
-    rewritten = " ".join(token.text for token in tokens if _is_embedded(token))
+    tokens = _drop_implied(_read_conversion(_read_extremes(tokens)))
+    rewritten = " ".join(_spoken(token) for token in tokens if _is_embedded(token))
     terms, marks = assemble(_replace(tokens, tables.kindred, stemmed=True), rules)
     _read_clause(terms, marks)
+    _read_selection(tokens, marks)
     return Reading("en", _without_echoes(terms), rewritten, marks)
 
 
 def _stem(token: Term) -> None:
     if token.kind is Kind.WORD and not (token.named and token.text.isupper()):
         token.key, token.form = _tables().rules.stem(token.key)
+
+
+def _spoken(token: Term) -> str:
+    if token.named or not token.form:
+        return token.text
+    listed = _tables().rules.vocabulary.get(token.key)
+    return listed or base_form(token.text.lower(), token.key, token.form)
 
 
 def _is_embedded(token: Term) -> bool:
@@ -91,7 +107,7 @@ def _settle_capitals(tokens: list[Term]) -> list[Term]:
 
 def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> list[Term]:
     # Quoted words are meant as written.
-    keys = ["" if token.quoted else token.key for token in tokens]
+    keys = ["" if token.quoted else token.key.lower() for token in tokens]
     rules = _tables().rules
     result: list[Term] = []
     at = 0
@@ -154,8 +170,49 @@ def _join_times(tokens: list[Term]) -> list[Term]:
     return result
 
 
+def _read_extremes(tokens: list[Term]) -> list[Term]:
+    tables = _tables()
+    for at, (token, following) in enumerate(pairwise(tokens)):
+        if token.text in tables.extremes and following.key in tables.measures:
+            tokens[at] = word(tables.extremes[token.text])
+    return tokens
+
+
+def _drop_implied(tokens: list[Term]) -> list[Term]:
+    """Drop the "where" of "where is the nearest" and the "how much" of "how much does it cost"."""
+    tables = _tables()
+    implied = {tables.implied.get(token.key) for token in tokens}
+    return [token for token in tokens if token.key not in implied or token.named]
+
+
+def _read_conversion(tokens: list[Term]) -> list[Term]:
+    """Read "how many feet are in 3 miles" and "convert 3 miles to feet" as "3 miles to feet"."""
+    tables = _tables()
+    units = [at for at, token in enumerate(tokens) if token.key in tables.rules.units]
+    numbers = [at for at, token in enumerate(tokens) if token.kind is Kind.NUMBER]
+    if len(units) != 2 or len(numbers) != 1:
+        return tokens
+    (first, second), amount = units, numbers[0]
+    if first and tokens[first - 1].key == "count" and first < amount < second:
+        between = tokens[first + 1 : amount]
+        if all(token.text in _EQUALS for token in between):
+            return [*tokens[: first - 1], *tokens[amount:], word("to"), tokens[first]]
+    if amount < first < second - 1 and tokens[second - 1].key == "count":
+        between = tokens[first + 1 : second - 1]
+        if all(token.text in _EQUALS for token in between):
+            return [*tokens[: first + 1], word("to"), *tokens[second:]]
+    if amount < first and tokens[second - 1].key in ("to", "in"):
+        return [token for token in tokens if token.key not in tables.conversion_words]
+    return tokens
+
+
 def _read_clause(terms: list[Term], marks: set[str]) -> None:
     """Note what the verbs say: the past tense of "who won", the agent of "owned by"."""
+    # After its noun, "who" opens a relative clause and asks nothing.
+    for at in reversed(range(1, len(terms) - 1)):
+        if terms[at].key == "who" and not terms[at].link and not terms[at].named:
+            terms[at + 1].link = terms[at + 1].link or "that"
+            del terms[at]
     for before, term in pairwise(terms):
         if before.key == "who":
             marks.add("clause")
@@ -165,8 +222,21 @@ def _read_clause(terms: list[Term], marks: set[str]) -> None:
             term.link = "agent"
 
 
+def _read_selection(tokens: list[Term], marks: set[str]) -> None:
+    """Before a plural, "current" and "my" pick some things out, and are no longer filler."""
+    for at, token in enumerate(tokens):
+        if token.key in ("current", "my"):
+            phrase = takewhile(_is_content, tokens[at + 1 : at + 4])
+            if any(following.form == "s" and not following.named for following in phrase):
+                marks.add(f"{token.key} ones")
+
+
+def _is_content(token: Term) -> bool:
+    return token.kind is Kind.WORD and not is_function_word(token, _tables().rules)
+
+
 def _without_echoes(terms: list[Term]) -> list[Term]:
-    """Keep one price of the two in "how much does it cost"."""
+    """Keep one price of the two in "how much is the cost"."""
     rules = _tables().rules
     seen: set[str] = set()
     result = []

@@ -5,6 +5,8 @@ import re
 _VOWEL = re.compile("[aeiouy]")
 # One short syllable keeps its silent e, so that "plane" stays apart from "plan".
 _SHORT = re.compile("(?:[^aeiou]*|qu)[aeiouy][^aeiouwxy]")
+# A stem with another ending may have lost an e, as "serv" has.
+_COMPLETE = re.compile("(?:[ekwxy]|[cflnprs]t|[nr]d|[cs]h|e[nr]|ll|ss|ai[lnr]|oad)$")
 
 
 def strip_inflection(word: str) -> tuple[str, str]:
@@ -28,3 +30,12 @@ def strip_inflection(word: str) -> tuple[str, str]:
     if len(word) > 2 and word.endswith("y") and word[-2] not in "aeiou":
         word = word[:-1] + "i"
     return word, form
+
+
+def base_form(word: str, stem: str, form: str) -> str:
+    """Guess a readable dictionary form from what `strip_inflection` returned."""
+    if stem.endswith("i") and word.endswith(("ies", "ied", "ying")):
+        return stem[:-1] + "y"
+    if form == "s":
+        return stem if word.endswith(("sses", "xes", "ches", "shes")) else word[:-1]
+    return stem if _COMPLETE.search(stem) else word

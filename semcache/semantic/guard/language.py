@@ -1,8 +1,9 @@
 """Load a language's data file into lookup tables, on first use."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from importlib import resources
 from typing import Any
 
@@ -75,7 +76,8 @@ class Language:
         self.durations = self.keys("durations")
         self.names = self.keys("names")
         self.targets = self.keys("targets")
-        self.case_matters = self.words("case_matters")
+        self.case_matters = self.keys("case_matters")
+        self.code_labels = self.keys("code_labels")
         self.units = {self.key(row[0]) for row in self.rows("units")}
         self.contrasts: dict[str, set[int]] = {}
         for number, row in enumerate(self.rows("contrasts")):
@@ -87,8 +89,15 @@ class Language:
             return word, ""
         if word in self._irregular:
             base, ending = self._irregular[word]
-            return strip_inflection(base)[0], ending
+            return (base if base in self._uninflected else strip_inflection(base)[0]), ending
         return strip_inflection(word)
+
+    @cached_property
+    def vocabulary(self) -> dict[str, str]:
+        """Map the stem of every Latin word in the data to its plainest spelling."""
+        words = {word for text in self.data.values() for word in re.findall("[a-zé]{3,}", text)}
+        ranked = sorted(words, key=lambda word: (bool(self.stem(word)[1]), len(word), word))
+        return {self.key(word): word for word in reversed(ranked)}
 
     def key(self, word: str) -> str:
         return self.stem(word)[0]

@@ -36,7 +36,7 @@ def link_findings(a: list[Term], b: list[Term], rules: Language) -> Iterator[Ver
             detail = f"'{term.link} {term.text}' and '{theirs} {term.text}' differ"
             yield Verdict("different", "roles_differ", detail)
         elif term.link == "and" or theirs == "and":
-            if term.link == "and" or term.link in rules.weak_links or _is_listed(b, term.link):
+            if term.link in rules.weak_links or _is_listed(b, term.link):
                 continue
         elif theirs not in _STRUCTURAL:
             if _alike_for_object(term, theirs, rules):
@@ -55,7 +55,7 @@ def partner_positions(a: list[Term], b: list[Term]) -> list[int]:
 
 
 def _is_listed(terms: list[Term], link: str) -> bool:
-    return link in ("or", "vs") and any(term.link == link for term in terms[:50])
+    return link in ("or", "vs", "between") and any(term.link == link for term in terms[:50])
 
 
 def _is_span(terms: list[Term], at: int, rules: Language) -> bool:
@@ -92,7 +92,9 @@ def _can_be_dropped(
         case "in" if _is_span(a, at, rules):
             return False
         case "between":
-            return any(later.link == "vs" for later in b[partner : partner + 5])
+            return any(
+                near.link in ("vs", "between") for near in b[max(partner - 4, 0) : partner + 5]
+            )
         case "or" | "vs":
             return _is_listed(b, term.link)
     return term.link in rules.weak_links

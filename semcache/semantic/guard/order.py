@@ -7,7 +7,7 @@ still have traded roles.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, takewhile
 
 from semcache.semantic.guard.grammar import COMMA
 from semcache.semantic.guard.language import Language
@@ -60,6 +60,8 @@ def order_findings(
         if _trade_places(first, between, second):
             yield from _judge_trade(first, between, second, rules, has_clause)
         elif first.sort and first.sort is second.sort and not _keep_roles(first, second):
+            yield _doubt(f"{first.text} and {second.text} are in another order")
+        elif _crosses_verb(first, second, has_clause):
             yield _doubt(f"{first.text} and {second.text} are in another order")
     yield from _moved_modifiers(a, b, rules)
 
@@ -115,7 +117,8 @@ def _are_coordinated(span: list[_Block], rules: Language) -> bool:
     in_b = sorted(span, key=lambda block: block.place)
     links = [block.a[0].link for block in span[1:]] + [block.b[0].link for block in in_b[1:]]
     joined = all(link in rules.coordinators or link == COMMA for link in links)
-    return joined and any(link != COMMA for link in links)
+    # In "Ann, Bo, Cy and Di" a part of the list has only commas.
+    return joined and (len(span) > 2 or any(link != COMMA for link in links))
 
 
 def _trade_places(first: _Block, between: list[_Block], second: _Block) -> bool:
@@ -137,8 +140,6 @@ def _judge_trade(
     detail = f"{first.text} and {second.text} swap places"
     linked = any(_slot(block.a[0]) for block in [*between, second])
     alike = first.sort is second.sort
-    if between and first.a[0].link == first.b[0].link != "" and not _slot(second.a[0]):
-        linked = False
     if alike and (linked or (between and first.sort)):
         yield Verdict("different", "roles_differ", detail)
     elif linked or not _is_free_order(first, between, second, rules, has_clause):
@@ -179,6 +180,16 @@ def _keep_roles(first: _Block, second: _Block) -> bool:
     return first.sort is Kind.NUMBER and len(first.a) > 1 and len(second.a) > 1
 
 
+def _crosses_verb(first: _Block, second: _Block, has_clause: bool) -> bool:
+    """Catch "firms that own part of Acme" against "firms that Acme owns part of"."""
+    if _keep_roles(first, second):
+        return False
+    opens_clause = first.a[0].link == "that" and second.b[0].link == "that"
+    changes_side = first.b[0].link != second.a[0].link and not first.a[0].link + second.b[0].link
+    has_verb = any(term.form for term in (first.a[0], first.b[0], second.a[0], second.b[0]))
+    return opens_clause or (has_clause and changes_side and has_verb and first.sort != second.sort)
+
+
 def _moved_modifiers(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
     """Catch "old photos of cars" against "photos of old cars"."""
     for at, partner in enumerate(partner_positions(a, b)):
@@ -193,4 +204,5 @@ def _moved_modifiers(a: list[Term], b: list[Term], rules: Language) -> Iterator[
 
 
 def _rest_of_phrase(terms: list[Term], at: int) -> set[str]:
-    return {term.key for term in terms[at + 1 : at + 6] if term.phrase == terms[at].phrase}
+    joined = takewhile(lambda term: term.link in ("", "'s", "or"), terms[at + 1 : at + 6])
+    return {term.key for term in joined}

@@ -36,7 +36,7 @@ _tables = cache(_Tables)
 
 
 def read_quantities(tokens: list[Term]) -> list[Term]:
-    tokens = [part for token in tokens for part in _split(token)]
+    tokens = [part for token in tokens for part in split_quantity(token)]
     return _dates(_amounts(_numbers(_money_scales(tokens))))
 
 
@@ -48,7 +48,7 @@ def _key(tokens: list[Term], at: int) -> str:
     return tokens[at].key if 0 <= at < len(tokens) else ""
 
 
-def _split(token: Term) -> list[Term]:
+def split_quantity(token: Term) -> list[Term]:
     """Open up "5km", "3pm" and "2024-03-05", and plain "1,000"."""
     tables = _tables()
     if token.kind is Kind.NUMBER and _GROUPED.fullmatch(token.key):
@@ -168,7 +168,11 @@ def _is_unit(token: Term, before: list[Term]) -> bool:
     has_amount = any(earlier.kind is Kind.NUMBER for earlier in before[-4:])
     previous = _key(before, len(before) - 1)
     is_clear = len(token.text) > 1 and not token.text.islower()
-    return is_clear or previous in ("°", "degrees") or (has_amount and previous in ("to", "in"))
+    return (
+        is_clear
+        or previous in ("°", "degrees", "sq", "square")
+        or (has_amount and previous in ("to", "in"))
+    )
 
 
 def _dates(tokens: list[Term]) -> list[Term]:
@@ -188,13 +192,23 @@ def _dates(tokens: list[Term]) -> list[Term]:
             at = ahead + 1
         elif day := _DAY.fullmatch(_key(result, behind)):
             del result[behind:]
-        elif token.key == "may" and _key(tokens, at) in ("i", "we", "be", "have", "not"):
+        elif token.key == "may" and _is_modal(token, result, _key(tokens, at)):
             result.append(word("can"))
             continue
-        elif token.key != month and not _key(tokens, at).isdigit():
+        elif token.key != month and not _is_dated(_key(result, len(result) - 1), _key(tokens, at)):
             result.append(token)  # Jan may be a person
             continue
         text = f"{month} {day[1]}" if day else month
         result.append(Term(text, text, Kind.TIME))
         at += _key(tokens, at) == "," and _key(tokens, at + 1).isdigit()
     return result
+
+
+def _is_modal(may: Term, before: list[Term], after: str) -> bool:
+    follows_link = _key(before, len(before) - 1) in (*language("en").links, "last", "next", "this")
+    is_bare = may.text == "may" and after.isalpha() and not follows_link
+    return is_bare or after in ("i", "we")
+
+
+def _is_dated(before: str, after: str) -> bool:
+    return after.isdigit() or before in ("in", "during", "since", "until", "last", "next")

@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 _NUMBER = re.compile(r"-?\.?\d+(?:[.,]\d+)*")
 _LOWER_CAMEL = re.compile(r"[a-z]{2}[a-z]*+[A-Z]")
 _QUOTED = re.compile(
-    r'"[^"]{1,200}"|(?<!\w)\'(?![ \'])[^\']{1,200}(?<! )\'(?!\w)|[「『][^」』]{1,200}'
+    r'(?<!\d)"[^"]{1,200}"|(?<!\w)\'(?![ \'])[^\']{1,200}(?<! )\'(?!\w)|[「『][^」』]{1,200}'
 )
 _SENTENCE_ENDS = frozenset(".?!:;。")
 _PUNCTUATION = _SENTENCE_ENDS | frozenset(",、—¿¡·،؟।")
@@ -43,7 +43,7 @@ def tokenise(text: str) -> list[Term]:
     tokens: list[Term] = []
     starts_sentence = True
     for match in _TOKEN.finditer(text):
-        for token in _tokens_of(match, brackets):
+        for token in _tokens_of(match, brackets, match.start() in quoted):
             if token.kind is Kind.WORD:
                 if shouting:
                     token.text = token.text.lower()
@@ -56,7 +56,7 @@ def tokenise(text: str) -> list[Term]:
     return tokens
 
 
-def _tokens_of(match: re.Match[str], brackets: str) -> list[Term]:
+def _tokens_of(match: re.Match[str], brackets: str, in_quotes: bool) -> list[Term]:
     text = match[0]
     match match.lastgroup:
         case "literal":
@@ -70,20 +70,34 @@ def _tokens_of(match: re.Match[str], brackets: str) -> list[Term]:
         case "run":
             parts = text.split("-")
             return [classify(part) for part in (parts if _is_compound(parts) else [text])]
-    if text in _SILENT:
-        return []
     if text.isalpha() or unicodedata.category(text[0]).startswith("M"):
         return [word(text)]
-    before = match.string[max(match.start() - 2, 0) : match.start()]
+    before = match.string[max(match.start() - 12, 0) : match.start()]
     after = match.string[match.end() : match.end() + 2]
-    if text == "!" and (before[-1:].isdigit() or after[:1].isalnum() or _is_variable(before)):
+    if _is_meant(text, before, after) and (text not in "'\"" or not in_quotes):
         return [Term(text, text, Kind.SYMBOL)]
-    if text in "?." and before[-1:] in ("$", "*", "/", "\\"):
-        return [Term(text, text, Kind.SYMBOL)]
-    is_dash = text == "-" and before[-1:] == " " and after[:1] == " " and brackets
-    if text in _PUNCTUATION or text in brackets or is_dash:
-        return [Term(text, text, Kind.BREAK)]
-    return [Term(text, text, Kind.SYMBOL)]
+    if text in _SILENT:
+        return []
+    is_dash = text == "-" and before[-1:] in (" ", "-") and after[:1] in (" ", "-") and brackets
+    is_break = text in _PUNCTUATION or text in brackets or is_dash
+    return [Term(text, text, Kind.BREAK if is_break else Kind.SYMBOL)]
+
+
+def _is_meant(mark: str, before: str, after: str) -> bool:
+    """Tell whether a punctuation mark is content, as in 6', 5!, $? and "split by ;"."""
+    last = before[-1:]
+    if mark in "'\"":
+        return last.isdigit() or (mark == "'" and last.isalpha() and after[:1] in ("(", "'"))
+    if mark == "!":
+        is_method = " " in before and last.islower() and after[:1] == " " and after.islower()
+        is_factorial = last.isdigit() or last == ")" or _is_variable(before[-2:])
+        if is_method or is_factorial or after[:1].isalnum():
+            return True
+    if mark not in _PUNCTUATION:
+        return False
+    stands_alone = last == " " and (not after or before.endswith((" by ", " on ", " with ")))
+    is_quoted = last in ("'", '"') and after[:1] == last
+    return stands_alone or is_quoted or (mark in "?." and last in ("$", "*", "/", "\\"))
 
 
 def _is_variable(before: str) -> bool:

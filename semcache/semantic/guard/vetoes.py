@@ -1,5 +1,7 @@
 """Differences in the terms that no later stage may overrule."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 
 from semcache.semantic.guard.language import Language
@@ -8,6 +10,7 @@ from semcache.semantic.guard.verdict import Verdict, difference
 
 # Free rewordings add these: "at least one", "the first", "the two cities".
 _SMALL_TALK_NUMBERS = frozenset({"1", "1st"})
+_JOINERS = re.compile(r"(?<=\w)[-_/&'](?=\w)")
 
 
 def term_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
@@ -18,7 +21,7 @@ def term_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdi
         ours = [term for term in left if term.kind is kind]
         theirs = [term for term in right if term.kind is kind]
         if (ours and theirs and not _respelled(ours, theirs)) or (
-            _cannot_be_added(ours, right, rules) or _cannot_be_added(theirs, left, rules)
+            _cannot_be_added(ours, right, b, rules) or _cannot_be_added(theirs, left, a, rules)
         ):
             yield _veto(f"{kind.value}_differs", ours, theirs)
     for ours, theirs, other in ((left, right, b), (right, left, a)):
@@ -29,7 +32,12 @@ def term_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdi
         yield from _opposites(left, right, rules)
         yield from _opposites(right, left, rules)
     ours, theirs = _names(left), _names(right)
-    if ours and theirs and not _respelled(ours, theirs) and not _abbreviated(ours, theirs):
+    if (
+        ours
+        and theirs
+        and not _respelled(ours, theirs)
+        and not _abbreviated(ours[:20], theirs[:20])
+    ):
         yield _veto("name_differs", ours, theirs)
 
 
@@ -54,8 +62,12 @@ def _respelled(left: list[Term], right: list[Term]) -> bool:
     """Tell whether the sides are "Face Book" and "Facebook", or "3rd" and "3"."""
     if left[0].kind is Kind.NUMBER:
         return {t.key.rstrip("stndrh") for t in left} == {t.key.rstrip("stndrh") for t in right}
-    joined = ["".join(term.text for term in side).lower() for side in (left, right)]
+    joined = [_plain("".join(term.text for term in side)) for side in (left, right)]
     return left[0].kind is Kind.WORD and joined[0] == joined[1]
+
+
+def _plain(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", text.lower()) if c.isalnum())
 
 
 def _abbreviated(left: list[Term], right: list[Term]) -> bool:
@@ -66,7 +78,9 @@ def _abbreviated(left: list[Term], right: list[Term]) -> bool:
     return False
 
 
-def _cannot_be_added(added: list[Term], others: list[Term], rules: Language) -> bool:
+def _cannot_be_added(
+    added: list[Term], others: list[Term], text: list[Term], rules: Language
+) -> bool:
     """Tell whether terms with no counterpart of their kind change what is asked."""
     if not added or added[0].kind is Kind.UNIT:
         return False
@@ -82,8 +96,8 @@ def _cannot_be_added(added: list[Term], others: list[Term], rules: Language) -> 
     if added[0].kind is Kind.SYMBOL:
         return any(term.key not in "/-&" for term in added)
     # "first_name" is the other text's "first name".
-    letters = "".join(term.text for term in others if term.kind is not Kind.IDENTIFIER).lower()
-    return any(term.key.replace("_", "").replace("-", "").lower() not in letters for term in added)
+    letters = "".join(term.text for term in text if term.kind is not Kind.IDENTIFIER).lower()
+    return any(_JOINERS.sub("", term.key).lower() not in letters for term in added[:20])
 
 
 def _negates(terms: list[Term], unmatched: list[Term], rules: Language) -> bool:

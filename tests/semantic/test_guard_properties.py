@@ -1,0 +1,56 @@
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from semcache.semantic.guard import compare, rewrite, terms
+
+quick = settings(max_examples=150, derandomize=True, deadline=None)
+
+WORDS = """
+    from to of in by not and or that who how many is was will the a my all each next May 5 five
+    hundred point second 3pm $ % - ! , ( ) ' " 's km miles Oslo Rome US flights reset owned show
+    please x² ORD-1 北京 上海 到 的 不 十 五 月 吗 我 le die ٣
+"""
+sentences = st.lists(st.sampled_from(WORDS.split()), max_size=9)
+texts = st.text(max_size=40) | sentences.map(" ".join)
+
+
+@quick
+@given(texts, texts)
+def test_any_two_texts_get_one_level_in_either_order(a, b):
+    assert compare(a, b).level == compare(b, a).level
+
+
+@quick
+@given(st.data(), sentences)
+def test_a_shuffled_text_gets_one_level_in_either_order(data, words):
+    a, b = " ".join(words), " ".join(data.draw(st.permutations(words)))
+    assert compare(a, b).level == compare(b, a).level
+
+
+@quick
+@given(texts)
+def test_a_text_is_the_same_as_itself(text):
+    assert compare(text, text).level == "same"
+    assert all(terms(text))
+    assert rewrite(text) == rewrite(f" {text} ")
+
+
+@quick
+@given(st.lists(st.integers(0, 10**30), min_size=2, max_size=2, unique=True))
+def test_a_changed_number_is_always_vetoed(numbers):
+    for template in ("status of order {}", "订单{}的状态", "где заказ {}"):
+        verdict = compare(*(template.format(number) for number in numbers))
+        assert (verdict.level, verdict.reason) == ("different", "number_differs")
+
+
+@pytest.mark.parametrize(
+    "piece", ["a", "a-", "1,", '"', "one ", "not Rome to ", "北京的", "a.", "! "]
+)
+def test_long_texts_take_about_linear_time(piece):
+    text = piece * (20_000 // len(piece))
+    started = time.process_time()
+    assert compare(f"the {text} 7 cats", f"the {text} 8 cats").level == "different"
+    assert time.process_time() - started < 3
