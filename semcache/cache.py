@@ -277,6 +277,15 @@ class Cache:
         finally:
             refreshing.reset(outer)
 
+    def resolve(self, tool: str, key: Any, *, applied: bool, result: Any = None) -> None:
+        """Settle a write with an idempotency key whose outcome is unknown."""
+        caller = self.current_session.identity
+        run(self._writer.idempotency.resolve(SYNC, caller, tool, key, applied, result))
+
+    async def aresolve(self, tool: str, key: Any, *, applied: bool, result: Any = None) -> None:
+        caller = self.current_session.identity
+        await self._writer.idempotency.resolve(ASYNC, caller, tool, key, applied, result)
+
     def purge(
         self, *, tenant: Name | None = None, user: Name | None = None, tool: str | None = None
     ) -> int:
@@ -337,7 +346,7 @@ class Cache:
         return run(self._runtime.store.stats(SYNC, self._options.namespace))
 
     def close(self) -> None:
-        self._writer.close()
+        self._writer.idempotency.close()
         if self._runtime.has_semantic:
             self._runtime.semantic.close()
         self._runtime.store.close()

@@ -20,9 +20,10 @@ class Call(msgspec.Struct):
     arguments: dict[str, Any]
     execute: Callable[[], Any]
     event: Event  # filled in as the call goes on
-    began: float  # by perf_counter, moved on past the time that isn't the cache's own
+    began: float  # by perf_counter
     cache_if: Callable[[Any], Any] | None = None  # the caller's, on top of the policy's
     idempotency_key: Any = None
+    waited: float = 0.0  # seconds in the tool, or behind another caller who was
     detail: str | None = None  # the semantic tier's words
     invalidated_by: str | None = None
     stored: tuple[Entry, Scope] | None = None  # the entry that holds its result, once there is one
@@ -35,4 +36,4 @@ class Call(msgspec.Struct):
             self.event.error = type(error).__name__
             raise
         finally:
-            self.began += perf_counter() - began
+            self.waited += perf_counter() - began

@@ -141,6 +141,8 @@ class Reader:
             self._hit(call, entry, tool.scope, "semantic", search.reason)
             if shadow:
                 return await self._compare(io, call, value, search)
+            if tool.policy.adaptive and search.source:
+                self._lifetimes.served(tool, search.source, self._clock(), entry)
             if frame:
                 await self._mark_match(io, call, key, entry)
             return value
@@ -152,7 +154,7 @@ class Reader:
             began = perf_counter()
             if leads:
                 async with self._flights.leading(io, flight) as waited:
-                    call.began += perf_counter() - began if waited else 0.0
+                    call.waited += perf_counter() - began if waited else 0.0
                     # An earlier leader may have landed since the first lookup.
                     if found := await self._find_shared(io, call, key):
                         return found.value
@@ -160,7 +162,7 @@ class Reader:
                         stamps = await self._stamp(io, call)
                     return await self._fetcher.fetch(io, call, key, stamps, search)
             failed = await self._flights.follow(io, flight)
-            call.began += perf_counter() - began  # waiting for the tool is not the cache's cost
+            call.waited += perf_counter() - began
             if found := await self._find_shared(io, call, key):
                 return found.value
             before, stamps = stamps, await self._stamp(io, call)
@@ -245,7 +247,7 @@ class Reader:
 
     def _watch(self, io: Driver, call: Call, key: str, entry: Entry) -> None:
         if call.tool.policy.adaptive:
-            self._lifetimes.served(call.tool, key, self._clock())
+            self._lifetimes.served(call.tool, key, self._clock(), entry)
         if call.tool.policy.refresh_ahead:
             self._ahead.on_hit(io, call, key, entry)
 

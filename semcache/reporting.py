@@ -26,7 +26,8 @@ class Reporter:
 
     def finish(self, call: Call, result: Any) -> None:
         event = call.event
-        event.overhead = perf_counter() - call.began
+        event.duration = perf_counter() - call.began
+        event.overhead = event.duration - call.waited
         if self._explain:
             event.explanation = reasons.explain(event, call.detail, call.invalidated_by)
         if self._record_data:

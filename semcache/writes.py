@@ -3,8 +3,7 @@
 import inspect
 import os
 from contextlib import nullcontext
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -12,13 +11,11 @@ from semcache import frames
 from semcache.calls import Call
 from semcache.driver import ASYNC, SYNC, Driver, Flow
 from semcache.errors import IdentityError
+from semcache.idempotency import Idempotency
 from semcache.identity import HOW_TO_IDENTIFY, Identity
 from semcache.keeper import Keeper, Step
 from semcache.resources import Resource, write_tokens
 from semcache.runtime import Runtime
-
-if TYPE_CHECKING:
-    from semcache.idempotency import Idempotency
 
 
 def may_still_commit(error: BaseException | None) -> bool:
@@ -40,19 +37,10 @@ def may_still_commit(error: BaseException | None) -> bool:
 
 class Writer:
     def __init__(self, runtime: Runtime, store_target: Any) -> None:
-        self._runtime, self._store_target = runtime, store_target
+        self._runtime = runtime
         self._store = runtime.store
         self._keeper = Keeper(runtime.options.lease / 4)
-
-    @cached_property
-    def idempotency(self) -> "Idempotency":
-        from semcache.idempotency import Idempotency
-
-        return Idempotency(self._store_target, self._runtime.options, self._runtime.clock)
-
-    def close(self) -> None:
-        if "idempotency" in vars(self):
-            self.idempotency.close()
+        self.idempotency = Idempotency(store_target, runtime.options, runtime.clock)
 
     async def invalidate(self, io: Driver, caller: Identity, resources: list[Resource]) -> None:
         tokens = _tokens("invalidate", caller, resources)

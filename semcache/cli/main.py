@@ -8,9 +8,12 @@ import typer
 from semcache.cli.calibrate import calibrate
 from semcache.cli.demo import demo
 from semcache.cli.init import init
+from semcache.cli.invalidate import invalidate
 from semcache.cli.models import models
 from semcache.cli.proxy import proxy
+from semcache.cli.purge import purge
 from semcache.cli.replay import replay
+from semcache.cli.stats import stats
 from semcache.errors import SemcacheError
 
 app = typer.Typer(
@@ -20,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, replay, calibrate, models):
+for command in (demo, replay, calibrate, models, stats, invalidate, purge):
     app.command()(command)
 for wrapper in (proxy, init):  # flags after the server's name are the server's
     app.command(context_settings={"allow_interspersed_args": False})(wrapper)

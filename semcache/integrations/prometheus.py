@@ -1,0 +1,54 @@
+"""A Prometheus collector."""
+
+from collections.abc import Iterator
+
+from semcache.cache import Cache
+from semcache.events import Event
+from semcache.integrations.extras import require
+from semcache.integrations.labels import SECONDS, labels, tool_label
+
+with require("prometheus"):
+    from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, Metric
+
+
+class SemcacheCollector:
+    """Counts the events of one or more caches, and registers itself."""
+
+    def __init__(self, *caches: Cache, registry: CollectorRegistry | None = REGISTRY) -> None:
+        def counter(name: str, words: str, *more: str) -> Counter:
+            return Counter(f"semcache_{name}", words, ["tool", *more], registry=None)
+
+        self._calls = counter("calls", "Calls, by what the cache did", "outcome", "tier", "reason")
+        self._saved = counter("saved_seconds", "Tool time that hits avoided")
+        self._cost = counter("saved_cost", "Tool cost that hits avoided")
+        self._shadow = counter("shadow_wrong", "Would-be hits that were wrong", "tier")
+        self._notices = counter("notices", "Changes in a tool's state", "reason")
+        self._overhead = Histogram(
+            "semcache_overhead_seconds",
+            "The cache's own time",
+            ["tool"],
+            registry=None,
+            buckets=SECONDS,
+        )
+        for cache in caches:
+            cache.on_event(self._record)
+        if registry is not None:
+            registry.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        counters = self._calls, self._saved, self._cost, self._shadow, self._notices
+        for metric in (*counters, self._overhead):
+            yield from metric.collect()
+
+    def _record(self, event: Event) -> None:
+        tool = tool_label(event)
+        if event.outcome == "notice":
+            self._notices.labels(tool, event.reason).inc()
+            return
+        self._calls.labels(tool=tool, **labels(event)).inc()
+        self._overhead.labels(tool).observe(event.overhead)
+        if event.outcome == "hit":
+            self._saved.labels(tool).inc(max(event.fetch_seconds or 0.0, 0.0))
+            self._cost.labels(tool).inc(event.cost)
+        elif event.right is False:
+            self._shadow.labels(tool, event.tier).inc()

@@ -1,0 +1,75 @@
+"""A toolset, and a capability for a whole agent, for Pydantic AI."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from semcache.cache import Cache
+from semcache.integrations.callers import Identify, session_for
+from semcache.integrations.extras import require
+
+with require("pydantic-ai"):
+    from pydantic_ai import RunContext
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+# Prefixes and renames are undone on the way down, but policies go by the name that a model sees.
+_called_as: ContextVar[str] = ContextVar("semcache.called_as")
+
+
+@dataclass
+class CachedToolset(WrapperToolset[Any]):
+    """Caches a toolset's tools by the policies that `cache` has for their names.
+
+    `identity(deps)` gets the run's `deps` and gives the keywords of `cache.session`. The cache
+    goes beneath every wrapper inside, so `.approval_required()` and filters apply to hits too.
+    """
+
+    cache: Cache
+    identity: Identify | None = None
+
+    def _tree(self) -> AbstractToolset[Any]:
+        # Made at each use, since a dynamic toolset's parts are known only during a step.
+        return self.wrapped.visit_and_replace(lambda leaf: _Leaf(leaf, self.cache))
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        return await self._tree().get_tools(ctx)
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        outer = _called_as.set(name)
+        try:
+            async with session_for(self.cache, self.identity, ctx.deps):
+                return await self._tree().call_tool(name, tool_args, ctx, tool)
+        finally:
+            _called_as.reset(outer)
+
+
+@dataclass
+class _Leaf(WrapperToolset[Any]):
+    cache: Cache
+
+    @property
+    def id(self) -> str | None:
+        return self.wrapped.id
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        # A tool may ask for approval in its own body. What it gave then is for approved calls.
+        arguments = {**tool_args, "(approved)": True} if ctx.tool_call_approved else tool_args
+        return await self.cache.acall(
+            _called_as.get(), arguments, lambda: self.wrapped.call_tool(name, tool_args, ctx, tool)
+        )
+
+
+@dataclass
+class SemcacheCapability(AbstractCapability[Any]):
+    """`CachedToolset` around all of an agent's tools."""
+
+    cache: Cache
+    identity: Identify | None = None
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return CachedToolset(toolset, self.cache, self.identity)

@@ -1,0 +1,77 @@
+"""The tools and the script that every framework's adapter is put through."""
+
+from dataclasses import dataclass
+
+from semcache import Cache, Semantic
+
+
+@dataclass
+class Caller:
+    tenant: str
+
+
+def identity(caller):
+    return {"tenant": caller.tenant, "user": "u"}
+
+
+class Shop:
+    def __init__(self):
+        self.status, self.runs, self.down = "open", [], True
+        self.cache = Cache()
+        self.cache.declare("get_order", ttl=60, reads=["orders/{order_id}"])
+        self.cache.declare("search", ttl=60, reads=[], semantic=Semantic("query"))
+        self.cache.declare("flaky", ttl=60)
+        self.cache.declare("close_order", writes=["orders/{order_id}"])
+
+    def tools(self, error):
+        def get_order(order_id: str, verbose: bool = False) -> str:
+            """Look up an order."""
+            self.runs.append("get_order")
+            return self.status
+
+        def search(query: str) -> str:
+            """Search the help pages."""
+            self.runs.append("search")
+            return "See Settings."
+
+        def flaky() -> str:
+            """Fail once."""
+            self.runs.append("flaky")
+            down, self.down = self.down, False
+            if down:
+                raise error("down")
+            return "up"
+
+        def close_order(order_id: str) -> str:
+            """Close an order."""
+            self.runs.append("close_order")
+            self.status = "closed"
+            return "done"
+
+        return [get_order, search, flaky, close_order]
+
+
+GET = ("get_order", {"order_id": "7"})
+SCRIPT = [
+    GET,
+    ("get_order", {"order_id": "7", "verbose": False}),
+    ("search", {"query": "how do I reset my password"}),
+    ("search", {"query": "Please, how can I reset my password?"}),
+    ("close_order", {"order_id": "7"}),
+    GET,
+    *[("flaky", {})] * 3,
+]
+
+
+async def check_adapter(converse):
+    """`converse(shop, cached, tenant, calls)` runs an agent, and gives what its model was sent."""
+    shop = Shop()
+    messages = await converse(shop, True, "acme", SCRIPT)
+    assert shop.runs == ["get_order", "search", "close_order", "get_order", "flaky", "flaky"]
+    assert messages == await converse(Shop(), False, "acme", SCRIPT)
+    assert "closed" in repr(messages)
+    shop.runs.clear()
+    await converse(shop, True, "acme", [GET])
+    assert shop.runs == []
+    await converse(shop, True, "globex", [GET])
+    assert shop.runs == ["get_order"]

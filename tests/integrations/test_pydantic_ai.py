@@ -1,0 +1,110 @@
+import pytest
+from pydantic_ai import (
+    Agent,
+    ApprovalRequired,
+    CallDeferred,
+    DeferredToolRequests,
+    DeferredToolResults,
+    FunctionToolset,
+    ModelResponse,
+    ModelRetry,
+    RunContext,
+    TextPart,
+    ToolCallPart,
+    ToolFailed,
+)
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.models.function import FunctionModel
+
+from semcache.integrations.pydantic_ai import CachedToolset, SemcacheCapability
+from tests.integrations.shop import GET, Caller, Shop, check_adapter, identity
+
+ACME = Caller("acme")
+
+
+def scripted(calls):
+    parts = iter([ToolCallPart(*call, f"call{index}") for index, call in enumerate(calls)])
+    return FunctionModel(lambda messages, info: ModelResponse([next(parts, TextPart("bye"))]))
+
+
+def agent_for(shop, calls, toolsets, more=()):
+    capabilities = [SemcacheCapability(shop.cache, identity), *more]
+    outputs = [str, DeferredToolRequests]
+    return Agent(scripted(calls), toolsets=toolsets, capabilities=capabilities, output_type=outputs)
+
+
+def replies(result):
+    parts = [part for message in result.all_messages() for part in message.parts]
+    return [(part.part_kind, part.content) for part in parts if hasattr(part, "content")]
+
+
+@pytest.mark.parametrize("error", [ModelRetry, ToolFailed])
+@pytest.mark.parametrize("whole_agent", [True, False])
+async def test_in_an_agent(whole_agent, error):
+    async def converse(shop, cached, tenant, calls):
+        toolset = FunctionToolset(shop.tools(error))
+        if cached and whole_agent:
+            agent = agent_for(shop, calls, [toolset])
+        else:
+            toolset = CachedToolset(toolset, shop.cache, identity) if cached else toolset
+            agent = Agent(scripted(calls), toolsets=[toolset])
+        return replies(await agent.run("hi", deps=Caller(tenant)))
+
+    await check_adapter(converse)
+
+
+async def approved(agent):
+    asked = await agent.run("hi", deps=ACME)
+    assert [call.tool_call_id for call in asked.output.approvals] == ["call0"]
+    answer = DeferredToolResults(approvals={"call0": True})
+    history = asked.all_messages()
+    return await agent.run(message_history=history, deferred_tool_results=answer, deps=ACME)
+
+
+@pytest.mark.parametrize("where", ["wrapper", "dynamic wrapper", "body"])
+async def test_a_hit_still_needs_approval(where):
+    shop = Shop()
+
+    def get_order(ctx: RunContext, order_id: str) -> str:
+        if where == "body" and not ctx.tool_call_approved:
+            raise ApprovalRequired
+        shop.runs.append("get_order")
+        return "open"
+
+    plain = FunctionToolset([get_order])
+    guarded = plain if where == "body" else plain.approval_required()
+    for _ in range(2):
+        toolset = (lambda ctx: guarded) if where == "dynamic wrapper" else guarded
+        assert ("tool-return", "open") in replies(await approved(agent_for(shop, [GET], [toolset])))
+    assert shop.runs == ["get_order"]
+
+
+async def test_another_capability_can_deny_a_hit():
+    class Deny(AbstractCapability):
+        async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
+            return "denied" if call.tool_call_id == "call1" else await handler(args)
+
+    shop = Shop()
+    agent = agent_for(shop, [GET] * 2, [FunctionToolset(shop.tools(ModelRetry))], [Deny()])
+    returned = [text for kind, text in replies(await agent.run("hi", deps=ACME)) if "tool" in kind]
+    assert returned == ["open", "denied"]
+
+
+async def test_a_deferred_call_is_passed_on():
+    shop = Shop()
+    toolset = FunctionToolset(shop.tools(lambda message: CallDeferred()))
+    result = await agent_for(shop, [("flaky", {})], [toolset]).run("hi", deps=ACME)
+    assert [call.tool_name for call in result.output.calls] == ["flaky"]
+
+
+async def test_policies_go_by_the_name_that_the_model_sees():
+    shop, toolsets = Shop(), []
+    for region in ("eu", "us"):
+        shop.cache.declare(f"{region}_where", ttl=60)
+        toolset = FunctionToolset()
+        toolset.add_function(lambda region=region: region, name="where")
+        toolsets.append(toolset.prefixed(region))
+    calls = [("eu_where", {}), ("us_where", {})] * 2
+    result = await agent_for(shop, calls, toolsets).run("hi", deps=ACME)
+    assert [text for kind, text in replies(result) if "tool" in kind] == ["eu", "us"] * 2
+    assert shop.cache.ledger.total.hits == 2
