@@ -4,6 +4,7 @@ A vector is the float32 bytes of one unit vector for each text field, end to end
 thread-safe: the caller holds a lock.
 """
 
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -99,7 +100,7 @@ class Binary(Index):
     entries come and go, and nobody waits for maintenance.
     """
 
-    shortlist = 192
+    shortlist = 256
     suits = range(FLAT_LIMIT // 2, sys.maxsize)
 
     def __init__(self, vectors: Sequence[bytes]) -> None:
@@ -118,7 +119,11 @@ class Binary(Index):
 
 @cache
 def _planes(dimensions: int) -> NDArray[np.float32]:
-    return np.random.default_rng(0).standard_normal((dimensions, BITS), np.float32)
+    """Cosine bases with random signs. At right angles, planes tell more apart than random ones."""
+    steps = np.arange(dimensions) + 0.5
+    basis = np.cos(np.pi / dimensions * np.outer(steps, steps[:BITS]))
+    signs = np.random.default_rng(0).choice([-1, 1], (math.ceil(BITS / dimensions), dimensions, 1))
+    return np.hstack([basis * flips for flips in signs])[:, :BITS].astype(np.float32)
 
 
 def build(vectors: Sequence[bytes]) -> Index:
