@@ -108,7 +108,7 @@ class Cluster:
             for first, last in ((0, 5460), (5461, 10922), (10923, 16383)):
                 self.add().client.execute_command("CLUSTER ADDSLOTSRANGE", first, last)
             for server in self.servers:
-                eventually(lambda server=server: self._ready(server))
+                eventually(lambda server=server: self.ready(server))
         except BaseException:
             self.__exit__()
             raise
@@ -125,7 +125,7 @@ class Cluster:
         return server
 
     @staticmethod
-    def _ready(server):
+    def ready(server):
         info = server.client.execute_command("CLUSTER INFO")
         return info["cluster_state"] == "ok" and int(info["cluster_slots_ok"]) == 16384
 

@@ -1,7 +1,7 @@
 """Any shared store, made safe to use while it fails.
 
 Reads raise `StoreError` at once while a shard is down, so that the tool runs. Invalidations
-never fail: they wait in a backlog, and until it is applied this process uses nothing from the
+that fail wait in a backlog, and until it is applied this process uses nothing from the
 spaces that it touches. `Recovery` holds that state and mends it in the background.
 """
 
@@ -61,7 +61,9 @@ class Resilient:
         return await self._attempt(self.inner.lock, io, name, [name], holder, seconds)
 
     async def unlock(self, io: Driver, name: str, holder: str) -> None:
-        await self._attempt(self.inner.unlock, io, name, [name], holder)
+        # Tried as often as a write is, since other processes wait for a lock that is left.
+        if not self._recovery.stops_writes([name]):
+            await _or_store_error(self.inner.unlock(io, name, holder))
 
     async def append(
         self, io: Driver, feed: str, record: bytes, owner: Owner, ttl: float, limit: int
@@ -72,7 +74,9 @@ class Resilient:
         return await self._attempt(self.inner.read, io, feed, [feed], cursor, count)
 
     async def delete(self, io: Driver, names: Sequence[str]) -> None:
-        await self._invalidate(names, lambda group: self.inner.delete(io, group))
+        fault = await self._invalidate(names, lambda group: self.inner.delete(io, group))
+        if fault and self._refuses:
+            raise StoreError(f"the store has not acknowledged the invalidation ({fault})")
 
     async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
         # A lease that fails is owed only as a deletion. Taken late, it could follow its own

@@ -1,9 +1,11 @@
 import time
+from collections import Counter
 
 import pytest
 
 from semcache.options import Options
 from semcache.stores.opening import open_store
+from tests.stores.shop import Shop
 
 
 def _opened(target):
@@ -21,3 +23,17 @@ def store(any_store):
 @pytest.fixture
 def shared_store(shared_url):
     yield from _opened(shared_url)
+
+
+@pytest.fixture
+def shops():
+    """Makes workers that share one back end, and closes them."""
+    made, stock = [], Counter()
+
+    def make(target, **options):
+        made.append(Shop(target, stock, **options))
+        return made[-1]
+
+    yield make
+    for shop in made:
+        shop.cache.close()

@@ -86,7 +86,7 @@ local value = current(KEYS[1])
 if not value then return false end
 local ok, name = pcall(function() return changed((fields(value, 1))) end)
 if not ok then return false end
-return name and {{name}} or value
+return name and {{name, value}} or value
 """)
 
 # ARGV[3] is the record, ARGV[4] the lifetime.

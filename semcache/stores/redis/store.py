@@ -45,11 +45,12 @@ class RedisStore:
         reply = await self._link.run(io, scripts.GET, (self._key(key),), (self._prefix, here))
         if reply is None:
             return None
-        if type(reply) is list:
-            return Stale(reply[0].decode(errors="replace"))
-        entry = decode_entry(reply[scripts.ID_LENGTH :])
+        changed, value = reply if type(reply) is list else (None, reply)
+        entry = decode_entry(value[scripts.ID_LENGTH :])
         if entry is None:
             await self.delete(io, [key])  # or its damaged fetch time could keep a new one out
+        elif changed:
+            return Stale(changed.decode())
         elif here and (token := await self._changed_elsewhere(io, here, entry.stamps)):
             return Stale(token)
         return entry

@@ -1,0 +1,50 @@
+"""Count what each kind of call costs a Redis server: round trips, commands, bytes and memory.
+
+python -m benchmarks.redis_sizing
+"""
+
+import json
+import tempfile
+
+from semcache import Cache
+from tests.servers import PATIENT, Server
+
+CALLS = 2000
+RESULT = "x" * 825
+
+
+def counters(client):
+    info, commands = client.info(), client.info("commandstats")
+    del commands["cmdstat_config|resetstat"]
+    return {
+        "round_trips": commands["cmdstat_evalsha"]["calls"],
+        "commands_in_scripts": sum(row["calls"] for row in commands.values())
+        - commands["cmdstat_evalsha"]["calls"],
+        "bytes_in": info["total_net_input_bytes"],
+        "bytes_out": info["total_net_output_bytes"],
+        "server_us": commands["cmdstat_evalsha"]["usec"],
+    }
+
+
+def measure(client, call):
+    memory = client.info()["used_memory"]
+    client.config_resetstat()
+    for number in range(CALLS):
+        call(number)
+    totals = counters(client) | {"memory": client.info()["used_memory"] - memory}
+    return {name: round(total / CALLS) for name, total in totals.items()}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
+        cache = Cache(server.url + PATIENT, tenant="acme", user="u42")
+        get_order = cache.read(name="get_order", ttl=300, reads=["orders/{n}"])(lambda n: RESULT)
+        cancel = cache.write(name="cancel_order", writes=["orders/{n}"])(lambda n: None)
+        get_order(-1)  # loads the scripts
+        cancel(-1)
+        steps = {"miss": get_order, "hit": get_order, "write": cancel}
+        print(json.dumps({name: measure(server.client, call) for name, call in steps.items()}))
+
+
+if __name__ == "__main__":
+    main()

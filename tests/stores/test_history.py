@@ -1,0 +1,43 @@
+"""Short runs of the history check in benchmarks/history.py."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.servers import binary
+
+# Few items and many writes, so that a short run has many races.
+CONTENDED = "--skew 100 --write-share 0.15"
+
+
+def check(arguments):
+    binary()
+    command = [sys.executable, "-m", "benchmarks.history", *arguments.split()]
+    ended = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert ended.stdout, ended.stderr
+    return json.loads(ended.stdout)
+
+
+@pytest.mark.parametrize("store", ["redis", "cluster"])
+def test_no_stale_or_foreign_result_through_every_fault(store):
+    report = check(f"--store {store} --operations 4000 --write-share 0.06 --kill-share 0.05")
+    assert (report["stale"], report["foreign"]) == (0, 0)
+    assert report["hits"] > 200
+    assert report["killed_writes"] > 0
+    assert report["faults"]["restarts"] > 0
+
+
+@pytest.mark.parametrize("store", ["redis", "sqlite"])
+def test_none_under_contention(store):
+    report = check(f"--store {store} --operations 1500 --calm {CONTENDED} --kill-share 0.02")
+    assert (report["stale"], report["foreign"]) == (0, 0)
+    assert report["hits"] > 0
+
+
+@pytest.mark.parametrize(("part", "kills"), [("leases", 0.1), ("stamps", 0)])
+def test_the_check_finds_stale_results_without(part, kills):
+    report = check(f"--disable {part} --operations 1500 --calm {CONTENDED} --kill-share {kills}")
+    assert report["stale"] > 0
