@@ -85,7 +85,7 @@ DIFFERENT = {
     "unit_differs": """
         5 miles in meters | 5 feet in meters
         a file of 10 MB | a file of 10 Mb
-        a 6' ladder | a 6" ladder
+        a ladder of 6' | a ladder of 6"
     """,
     "time_differs": """
         weather today | weather tomorrow
@@ -114,6 +114,7 @@ DIFFERENT = {
         orders over 50 | orders under 50
         2 adults and 3 children | 3 adults and 2 children
         the manager's assistant | the manager of the assistant
+        Ann wrote the book and Bo edited the film in Oslo | Ann edited the book, Bo wrote the film
         北京到上海的机票 | 上海到北京的机票
     """,
     "name_differs": """

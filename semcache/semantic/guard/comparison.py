@@ -6,21 +6,30 @@ from dataclasses import replace
 
 from semcache.semantic.guard.language import Language, language
 from semcache.semantic.guard.links import link_findings, partner_positions
-from semcache.semantic.guard.order import order_findings
+from semcache.semantic.guard.order import order_findings, shuffle_vetoes
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.verdict import EQUIVALENT, Verdict, difference
 from semcache.semantic.guard.vetoes import shown, term_vetoes
 
 _OWNERS = frozenset({"mine", "yours"})
+_NEAR_COPY_SHARE = 0.7
+# Keyword queries are reordered freely, so only longer texts are checked for shuffling.
+_SENTENCE_TERMS = 6
+_LONG_SENTENCE_TERMS = 8
 
 
 def compare_with_rules(a: Reading, b: Reading) -> Verdict:
+    rules = language(a.language)
+    left, right = _required(a, b), _required(b, a)
+    left, right = _closed_up(left, right), _closed_up(right, left)
     doubt = None
-    for finding in _findings(a, b, language(a.language)):
+    for finding in _findings(replace(a, terms=left), replace(b, terms=right), rules):
         if finding.level == "different":
             return finding
         doubt = doubt or finding
-    return doubt or EQUIVALENT
+    if _are_near_copies(left, right, _SENTENCE_TERMS if doubt else _LONG_SENTENCE_TERMS):
+        doubt = next(shuffle_vetoes(*_shared(left, right), rules), doubt)
+    return doubt or next(_stance(a, b), EQUIVALENT)
 
 
 def compare_without_rules(a: list[Term], b: list[Term]) -> Verdict:
@@ -41,8 +50,7 @@ def compare_without_rules(a: list[Term], b: list[Term]) -> Verdict:
 
 
 def _findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
-    left, right = _required(a, b), _required(b, a)
-    left, right = _closed_up(left, right), _closed_up(right, left)
+    left, right = a.terms, b.terms
     yield from term_vetoes(left, right, rules)
     yield from _tense(a, b)
     counts = Counter(term.key for term in left), Counter(term.key for term in right)
@@ -54,14 +62,25 @@ def _findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
         theirs = [term for term in extra[1] if counts[1][term.key] > counts[0][term.key]]
         detail = difference(shown(ours), shown(theirs)) if left or right else "no content words"
         yield Verdict("unsure", "words_differ", detail)
-        # Roles can still be compared among the terms that each text has once.
-        shared = {key for key, count in counts[0].items() if count == 1 == counts[1][key]}
-        left, right = _keep(left, shared), _keep(right, shared)
+        left, right = _shared(left, right)
     yield from link_findings(left, right, rules)
     yield from link_findings(right, left, rules)
     yield from order_findings(left, right, rules, has_clause="clause" in a.marks | b.marks)
     yield from _spelling(left, right, rules, has_past="past" in a.marks | b.marks)
-    yield from _stance(a, b)
+
+
+def _shared(a: list[Term], b: list[Term]) -> tuple[list[Term], list[Term]]:
+    """Keep the terms that each text has once, among which roles can be compared."""
+    ours, theirs = Counter(term.key for term in a), Counter(term.key for term in b)
+    keys = {key for key, count in ours.items() if count == 1 == theirs[key]}
+    return _keep(a, keys), _keep(b, keys)
+
+
+def _are_near_copies(a: list[Term], b: list[Term], fewest_terms: int) -> bool:
+    # Single characters are left out: in Chinese they are only parts of words.
+    ours, theirs = (Counter(term.key for term in side if len(term.key) > 1) for side in (a, b))
+    longest = max(ours.total(), theirs.total())
+    return longest >= fewest_terms and (ours & theirs).total() >= _NEAR_COPY_SHARE * longest
 
 
 def _required(reading: Reading, other: Reading) -> list[Term]:
@@ -130,7 +149,6 @@ def _spelling(
     a: list[Term], b: list[Term], rules: Language, *, has_past: bool
 ) -> Iterator[Verdict]:
     """Find the differences that folding case and inflection hid."""
-    is_code = any(term.key in rules.code_labels for term in a)
     for at, partner in enumerate(partner_positions(a, b)):
         ours, theirs = a[at], b[partner]
         if ours.kind is not Kind.WORD or (ours.text, ours.form) == (theirs.text, theirs.form):
@@ -142,7 +160,7 @@ def _spelling(
         if ours.quoted and theirs.quoted:
             yield Verdict("different", "identifier_differs", detail)
         elif ours.text != theirs.text and ours.text.lower() == theirs.text.lower():
-            labelled = is_code and (_is_labelled(a, at, rules) or _is_labelled(b, partner, rules))
+            labelled = _is_labelled(a, at, rules) or _is_labelled(b, partner, rules)
             if ours.named != theirs.named and (labelled or ours.key in rules.case_matters):
                 yield Verdict("unsure", "case_differs", detail)
         elif len(forms) > 1 and ((ours.named and theirs.named) or forms == {"ed", "ing"}):
@@ -155,7 +173,9 @@ def _spelling(
 
 
 def _is_labelled(terms: list[Term], at: int, rules: Language) -> bool:
-    return at > 0 and not terms[at].link and terms[at - 1].key in rules.code_labels
+    return (
+        at > 0 and not terms[at].link and rules.key(terms[at - 1].text.lower()) in rules.code_labels
+    )
 
 
 def _stance(a: Reading, b: Reading) -> Iterator[Verdict]:

@@ -4,6 +4,7 @@ from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
 
 COMMA = ","
+_PREPOSITIONLESS = frozenset({COMMA, "be", "that", "and"})
 
 
 def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]:
@@ -14,7 +15,7 @@ def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]
     for token in tokens:
         if token.kind is Kind.BREAK:
             pending.append(COMMA)
-        elif is_function_word(token, rules):
+        elif is_function_word(token, rules) and not _is_object(token, pending, rules):
             word = token.text.lower()
             if word in rules.marks:
                 marks.add(rules.marks[word])
@@ -23,7 +24,7 @@ def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]
         else:
             _set_kind(token, rules)
             token.link = _strongest(pending, rules)
-            if not terms and token.link in (COMMA, "be", "that", "and"):
+            if not terms and token.link in _PREPOSITIONLESS:
                 token.link = ""
             phrase += bool(token.link)
             token.phrase = phrase
@@ -39,6 +40,11 @@ def is_function_word(token: Term, rules: Language) -> bool:
     word = token.text.lower()
     listed = word in rules.filler or word in rules.links or word in rules.marks
     return listed and token.kind is Kind.WORD and not token.named
+
+
+def _is_object(token: Term, pending: list[str], rules: Language) -> bool:
+    """The "me" of "assigned to me" is content, though that of "show me" is not."""
+    return token.key in rules.people and not _PREPOSITIONLESS.issuperset(pending)
 
 
 def _set_kind(token: Term, rules: Language) -> None:
@@ -61,7 +67,7 @@ def _strongest(links: list[str], rules: Language) -> str:
     strong = [link for link in links if link not in rules.weak_links and link != COMMA]
     if strong:
         return " ".join(dict.fromkeys(strong))
-    prepositions = [link for link in links if link not in (COMMA, "be", "that", "and")]
+    prepositions = [link for link in links if link not in _PREPOSITIONLESS]
     if prepositions:
         return prepositions[-1]
     return next((link for link in ("and", "be", "that", COMMA) if link in links), "")

@@ -58,6 +58,7 @@ class Language:
         }
         self._uninflected = self.words("uninflected")
         self.filler = self.words("filler")
+        self.people = self.words("people")
         self.links = {word: row[0] for row in self.rows("links") for word in row}
         self.marks = {word: row[0] for row in self.rows("marks") for word in row[1:]}
         self.weak_links = self.words("weak_links")

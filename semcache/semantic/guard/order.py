@@ -17,6 +17,7 @@ from semcache.semantic.guard.verdict import Verdict
 
 _MOST_BLOCKS_SEARCHED = 24
 _MOST_BLOCKS_VOUCHED = 6
+_SHUFFLED_BLOCKS = 5
 
 
 @dataclass(slots=True)
@@ -42,10 +43,7 @@ def order_findings(
     a: list[Term], b: list[Term], rules: Language, *, has_clause: bool
 ) -> Iterator[Verdict]:
     """Both lists hold the same terms. `has_clause` says that a subject and verb are present."""
-    if _has_one_time(a, rules) and _has_one_time(b, rules):
-        a, b = ([term for term in side if not _is_time(term)] for side in (a, b))
-    if all(sum(term.key in rules.questions for term in side) == 1 for side in (a, b)):
-        a, b = ([term for term in side if term.key not in rules.questions] for side in (a, b))
+    a, b = _without_floating(a, b, rules)
     blocks = _blocks(a, b)
     if len(blocks) < 2:
         return
@@ -59,11 +57,45 @@ def order_findings(
         between = blocks[i + 1 : j]
         if _trade_places(first, between, second):
             yield from _judge_trade(first, between, second, rules, has_clause)
-        elif first.sort and first.sort is second.sort and not _keep_roles(first, second):
-            yield _doubt(f"{first.text} and {second.text} are in another order")
-        elif _crosses_verb(first, second, has_clause):
+        elif _are_confusable(first, second) or _crosses_verb(first, second, has_clause):
             yield _doubt(f"{first.text} and {second.text} are in another order")
     yield from _moved_modifiers(a, b, rules)
+
+
+def shuffle_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
+    """Veto a sentence that keeps its words but rearranges them.
+
+    A real rewording changes words as well. An entailment model accepts many mere shuffles, so
+    they can't be left to the verifier.
+    """
+    blocks = _blocks(*_without_floating(a, b, rules))[:_MOST_BLOCKS_SEARCHED]
+    for (i, first), (j, second) in combinations(enumerate(blocks), 2):
+        if first.place < second.place or _are_coordinated(blocks[i : j + 1], rules):
+            continue
+        has_pivot = any(second.place < block.place < first.place for block in blocks[i + 1 : j])
+        is_adjacent = j - i == 1 == first.place - second.place
+        crosses = has_pivot if first.sort is second.sort else not (has_pivot or is_adjacent)
+        if crosses or len(blocks) >= _SHUFFLED_BLOCKS or _are_confusable(first, second):
+            yield Verdict(
+                "different", "roles_differ", f"{first.text} and {second.text} swap places"
+            )
+    for doubt in _moved_modifiers(a, b, rules):
+        yield Verdict("different", "roles_differ", doubt.detail)
+
+
+def _without_floating(
+    a: list[Term], b: list[Term], rules: Language
+) -> tuple[list[Term], list[Term]]:
+    """Leave out a lone time and a lone question word, which may stand anywhere."""
+    if _has_one_time(a) and _has_one_time(b):
+        a, b = ([term for term in side if not _is_time(term)] for side in (a, b))
+    if all(sum(term.key in rules.questions for term in side) == 1 for side in (a, b)):
+        a, b = ([term for term in side if term.key not in rules.questions] for side in (a, b))
+    return a, b
+
+
+def _are_confusable(first: _Block, second: _Block) -> bool:
+    return first.sort is not None and first.sort is second.sort and not _keep_roles(first, second)
 
 
 def _doubt(detail: str) -> Verdict:
@@ -75,7 +107,7 @@ def _is_time(term: Term) -> bool:
     return term.kind is Kind.TIME or is_year
 
 
-def _has_one_time(terms: list[Term], rules: Language) -> bool:
+def _has_one_time(terms: list[Term]) -> bool:
     """One time may stand anywhere. With two, their places say which is which."""
     places = [at for at, term in enumerate(terms) if _is_time(term)]
     if not places or any(term.kind is Kind.SYMBOL for term in terms):
