@@ -1,0 +1,1 @@
+"""The synthetic agent workload. docs/workload.md describes it and gives its results."""
