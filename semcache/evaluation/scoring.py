@@ -18,7 +18,10 @@ _BATCH = 500  # pairs
 
 
 class Outcome(NamedTuple):
-    """What became of a pair at the lowest threshold."""
+    """What became of a pair at the lowest threshold.
+
+    With the guard alone, a refused pair has the similarity of its texts as they were written.
+    """
 
     pair: Pair
     similarity: float | None  # None if the model can't represent one of the texts
@@ -65,16 +68,31 @@ def score(
         a, b = map(vector, texts)
         return None if a is None or b is None else float(a @ b)
 
+    def measured(matcher: Matcher, batch: Sequence[Pair]) -> list[Outcome]:
+        # The threads only run the model, which releases the interpreter's lock.
+        texts = [(matcher.prepare(pair.a), matcher.prepare(pair.b)) for pair in batch]
+        similarities = list(pool.map(similarity, texts))
+        return list(map(functools.partial(_decide, matcher), batch, similarities))
+
+    def screened(matcher: Matcher, plain: list[Outcome]) -> list[Outcome]:
+        """What the guard refuses at any similarity needs no second embedding."""
+        best_cases = [_decide(matcher, one.pair, 1.0) for one in plain]
+        passed = iter(measured(matcher, [one.pair for one in best_cases if one.accepted]))
+        return [
+            next(passed) if best.accepted else best._replace(similarity=one.similarity)
+            for best, one in zip(best_cases, plain, strict=True)
+        ]
+
     outcomes: dict[str, list[Outcome]] = {mode: [] for mode in modes}
     step = 10 if "verifier" in modes else _BATCH
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         for start in range(0, len(pairs), step):
             batch = pairs[start : start + step]
-            for mode, matcher in modes.items():
-                # The threads only run the model, which releases the interpreter's lock.
-                texts = [(matcher.prepare(pair.a), matcher.prepare(pair.b)) for pair in batch]
-                similarities = list(pool.map(similarity, texts))
-                outcomes[mode] += map(functools.partial(_decide, matcher), batch, similarities)
+            plain = measured(modes["cosine"], batch)
+            outcomes["cosine"] += plain
+            outcomes["guard"] += screened(modes["guard"], plain)
+            if "verifier" in modes:
+                outcomes["verifier"] += measured(modes["verifier"], batch)
             advance(len(batch))
     return outcomes
 

@@ -13,7 +13,7 @@ from semcache.errors import ConfigError
 
 
 def write_settings(path: Path, tools: Mapping[str, Mapping[str, Any]]) -> None:
-    """Set keys in each tool's `semantic` table; None removes one. A failure leaves the file whole."""
+    """Set keys in each tool's `semantic` table, in one step. None removes a key."""
     try:
         target = path.resolve()
         text = target.read_bytes().decode("utf-8-sig")

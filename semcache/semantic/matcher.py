@@ -63,6 +63,9 @@ class Matcher:
         if not reaches(similarity, threshold):
             return Decision(False, "below_threshold", f"below the threshold of {threshold:g}")
 
+        if max(map(len, a + b)) > LONGEST_TEXT:
+            return Decision(False, "text_unsupported", "the text is too long")
+
         doubts = []
         for first, second in zip(map(normalise, a), map(normalise, b), strict=True):
             if first == second:
