@@ -104,7 +104,7 @@ class SemcacheMiddleware(Middleware):
             caller = self._identity(token)
         elif wire is None or wire.request is None:  # no network, so the program's own user
             caller = {"tenant": outer.tenant, "user": outer.user, "id": outer.id}
-            caller["vary"] = outer.identity.vary
+            caller["vary"] = outer.identity._vary
         else:
             return None
         if not caller or caller.get("tenant") is None:

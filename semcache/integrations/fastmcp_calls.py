@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import fastmcp
 from fastmcp.tools import InputRequiredToolResult, ToolResult
@@ -18,7 +18,6 @@ from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.tasks import Tasks, task_of
 from semcache.policy import ResultPattern
 from semcache.reads import TOKEN_SECONDS
-from semcache.stores.base import Store
 
 Run = Callable[[], Awaitable[Any]]
 
@@ -37,7 +36,7 @@ class Calls:
 
     async def read(self, request: fastmcp.Context, name: str, arguments: Any, run: Run) -> Any:
         async def execute() -> Any:
-            await _watch(_ANY_TENANT)
+            await _watch(self._cache, _ANY_TENANT)
             if request.request_context:
                 _spoil_on_request(request.session)
             return await run()
@@ -138,18 +137,19 @@ def _as_json(result: Any) -> messages.Json:
     return messages.as_object(result)
 
 
-async def _watch(path: str) -> None:
-    """Make the read that is running depend on a public path."""
+async def _watch(cache: Cache, path: str) -> None:
+    """Make the read that is running depend on a public path, beyond what its policy says."""
     frame = frames.current_frame.get()
     if frame is None:
         return
-    tokens, stamps = resources.read_tokens([resources.literal(path)], frame.caller), None
+    tokens = resources.read_tokens([resources.literal(path)], cache.current_session.identity)
+    stamps = None
     with contextlib.suppress(Exception):
-        stamps = await cast(Store, frame.store).stamp(ASYNC, tokens, TOKEN_SECONDS)
+        stamps = await cache._runtime.store.stamp(ASYNC, tokens, TOKEN_SECONDS)
     if stamps is None:
         frame.spoil("raced_write")
     else:
-        frame.inherit(frame.store, frame.caller, "public", stamps, float("inf"))
+        frame.stamps = {**stamps, **frame.stamps}
 
 
 def _spoil_on_request(session: Any) -> None:

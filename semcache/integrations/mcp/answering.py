@@ -79,7 +79,7 @@ class Answerer:
             await self._to_server.send(request.line, on_send)
             return await self._outcome(request)
 
-        def keeps(_: str) -> bool:
+        def keeps(_: str) -> object:
             pattern = self._patterns.get(name)
             result = request.reply.result()[1]["result"]
             return not request.spoiled and (not pattern or pattern(messages.text_of(result)))

@@ -1,6 +1,7 @@
 """A first config for a server. Its hints become comments, since a hint is no policy."""
 
 import json
+import re
 import textwrap
 from typing import Any
 
@@ -46,8 +47,18 @@ def _table(tool: Json) -> str:
             "No hint. If it only reads, give it a lifetime such as `ttl = 60`; if it also must",
             "always run, `writes = []`.",
         ]
-    name = tomlkit.key(tool["name"].encode(errors="replace").decode()).as_string()
-    return "".join([f"[tools.{name}]\n", *(f"# {note}\n" for note in notes)])
+    return "".join([f"[tools.{_key(tool['name'])}]\n", *(f"# {note}\n" for note in notes)])
+
+
+def _key(name: str) -> str:
+    """Escapes more than TOML needs, so that the draft is safe to print."""
+    if re.fullmatch("[A-Za-z0-9_-]+", name):
+        return name
+    letters = (
+        letter if letter.isprintable() and letter not in '"\\' else f"\\U{ord(letter):08x}"
+        for letter in name.encode(errors="replace").decode()
+    )
+    return '"' + "".join(letters) + '"'
 
 
 def _read_lines(arguments: Json) -> list[str]:

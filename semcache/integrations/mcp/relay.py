@@ -19,6 +19,9 @@ from semcache.options import Options
 # How long a message waits for earlier reads to be looked up, so as not to overtake them. One
 # that takes longer is waiting for an identical call, which may in turn be waiting for us.
 ORDER_SECONDS = 0.25
+# How long all else waits for a write to take its lease. One that takes longer is waiting for an
+# earlier attempt with its idempotency key.
+LEASE_SECONDS = 2.0
 HANDSHAKE_SECONDS = 30.0  # a call waits for it, since what is agreed is part of the key
 MAX_OPEN = 10_000  # requests that were never answered, as cancelled ones needn't be
 
@@ -120,7 +123,7 @@ class Relay:
         request.task.add_done_callback(lambda _: self._on_done(request))
         self._running.add(request)
         if request.writes:
-            await request.placed.wait()  # so that whatever follows meets its lease
+            await _within(LEASE_SECONDS, [request.placed])
         else:
             self._unplaced.add(request)
 
