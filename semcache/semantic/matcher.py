@@ -6,7 +6,7 @@ from typing import NamedTuple
 from semcache.driver import Driver
 from semcache.semantic import guard
 from semcache.semantic.embedders import Embedding, load_embedder
-from semcache.semantic.nli import load_entailment
+from semcache.semantic.nli import load_entailment, score_needed
 from semcache.semantic.settings import Semantic
 from semcache.semantic.text import NORMALISATION_VERSION, normalise
 from semcache.semantic.verifier import Verifier
@@ -14,6 +14,7 @@ from semcache.semantic.verifier import Verifier
 log = logging.getLogger("semcache")
 
 LONGEST_TEXT = 20_000  # characters; far past any window, and refused before any work is done
+_UNGUARDED = guard.Verdict("unsure", "words_differ", "the wording differs")
 
 
 class Decision(NamedTuple):
@@ -30,7 +31,6 @@ class Matcher:
         self.embedder = load_embedder(settings.model, settings.device)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
         self.fingerprint = f"{self.embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
-        self._passing = 0.5
         function = settings.verifier
         if isinstance(function, str):
             function = load_entailment(settings.device)
@@ -68,24 +68,25 @@ class Matcher:
 
         doubts = []
         for first, second in zip(map(normalise, a), map(normalise, b), strict=True):
-            if first == second:
+            if first == second or not (self.settings.guard or self._verifier):
                 continue
-            if self.settings.guard:
-                verdict = guard.compare(first, second)
-                if verdict.level == "same":
-                    continue
-                if not self._can_settle(verdict):
-                    return Decision(False, verdict.reason, verdict.detail)
-            doubts.append((first, second))
+            verdict = guard.compare(first, second) if self.settings.guard else _UNGUARDED
+            if verdict.level == "same":
+                continue
+            needed = await self._score_needed(io, first, second, verdict)
+            if needed is None:
+                return Decision(False, verdict.reason, verdict.detail)
+            doubts.append((first, second, needed))
 
         # Only now, so that a veto on any field saves the verifier's time on all of them.
-        for first, second in doubts if self._verifier else ():
+        for first, second, needed in doubts:
             score = await self.verify(io, first, second)
             if score is None:
                 return Decision(False, "verifier_failed", "the verifier failed or was too slow")
-            if score < self._passing:
-                return Decision(False, "verifier_refused", f"the verifier scored it {score:.2f}")
-        if doubts and self._verifier:
+            if score < needed:
+                detail = f"the verifier scored it {score:.2f}, and it needs {needed:g}"
+                return Decision(False, "verifier_refused", detail)
+        if doubts:
             return Decision(True, "similar", "the verifier accepted it")
         return Decision(
             True, "similar", "the guard saw no difference" if self.settings.guard else ""
@@ -97,10 +98,13 @@ class Matcher:
             return None
         return await self._verifier.score(io, normalise(a), normalise(b))
 
-    def _can_settle(self, verdict: guard.Verdict) -> bool:
-        if verdict.level == "different" or self._verifier is None:
-            return False
-        return not (verdict.reason == "no_rules" and self.settings.verifier == "nli")
+    async def _score_needed(self, io: Driver, a: str, b: str, doubt: guard.Verdict) -> float | None:
+        """None if no verifier may overrule the guard."""
+        if doubt.level == "different" or self._verifier is None:
+            return None
+        if self.settings.verifier == "nli":
+            return await io.offload(score_needed, a, b, doubt.reason)
+        return 0.5
 
 
 def reaches(similarity: float, threshold: float) -> bool:

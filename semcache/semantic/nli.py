@@ -1,5 +1,6 @@
 """The built-in verifier: two texts ask the same if each entails the other."""
 
+import re
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,12 @@ from semcache.errors import ModelError
 from semcache.semantic import manifests
 from semcache.semantic.embedding import may_fit
 from semcache.semantic.loaded import ForkSafeLock, shared
+from semcache.semantic.reordering import worst_move
 
+_SENTENCE = 10  # words; the model learned from sentences, and most queries are fragments
+_FOR_FRAGMENTS = 0.9
+_FOR_A_LONE_MOVE = 0.99
+_SYMBOL = re.compile(r"[*$<>=+#%@|^~]")
 _TRIAL = "the dog followed a child into the park", "a dog and a child were playing in the park"
 
 
@@ -34,7 +40,8 @@ class Entailment:
         if not may_fit(a + b, self._window) or not _latin(a + b):
             return 0.0
         with self._lock, torch.inference_mode():
-            batch = self._tokenizer([a, b], [b, a], padding=True, return_tensors="pt")
+            texts = [f"{a}.", f"{b}."]  # it reads a query better as a sentence
+            batch = self._tokenizer(texts, texts[::-1], padding=True, return_tensors="pt")
             ids = batch["input_ids"]
             if ids.shape[1] > self._window or self._tokenizer.unk_token_id in ids:
                 return 0.0
@@ -42,6 +49,25 @@ class Entailment:
                 _narrow(self._model.deberta.encoder, ids.shape[1])
             logits = self._model(**batch.to(self._model.device)).logits
             return float(logits.softmax(-1)[:, self._entailed].min())
+
+
+def score_needed(a: str, b: str, doubt: str) -> float | None:
+    """The score that settles a doubt of the guard's, or None where the model is known to be blind.
+
+    It judges a change of wording well. It overlooks symbols, letter case, parts that trade places
+    and, in a fragment, tense and who does what to whom.
+    """
+    fragment = min(len(a.split()), len(b.split())) < _SENTENCE
+    if doubt != "words_differ" and (fragment or doubt not in ("order_differs", "roles_differ")):
+        return None
+    move = worst_move(a, b)
+    if move == "trade" or sorted(_SYMBOL.findall(a)) != sorted(_SYMBOL.findall(b)):
+        return None
+    if move:
+        return _FOR_A_LONE_MOVE
+    return (
+        _FOR_FRAGMENTS if fragment else manifests.manifests()[manifests.DEFAULT_VERIFIER].threshold
+    )
 
 
 def _narrow(encoder: Any, length: int) -> None:

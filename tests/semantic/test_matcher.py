@@ -8,6 +8,7 @@ from semcache.driver import ASYNC, SYNC, run
 from semcache.semantic import verifier
 from semcache.semantic.matcher import Matcher
 from semcache.semantic.nli import load_entailment
+from semcache.semantic.reordering import worst_move
 
 # The guard is unsure of these, as one has a content word that the other lacks.
 UNSURE = "animals that hunt at night", "creatures that stalk at night"
@@ -137,11 +138,14 @@ def test_warns_of_a_threshold_from_another_model(caplog):
 @pytest.mark.parametrize(
     ("a", "b", "accept"),
     [
-        ("how many people live in Oslo", "what is the population of Oslo", True),
+        ("what time is sunrise in Oslo", "what time does the sun come up in Oslo", True),
         ("restaurants in Rome", "vegan restaurants in Rome", False),
         ("tutorial for C++", "tutorial for C#", False),
         ("price of GOOG", "price of GOOGL", False),
         ("read /etc/app/a.conf", "read /etc/app/b.conf", False),
+        ("users who follow Ann", "users followed by Ann", False),
+        ("functions that call save", "functions that save calls", False),
+        ("functions that take *args", "functions that take **args", False),
         ("wie wird das Wetter heute", "wie ist das Wetter heute", False),
         ("怎么重置密码", "怎么隐藏密码", False),
     ],
@@ -149,6 +153,20 @@ def test_warns_of_a_threshold_from_another_model(caplog):
 def test_the_real_verifier_behind_the_guard(a, b, accept):
     real = matcher(verifier="nli", verifier_timeout=120)
     assert run(real.decide(SYNC, (a,), (b,), 0.95)).accept is accept
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "move"),
+    [
+        ("in 2009 he moved to Oslo", "he moved to Oslo in 2009", None),
+        ("tea, milk and fresh bread", "fresh bread, milk and tea", None),
+        ("he quickly sold the house", "he sold the house quickly", None),
+        ("a rich poet and modern painter", "a modern poet and rich painter", "trade"),
+        ("an electric car with long range", "a car with long electric range", "lone word"),
+    ],
+)
+def test_tells_harmless_moves_from_others(a, b, move):
+    assert worst_move(a, b) == worst_move(b, a) == move
 
 
 def test_narrowing_the_positions_leaves_the_scores_as_they_were():
@@ -160,9 +178,9 @@ def test_narrowing_the_positions_leaves_the_scores_as_they_were():
     untouched = pipeline("text-classification", str(folder), top_k=None, device="cpu")
 
     def entailed(a, b):
-        scores = untouched({"text": a, "text_pair": b})
+        scores = untouched({"text": f"{a}.", "text_pair": f"{b}."})
         return next(one["score"] for one in scores if one["label"] == "entailment")
 
     for a, b in [UNSURE, ("the cat sat on a mat " * 13, "a cat was on the mat " * 13)]:
         expected = min(entailed(a, b), entailed(b, a))
-        assert load_entailment().probability(a, b) == pytest.approx(expected, abs=1e-4)
+        assert load_entailment()(a, b) == pytest.approx(expected, abs=1e-4)

@@ -1,0 +1,68 @@
+"""Changes of word order that an entailment model overlooks.
+
+It accepts "a radical journalist and Welsh politician" for "a Welsh journalist and radical
+politician". Moving a whole phrase is usually harmless, so this looks only for the other moves.
+"""
+
+import functools
+import itertools
+import re
+from difflib import Match, SequenceMatcher
+from typing import Literal
+
+from semcache.semantic import guard
+
+_WORD = re.compile(r"\w+|,")
+_JOINERS = ("and", "or")
+_ADVERBS = frozenset(
+    {"also", "then", "first", "later", "next", "today", "since", "still", "once", "again", "often"}
+)
+_MOST_RUNS = 40
+
+
+def worst_move(a: str, b: str) -> Literal["trade", "lone word"] | None:
+    """A trade is two parts changing places around a third. Items of a list may move freely."""
+    left, right = (_WORD.findall(text.lower()) for text in sorted((a, b)))
+    runs = _shared_runs(left, right)
+    if len(runs) > _MOST_RUNS:
+        return "trade"
+    content = [run for run in runs if any(map(_term, left[run.a : run.a + run.size]))]
+    moved = set()
+    for first, last in itertools.combinations(content, 2):
+        gaps = left[first.a + first.size : last.a], right[last.b + last.size : first.b]
+        if first.b < last.b or all(map(_joins_a_list, gaps)):
+            continue
+        if any(first.a < run.a < last.a and last.b < run.b < first.b for run in runs):
+            return "trade"
+        moved |= {left[run.a] for run in (first, last) if run.size == 1}
+    return None if all(map(_moves_freely, moved)) else "lone word"
+
+
+def _moves_freely(word: str) -> bool:
+    return len(word) <= 3 or word.isdigit() or word.endswith("ly") or word in _ADVERBS
+
+
+@functools.lru_cache(4096)
+def _term(word: str) -> str:
+    """A content word's stem, or nothing for a function word."""
+    return " ".join(guard.terms(word))
+
+
+def _shared_runs(left: list[str], right: list[str]) -> list[Match]:
+    """The runs of words that both texts have, matched longest first, in the left one's order."""
+    ours: list[str | int] = [_term(word) or word for word in left]
+    theirs: list[str | int] = [_term(word) or word for word in right]
+    runs = []
+    while len(runs) <= _MOST_RUNS:
+        run = SequenceMatcher(None, ours, theirs, autojunk=False).find_longest_match()
+        if not run.size:
+            break
+        runs.append(run)
+        ours[run.a : run.a + run.size] = [0] * run.size
+        theirs[run.b : run.b + run.size] = [1] * run.size
+    return sorted(runs)
+
+
+def _joins_a_list(gap: list[str]) -> bool:
+    gap = [word for word in gap if word != "the"]
+    return bool(gap) and gap[0] in (",", *_JOINERS) and gap[-1] in _JOINERS
