@@ -80,9 +80,11 @@ class SemcacheMiddleware(Middleware):
 
     def _go_last(self, server: fastmcp.FastMCP[Any]) -> bool:
         """A hit skips whatever comes after us, so nothing may. Says whether that was so."""
-        before = list(server.middleware)
-        server.middleware.sort(key=lambda middleware: isinstance(middleware, SemcacheMiddleware))
-        return server.middleware == before
+        order = sorted(server.middleware, key=lambda other: isinstance(other, SemcacheMiddleware))
+        if order == server.middleware:
+            return True
+        server.middleware[:] = order  # sorting in place would show other threads an empty chain
+        return False
 
     # Who is calling
 

@@ -1,5 +1,6 @@
 """The middleware, over streamable HTTP with verified tokens unless a test says otherwise."""
 
+import asyncio
 import itertools
 import subprocess
 import sys
@@ -198,6 +199,24 @@ async def test_a_write_that_reports_a_time_out_has_not_finished():
         assert await said(ann, "slow") == "upstream timed out"
         assert not await repeats(ann, "get")
         assert await repeats(bo, "get")
+
+
+async def test_a_cancelled_write_has_not_finished(redis_url):
+    with make_cache(redis_url, grace=600, **ME) as cache:
+        shop, began, ended = make_shop(cache), asyncio.Event(), asyncio.Event()
+        cache.on_event(lambda event: ended.set())
+
+        @shop.tool
+        async def slow() -> None:
+            began.set()
+            await asyncio.Event().wait()
+
+        async with Client(shop, mode="legacy") as me, asyncio.timeout(60):
+            call = asyncio.create_task(me.call_tool("slow"))
+            await began.wait()
+            call.cancel()
+            await ended.wait()
+            assert not await repeats(me, "get")
 
 
 @pytest.mark.parametrize("verified", [True, False])

@@ -42,6 +42,14 @@ def test_a_line_past_the_limit_passes_both_ways(tmp_path):
     assert run(proxied(tmp_path, "", ["cat"]), input=data).stdout == data
 
 
+def test_a_client_may_write_everything_before_it_reads(tmp_path):
+    data = b"".join(b"%d %b\n" % (n, b"x" * (n % 7 * 1000)) for n in range(1000))
+    with subprocess.Popen(proxied(tmp_path, "", ["cat"]), stdin=PIPE, stdout=PIPE) as proxy:
+        proxy.stdin.write(data)
+        proxy.stdin.close()
+        assert proxy.stdout.read() == data
+
+
 def test_it_exits_with_its_server_though_both_pipes_stay_open(tmp_path):
     # The server's own child lasts until the proxy closes its input.
     server = ["sh", "-c", "exec 3<&0; (cat <&3; :) 2>/dev/null & echo bye; echo why >&2; exit 7"]

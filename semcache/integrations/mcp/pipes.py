@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import os
+import select
 import shutil
 import sys
 import threading
 from asyncio.subprocess import PIPE, Process, SubprocessStreamProtocol
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from semcache.errors import InputError
 from semcache.integrations.mcp.framing import MAX_LINE
@@ -64,10 +65,19 @@ class Stdout:
         sys.stdout = sys.stderr
         _block(self._descriptor)
         self._thread = ThreadPoolExecutor(1, "semcache-stdout")
+        self._last: Future[None] | None = None
 
     async def write(self, data: bytes) -> None:
-        loop = asyncio.get_running_loop()
-        await asyncio.shield(loop.run_in_executor(self._thread, self._write, memoryview(data)))
+        if (self._last is None or self._last.done()) and self._has_room(len(data)):
+            return self._write(memoryview(data))
+        # The client may not read until it has finished writing, so the loop must stay free.
+        self._last = self._thread.submit(self._write, memoryview(data))
+        await asyncio.shield(asyncio.wrap_future(self._last))
+
+    def _has_room(self, size: int) -> bool:
+        if sys.platform == "win32" or size > select.PIPE_BUF:
+            return False
+        return bool(select.select([], [self._descriptor], [], 0)[1])
 
     def _write(self, data: memoryview) -> None:
         with contextlib.suppress(OSError):  # the client has gone, and our input ends next
