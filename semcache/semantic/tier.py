@@ -1,17 +1,24 @@
 """The semantic tier: it nominates the key of an earlier call, and the core checks that entry."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from semcache.driver import Driver
+from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
 from semcache.semantic.buckets import Candidate
+from semcache.semantic.judge.hearing import Hearing
+from semcache.semantic.judge.judges import Judges
+from semcache.semantic.judge.status import JudgeStatus
+from semcache.semantic.judge.tool import read_saved
 from semcache.semantic.loading import Loader
-from semcache.semantic.matcher import Matcher, reaches
-from semcache.semantic.neighbours import Nearby, Neighbours
+from semcache.semantic.lookup import Lookup
+from semcache.semantic.matcher import reaches
+from semcache.semantic.neighbours import Neighbours
 from semcache.semantic.search import Fetch, Found, Query, Search
 from semcache.semantic.settings import Semantic
+from semcache.semantic.shadow_pairs import record_pair
 from semcache.stores.base import Entry, Owner, Store
 
 VERIFIED = 3  # candidates that a verifier sees in one search
@@ -29,6 +36,13 @@ class SemanticTier:
         self._loader = Loader(notify)
         self._neighbours = Neighbours(store, options, clock)
         self._wrong: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._judges = Judges(store, options, self._neighbours, notify)
+        self._pairs_path = options.shadow_pairs
+
+    def declare(self, tool: str, settings: Semantic) -> None:
+        """Note a tool before its first call. An unreadable saved judge is a ConfigError."""
+        if settings.max_error:
+            self._judges.declare(tool, settings)
 
     async def search(self, io: Driver, query: Query, fetch: Fetch) -> Search:
         """Look for an earlier call that means the same, after an exact miss."""
@@ -40,19 +54,21 @@ class SemanticTier:
         nearby = await self._neighbours.find(io, query, load.matcher)
         if nearby is None:
             return Search(query, "text_unsupported")
-        return await self._choose(io, query, nearby, load.matcher, fetch)
+        lookup = Lookup(nearby, load.matcher, fetch)
+        if query.settings.max_error:
+            return await self._judges.choose(io, query, lookup, self._wrong)
+        return await self._choose(io, query, lookup)
 
-    async def _choose(
-        self, io: Driver, query: Query, nearby: Nearby, matcher: Matcher, fetch: Fetch
-    ) -> Search:
+    async def _choose(self, io: Driver, query: Query, lookup: Lookup) -> Search:
         """Serve the most similar candidate that is accepted and alive, or say why none is."""
+        nearby, matcher = lookup.nearby, lookup.matcher
 
         async def live(candidate: Candidate) -> Found | None:
-            return await self._neighbours.live(io, nearby, candidate, fetch)
+            return await self._neighbours.live(io, nearby, candidate, lookup.fetch)
 
         def answer(candidate: Candidate, reason: str, detail: str | None) -> Search:
             source, similarity = candidate.neighbour.key, candidate.similarity
-            return Search(query, reason, None, source, similarity, detail, state=nearby)
+            return Search(query, reason, None, source, similarity, detail, state=lookup)
 
         refused: list[tuple[Candidate, str, str | None]] = []
         verified = 0
@@ -84,12 +100,19 @@ class SemanticTier:
         for candidate, reason, detail in refused:
             if await live(candidate):
                 return answer(candidate, reason, detail)
-        return Search(query, "no_neighbour", state=nearby)
+        return Search(query, "no_neighbour", state=lookup)
 
     async def learn(self, io: Driver, search: Search, result: Any, stored: Entry | None) -> None:
         """The tool has run. `stored` is the entry now under the query's key, if there is one."""
-        if search.state and stored and not stored.approximate:
-            await self._neighbours.add(io, search.query, search.state, stored)
+        lookup: Lookup | None = search.state
+        if lookup is None or (stored and stored.approximate):  # that may itself be a wrong hit
+            return
+        if stored:
+            await self._neighbours.add(io, search.query, lookup.nearby, stored)
+        if isinstance(lookup, Hearing):
+            await self._judges.learn(io, lookup, result, stored)
+        if self._pairs_path and search.query.shadow:
+            await record_pair(io, self._pairs_path, search, lookup, result)
 
     async def forget(self, io: Driver, buckets: Iterable[str]) -> None:
         """Drop an ended session's buckets, here and in the store."""
@@ -99,16 +122,30 @@ class SemanticTier:
     def purge(self, owner: Owner) -> None:
         """Drop this process's texts and vectors that the filter covers."""
         self._neighbours.purge(owner)
+        self._judges.purge(owner)
 
     async def report_wrong(self, io: Driver, tool: str, key: str, source: str) -> None:
         """Never again serve the entry at `source` to the call whose key is `key`."""
         self._wrong[key, source] = None
         if len(self._wrong) > WRONG_PAIRS:
             self._wrong.popitem(last=False)
+        self._judges.report_wrong(key)
+
+    def judges(self) -> dict[str, JudgeStatus]:
+        return self._judges.statuses()
+
+    def save_judge(self, tool: str, path: str | os.PathLike[str]) -> None:
+        self._judges.save(tool, path)
 
     def load(self, settings: Semantic, wait: bool) -> None:
         """Load a model now, raising ModelError, or else in the background."""
         self._loader.load(settings, wait)
+        if (
+            wait
+            and settings.judge
+            and (matcher := run(self._loader.get(SYNC, "", settings)).matcher)
+        ):
+            read_saved(settings, matcher.fingerprint)  # raises if it is for another model
 
     def close(self) -> None:
         self._neighbours.close()

@@ -1,0 +1,1 @@
+"""The per-tool judge. docs/judge.md describes the method and what it promises."""

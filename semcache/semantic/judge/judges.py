@@ -1,0 +1,102 @@
+"""All of one cache's judges."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Container
+from typing import Any
+
+from semcache.driver import Driver
+from semcache.errors import ConfigError
+from semcache.options import Options
+from semcache.semantic.judge import saving
+from semcache.semantic.judge.choosing import Choice
+from semcache.semantic.judge.hearing import Court, Hearing
+from semcache.semantic.judge.labelling import take_label
+from semcache.semantic.judge.profiles import Profiles
+from semcache.semantic.judge.sharing import hashed
+from semcache.semantic.judge.status import JudgeStatus
+from semcache.semantic.judge.tool import Notify, ToolJudge
+from semcache.semantic.lookup import Lookup
+from semcache.semantic.neighbours import Neighbours
+from semcache.semantic.search import Query, Search
+from semcache.semantic.settings import Semantic
+from semcache.stores.base import Entry, Owner, Store
+from semcache.validation import suggestion
+
+REPORTABLE = 10_000  # recent hits that a report can be traced to
+
+
+class Judges:
+    def __init__(
+        self, store: Store, options: Options, neighbours: Neighbours, notify: Notify
+    ) -> None:
+        self._store, self._options, self._notify = store, options, notify
+        self._court = Court(neighbours, Profiles())
+        self._declared: dict[str, int] = {}  # and the labels of each one's saved judge
+        self._judges: dict[tuple[str, str], ToolJudge] = {}  # by tool and version, oldest first
+        self._served: OrderedDict[str, tuple[ToolJudge, str]] = OrderedDict()
+
+    def declare(self, tool: str, settings: Semantic) -> None:
+        """Raises ConfigError for a saved judge that can't be read."""
+        self._declared[tool] = 0 if settings.judge is None else saving.read(settings.judge).labels
+
+    async def choose(
+        self, io: Driver, query: Query, lookup: Lookup, barred: Container[tuple[str, str]]
+    ) -> Search:
+        name = query.tool, query.version
+        if (judge := self._judges.get(name)) is None:
+            fingerprint = lookup.matcher.fingerprint
+            judge = ToolJudge(query, fingerprint, self._store, self._options, self._notify)
+            judge = self._judges.setdefault(name, judge)
+        await judge.catch_up(io, self._court.neighbours.workers)
+        hearing = Hearing(
+            lookup.nearby, lookup.matcher, lookup.fetch, query, judge, _tenant(query.owner)
+        )
+        search = await Choice(self._court, hearing, barred).make(io)
+        if search.found:
+            self._served[query.key] = judge, hearing.tenant
+            if len(self._served) > REPORTABLE:
+                self._served.popitem(last=False)
+        return search
+
+    async def learn(self, io: Driver, hearing: Hearing, result: Any, stored: Entry | None) -> None:
+        await take_label(io, self._court, hearing, result, stored)
+
+    def report_wrong(self, key: str) -> None:
+        if served := self._served.pop(key, None):
+            judge, tenant = served
+            judge.learner.report(tenant)
+            judge.licence(tenant)  # for its notice
+
+    def purge(self, owner: Owner) -> None:
+        self._court.profiles.purge(owner)
+        tenant = None if owner.tenant is None else _tenant(owner)
+        for judge in list(self._judges.values()):
+            if owner.tool in (None, judge.tool):
+                judge.purge(tenant, labels=owner.user is None)
+
+    def statuses(self) -> dict[str, JudgeStatus]:
+        idle = {
+            tool: JudgeStatus(labels, None, None, None, "learning")
+            for tool, labels in self._declared.items()
+        }
+        return idle | {tool: judge.learner.status() for tool, judge in self._latest().items()}
+
+    def save(self, tool: str, path: str | os.PathLike[str]) -> None:
+        judge = self._latest().get(tool)
+        if judge is None and tool not in self._declared:
+            hint = suggestion(tool, self._declared) if self._declared else "; set max_error"
+            raise ConfigError(f"no tool named {tool!r} has a judge{hint}")
+        if judge is None:
+            raise ConfigError(
+                f"the judge of {tool!r} has seen no call, so there is nothing to save"
+            )
+        verifier = judge.settings.verifier is not None
+        saving.write(judge.learner.saved(judge.fingerprint, verifier), path)
+
+    def _latest(self) -> dict[str, ToolJudge]:
+        return {judge.tool: judge for judge in list(self._judges.values())}
+
+
+def _tenant(owner: Owner) -> str:
+    return hashed(owner.namespace, owner.tenant)[:16]

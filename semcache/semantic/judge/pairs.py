@@ -1,0 +1,61 @@
+"""A saved judge from labelled pairs, for a tool that has no traffic yet."""
+
+import os
+import random
+from collections.abc import Iterable
+from functools import lru_cache
+
+from semcache.driver import SYNC, run
+from semcache.errors import InputError
+from semcache.semantic import guard
+from semcache.semantic.embedding import Vectors
+from semcache.semantic.judge import saving
+from semcache.semantic.judge.choosing import HOPELESS
+from semcache.semantic.judge.features import Rival
+from semcache.semantic.judge.labels import Label, Trial, log_odds
+from semcache.semantic.judge.learner import Learner
+from semcache.semantic.judge.profiles import Profile, read_text
+from semcache.semantic.judge.status import JudgeStatus
+from semcache.semantic.matcher import Matcher, reaches
+
+DEFAULT_BUDGET = 0.05
+
+
+def train_judge(
+    pairs: Iterable[tuple[str, str, bool]], matcher: Matcher, path: str | os.PathLike[str]
+) -> JudgeStatus:
+    """Play (a, b, same) pairs as if they were traffic, save the judge, and say how it stands."""
+    settings = matcher.settings
+    learner = Learner(settings.max_error or DEFAULT_BUDGET, settings.confidence, inline=True)
+
+    @lru_cache(maxsize=1024)
+    def read(text: str) -> tuple[Profile, Vectors] | None:
+        embedding = matcher.embed(text)
+        return embedding and (Profile((read_text(text, embedding),)), embedding.vector)
+
+    # A repeated pair is no new evidence, and a file sorted by its label is no stream.
+    distinct = list({(min(a, b), max(a, b), same): (a, b, same) for a, b, same in pairs}.values())
+    random.Random(0).shuffle(distinct)
+    for a, b, same in distinct:
+        new, old = read(a), read(b)
+        if not new or not old:
+            continue
+        similarity = float(new[1] @ old[1])
+        level = guard.compare(a, b).level if settings.guard else "unsure"
+        if level == "different" or not reaches(similarity, settings.candidate_threshold):
+            continue
+        [scored] = learner.score("", new[0], [Rival(old[0], similarity, level == "same")])
+        if settings.verifier and scored.score >= HOPELESS:
+            if (verified := run(matcher.verify(SYNC, a, b))) is None:
+                continue
+            learner.add_verifier(scored, log_odds(verified))
+        trial = Trial(round(scored.score, 4), not same, audit=False)
+        learner.learn([Label("", [scored.example(same)], trial)])
+
+    if learner.model is None:
+        raise InputError(
+            f"too few pairs to train a judge: only {learner.labels} of them reach the candidate "
+            f"threshold of {settings.candidate_threshold:g} with no veto from the guard"
+        )
+    saving.write(learner.saved(matcher.fingerprint, settings.verifier is not None), path)
+    return learner.status()

@@ -1,0 +1,185 @@
+"""Texts and results in the form that the features read, and a bounded table of them."""
+
+import re
+import threading
+import zlib
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice, pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from semcache import forks
+from semcache.semantic import comparators
+from semcache.semantic.embedding import Embedding, Vectors, unit
+from semcache.semantic.text import normalise
+from semcache.stores.base import Owner
+
+TABLE_BYTES = 48 * 2**20
+RESULT_CHARACTERS = 1500  # how much of a result is read for words
+SCALE = 127.0  # of a vector kept as bytes
+
+# Only a starting belief, about English. A lexicon learns which words matter in any language.
+FUNCTION_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a an the of for to in on at by with from as and is are was were be been being am do does
+        did have has had what which who whom whose that this these those it its their there they
+        them me my i you your we us our s please can could would will should shall tell show give
+        list find return get display all any some also""",
+    )
+)
+NEGATIONS = frozenset(("not", "no", "never", "without", "none", "nor", "neither", "t", "except"))
+_SUFFIXES = (("ies", "y"), ("sses", "ss"), ("ss", "ss"), ("ing", ""), ("ed", ""), ("s", ""))
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # scripts in which each character stands as a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+|[^\w\s,.?!'\";:`’“”]")
+_NAME = re.compile(r"(?<=[\w,\"'] )[\"']?([A-Z]\w+)")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    words: tuple[str, ...]  # distinct, in order
+    stems: tuple[str, ...]  # one for each word
+    content: frozenset[str]  # the stems of all but function words
+    bigrams: frozenset[int]
+    names: frozenset[str]
+    negations: int
+    rows: dict[str, int]  # a stem's row in `vectors`; the embedder may not have seen every word
+    vectors: NDArray[np.int8] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    words: frozenset[str]  # and their stems
+    digest: bytes
+    empty: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """One call: its fields and, once the tool has run, its result."""
+
+    texts: tuple[Text, ...]
+    answer: Answer | None = None
+
+
+@lru_cache(maxsize=2**14)
+def stem(word: str) -> str:
+    if not word.isalpha():
+        return word
+    for suffix, ending in _SUFFIXES:
+        if word.endswith(suffix) and len(word) - len(suffix) >= 3:
+            word = word.removesuffix(suffix) + ending
+            break
+    return word.removesuffix("e") if len(word) > 3 else word
+
+
+@lru_cache(maxsize=2**14)
+def code(stem: str) -> int:
+    """Stands for a stem in tables. Unlike `hash`, it is the same in every run."""
+    return zlib.crc32(stem.encode(errors="replace"))
+
+
+def read_text(text: str, embedding: Embedding) -> Text:
+    text = normalise(text)
+    sequence = _WORD.findall(text.casefold())
+    words = tuple(dict.fromkeys(sequence))
+    names = () if text.isupper() else _NAME.findall(text)
+    return Text(
+        words,
+        tuple(map(stem, words)),
+        frozenset(stem(word) for word in words if word not in FUNCTION_WORDS),
+        frozenset(map(hash, pairwise(code(stem(word)) for word in sequence))),
+        frozenset(stem(name.casefold()) for name in names),
+        sum(word in NEGATIONS for word in sequence),
+        *_word_vectors(embedding),
+    )
+
+
+def read_answer(result: Any, ignore: tuple[str, ...]) -> Answer:
+    data = comparators.plain(result, ignore)
+    text = data if isinstance(data, str) else msgspec.json.encode(data).decode()
+    words = _WORD.findall(_HUMP.sub(" ", text[:RESULT_CHARACTERS]).casefold())
+    known = frozenset((*words, *map(stem, words)))
+    return Answer(known, comparators.digest(data), comparators.is_empty(data))
+
+
+def alignment(a: Text, b: Text) -> Vectors | None:
+    """The cosine of each word of one text with each of the other."""
+    if a.vectors is None or b.vectors is None:
+        return None
+    return a.vectors.astype(np.float32) @ b.vectors.astype(np.float32).T / np.float32(SCALE**2)
+
+
+def _word_vectors(embedding: Embedding) -> tuple[dict[str, int], NDArray[np.int8] | None]:
+    """Join word pieces into words, as WordPiece, SentencePiece and byte-level BPE mark them."""
+    if embedding.tokens is None or not embedding.pieces:
+        return {}, None
+    marks_starts = any(piece.startswith(("▁", "Ġ")) for piece in islice(embedding.pieces, 4))
+    words: list[str] = []
+    starts = []
+    for position, piece in enumerate(embedding.pieces):
+        bare = piece.removeprefix("##").lstrip("▁Ġ").casefold()
+        joins = piece.startswith("##") or (
+            marks_starts and piece[:1] not in "▁Ġ" and bare.isalnum()
+        )
+        if joins and words:
+            words[-1] += bare
+        else:
+            words.append(bare)
+            starts.append(position)
+    vectors = unit(np.add.reduceat(embedding.tokens, starts))
+    rows = {stem(word): row for row, word in enumerate(words)}
+    return rows, np.rint(vectors * SCALE).astype(np.int8)
+
+
+class Profiles:
+    """The profiles of recently used entries. One that has dropped out is made again."""
+
+    def __init__(self, limit: int = TABLE_BYTES) -> None:
+        self._limit = limit
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[str, tuple[Profile, float, Owner, int]] = OrderedDict()
+        self.size = 0
+
+    def get(self, key: str, fetched_at: float) -> Profile | None:
+        with self._lock:
+            kept = self._kept.get(key)
+            if kept is None or kept[1] != fetched_at:
+                return None
+            self._kept.move_to_end(key)
+            return kept[0]
+
+    def put(self, key: str, fetched_at: float, owner: Owner, profile: Profile) -> None:
+        size = _size(profile)
+        with self._lock:
+            self._drop(key)
+            self._kept[key] = (profile, fetched_at, owner, size)
+            self.size += size
+            while self.size > self._limit:
+                self._drop(next(iter(self._kept)))
+
+    def purge(self, owner: Owner) -> None:
+        with self._lock:
+            for key in [key for key, kept in self._kept.items() if owner.covers(kept[2])]:
+                self._drop(key)
+
+    def _drop(self, key: str) -> None:
+        if kept := self._kept.pop(key, None):
+            self.size -= kept[3]
+
+
+def _size(profile: Profile) -> int:
+    """Roughly, with Python's overhead for each word."""
+    vectors = sum(text.vectors.nbytes for text in profile.texts if text.vectors is not None)
+    words = sum(len(text.words) for text in profile.texts)
+    return 1000 + vectors + 250 * words + 80 * len(profile.answer.words if profile.answer else ())

@@ -1,0 +1,90 @@
+"""Labels between processes: one feed in the shared store for each judge."""
+
+import hashlib
+import secrets
+import threading
+import time
+from typing import Literal
+
+import msgspec
+
+from semcache import forks
+from semcache.driver import Driver
+from semcache.semantic.judge.labels import Label
+from semcache.stores.base import Owner, SharedStore
+
+KEPT = 5000  # labels
+KEPT_SECONDS = 7 * 86_400.0
+PAGE = 128
+PAUSE = 0.25  # real seconds between reads, and so how long another worker's alarm may take
+ABANDONED = 30.0
+
+
+class _Record(msgspec.Struct, array_like=True, gc=False):
+    version: Literal[1]
+    writer: str
+    number: int
+    label: Label
+
+
+_decoder = msgspec.msgpack.Decoder(_Record)
+
+
+def hashed(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+
+
+class LabelFeed:
+    def __init__(self, store: SharedStore, namespace: str, judge: str, eager: bool) -> None:
+        self._store = store
+        self._name = f"{hashed(namespace, 'judges')}:judge:{judge}"
+        self._pause = 0.0 if eager else PAUSE
+        self._cursor: str | None = None
+        # The last number of each writer whose labels were learned from directly: this process,
+        # and those that it was forked from.
+        self._written: dict[str, int] = {}
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._writer = secrets.token_hex(8)
+        self._lock = threading.Lock()
+        self._next_read = 0.0
+
+    async def publish(self, io: Driver, label: Label, owner: Owner) -> None:
+        with self._lock:
+            number = self._written[self._writer] = self._written.get(self._writer, 0) + 1
+        record = msgspec.msgpack.encode(_Record(1, self._writer, number, label))
+        await self._store.append(io, self._name, record, owner, KEPT_SECONDS, KEPT)
+
+    async def news(self, io: Driver) -> tuple[list[bytes], bool]:
+        """The records since the last read, and whether they replace all that came before."""
+        if time.monotonic() < self._next_read:
+            return [], False
+        self._next_read = time.monotonic() + ABANDONED  # one reader at a time
+        try:
+            cursor, restarted = self._cursor, False
+            records: list[bytes] = []
+            while True:
+                page = await self._store.read(io, self._name, cursor, PAGE)
+                if page.restarted:
+                    records, restarted = [], True
+                records += page.records
+                cursor = page.cursor
+                if len(page.records) < PAGE:
+                    self._cursor = cursor
+                    return records, restarted
+        finally:
+            self._next_read = time.monotonic() + self._pause
+
+    def labels(self, records: list[bytes], *, own: bool) -> list[Label]:
+        """Those of other writers and, if asked, this process's own. Unreadable ones are skipped."""
+        labels = []
+        for data in records:
+            try:
+                record = _decoder.decode(data)
+            except ValueError:
+                continue
+            if own or record.number > self._written.get(record.writer, 0):
+                labels.append(record.label)
+        return labels

@@ -1,0 +1,142 @@
+"""A tool's judge in service: it keeps up with the other workers, draws audits and gives notice."""
+
+import logging
+import random
+from collections.abc import Callable
+from typing import cast
+
+from semcache import forks
+from semcache.driver import Driver
+from semcache.errors import ConfigError
+from semcache.options import Options
+from semcache.semantic.comparators import SameResult
+from semcache.semantic.judge import features, saving
+from semcache.semantic.judge.evidence import Licence
+from semcache.semantic.judge.labels import Label
+from semcache.semantic.judge.learner import Learner
+from semcache.semantic.judge.sharing import LabelFeed, hashed
+from semcache.semantic.search import Query
+from semcache.semantic.settings import Semantic
+from semcache.semantic.workers import Workers
+from semcache.stores.base import Owner, SharedStore, Store
+
+log = logging.getLogger("semcache")
+
+Notify = Callable[[str, str, str], None]
+
+FIRST_HITS = 8  # that a new judge serves on the guard's word with no audit or doubt
+REMEMBERED_LICENCES = 4096
+
+
+class ToolJudge:
+    def __init__(
+        self, query: Query, fingerprint: str, store: Store, options: Options, notify: Notify
+    ) -> None:
+        settings = query.settings
+        assert settings.max_error
+        self.tool, self.settings, self.fingerprint = query.tool, settings, fingerprint
+        self._notify, self._seed = notify, options.seed
+        repeatable = options.seed is not None
+        self.learner = Learner(settings.max_error, settings.confidence, inline=repeatable)
+        self._feed = None
+        if store.shared:
+            name = hashed(query.tool, query.version, fingerprint, _meaning(settings))
+            self._feed = LabelFeed(cast(SharedStore, store), options.namespace, name, repeatable)
+        self._saved: saving.Saved | None = None
+        self._unloaded = settings.judge is not None
+        self._caught_up = False
+        self._told: dict[str, Licence] = {}
+        self.first_hits = FIRST_HITS
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._random = random.Random(None if self._seed is None else f"{self._seed} {self.tool}")
+
+    def draw(self, chance: float) -> bool:
+        return self._random.random() < chance
+
+    async def catch_up(self, io: Driver, workers: Workers) -> None:
+        """Load the saved judge, the first time, and then the other workers' labels."""
+        if self._unloaded:
+            self._unloaded = False
+            if problem := await workers.run(io, self._load):
+                log.warning("%s starts with no saved judge: %s", self.tool, problem)
+                self._notify(self.tool, "judge_unusable", problem)
+        if self._feed:
+            records, restarted = await self._feed.news(io)
+            if records or restarted:
+                await workers.run(io, self._apply, records, restarted)
+            self._caught_up = True
+
+    async def publish(self, io: Driver, label: Label, owner: Owner) -> None:
+        if self._feed:
+            await self._feed.publish(io, label, owner)
+
+    def licence(self, tenant: str) -> Licence:
+        """What a tenant may be served, with a notice if that has changed."""
+        now = self.learner.licence(tenant)
+        before = self._told.get(tenant)
+        if now != before:
+            if len(self._told) >= REMEMBERED_LICENCES:
+                self._told.clear()
+            self._told[tenant] = now
+            if before and (notice := _notice(before, now, self.learner.budget)):
+                self._notify(self.tool, *notice)
+        return now
+
+    def purge(self, tenant: str | None, *, labels: bool) -> None:
+        self.learner.purge(tenant, labels=labels)
+        if labels and tenant is None:
+            self.learner.restart(self._saved)
+
+    def _load(self) -> str | None:
+        try:
+            self._saved = read_saved(self.settings, self.fingerprint)
+        except ConfigError as error:
+            return str(error)
+        self.learner.restart(self._saved)
+        return None
+
+    def _apply(self, records: list[bytes], restarted: bool) -> None:
+        assert self._feed
+        if restarted:
+            self.learner.restart(self._saved)
+        # Starting up is like loading a model: the caller waits, and is then served.
+        starting = restarted or not self._caught_up
+        self.learner.learn(self._feed.labels(records, own=restarted), wait=starting)
+        if not self._caught_up and self.learner.status().audits:
+            self.first_hits = 0  # or short-lived workers would never audit
+
+
+def read_saved(settings: Semantic, fingerprint: str) -> saving.Saved:
+    assert settings.judge is not None
+    saved = saving.read(settings.judge)
+    saved.check(settings.judge, fingerprint, settings.verifier is not None)
+    return saved
+
+
+def _meaning(settings: Semantic) -> tuple[object, ...]:
+    """The settings that give labels their meaning. Workers that differ in one share none."""
+
+    def named(value: object) -> object:
+        if value is None or isinstance(value, str | SameResult):
+            return value
+        return getattr(value, "__qualname__", type(value).__qualname__)
+
+    return (
+        features.VERSION,
+        *(settings.fields, settings.threshold, settings.candidate_threshold, settings.max_error),
+        *(named(settings.verifier), named(settings.same_result)),
+    )
+
+
+def _notice(before: Licence, now: Licence, budget: float) -> tuple[str, str] | None:
+    share = f"{100 * budget:g}%"
+    if now.state == "stopped" != before.state:
+        return "judge_stopped", f"audits show more than {share} of hits wrong; semantic hits stop"
+    if now.levels < before.levels:
+        return "judge_tightened", f"the evidence no longer bounds its loosest hits within {share}"
+    if now.levels and not before.levels:
+        return "judge_serving", f"the error rate is bounded within {share}; the judge now serves"
+    return None

@@ -1,0 +1,38 @@
+"""The opt-in file of texts that shadow mode compared, in the form that `calibrate` reads."""
+
+import json
+import os
+from typing import Any
+
+from semcache.driver import Driver
+from semcache.semantic.comparators import is_empty, plain
+from semcache.semantic.lookup import Lookup
+from semcache.semantic.matcher import reaches
+from semcache.semantic.search import Query, Search
+
+
+async def record_pair(io: Driver, path: str, search: Search, lookup: Lookup, result: Any) -> None:
+    """Append the would-be hit or the near miss, as a threshold is chosen from both."""
+    query, settings = search.query, search.query.settings
+    least = min(settings.candidate_threshold, settings.threshold)
+    for neighbour, similarity in lookup.nearby.candidates:
+        if neighbour.key != search.source or not reaches(similarity, least):
+            continue
+        differing = [(a, b) for a, b in zip(query.texts, neighbour.texts, strict=True) if a != b]
+        # With two fields changed, the outcome can't be put down to either.
+        if len(differing) == 1 and (found := await lookup.fetch(neighbour.key)):
+            await io.offload(_append, path, query, differing[0], found.value, result)
+
+
+def _append(path: str, query: Query, texts: tuple[str, str], cached: Any, fresh: Any) -> None:
+    same = query.settings.same(cached, fresh)
+    if same and is_empty(plain(fresh)):
+        return
+    row = {"a": texts[0], "b": texts[1], "same": same, "tool": query.tool}
+    # One write to a file opened for appending, so that workers' lines don't interleave.
+    with open(os.path.expanduser(path), "ab", buffering=0, opener=_private) as file:
+        file.write(f"{json.dumps(row, ensure_ascii=False)}\n".encode())
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
