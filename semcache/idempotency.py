@@ -7,7 +7,7 @@ then records the outcome. Only an attempt that is known not to have run gives it
 import inspect
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -32,10 +32,14 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
 _HOW_TO_RESOLVE = "check the back end, then call cache.resolve(tool, key, applied=...)"
 
 
-class _Watch:
-    """How far a tool got. An exception can't say: it may come before, from or after the tool."""
+class _Claim:
+    """A key that this call holds, and how far its tool has got.
 
-    def __init__(self, io: Driver, call: Call) -> None:
+    An exception can't say how far: it may come before, from or after the tool.
+    """
+
+    def __init__(self, io: Driver, call: Call, name: str, tag: bytes, attempt: Attempt) -> None:
+        self.event, self.name, self.tag, self.attempt = call.event, name, tag, attempt
         self.started = self.returned = False
         self.result: Any = None
         self._io, self._execute = io, call.execute
@@ -77,7 +81,7 @@ class Idempotency:
             call.event.error = type(error).__name__
             call.event.reason = getattr(error, "reason", "store_error")
             raise
-        return await self._attempt(io, call, name, tag, mine, _Watch(io, call), perform)
+        return await self._attempt(io, _Claim(io, call, name, tag, mine), perform)
 
     async def resolve(
         self, io: Driver, caller: Identity, tool: str, key: Any, applied: bool, result: Any = None
@@ -152,60 +156,45 @@ class Idempotency:
             await self._ledger.deliver(_after(error, io), undo)
             raise
 
-    async def _attempt(
-        self,
-        io: Driver,
-        call: Call,
-        name: str,
-        tag: bytes,
-        mine: Attempt,
-        watch: _Watch,
-        perform: Callable[[], Awaitable[Any]],
-    ) -> Any:
+    async def _attempt(self, io: Driver, claim: _Claim, perform: Perform) -> Any:
+        def renewal() -> Change:
+            return self._running(claim.name, [claim.tag], claim.tag, claim.attempt)
+
         def renew(io: Driver) -> Flow[bytes]:
-            return self._ledger.attempts.swap(io, *self._running(name, [tag], tag, mine))
+            return self._ledger.attempts.swap(io, *renewal())
 
         try:
             # A late renewal needs no undoing: the outcome has another tag.
             with self._keeper.renewing(renew, lambda io: io.sleep(0)):
                 result = await perform()
         except BaseException as error:
-            await self._record(_after(error, io), call, name, tag, mine, watch, error)
+            await self._ledger.deliver(_after(error, io), self._outcome(claim, error))
             raise
-        if watch.returned:
-            await self._record(io, call, name, tag, mine, watch, None)
+        if claim.returned:
+            await self._ledger.deliver(io, self._outcome(claim, None))
             return result
         # A plain function handed back a coroutine, so the attempt lasts until that has run.
-        mine = replace(mine, deferred=True)
-        await self._ledger.deliver(io, self._running(name, [tag], tag, mine))
-        rest = self._attempt(ASYNC, call, name, tag, mine, watch, lambda: watch.finish(result))
+        claim.attempt = replace(claim.attempt, deferred=True)
+        await self._ledger.deliver(io, renewal())
+        rest = self._attempt(ASYNC, claim, lambda: claim.finish(result))
         return await rest if io.is_async else rest
 
-    async def _record(
-        self,
-        io: Driver,
-        call: Call,
-        name: str,
-        tag: bytes,
-        mine: Attempt,
-        watch: _Watch,
-        error: BaseException | None,
-    ) -> None:
+    def _outcome(self, claim: _Claim, error: BaseException | None) -> Change:
+        if not claim.started:
+            return claim.name, [claim.tag], ABSENT, 0
         ttl = self._options.idempotency_ttl
-        if not watch.started:
-            await self._ledger.deliver(io, (name, [tag], ABSENT, 0))
-            return
-        if watch.returned:
-            outcome = self._returned(mine, watch.result)
+        if claim.returned:
+            outcome = self._returned(claim.attempt, claim.result)
             if outcome.result is None:
-                call.event.not_stored = "result_unstorable"
-                log.warning("a repeat of %s can't get its result: %s", call.tool.name, outcome.note)
+                claim.event.not_stored = "result_unstorable"
+                log.warning(
+                    "a repeat of %s can't get its result: %s", claim.event.tool, outcome.note
+                )
         else:
-            note = type(error).__name__
-            outcome = replace(mine, state="raised", note=note, expires_at=self._clock() + ttl)
+            note, expires_at = type(error).__name__, self._clock() + ttl
+            outcome = replace(claim.attempt, state="raised", note=note, expires_at=expires_at)
         # Absent too: the claim may have been lost, or freed while this process was stalled.
-        record = encode_attempt(new_tag(), outcome)
-        await self._ledger.deliver(io, (name, [tag, ABSENT], record, ttl))
+        return claim.name, [claim.tag, ABSENT], encode_attempt(new_tag(), outcome), ttl
 
     def _running(self, name: str, accepted: list[bytes], tag: bytes, mine: Attempt) -> Change:
         now, lease = self._clock(), self._options.lease

@@ -7,7 +7,7 @@ from contextlib import suppress
 from sqlite3 import Connection
 from typing import TypeVar
 
-from semcache.driver import Driver, Flow
+from semcache.driver import Driver
 from semcache.errors import StoreError
 from semcache.options import MEGABYTE, Options
 from semcache.stores import sqlite_items as items
@@ -69,7 +69,7 @@ class SQLiteStore:
         # A token that exists is under no lease, since taking one deletes it.
         found = await self._db.read(io, lambda db: items.tokens(db, tokens, self._clock() + ttl))
         if len(found) < len(set(tokens)):
-            return await self._grow(io, issue)
+            return await self._db.write_or(io, self._growing(issue), None)
         self._note(tokens)
         return found
 
@@ -84,7 +84,7 @@ class SQLiteStore:
             return True
 
         record = encode_entry(entry)
-        return self._fits(record) and await self._grow(io, keep)
+        return self._fits(record) and await self._db.write_or(io, self._growing(keep), False)
 
     async def delete(self, io: Driver, names: Sequence[str]) -> None:
         await self._db.write(io, lambda db: items.remove(db, names), durable=True)
@@ -104,18 +104,21 @@ class SQLiteStore:
             items.hold(db, [name], holder, now, seconds)
             return True
 
-        return await self._db.write(io, take)
+        return await self._db.write_or(io, take, True)  # a second fetch is better than a wait
 
     async def unlock(self, io: Driver, name: str, holder: str) -> None:
-        await self._db.write(io, lambda db: items.hold(db, [name], holder, self._clock(), 0))
+        await self._db.write_or(
+            io, lambda db: items.hold(db, [name], holder, self._clock(), 0), None
+        )
 
     async def append(
         self, io: Driver, feed: str, record: bytes, owner: Owner, ttl: float, limit: int
     ) -> None:
         if self._fits(record):
-            await self._grow(
-                io, lambda db, now: items.append(db, feed, record, owner, now + ttl, limit)
+            work = self._growing(
+                lambda db, now: items.append(db, feed, record, owner, now + ttl, limit)
             )
+            await self._db.write_or(io, work, None)
 
     async def read(self, io: Driver, feed: str, cursor: str | None, count: int) -> Page:
         return await self._db.read(
@@ -152,9 +155,6 @@ class SQLiteStore:
             items.hold(db, list(tokens), holder, self._clock(), seconds)
 
         return work
-
-    def _grow(self, io: Driver, add: Callable[[Connection, float], T]) -> Flow[T]:
-        return self._db.write(io, self._growing(add))
 
     def _growing(self, add: Callable[[Connection, float], T]) -> Callable[[Connection], T]:
         """A transaction that may add rows, and removes expired and surplus ones."""

@@ -27,6 +27,10 @@ _PAUSE = 0.002  # the mean wait between tries
 _jitter = random.SystemRandom()  # leaves the program's own random numbers alone
 
 
+class Held(StoreError):
+    """The write lock is taken for longer than this work would wait, but not yet for good."""
+
+
 class _Busy(Exception):
     """A checkpoint met a lock, which SQLite reports as a result rather than as an error."""
 
@@ -76,6 +80,13 @@ class Database:
         lane = self._scanner if scan else self._reader
         return self._submit(io, lane, partial(_transaction, "BEGIN", work), self._patience)
 
+    async def write_or(self, io: Driver, work: Work[T], otherwise: T) -> T:
+        """For work that a call can do without, as during a purge or a slow sync to disk."""
+        try:
+            return await self.write(io, work)
+        except Held:
+            return otherwise
+
     def write(
         self, io: Driver, work: Work[T], *, patient: bool = False, durable: bool = False
     ) -> Flow[T]:
@@ -121,8 +132,10 @@ class Database:
                     if not _is_busy(error):
                         kind = StoreFull if _code(error) == sqlite3.SQLITE_FULL else StoreError
                         raise kind(f"{self.path}: {error}") from error
-                    if _blocked_for(lane) > patience or time.monotonic() > give_up:
-                        raise StoreError(f"{self.path} is locked by another process") from None
+                    blocked = _blocked_for(lane)
+                    if blocked > patience or time.monotonic() > give_up:
+                        kind = StoreError if blocked > PATIENT else Held
+                        raise kind(f"{self.path} is locked by another process") from None
                 else:
                     lane.blocked = None
                     return result

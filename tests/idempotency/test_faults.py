@@ -202,7 +202,9 @@ def test_a_redis_that_may_forget_is_warned_of_once(tmp_path, caplog, settings, w
     with Server(tmp_path, *settings) as server, opened(idempotency_store=server.url) as cache:
         for key in "ab":
             pay(cache, time.time, key)
-        assert [0 < server.client.ttl(key) <= 86_400 for key in server.client.keys("*")] == [True] * 2
+        assert [0 < server.client.ttl(key) <= 86_400 for key in server.client.keys("*")] == [
+            True
+        ] * 2
     assert len(caplog.messages) == len(warnings)
     assert all(warning in caplog.text for warning in warnings)
 

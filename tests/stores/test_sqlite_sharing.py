@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from semcache import Cache
+from semcache.stores import sqlite_database
 from tests.semantic.tier_support import Worker
 from tests.servers import eventually
 
@@ -147,11 +148,23 @@ async def test_a_waiting_write_blocks_neither_the_loop_nor_hits(url, tmp_path):
         assert await cache.acall("get", {"id": 1}, lambda: "new") == "new"
 
 
-def test_a_lock_that_is_stuck_is_an_outage_that_ends(url, tmp_path):
+def test_a_held_lock_is_an_outage_only_once_it_is_stuck(url, tmp_path, monkeypatch, caplog):
     cache, events = shop(url, store_timeout=0.01)
+    cache.call("get", {"id": 0}, lambda: "old")
     with cache, closing(sqlite3.connect(tmp_path / "cache.db")) as other:
         other.execute("BEGIN IMMEDIATE")
+        for _ in range(3):
+            assert cache.call("get", {"id": 1}, lambda: "ran") == "ran"
+            assert cache.call("get", {"id": 0}, lambda: "missed") == "old"
+        assert not caplog.messages
+
+        monkeypatch.setattr(sqlite_database, "PATIENT", 0.01)
         assert cache.call("get", {"id": 1}, lambda: "ran") == "ran"
         assert events[-1].reason == "store_error"
+        cache.invalidate("orders/0")
+        assert cache.call("get", {"id": 0}, lambda: "new") == "new"
+
         other.rollback()
         eventually(lambda: cache.call("get", {"id": 1}, lambda: 1) and events[-1].tier)
+        with shop(url)[0] as second:
+            assert second.call("get", {"id": 0}, lambda: "new") == "new"
