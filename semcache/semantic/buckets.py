@@ -22,7 +22,7 @@ EVICTION_SAMPLE = 8
 IDLE_CURSORS = 1024
 
 
-class Address(NamedTuple):
+class Address(msgspec.Struct, frozen=True, gc=False):
     """Names a bucket."""
 
     name: str  # `Query.bucket`

@@ -1,15 +1,17 @@
 """From a query to the earlier calls that resemble it, in this process or another."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
 from semcache.driver import Driver
 from semcache.options import Options
+from semcache.semantic import guard
 from semcache.semantic.buckets import Address, Buckets, Candidate, Neighbour
 from semcache.semantic.embedding import Embedding
 from semcache.semantic.feeds import Feeds
-from semcache.semantic.matcher import Matcher
+from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.search import Fetch, Found, Query
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Entry, Owner, SharedStore, Store
@@ -32,6 +34,20 @@ class Nearby:
     fetched: dict[Neighbour, Found | None] = field(default_factory=dict)
 
 
+def _read_ahead(query: Query, candidates: list[Candidate]) -> None:
+    """Parse, in this thread, the texts that the guard will compare on the event loop.
+
+    Parsing is most of the guard's work, and it remembers what it has parsed.
+    """
+    for neighbour, similarity in candidates:
+        if not reaches(similarity, query.settings.threshold):
+            return
+        verdicts = map(guard.compare, query.texts, neighbour.texts)
+        if all(verdict.level == "same" for verdict in verdicts):
+            return
+        time.sleep(0)  # hands the GIL to the loop, which would otherwise wait 5 ms for it
+
+
 class Neighbours:
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self._store = store
@@ -44,14 +60,20 @@ class Neighbours:
 
     async def find(self, io: Driver, query: Query, matcher: Matcher) -> Nearby | None:
         """Embed the query and rank its bucket. None if the model can't represent a text."""
+
+        def rank(nearby: Nearby | None) -> Nearby | None:
+            if nearby:
+                nearby.candidates = self._rank(nearby, query)
+                if io.is_async and query.settings.guard:
+                    _read_ahead(query, nearby.candidates)
+            return nearby
+
         if not self._feeds:  # one trip to a thread rather than two
-            return await self.workers.run(
-                io, lambda: self._rank(self._embed(query, matcher), query)
-            )
+            return await self.workers.run(io, lambda: rank(self._embed(query, matcher)))
         nearby = await self.workers.run(io, self._embed, query, matcher)
         if nearby:
             await self._feeds.catch_up(io, nearby.address, len(query.texts), len(nearby.vector))
-        return await self.workers.run(io, self._rank, nearby, query)
+        return await self.workers.run(io, rank, nearby)
 
     def _embed(self, query: Query, matcher: Matcher) -> Nearby | None:
         embeddings = []
@@ -63,14 +85,9 @@ class Neighbours:
         vector = b"".join(embedding.vector.tobytes() for embedding in embeddings)
         return Nearby(address, embeddings, vector, SHARED_FETCHES if self._feeds else CANDIDATES)
 
-    def _rank(self, nearby: Nearby | None, query: Query) -> Nearby | None:
-        if nearby:
-            ranked = self.buckets.nearest(
-                nearby.address, nearby.vector, len(query.texts), CANDIDATES
-            )
-            # The query's own key has just missed.
-            nearby.candidates = [each for each in ranked if each.neighbour.key != query.key]
-        return nearby
+    def _rank(self, nearby: Nearby, query: Query) -> list[Candidate]:
+        ranked = self.buckets.nearest(nearby.address, nearby.vector, len(query.texts), CANDIDATES)
+        return [each for each in ranked if each.neighbour.key != query.key]  # that has just missed
 
     async def live(
         self, io: Driver, nearby: Nearby, candidate: Candidate, fetch: Fetch
@@ -102,7 +119,7 @@ class Neighbours:
         Only the store knows which they are, so each insert asks about a random one, and goes on
         while they are dead. Under steady churn that keeps about half of them alive, or more.
         """
-        dead = []
+        dead: list[Neighbour] = []
         while len(dead) < PROBES and (neighbour := self.buckets.sample()):
             if isinstance(await self._store.get(io, neighbour.key), Entry):
                 break

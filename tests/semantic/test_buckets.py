@@ -116,7 +116,7 @@ def test_a_key_is_held_once_with_its_latest_lifetime():
 
 
 def test_models_do_not_share_a_bucket_and_forget_drops_them_all():
-    buckets, other = Buckets(10, lambda: 0), HERE._replace(model="other")
+    buckets, other = Buckets(10, lambda: 0), Address(HERE.name, "other")
     add(buckets, 1, vectors(1, 8)[0])
     add(buckets, 2, vectors(1, 16)[0], address=other)
     assert nearest(buckets, vectors(1, 16)[0], other) == 2

@@ -8,7 +8,7 @@ import pytest
 
 from semcache import Cache, Semantic
 from semcache.errors import ModelError
-from semcache.semantic import loading, neighbours
+from semcache.semantic import guard, loading, neighbours
 from tests.semantic.tier_support import Angles, Worker, caller
 
 both = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
@@ -253,6 +253,19 @@ async def test_embedding_never_runs_on_the_event_loop():
 
     await Worker(semantic={"model": embed}).afind("a 0")
     assert threads and threading.current_thread() not in threads
+
+
+async def test_the_guard_parses_no_candidate_on_the_event_loop(monkeypatch):
+    worker = Worker(semantic={"model": lambda text: [1.0, 0.0], "guard": True})
+    for number in range(5):
+        worker.find(f"where is parcel 90{number}")
+    guard._read_cached.cache_clear()
+    threads, detect = [], guard.detect
+    monkeypatch.setattr(
+        guard, "detect", lambda *args: threads.append(threading.current_thread()) or detect(*args)
+    )
+    assert await worker.afind("where is parcel 777") == "where is parcel 777"
+    assert len(threads) == 6 and threading.current_thread() not in threads
 
 
 def test_threads_get_only_their_own_topics_under_eviction():
