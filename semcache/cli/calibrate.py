@@ -31,6 +31,7 @@ def calibrate(
     check: Annotated[
         bool, Option("--check", help="Exit 1 unless the configured threshold meets the budget.")
     ] = False,
+    save_judge: Annotated[Path | None, Option(help="Train a judge and save it here.")] = None,
     report: Annotated[Path | None, Option(help="Write an HTML report.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -47,13 +48,17 @@ def calibrate(
     if check and threshold is None:
         config = config or Path("semcache.toml")
     config = config or write
-    if report and report.resolve() in {path.resolve() for path in (pairs, config, write) if path}:
-        raise InputError(f"--report would overwrite {report}; give another name")
+    inputs = {path.resolve() for path in (pairs, config, write) if path}
+    for output in (report, save_judge):
+        if output and output.resolve() in inputs:
+            raise InputError(f"that would overwrite {output}; give another name")
 
     configured = _semantic_tools(config) if config else {}
     listed, notes = read_pairs(pairs)
     listed = _assigned(listed, tool, list(configured), notes)
     names = list(dict.fromkeys(pair.tool for pair in listed))
+    if save_judge and len(names) > 1:
+        raise InputError(f"a judge is for one tool; add --tool with {_listing(names)}")
     known = [name for name in names if name in configured or not config]
     writable = _semantic_tools(write) if write else known
     targets = [name for name in names if name in writable]
@@ -86,6 +91,8 @@ def calibrate(
         typer.echo(f"Wrote {report}.", err=True)
     if write:
         _store(result, write, {name: settings[name] for name in targets})
+    if save_judge:
+        _train(listed, _changed(settings[names[0]], {"max_error": max_error}), save_judge)
     if not passed:
         raise typer.Exit(1)
 
@@ -143,6 +150,15 @@ def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -
         write_settings(path, updates)
     for name, values in updates.items():
         typer.echo(f"Wrote the threshold {values['threshold']} for {name!r} to {path}.", err=True)
+
+
+def _train(pairs: "list[Pair]", settings: "Semantic", path: Path) -> None:
+    from semcache.semantic.judge.pairs import train_judge
+    from semcache.semantic.matcher import Matcher
+
+    typer.echo("Training a judge.", err=True)
+    status = train_judge([pair[:3] for pair in pairs], Matcher(settings), path)
+    typer.echo(f"Wrote a judge with {status.labels:,} labels to {path}.", err=True)
 
 
 def _listing(names: list[str]) -> str:

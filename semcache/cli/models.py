@@ -37,6 +37,8 @@ def _fetch(name: str, into: Path | None) -> tuple[str, Path]:
     if manifest is None:
         choices = [*short, *manifests.manifests()]
         raise ConfigError(f"{name!r} is not a listed model{suggestion(name, choices)}")
+    if into and manifest.role == "verifier":
+        raise ConfigError("the verifier loads from the hub cache; set HF_HUB_CACHE, not --into")
     source = manifests.fetch(manifest)
     if into is None:
         return manifest.hub_id, source

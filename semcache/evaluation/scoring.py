@@ -57,21 +57,18 @@ def score(
     pairs: Sequence[Pair], modes: dict[str, Matcher], advance: Callable[[int], None]
 ) -> dict[str, list[Outcome]]:
     """Each mode's outcomes, in the order of `pairs`. `advance` hears of the pairs done."""
-    embedder = modes["cosine"].embedder
 
     @functools.lru_cache(_BATCH * 40)
-    def vector(prepared: str) -> Vectors | None:
-        embedding = embedder.embed(prepared)
+    def vector(matcher: Matcher, text: str) -> Vectors | None:
+        embedding = matcher.embed(text)
         return embedding.vector if embedding else None
 
-    def similarity(texts: tuple[str, str]) -> float | None:
-        a, b = map(vector, texts)
+    def similarity(matcher: Matcher, pair: Pair) -> float | None:
+        a, b = vector(matcher, pair.a), vector(matcher, pair.b)
         return None if a is None or b is None else float(a @ b)
 
     def measured(matcher: Matcher, batch: Sequence[Pair]) -> list[Outcome]:
-        # The threads only run the model, which releases the interpreter's lock.
-        texts = [(matcher.prepare(pair.a), matcher.prepare(pair.b)) for pair in batch]
-        similarities = list(pool.map(similarity, texts))
+        similarities = list(pool.map(functools.partial(similarity, matcher), batch))
         return list(map(functools.partial(_decide, matcher), batch, similarities))
 
     def screened(matcher: Matcher, plain: list[Outcome]) -> list[Outcome]:

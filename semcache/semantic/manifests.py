@@ -69,8 +69,8 @@ def unavailable(name: str, error: Exception) -> ModelError:
     cause = str(error).strip().partition("\n")[0]
     return ModelError(
         f"the model {name} could not be downloaded or loaded ({type(error).__name__}: {cause}). "
-        "Check its name and the network, or run `semcache models --fetch NAME --into FOLDER` "
-        "on a connected machine and use that folder"
+        "Check its name and the network, or get it ahead of time with `semcache models --fetch` "
+        "(docs/models.md says how to run offline)"
     )
 
 

@@ -1,11 +1,16 @@
 """The one place that decides whether two calls ask the same, in service and in calibration."""
 
+import hashlib
 import logging
+import re
 from typing import NamedTuple
+
+import numpy as np
 
 from semcache.driver import Driver
 from semcache.semantic import guard
 from semcache.semantic.embedders import Embedding, load_embedder
+from semcache.semantic.embedding import unit
 from semcache.semantic.nli import load_entailment, score_needed
 from semcache.semantic.settings import Semantic
 from semcache.semantic.text import NORMALISATION_VERSION, normalise
@@ -14,6 +19,8 @@ from semcache.semantic.verifier import Verifier
 log = logging.getLogger("semcache")
 
 LONGEST_TEXT = 20_000  # characters; far past any window, and refused before any work is done
+_LONGEST_BY_TERMS = 200
+_HAN = re.compile("[\u4e00-\u9fff]")
 _UNGUARDED = guard.Verdict("unsure", "words_differ", "the wording differs")
 
 
@@ -28,9 +35,9 @@ class Matcher:
 
     def __init__(self, settings: Semantic) -> None:
         self.settings = settings
-        self.embedder = load_embedder(settings.model, settings.device)
+        self._embedder = load_embedder(settings.model, settings.device)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
-        self.fingerprint = f"{self.embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
+        self.fingerprint = f"{self._embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
         function = settings.verifier
         if isinstance(function, str):
             function = load_entailment(settings.device)
@@ -44,16 +51,28 @@ class Matcher:
                 self.fingerprint,
             )
 
-    def prepare(self, text: str) -> str:
-        """What the embedder is given for a text."""
-        if len(text) > LONGEST_TEXT:
-            return ""
-        text = normalise(text)
-        return guard.rewrite(text) if self.settings.guard else text
-
     def embed(self, text: str) -> Embedding | None:
-        """None if the model can't represent the text. Blocks."""
-        return self.embedder.embed(self.prepare(text))
+        """None if the text can't be represented. Blocks."""
+        if len(text) > LONGEST_TEXT:
+            return None
+        text = normalise(text)
+        if not self.settings.guard:
+            return self._embedder.embed(text)
+        return self._embedder.embed(guard.rewrite(text)) or self._by_terms(text)
+
+    def _by_terms(self, text: str) -> Embedding | None:
+        """Stand in for a model that lacks Chinese characters, since the guard reads them.
+
+        A set of terms seeds a random direction, so texts with the same terms score 1 and all
+        others about 0. That only finds the candidate; the guard still has to accept it.
+        """
+        dimensions = getattr(self._embedder, "dimensions", 0)
+        if dimensions < 256 or len(text) > _LONGEST_BY_TERMS or not _HAN.search(text):
+            return None
+        if not (terms := sorted(guard.terms(text))):
+            return None
+        bits = hashlib.shake_256(ascii(terms).encode()).digest(dimensions)
+        return Embedding(unit(np.frombuffer(bits, np.uint8) - 127.5))
 
     async def decide(
         self, io: Driver, a: tuple[str, ...], b: tuple[str, ...], similarity: float

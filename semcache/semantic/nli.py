@@ -104,4 +104,4 @@ def load_entailment(device: str | None = None) -> Entailment:
         except Exception as error:
             raise manifests.unavailable(manifest.hub_id, error) from error
 
-    return shared((manifest.hub_id, device), load)
+    return shared((Entailment, device), load)

@@ -28,6 +28,9 @@ class OnnxEmbedder:
         self._inputs = [given.name for given in self._session.get_inputs()]
         self._outputs = [self._session.get_outputs()[0].name]
 
+        width = self._session.get_outputs()[0].shape[-1]
+        self.dimensions = width if isinstance(width, int) else 0  # a graph may leave it unsaid
+
         digest = hashlib.sha256(graph.read_bytes())
         digest.update(vocabulary.read_bytes())
         self.fingerprint = f"onnx-{digest.hexdigest()[:16]}"

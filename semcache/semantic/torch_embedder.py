@@ -28,6 +28,7 @@ class TorchEmbedder:
         self._model: Any = model
         self._window = int(min(model.max_seq_length or 512, 8192))
         self._lock = ForkSafeLock()  # the library changes its tokenizer's settings on each call
+        self.dimensions = len(self._model.encode("a", show_progress_bar=False))
         digest = hashlib.sha256()
         for weights in model.parameters():
             sample = weights.detach().flatten()[:: max(1, weights.numel() // 4096)]
@@ -47,6 +48,8 @@ class TorchEmbedder:
         tokenizer, ids = self._model.tokenizer, output["input_ids"].tolist()
         special = set(tokenizer.all_special_ids)
         words = [at for at, token in enumerate(ids) if token not in special]
+        if not words:
+            return None
         tokens = unit(output["token_embeddings"][words].float().cpu().numpy())
         pieces = tokenizer.convert_ids_to_tokens([ids[at] for at in words])
         return Embedding(vector, tokens, tuple(pieces))

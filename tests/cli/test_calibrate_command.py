@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from semcache import Semantic, SemcacheError
 from semcache.cli.main import app
 from semcache.config import load_config
+from semcache.semantic.judge import saving
 from semcache.semantic.matcher import Matcher
 
 CONFIG = """\
@@ -116,6 +117,13 @@ def test_check_fails_unless_the_budget_is_shown_to_hold(rows, message):
 def test_refuses_with_the_cause(options, message):
     with pytest.raises(SemcacheError, match=message):
         run(f"calibrate pairs.jsonl {options}")
+
+
+def test_saves_a_judge_that_a_cache_can_start_from():
+    save(SAME + [(a, b.replace("status", "price"), 0) for a, b, _ in SAME])
+    assert run("calibrate pairs.jsonl --save-judge search.judge").exit_code == 0
+    saved = saving.read("search.judge")
+    assert saved.labels > 70
 
 
 def test_a_fetched_folder_serves_as_the_same_model():

@@ -128,6 +128,35 @@ async def test_a_plain_verifier_runs_off_the_loop_and_an_async_one_on_it():
         assert await matcher(verifier=function, verifier_timeout=60).verify(ASYNC, "a", "b") == 1
 
 
+def test_the_english_model_leaves_chinese_to_the_guard():
+    def similarity(a, b):
+        return matcher().embed(a).vector @ matcher().embed(b).vector
+
+    assert similarity("厦门明天的天气", "请问厦门明天的天气") == pytest.approx(1)
+    assert abs(similarity("厦门明天的天气", "澳门明天的天气")) < 0.3
+    assert matcher(guard=False).embed("厦门明天的天气") is None
+    assert matcher().embed("厦门" * 200) is matcher().embed("weather 🌧") is None
+
+
+@pytest.mark.parametrize("model", [None, "paraphrase-multilingual-MiniLM-L12-v2"])
+@pytest.mark.parametrize(
+    ("a", "b", "accept"),
+    [
+        ("怎么重置密码", "请问如何重置密码呢", True),
+        ("明天厦门的天气", "厦门明天天气", True),
+        ("厦门明天的天气", "澳门明天的天气", False),
+        ("厦门明天的天气", "厦门后天的天气", False),
+        ("从厦门到成都的航班", "从成都到厦门的航班", False),
+        ("三个人的酒店房间", "四个人的酒店房间", False),
+        ("含糖的饮料", "不含糖的饮料", False),
+    ],
+)
+def test_chinese_rewordings_hit_and_look_alikes_miss(model, a, b, accept):
+    chinese = matcher(model=model, threshold=0.8)
+    similarity = float(chinese.embed(a).vector @ chinese.embed(b).vector)
+    assert run(chinese.decide(SYNC, (a,), (b,), similarity)).accept is accept
+
+
 def test_warns_of_a_threshold_from_another_model(caplog):
     matcher(calibrated_on=matcher().fingerprint)
     assert not caplog.records
