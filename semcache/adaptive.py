@@ -65,27 +65,24 @@ class Learner:
     def fetched(self, key: str, payload: bytes, now: float, after_write: bool) -> float:
         """Learn from a result whose fetch began at `now`, and give its lifetime."""
         with self._lock:
-            self._since = min(self._since, now)
             best = self._lifetime(self._observe(key, payload, now, after_write))
             # Keys can all be calm at once, as at night, and a lifetime can't be taken back. This
             # keeps the harm of their all changing next within the stated share of the time so far.
             earned = self._first + 2 * self._settings.stale_share * (now - self._since)
             return self._bounded(min(best, earned))
 
-    def served(self, key: str, entry: Entry | None, now: float) -> None:
+    def served(self, key: str, entry: Entry, now: float) -> None:
         with self._lock:
             known = self._keys.get(key)
-            if entry and (known is None or known.fetched_at != entry.fetched_at):
+            if known is None or known.fetched_at != entry.fetched_at:
                 # Another process fetched it, which is as good a look at the source as our own.
                 known = self._observe(key, entry.payload, entry.fetched_at, after_write=False)
-            if known is None:
-                return
             self._keys.move_to_end(key)
             known.hits += 1
             known.ages += max(now - known.fetched_at, 0.0)
 
     def _observe(self, key: str, payload: bytes, fetched_at: float, after_write: bool) -> _Key:
-        digest = hash(payload)
+        digest, self._since = hash(payload), min(self._since, fetched_at)
         known = self._keys.get(key)
         if known is None:
             known = self._keys[key] = _Key(digest, fetched_at)

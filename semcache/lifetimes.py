@@ -32,8 +32,8 @@ class Lifetimes:
                 raise ValueError(f"{lifetime} is not a lifetime")
         return lifetime * kept
 
-    def served(self, tool: Tool, key: str, now: float, entry: Entry | None = None) -> None:
-        """Note a hit on an adaptive tool."""
+    def served(self, tool: Tool, key: str, now: float, entry: Entry) -> None:
+        """Note a hit on an adaptive tool. `key` is the entry's own."""
         self._learner(tool).served(key, entry, now)
 
     def _learner(self, tool: Tool) -> Learner:

@@ -30,7 +30,9 @@ def test_it_starts_from_the_declared_lifetime_within_the_bounds(ttl, first):
 def test_it_follows_a_source_to_each_bound_and_back():
     rig = Rig(ttl=100, adaptive=BOUNDS)
     assert outlive(rig, 100)[-1] == pytest.approx(1000)
-    assert outlive(rig, 100, change=True)[-1] == pytest.approx(10)
+    falling = outlive(rig, 150, change=True)
+    assert falling[30] < 50
+    assert falling[-1] == pytest.approx(10)
     assert outlive(rig, 1500)[-1] == pytest.approx(1000)
 
 
@@ -107,3 +109,21 @@ def test_over_a_week_it_keeps_its_aim_with_a_fifth_fewer_calls_than_any_fixed_li
     assert result.adaptive.stale_share == pytest.approx(target, rel=0.25)
     assert result.fixed.stale_share >= result.adaptive.stale_share
     assert result.saving >= 0.2
+
+
+def test_a_worker_learns_from_entries_that_another_fetched(tmp_path):
+    def first_own_lifetime(change):
+        url = f"sqlite:///{tmp_path}/{change}.db"
+        fetcher, watcher = (Rig(url, ttl=100, adaptive=BOUNDS) for _ in range(2))
+        for _ in range(30):
+            fetcher.values["a"] = fetcher.values.get("a", 0) + change
+            lifetime = fetcher.lifetime()
+            watcher.now = fetcher.now + 1
+            watcher.read()
+            fetcher.now += lifetime + 1
+        watcher.now = fetcher.now
+        assert watcher.fetches == 0
+        with fetcher.cache, watcher.cache:
+            return watcher.lifetime()
+
+    assert first_own_lifetime(change=True) < 100 < first_own_lifetime(change=False)
