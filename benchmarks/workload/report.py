@@ -15,7 +15,7 @@ from benchmarks.workload.results import Results
 Counts = Counter[str]
 FAULTS = ("stale", "outdated", "wrong")
 _FAULT_TITLES = ["Stale after a write", "Outdated", "Wrong"]
-_PLOTTED = ("ceiling", "full", "both", "lru512", "clear")
+_PLOTTED = ("ceiling", "full", "lru512", "memo")
 
 
 def avoided(run: Counts) -> float:

@@ -49,6 +49,7 @@ class Tiers:
         for name, spec in WRITES.items():
             cache.declare(name, writes=spec.paths if precise_writes else [""])
         cache.load_models()
+        self._session = functools.cache(cache.session)  # one for each user
 
         # With no tool tier to learn from, a workflow has to say what it reads.
         @cache.workflow(reads=["{paths:path}"])
@@ -58,7 +59,7 @@ class Tiers:
         self._whole = whole
 
     def answer(self, request: Request, backend: Backend) -> list[Any]:
-        with self._cache.session(tenant=backend.tenant, user=request.user, id=request.user):
+        with self._session(tenant=backend.tenant, user=request.user, id=request.user):
             if len(request.steps) == 1 or not self._workflows:
                 return self._step_by_step(request, backend)
             calls = [(step.tool, step.arguments) for step in request.steps]
