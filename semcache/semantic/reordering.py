@@ -52,7 +52,7 @@ def _shared_runs(left: list[str], right: list[str]) -> list[Match]:
     """The runs of words that both texts have, matched longest first, in the left one's order."""
     ours: list[str | int] = [_term(word) or word for word in left]
     theirs: list[str | int] = [_term(word) or word for word in right]
-    runs = []
+    runs: list[Match] = []
     while len(runs) <= _MOST_RUNS:
         run = SequenceMatcher(None, ours, theirs, autojunk=False).find_longest_match()
         if not run.size:
