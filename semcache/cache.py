@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import functools
-import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -28,6 +27,7 @@ from semcache.stores.base import Owner, Stats
 from semcache.stores.opening import open_store
 from semcache.tools import Kind, Tool
 from semcache.validation import suggestion
+from semcache.wrapping import F, name_of, wrapper
 from semcache.writes import Writer
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Cache:
@@ -98,10 +97,10 @@ class Cache:
 
         `ignore` leaves more arguments out of the key, such as a framework's context.
         """
-        known = self._tool(name or _name_of(function))
+        known = self._tool(name or name_of(function))
         policy = known.policy.model_copy(update={"ignore": (*known.policy.ignore, *ignore)})
         tool = Tool(known.name, known.kind, policy, self._options.categories, function)
-        return self._wrapper(tool, function)
+        return wrapper(function, tool, self._start)
 
     def policy(self, name: str) -> Policy | None:
         """A declared tool's policy. Its `kind` is "read" or "write"."""
@@ -116,33 +115,20 @@ class Cache:
         def decorate(function: F) -> F:
             if isinstance(function, staticmethod | classmethod):
                 return cast(F, type(function)(decorate(cast(F, function.__func__))))
-            title = name or _name_of(function)
-            return self._wrapper(
-                self._add(title, kind, Policy.of(title, settings), function), function
-            )
+            title = name or name_of(function)
+            tool = self._add(title, kind, Policy.of(title, settings), function)
+            return wrapper(function, tool, self._start)
 
         return decorate
 
     def _add(self, name: str, kind: Kind, policy: Policy, function: Any = None) -> Tool:
         tool = Tool(name, kind, policy, self._options.categories, function)
-        if self._tools.setdefault(name, tool) is not tool:
+        if name in self._tools:
             raise ConfigError(f"there is already a tool named {name!r}; give this one name=...")
         if tool.semantic:
-            self._runtime.semantic  # noqa: B018  (imports now, rather than on an event loop)
+            self._runtime.semantic.declare(name, tool.semantic)
+        self._tools[name] = tool
         return tool
-
-    def _wrapper(self, tool: Tool, function: F) -> F:
-        assert tool.binder
-        bind, start, partial = tool.binder.bind, self._start, functools.partial
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return run(start(SYNC, tool, bind(args, kwargs), partial(function, *args, **kwargs)))
-
-        async def acall(*args: Any, **kwargs: Any) -> Any:
-            return await start(ASYNC, tool, bind(args, kwargs), partial(function, *args, **kwargs))
-
-        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-        return cast(F, functools.wraps(function)(acall if is_async else call))
 
     # Calling tools by name
 
@@ -356,11 +342,3 @@ class Cache:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _name_of(function: Any) -> str:
-    """A function's name, with its class for a method."""
-    name = getattr(function, "__qualname__", None)
-    if name is None:
-        raise ConfigError(f"{function!r} has no name; give it name=...")
-    return str(name).rpartition("<locals>.")[2]

@@ -17,6 +17,7 @@ WORDS = {
     "semantic_error": "the semantic tier failed",
     "no_neighbour": "nothing similar has been seen",
     "text_unsupported": "the model can't represent this text",
+    "audit": "a would-be hit, sent to the tool as an audit",
     "model_loading": "the model is still loading",
     "model_unavailable": "the model could not be loaded",
     "write": "a write always runs",
