@@ -68,7 +68,7 @@ class Target:
 
     def _open(self) -> "Store":
         from semcache.stores.opening import open_store
-        from semcache.stores.sqlite_file import is_sqlite, path_of
+        from semcache.stores.sqlite.file import is_sqlite, path_of
 
         if is_sqlite(self._url):
             path = path_of(self._url)

@@ -14,7 +14,7 @@ from semcache.driver import SYNC, Driver, run
 from semcache.errors import ConfigError, SemcacheError
 from semcache.options import Options
 from semcache.stores.attempts import ABSENT, Attempts
-from semcache.stores.sqlite_file import is_sqlite, path_of
+from semcache.stores.sqlite.file import is_sqlite, path_of
 
 log = logging.getLogger("semcache")
 
@@ -59,10 +59,10 @@ class AttemptsLedger:
                 ' to a SQLite or Redis URL, such as "sqlite:///idempotency.db"'
             )
         if isinstance(self._location, Path):
-            from semcache.stores.sqlite_attempts import SQLiteAttempts
+            from semcache.stores.sqlite.attempts import SQLiteAttempts
 
             return SQLiteAttempts(self._location, self._clock)
-        from semcache.stores.redis_attempts import RedisAttempts
+        from semcache.stores.redis.attempts import RedisAttempts
 
         return RedisAttempts(self._location, self._options)
 

@@ -33,7 +33,7 @@ def _open(target: object, options: Options, clock: Callable[[], float]) -> Store
     if isinstance(target, str):
         scheme = target.partition("://")[0].lower()
         if scheme == "sqlite":
-            from semcache.stores.sqlite import SQLiteStore
+            from semcache.stores.sqlite.store import SQLiteStore
 
             return SQLiteStore(target, options, clock)
         if scheme not in ("redis", "rediss", "unix"):

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from semcache import Cache, ConfigError, IdempotencyError, StoreError
-from semcache.stores import redis_attempts
+from semcache.stores.redis import attempts
 from tests.harness import Clock
 from tests.servers import Server, eventually
 
@@ -160,7 +160,7 @@ def test_an_unreachable_ledger_refuses_only_keyed_writes(server):
 
 
 def test_a_claim_that_timed_out_is_taken_back(server, monkeypatch):
-    monkeypatch.setattr(redis_attempts, "_LEAST_TIMEOUT", 0.5)
+    monkeypatch.setattr(attempts, "_LEAST_TIMEOUT", 0.5)
     with opened(idempotency_store=server.url) as cache:
         pay(cache, lambda: None, key="connects")
         with server.frozen(), pytest.raises(StoreError):

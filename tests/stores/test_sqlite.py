@@ -11,10 +11,10 @@ import pytest
 from semcache import Cache, ConfigError, StoreError
 from semcache.driver import SYNC, run
 from semcache.options import Options
-from semcache.stores import sqlite, sqlite_database
 from semcache.stores.base import Entry, Owner
 from semcache.stores.outages import StoreFull
-from semcache.stores.sqlite import SQLiteStore
+from semcache.stores.sqlite import database
+from semcache.stores.sqlite.store import SQLiteStore
 from tests.harness import Clock
 
 MEGABYTE = 2**20
@@ -198,7 +198,7 @@ def test_expired_rows_and_the_leases_of_dead_writers_are_removed(path):
 
 
 def test_hits_do_not_write(path, monkeypatch):
-    monkeypatch.setattr(sqlite, "_NOTE_SECONDS", 1e9)
+    monkeypatch.setattr("semcache.stores.sqlite.store._NOTE_SECONDS", 1e9)
     with closing(opened(path)) as store, outside(path) as db:
         put(store, "a")
         before = db.execute("PRAGMA data_version").fetchone()
@@ -207,7 +207,7 @@ def test_hits_do_not_write(path, monkeypatch):
 
 
 def test_a_process_that_only_hits_still_keeps_its_entries_in(path, monkeypatch):
-    monkeypatch.setattr(sqlite, "_NOTE_SECONDS", 0)
+    monkeypatch.setattr("semcache.stores.sqlite.store._NOTE_SECONDS", 0)
     with closing(opened(path, max_bytes=1)) as writer, closing(opened(path)) as reader:
         put(writer, "hot")
         for n in range(200):
@@ -254,7 +254,7 @@ def test_purged_text_is_gone_from_the_file_and_its_log(path):
 
 
 def test_purge_says_so_if_a_reader_keeps_the_text_on_disk(path, monkeypatch):
-    monkeypatch.setattr(sqlite_database, "PATIENT", 0.05)
+    monkeypatch.setattr(database, "PATIENT", 0.05)
     with closing(opened(path)) as store, outside(path) as db:
         put(store, "a")
         db.execute("BEGIN")

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from semcache import Cache
-from semcache.stores import sqlite_database
+from semcache.stores.sqlite import database
 from tests.semantic.tier_support import Worker
 from tests.servers import eventually
 
@@ -158,7 +158,7 @@ def test_a_held_lock_is_an_outage_only_once_it_is_stuck(url, tmp_path, monkeypat
             assert cache.call("get", {"id": 0}, lambda: "missed") == "old"
         assert not caplog.messages
 
-        monkeypatch.setattr(sqlite_database, "PATIENT", 0.01)
+        monkeypatch.setattr(database, "PATIENT", 0.01)
         assert cache.call("get", {"id": 1}, lambda: "ran") == "ran"
         assert events[-1].reason == "store_error"
         cache.invalidate("orders/0")

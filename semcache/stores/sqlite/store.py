@@ -10,11 +10,11 @@ from typing import TypeVar
 from semcache.driver import Driver
 from semcache.errors import StoreError
 from semcache.options import MEGABYTE, Options
-from semcache.stores import sqlite_items as items
 from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
 from semcache.stores.records import encode_entry
-from semcache.stores.sqlite_database import Database
-from semcache.stores.sqlite_file import PAGE, path_of
+from semcache.stores.sqlite import items
+from semcache.stores.sqlite.database import Database
+from semcache.stores.sqlite.file import PAGE, path_of
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from typing import TypeVar
 from semcache.driver import Driver, Flow
 from semcache.errors import StoreError
 from semcache.stores.outages import StoreFull
-from semcache.stores.sqlite_file import Schema, connect
+from semcache.stores.sqlite.file import Schema, connect
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]

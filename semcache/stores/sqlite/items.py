@@ -15,7 +15,7 @@ import msgspec
 
 from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
 from semcache.stores.records import decode_entry
-from semcache.stores.sqlite_file import Schema
+from semcache.stores.sqlite.file import Schema
 
 SCHEMA = Schema(
     "cache",

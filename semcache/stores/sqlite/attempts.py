@@ -7,8 +7,8 @@ from sqlite3 import Connection
 from semcache.driver import Driver
 from semcache.options import MEGABYTE
 from semcache.stores.attempts import ABSENT, TAG
-from semcache.stores.sqlite_database import PATIENT, Database
-from semcache.stores.sqlite_file import Schema
+from semcache.stores.sqlite.database import PATIENT, Database
+from semcache.stores.sqlite.file import Schema
 
 SCHEMA = Schema(
     "idempotency ledger",
