@@ -8,33 +8,45 @@ _Kind = inspect.Parameter
 
 
 class Binder:
-    """Binds calls to a function's signature, with defaults filled."""
+    """Binds calls to a function's signature, with defaults filled.
+
+    `bind` is called as the function would be, and raises the TypeError that a wrong call deserves.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._signature = inspect.signature(function)
-        parameters = self._signature.parameters.values()
+        parameters = list(inspect.signature(function).parameters.values())
         self.names = [p.name for p in parameters if p.kind is not _Kind.VAR_KEYWORD]
         self.extra = next((p.name for p in parameters if p.kind is _Kind.VAR_KEYWORD), None)
-        self._known = frozenset(self.names)
-        self._positional = [p.name for p in parameters if p.kind is _Kind.POSITIONAL_OR_KEYWORD]
         self._defaults = {p.name: p.default for p in parameters if p.default is not _Kind.empty}
-        self._plain = all(
-            p.kind in (_Kind.POSITIONAL_OR_KEYWORD, _Kind.KEYWORD_ONLY) for p in parameters
-        )
+        by_name = self._compile(parameters)
+        by_name.__qualname__ = getattr(function, "__qualname__", repr(function))
+        self.bind = self._spreading(by_name, self.extra) if self.extra else by_name
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Raises the TypeError that a wrong call deserves."""
-        if self._plain:  # Signature.bind alone would take as long as the rest of a hit
-            given = dict(zip(self._positional, args, strict=False), **kwargs)
-            arguments = self._defaults | given
-            if len(given) == len(args) + len(kwargs) and arguments.keys() == self._known:
-                return arguments
-        bound = self._signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        arguments = dict(bound.arguments)
-        # Spread **kwargs, so that templates, `ignore` and semantic fields can name them.
-        extra = arguments.pop(self.extra, {}) if self.extra else {}
-        return arguments | {f"**{n}" if n in arguments else n: v for n, v in extra.items()}
+    def _compile(self, parameters: list[inspect.Parameter]) -> Callable[..., dict[str, Any]]:
+        """Let Python do the binding: `Signature.bind` would take as long as the rest of a hit.
+
+        As in `dataclasses`, the source holds nothing but the parameters' names.
+        """
+        bare = inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters])
+        items = ", ".join(f"{p.name!r}: {p.name}" for p in parameters)
+        by_name = eval(f"lambda {str(bare)[1:-1]}: {{{items}}}", {})
+        keywords = {p.name for p in parameters if p.kind is _Kind.KEYWORD_ONLY}
+        by_name.__defaults__ = tuple(v for n, v in self._defaults.items() if n not in keywords)
+        by_name.__kwdefaults__ = {n: v for n, v in self._defaults.items() if n in keywords}
+        return by_name  # type: ignore[no-any-return]
+
+    @staticmethod
+    def _spreading(
+        by_name: Callable[..., dict[str, Any]], extra: str
+    ) -> Callable[..., dict[str, Any]]:
+        """Spread **kwargs, so that templates, `ignore` and semantic fields can name them."""
+
+        def bind(*args: Any, **kwargs: Any) -> dict[str, Any]:
+            arguments = by_name(*args, **kwargs)
+            rest = arguments.pop(extra)
+            return arguments | {f"**{n}" if n in arguments else n: v for n, v in rest.items()}
+
+        return bind
 
     def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._defaults, **arguments}

@@ -26,15 +26,14 @@ def space(namespace: str, tenant: str | None) -> str:
 
 def digest(prefix: bytes, arguments: dict[str, Any]) -> str:
     """Raises `codec.Unstorable` if the arguments can't be keyed."""
-    return sha256(prefix + _encode(arguments)).hexdigest()
-
-
-def _encode(arguments: dict[str, Any]) -> bytes:
-    if _SCALARS.issuperset(map(type, arguments.values())):
+    for value in arguments.values():
+        if type(value) not in _SCALARS:
+            break
+    else:
         try:  # the usual call, for which these are the codec's very bytes
             data = _sorted_dumps(arguments)
             if len(data) <= MAX_ARGUMENT_BYTES:
-                return data
+                return sha256(prefix + data).hexdigest()
         except (OverflowError, TypeError, UnicodeError):
             pass
-    return codec.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)
+    return sha256(prefix + codec.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)).hexdigest()

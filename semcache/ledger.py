@@ -16,7 +16,7 @@ MAX_SESSIONS = 1000
 OTHER = "(other)"
 
 
-class Account(msgspec.Struct):
+class Account(msgspec.Struct, gc=False):
     """Totals over some calls. Times are in seconds, and money in the unit of the tools' `cost`."""
 
     calls: int = 0
@@ -52,7 +52,8 @@ class Account(msgspec.Struct):
                 self.semantic_hits += 1
             else:
                 self.workflow_hits += 1
-            self.aging_hits += (event.staleness or 0.0) > AGING
+            if (event.staleness or 0.0) > AGING:
+                self.aging_hits += 1
             self.seconds_saved += event.fetch_seconds or 0.0
             self.cost_saved += event.cost
         elif event.outcome == "miss":

@@ -2,6 +2,7 @@
 
 import contextlib
 from contextvars import ContextVar
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -19,7 +20,7 @@ from semcache.lifetimes import Lifetimes
 from semcache.policy import Scope
 from semcache.runtime import Runtime
 from semcache.semantic.search import Found, Query, Search
-from semcache.stores.base import Entry, Stamps
+from semcache.stores.base import Entry, Stale, Stamps
 from semcache.tools import Tool
 
 # Tokens must outlast the fetch. Storing an entry then keeps them for its whole lifetime.
@@ -34,6 +35,16 @@ refreshing: ContextVar[bool] = ContextVar("semcache.refreshing", default=False)
 
 class _Bypass(Exception):
     """The cache can do nothing for this call."""
+
+
+def _hit(call: Call, entry: Entry, scope: Scope, tier: Tier, reason: str, now: float) -> None:
+    event, fetched_at = call.event, entry.fetched_at
+    event.outcome, event.tier, event.reason = "hit", tier, reason
+    event.fetched_at, event.fetch_seconds = fetched_at, entry.fetch_seconds
+    event.ttl_remaining = entry.expires_at - now
+    event.staleness = (now - fetched_at) / (entry.expires_at - fetched_at)
+    event.cost, event.approximate = entry.cost, entry.approximate or tier == "semantic"
+    call.stored = (entry, scope)
 
 
 class Reader:
@@ -54,10 +65,10 @@ class Reader:
         result = None
         try:
             try:
-                key = event.key = self._key(call)
+                key = event.key = self._key(call, tool.scope)
                 if refreshing.get():
                     result = await self._refresh(io, call, key)
-                elif found := await self._find(io, call, key):
+                elif found := await self._find(io, call, key, tool.scope):
                     result = found.value
                     if self._shadow or tool.shadow:
                         result = await self._compare(io, call, result, None)
@@ -75,70 +86,61 @@ class Reader:
             if frame:
                 frame.step_ended(self._store, call.session.identity, call.stored)
 
-    def _key(self, call: Call) -> str:
+    def _key(self, call: Call, scope: Scope) -> str:
         tool = call.tool
         try:
-            return tool.key(call.session.identity, call.arguments, tool.scope)
+            return tool.key(call.session.identity, call.arguments, scope)
         except Exception as error:  # instance_key is the user's code
             why = error if isinstance(error, codec.Unstorable) else f"instance_key raised {error!r}"
             message = f"a call was not cached, as an argument can't be keyed: {why}"
             self._reporter.warn_once(tool.name, "arguments", message)
             raise _Bypass("arguments_unkeyable") from None
 
-    async def _load(self, io: Driver, tool: Tool, key: str, call: Call | None) -> Found | None:
-        """The live entry under a key. Tells `call`, if given, why one that exists is dead."""
-        entry = await self._store.get(io, key)
-        if entry is None:
-            return None
-        if type(entry) is Entry:
-            # An entry from the future means that a clock has jumped, so its age is unknown.
-            now, reason = self._clock(), "expired"
-            if now < entry.expires_at and -CLOCK_SKEW <= now - entry.fetched_at < tool.max_ttl:
-                try:
-                    return Found(entry, codec.decode(entry.payload))
-                except Exception:
-                    reason = "unreadable"
-        else:
-            reason = "invalidated"
-            if call:
-                call.invalidated_by = resources.describe(entry.token)  # type: ignore[union-attr]
-        if call:
-            call.event.reason = reason
-        return None
-
-    async def _find(self, io: Driver, call: Call, key: str) -> Found | None:
-        tool = call.tool
-        scope = tool.scope
+    def _open(self, entry: Entry | Stale | None, tool: Tool, now: float) -> Found | str | None:
+        """What the store gave, if it is alive. Otherwise why not, or None if there is nothing."""
+        if type(entry) is not Entry:
+            return entry and "invalidated"
+        # An entry from the future means that a clock has jumped, so its age is unknown.
+        if now >= entry.expires_at or not -CLOCK_SKEW <= now - entry.fetched_at < tool.max_ttl:
+            return "expired"
         try:
-            found = await self._load(io, tool, key, call)
-            if not found and tool.kind == "workflow" and scope != "session":
-                scope = "session"  # where it is if one of its steps had that scope
-                key = tool.key(call.session.identity, call.arguments, scope)
-                found = await self._load(io, tool, key, call)
+            return Found(entry, codec.decode(entry.payload))
+        except Exception:
+            return "unreadable"
+
+    async def _load(self, io: Driver, tool: Tool, key: str) -> Found | None:
+        found = self._open(await self._store.get(io, key), tool, self._clock())
+        return found if type(found) is Found else None
+
+    async def _find(self, io: Driver, call: Call, key: str, scope: Scope) -> Found | None:
+        """Look a call's own key up, and note in its event what was there."""
+        tool = call.tool
+        try:
+            entry = await self._store.get(io, key)
         except Exception:
             raise _Bypass("store_error") from None
-        if found:
+        now = self._clock()
+        found = self._open(entry, tool, now)
+        if type(found) is Found:
             call.event.key = key
             tier: Tier = "workflow" if tool.kind == "workflow" else "exact"
-            self._hit(call, found.entry, scope, tier, "same_arguments")
-        return found
-
-    def _hit(self, call: Call, entry: Entry, scope: Scope, tier: Tier, reason: str) -> None:
-        event, now = call.event, self._clock()
-        event.outcome, event.tier, event.reason = "hit", tier, reason
-        event.fetched_at, event.fetch_seconds = entry.fetched_at, entry.fetch_seconds
-        event.ttl_remaining = entry.expires_at - now
-        event.staleness = (now - entry.fetched_at) / (entry.expires_at - entry.fetched_at)
-        event.cost, event.approximate = entry.cost, entry.approximate or tier == "semantic"
-        call.stored = (entry, scope)
+            _hit(call, found.entry, scope, tier, "same_arguments", now)
+            return found
+        if type(found) is str:
+            call.event.reason = found
+        if type(entry) is Stale:
+            call.invalidated_by = resources.describe(entry.token)
+        if tool.kind == "workflow" and scope != "session":  # where it is if a step had that scope
+            return await self._find(io, call, self._key(call, "session"), "session")
+        return None
 
     async def _miss(self, io: Driver, call: Call, key: str) -> Any:
         tool, frame = call.tool, current_frame.get()
         shadow = self._shadow or tool.shadow
         search = await self._search(io, call, key, shadow) if tool.semantic else None
         if search and search.found:
-            entry, value = search.found
-            self._hit(call, entry, tool.scope, "semantic", search.reason)
+            entry, value = search.found.entry, search.found.value
+            _hit(call, entry, tool.scope, "semantic", search.reason, self._clock())
             if shadow:
                 return await self._compare(io, call, value, search)
             if tool.policy.adaptive and search.source:
@@ -172,7 +174,7 @@ class Reader:
 
     async def _find_shared(self, io: Driver, call: Call, key: str) -> Found | None:
         reason = call.event.reason
-        found = await self._find(io, call, key)
+        found = await self._find(io, call, key, call.tool.scope)
         call.event.reason = "shared_flight" if found else reason
         return found
 
@@ -186,19 +188,14 @@ class Reader:
             bucket = tool.bucket(call.session.identity, call.arguments, settings.fields)
             owner = owner_of(call)
             query = Query(tool.name, event.version, settings, key, bucket, texts, owner, shadow)
-            search = await self._runtime.semantic.search(
-                io, query, lambda source: self._load(io, tool, source, None)
-            )
+            search = await self._runtime.semantic.search(io, query, partial(self._load, io, tool))
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
             self._reporter.warn_once(tool.name, "semantic", message)
             event.reason = "semantic_error"
             return None
-        event.similarity, event.source, call.detail = (
-            search.similarity,
-            search.source,
-            search.detail,
-        )
+        event.similarity, event.source = search.similarity, search.source
+        call.detail = search.detail
         if event.reason == "not_found":  # what became of its own entry says more
             event.reason = search.reason
         return search

@@ -26,14 +26,15 @@ class Reporter:
 
     def finish(self, call: Call, result: Any) -> None:
         event = call.event
-        event.duration = perf_counter() - call.began
-        event.overhead = event.duration - call.waited
+        event.duration = duration = perf_counter() - call.began
+        event.overhead = duration - call.waited
         if self._explain:
             event.explanation = reasons.explain(event, call.detail, call.invalidated_by)
         if self._record_data:
             event.arguments, event.result = call.arguments, result
         self._ledger.record(event, call.session.account, call.invalidated_by)
-        self._publish(event, logging.DEBUG)
+        if self.hooks or event_log.isEnabledFor(logging.DEBUG):
+            self._publish(event, logging.DEBUG)
 
     def notify(self, tool: str, reason: str, words: str) -> None:
         """Report a change in a tool's state. The words hold no arguments."""

@@ -150,8 +150,6 @@ class Tool:
 
     def keyed(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments that tell one call from another."""
-        if self._keys_all:
-            return arguments
         keyed = {name: value for name, value in arguments.items() if name not in self.policy.ignore}
         key = self.policy.instance_key
         if key is not None and self._instance in arguments:
@@ -162,7 +160,8 @@ class Tool:
 
     def key(self, caller: Identity, arguments: dict[str, Any], scope: Scope) -> str:
         space, who = caller.scoped(scope, self.name)
-        return f"{space}:e:{keys.digest(who + self._prefix, self.keyed(arguments))}"
+        keyed = arguments if self._keys_all else self.keyed(arguments)
+        return f"{space}:e:{keys.digest(who + self._prefix, keyed)}"
 
     def bucket(self, caller: Identity, arguments: dict[str, Any], fields: tuple[str, ...]) -> str:
         """Where calls that differ only in these fields meet. Never shared between tenants."""

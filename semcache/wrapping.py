@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
@@ -18,10 +18,10 @@ def wrapper(function: F, tool: Tool, start: Start) -> F:
     bind = tool.binder.bind
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return run(start(SYNC, tool, bind(args, kwargs), partial(function, *args, **kwargs)))
+        return run(start(SYNC, tool, bind(*args, **kwargs), lambda: function(*args, **kwargs)))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await start(ASYNC, tool, bind(args, kwargs), partial(function, *args, **kwargs))
+        return await start(ASYNC, tool, bind(*args, **kwargs), lambda: function(*args, **kwargs))
 
     is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
     return cast(F, wraps(function)(acall if is_async else call))

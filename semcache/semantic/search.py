@@ -2,7 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Entry, Owner
@@ -22,7 +24,7 @@ class Query:
     shadow: bool  # the tool will run whatever the answer
 
 
-class Found(NamedTuple):
+class Found(msgspec.Struct, frozen=True):
     """An entry that passed the lifetime and stamp checks, and a private copy of its value."""
 
     entry: Entry

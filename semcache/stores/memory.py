@@ -1,4 +1,4 @@
-"""The in-process store: least recently used goes first, within a bound in bytes."""
+"""The in-process store: what is not in use goes first, within a bound in bytes."""
 
 import os
 import threading
@@ -12,19 +12,27 @@ from semcache.driver import Driver
 from semcache.stores.base import Entry, Owner, Stale, Stamps, Stats
 
 # What Python's objects add to the bytes that we can count, by tracemalloc.
-_ITEM_OVERHEAD = 300
-_ENTRY_OVERHEAD = 400
+_ITEM_OVERHEAD = 330
+_ENTRY_OVERHEAD = 480
 _STAMP_OVERHEAD = 120
 
 
 class _Item(msgspec.Struct, gc=False):
+    name: str
     value: Entry | str  # an entry, or a token's value
     size: int
     until: float
+    tokens: "Sequence[_Item]" = ()  # those of an entry's stamps
+    used: bool = False  # since it last went to the back of the queue
+    gone: bool = False
 
 
 class MemoryStore:
-    """Entries and tokens share one queue. Evicting a token is safe, since its entries then miss."""
+    """Entries and tokens share one queue. Evicting a token is safe, since its entries then miss.
+
+    A hit only marks what it used, so it takes no lock. What reaches the front of the queue with
+    that mark goes to the back rather than out.
+    """
 
     shared = False
 
@@ -46,16 +54,18 @@ class MemoryStore:
         self._bytes = sum(item.size for item in self._items.values())
 
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
-        with self._lock:
-            item = self._items.get(key)
-            if item is None or type(entry := item.value) is not Entry:
-                return None
-            self._items.move_to_end(key)
-            changed = self._changed(entry.stamps)
-            if changed is None:
-                return entry
-            self._remove(key)
-            return Stale(changed)
+        item = self._items.get(key)
+        if item is None or type(entry := item.value) is not Entry:
+            return None
+        for token in item.tokens:
+            if token.gone:
+                with self._lock:
+                    if not item.gone:
+                        self._remove(key)
+                return Stale(token.name)
+            token.used = True
+        item.used = True
+        return entry
 
     async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
         with self._lock:
@@ -64,13 +74,10 @@ class MemoryStore:
                 return None
             stamps = {}
             for name in tokens:
-                item = self._items.get(name)
-                if item is None:
-                    item = self._add(name, os.urandom(8).hex(), 0, now)
-                item.until = max(item.until, now + ttl)
-                self._items.move_to_end(name)
-                stamps[name] = str(item.value)
-            self._shed(now)
+                token = self._items.get(name) or self._add(name, os.urandom(8).hex(), 0, now)
+                self._keep(token, now + ttl)
+                stamps[name] = str(token.value)
+            self._shed(now, 0)
             return stamps
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
@@ -79,16 +86,16 @@ class MemoryStore:
         with self._lock:
             old = await self.get(io, key)
             newer = isinstance(old, Entry) and old.fetched_at > entry.fetched_at
-            if newer or size > self._max_bytes or self._changed(entry.stamps) is not None:
+            if newer or _size(key, size) > self._max_bytes or not self._current(entry.stamps):
                 return False
             now = self._clock()
+            tokens = [self._items[name] for name in entry.stamps]
+            for token in tokens:
+                self._keep(token, now + ttl)
             self._remove(key)
-            self._add(key, entry, size, now + ttl)
-            for name in entry.stamps:
-                self._items[name].until = max(self._items[name].until, now + ttl)
-                self._items.move_to_end(name)
-            self._shed(now)
-            return key in self._items
+            self._shed(now, _size(key, size))
+            self._add(key, entry, size, now + ttl, tokens)
+            return not any(token.gone for token in tokens)
 
     async def delete(self, io: Driver, names: Sequence[str]) -> None:
         with self._lock:
@@ -140,28 +147,41 @@ class MemoryStore:
         items = self._items.items()
         return [(key, it, it.value.owner) for key, it in items if isinstance(it.value, Entry)]
 
-    def _changed(self, stamps: Stamps) -> str | None:
+    def _current(self, stamps: Stamps) -> bool:
         items = self._items
-        for name, value in stamps.items():
-            token = items.get(name)
-            if token is None or token.value != value:
-                return name
-            items.move_to_end(name)
-        return None
+        return all(name in items and items[name].value == value for name, value in stamps.items())
 
-    def _add(self, name: str, value: Entry | str, size: int, until: float) -> _Item:
-        item = self._items[name] = _Item(value, size + len(name) + _ITEM_OVERHEAD, until)
+    def _keep(self, token: _Item, until: float) -> None:
+        token.until, token.used = max(token.until, until), True
+        self._items.move_to_end(token.name)
+
+    def _add(
+        self, name: str, value: Entry | str, size: int, until: float, tokens: Sequence[_Item] = ()
+    ) -> _Item:
+        item = self._items[name] = _Item(name, value, _size(name, size), until, tokens)
         self._bytes += item.size
         return item
 
     def _remove(self, name: str) -> None:
-        item = self._items.pop(name, None)
+        item = self._items.get(name)
         if item is not None:
+            item.gone = True
+            del self._items[name]
             self._bytes -= item.size
 
-    def _shed(self, now: float) -> None:
+    def _shed(self, now: float, room: int) -> None:
+        """Drop what has expired at the front, and enough else to leave this many bytes free."""
+        chances = len(self._items)  # hits in other threads must not keep this going
         while self._items:
-            name, oldest = next(iter(self._items.items()))
-            if self._bytes <= self._max_bytes and oldest.until > now:
+            oldest = next(iter(self._items.values()))
+            if oldest.until > now and oldest.used and chances:
+                oldest.used, chances = False, chances - 1
+                self._items.move_to_end(oldest.name)
+            elif oldest.until <= now or self._bytes + room > self._max_bytes:
+                self._remove(oldest.name)
+            else:
                 return
-            self._remove(name)
+
+
+def _size(name: str, size: int) -> int:
+    return size + len(name) + _ITEM_OVERHEAD

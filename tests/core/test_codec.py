@@ -1,6 +1,7 @@
 """Values come back as they were, and keys tell exactly the different calls apart."""
 
 import enum
+import hashlib
 import ipaddress
 import os
 import subprocess
@@ -198,7 +199,8 @@ def test_keys_agree_exactly_when_the_calls_do(a, b):
 @given(st.dictionaries(st.text(), containers(hashable) | st.integers() | st.text(), max_size=4))
 def test_the_order_of_arguments_does_not_matter(arguments):
     backwards = dict(reversed(arguments.items()))
-    assert keys._encode(backwards) == codec.encode(arguments, LIMIT, canonical=True)
+    encoded = codec.encode(arguments, LIMIT, canonical=True)
+    assert keys.digest(b"", backwards) == hashlib.sha256(encoded).hexdigest()
 
 
 def test_keys_are_the_same_in_any_process():
