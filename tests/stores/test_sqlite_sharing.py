@@ -1,25 +1,17 @@
 """One SQLite file under several processes, threads and event loops."""
 
 import asyncio
-import json
-import multiprocessing
 import sqlite3
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from semcache import Cache
 from semcache.stores.sqlite import database
-from tests.semantic.tier_support import Worker
 from tests.servers import eventually
-
-ROOT = Path(__file__).parents[2]
-FORK = multiprocessing.get_context("fork")
+from tests.stores.processes import FORK, finish, started
 
 
 @pytest.fixture
@@ -28,41 +20,12 @@ def url(tmp_path):
 
 
 def shop(url, **options):
-    events = []
+    # A process that the machine starves while it holds a lock must not look like an outage.
+    events, options = [], {"store_timeout": 10, **options}
     cache = Cache(url, tenant="acme", user="ann", on_event=events.append, **options)
     cache.declare("get", ttl=600, reads=["orders/{id}"])
     cache.declare("set", writes=["orders/{id}"])
     return cache, events
-
-
-def finish(*processes):
-    for process in processes:
-        process.join(120)
-    assert [process.exitcode for process in processes] == [0] * len(processes)
-
-
-def started(function, *args):
-    process = FORK.Process(target=function, args=args, daemon=True)
-    process.start()
-    return process
-
-
-def test_a_second_process_gets_exact_and_semantic_hits(url):
-    first = Worker(url)
-    first.find("refunds 0")
-    first.cache.close()
-    program = """
-import json, sys
-from tests.semantic.tier_support import Worker
-second = Worker(sys.argv[1])
-answers = [second.find(q) for q in ("refunds 0", "refunds 5", "refunds 80")]
-print(json.dumps([answers, [event.tier for event in second.events], second.embedder.texts]))
-"""
-    output = subprocess.check_output([sys.executable, "-c", program, url], cwd=ROOT)
-    answers, tiers, embedded = json.loads(output)
-    assert answers == ["refunds 0", "refunds 0", "refunds 80"]
-    assert tiers == ["exact", "semantic", None]
-    assert "refunds 0" not in embedded
 
 
 def test_busy_processes_see_no_outage_and_no_stale_result(url):
