@@ -101,7 +101,7 @@ def _is_textual(cls: type) -> bool:
 
 def _is_record(cls: type) -> bool:
     # One that also derives from list or Exception, say, has state that its fields don't show.
-    return dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__  # type: ignore[comparison-overlap]
+    return dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__
 
 
 def _is_named_tuple(cls: type) -> bool:

@@ -99,7 +99,7 @@ class Reader:
     def _open(self, entry: Entry | Stale | None, tool: Tool, now: float) -> Found | str | None:
         """What the store gave, if it is alive. Otherwise why not, or None if there is nothing."""
         if type(entry) is not Entry:
-            return entry and "invalidated"
+            return "invalidated" if entry else None
         # An entry from the future means that a clock has jumped, so its age is unknown.
         if now >= entry.expires_at or not -CLOCK_SKEW <= now - entry.fetched_at < tool.max_ttl:
             return "expired"

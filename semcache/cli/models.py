@@ -72,7 +72,7 @@ def _list(as_json: bool) -> None:
         return
     for row in rows:
         marks = [mark for mark in ("default", "downloaded") if row[mark]]
-        typer.echo(f"{row['hub_id']} ({', '.join([row['role'], *marks])})")
+        typer.echo(f"{row['hub_id']} ({', '.join([str(row['role']), *marks])})")
         typer.echo(
             "    {languages}; {size_mb} MB on {runtime}; {window} tokens; {licence}; "
             "threshold {threshold:.2f}".format_map(row)

@@ -115,11 +115,11 @@ class Player:
 
     def _example(self, record: Record, event: Event, served: Any, recorded: Any) -> Example:
         exact = event.tier == "exact"
-        source = self._origins.get(event.key if exact else event.source, (None, None))
+        line, args = self._origins.get(event.key if exact else event.source, (None, None))
         similarity = 1.0 if exact else round(event.similarity or 0.0, 4)
         reason = "same arguments, but the result had changed" if exact else event.explanation or ""
         where = similarity, record.line, record.tool
-        return Example(*where, reason, record.args, *source, served, recorded)
+        return Example(*where, reason, record.args, line, args, served, recorded)
 
 
 def _offline(policy: Policy, semantic: dict[str, Any] | None) -> dict[str, Any]:

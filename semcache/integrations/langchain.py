@@ -111,7 +111,7 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
 def _unpack(message: Any, name: str) -> Any:
     if type(message) is not ToolMessage or message.status != "success":
         return _Other(message)
-    plain = {"artifact": None, "additional_kwargs": {}, "response_metadata": {}}
+    plain: dict[str, Any] = {"artifact": None, "additional_kwargs": {}, "response_metadata": {}}
     extras = {
         field: getattr(message, field)
         for field, empty in plain.items()

@@ -38,10 +38,9 @@ class Matcher:
         self._embedder = load_embedder(settings.model, settings.device)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
         self.fingerprint = f"{self._embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
-        function = settings.verifier
-        if isinstance(function, str):
-            function = load_entailment(settings.device)
-        self._verifier = function and Verifier(function, settings.verifier_timeout)
+        given = settings.verifier
+        function = load_entailment(settings.device) if isinstance(given, str) else given
+        self._verifier = None if function is None else Verifier(function, settings.verifier_timeout)
         if settings.calibrated_on not in (None, self.fingerprint):
             log.warning(
                 "the threshold %s was calibrated on another model or other rules (%s, now %s); "

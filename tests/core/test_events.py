@@ -7,7 +7,7 @@ import pytest
 from semcache import ConfigError, Semantic, ledger
 from tests.harness import Harness
 
-ASKED = "What was the total revenue of the company in 2024?"
+ASKED = "What is the return policy for orders placed in 2024?"
 
 
 async def test_a_hit_reports_its_facts(app):
@@ -37,7 +37,7 @@ async def test_no_arguments_or_results_unless_asked(app, caplog):
     assert [event.reason for event in app.events] == reasons
     assert app.events[1].similarity > 0.92
     assert [record.event for record in caplog.records if hasattr(record, "event")] == app.events
-    for word in ("secret", "revenue"):
+    for word in ("secret", "orders"):
         assert word not in repr(app.events) + caplog.text
 
 
