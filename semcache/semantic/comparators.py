@@ -29,7 +29,7 @@ class SameResult(Settings):
         return self
 
     def __call__(self, a: Any, b: Any) -> bool:
-        return self._agree(plain(a, self.ignore), plain(b, self.ignore))
+        return bool(a == b) or self._agree(plain(a, self.ignore), plain(b, self.ignore))
 
     def _agree(self, a: Any, b: Any) -> bool:
         if isinstance(a, dict) and isinstance(b, dict):
@@ -39,12 +39,12 @@ class SameResult(Settings):
                 return self._agree(a[0], b[0])
             shared = Counter(map(_encoded, a)) & Counter(map(_encoded, b))
             return not (a or b) or shared.total() / max(len(a), len(b)) >= self.overlap
-        return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)
+        return bool(a == b)
 
 
 def plain(value: Any, ignore: Collection[str] = ()) -> Any:
     """A result as dicts, lists and scalars, without the ignored fields."""
-    return _pruned(msgspec.to_builtins(value, enc_hook=_unknown, order="deterministic"), ignore)
+    return _pruned(msgspec.to_builtins(value, enc_hook=_unknown), ignore)
 
 
 def digest(value: Any) -> bytes:

@@ -7,6 +7,7 @@ inequality). So reaching it puts the upper confidence bound within the budget.
 """
 
 import math
+from typing import Self
 
 from semcache.semantic.judge.labels import Trial
 
@@ -50,6 +51,14 @@ class Bound:
                 break
             passed += 1
         self.passed = passed
+
+    @classmethod
+    def on_credit(cls, budget: float, risk: float) -> Self:
+        """One that has passed every level with no winnings to spare, and so can only be refuted."""
+        bound = cls(budget)
+        bound._purses = [[1 / risk / len(STAKES)] * len(STAKES) for _ in LEVELS]
+        bound.passed = len(LEVELS)
+        return bound
 
     def discount(self, risk: float) -> None:
         """Keep what has passed, but with no winnings to spare."""

@@ -1,6 +1,7 @@
 """Results that many unrelated queries share, such as "nothing found". They prove no sameness."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +9,19 @@ from numpy.typing import NDArray
 from semcache.semantic.embedding import Vectors
 from semcache.semantic.judge.profiles import SCALE, Answer
 
-UNRELATED = 0.45  # cosine
+# Two queries are unrelated if they are no more similar than this tool's are on average, since in
+# a narrow domain all of them look alike. That cosine is kept within these limits.
+UNRELATED, SURELY_RELATED = 0.45, 0.70
 MANY = 4  # queries, each unrelated to all the others
 MOST_RESULTS = 1000
+RECENT_CALLS = 16
+MEMORY = 200  # calls behind the average
+
+
+class Asked(NamedTuple):
+    bucket: str
+    key: str
+    vector: Vectors
 
 
 class CommonResults:
@@ -18,22 +29,43 @@ class CommonResults:
 
     def __init__(self) -> None:
         self._askers: OrderedDict[bytes, list[NDArray[np.int8]] | None] = OrderedDict()
+        self._recent: deque[Asked] = deque(maxlen=RECENT_CALLS)
+        self._usual = 0.0
+        self._calls = 0
 
     def __len__(self) -> int:
-        return len(self._askers)
+        return len(self._askers) + len(self._recent)
 
     def says_nothing(self, answer: Answer) -> bool:
         return answer.empty or self._askers.get(answer.digest, ()) is None
 
-    def see(self, answer: Answer, vector: Vectors) -> None:
-        askers = self._askers.pop(answer.digest, [])
-        if askers is not None and all(vector @ asker < UNRELATED * SCALE for asker in askers):
+    def strangers(self, asked: Asked) -> list[str]:
+        """The keys of recent calls in the same bucket that are unrelated to this one."""
+        return [
+            other.key
+            for other in self._recent
+            if other.bucket == asked.bucket and asked.vector @ other.vector < self._unrelated
+        ]
+
+    def see(self, answer: Answer, asked: Asked) -> None:
+        vector = asked.vector
+        if self._recent:  # the oldest, as a call often rewords the one before it
+            self._calls = min(MEMORY, self._calls + 1)
+            similarity = float(vector @ self._recent[0].vector)
+            self._usual += (similarity - self._usual) / self._calls
+        self._recent.append(asked)
+        askers, limit = self._askers.pop(answer.digest, []), self._unrelated * SCALE
+        if askers is not None and all(vector @ asker < limit for asker in askers):
             askers.append(np.rint(vector * SCALE).astype(np.int8))
         self._keep(answer, askers if askers and len(askers) < MANY else None)
 
     def mark(self, answer: Answer) -> None:
         """Note a result that is known in another way to be common."""
         self._keep(answer, None)
+
+    @property
+    def _unrelated(self) -> float:
+        return min(max(UNRELATED, self._usual), SURELY_RELATED)
 
     def _keep(self, answer: Answer, askers: list[NDArray[np.int8]] | None) -> None:
         self._askers[answer.digest] = askers

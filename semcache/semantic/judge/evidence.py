@@ -1,7 +1,8 @@
 """What the labels so far allow each tenant to be served.
 
 A tenant is served on its own evidence, or on a pool of which no tenant supplies more than half.
-So a tenant can neither earn trust for the others by itself, nor lose it for them.
+So a tenant can neither earn trust for the others by itself, nor lose it for them. The pool's
+word, like a saved judge's, holds for a tenant only until its own labels speak against it.
 """
 
 from collections import Counter, OrderedDict, deque
@@ -37,22 +38,39 @@ class Licence(NamedTuple):
 
 
 class _Account:
-    def __init__(self, budget: float, alarmed: bool = False) -> None:
+    def __init__(self, budget: float, risk: float, alarmed: bool) -> None:
         self.bound = bound.Bound(budget)
+        self._credit = bound.Bound.on_credit(budget, risk)
         self.drift = Drift(budget)
         self.alarmed = alarmed
+        self._lapsed = False
 
-    def add(self, trial: Trial, risk: float) -> None:
+    def levels(self, lent: int) -> int:
+        """How many levels it may serve, given how many the pool has passed."""
+        return max(self.bound.passed, 0 if self.alarmed else min(lent, self._credit.passed))
+
+    def add(self, trial: Trial, risk: float, lent: int = 0) -> None:
+        served = self.levels(lent)
         self.bound.add(trial, risk)
+        self._credit.add(trial, risk)
+        self._lapsed = bool(served) and not self.levels(lent)
         if trial.audit:
             self.drift.add(trial.wrong)
+
+    def excuse(self) -> None:
+        self._lapsed = False
+        self.drift.clear()
+
+    @property
+    def broken(self) -> bool:
+        return self._lapsed or self.drift.alarmed
 
 
 class Evidence:
     def __init__(self, budget: float, confidence: float) -> None:
         self._budget = budget
         self._confidence = confidence
-        self._pool = _Account(budget)
+        self._pool = self._open()
         self._tenants: OrderedDict[str, _Account] = OrderedDict()
         self._pooled: deque[str] = deque()
         self._shares: Counter[str] = Counter()
@@ -63,7 +81,8 @@ class Evidence:
     def licence(self, tenant: str) -> Licence:
         own = self._tenants.get(tenant)
         accounts = [own] if own and own.alarmed else [self._pool, own or self._pool]
-        levels = max(account.bound.passed for account in accounts)
+        lent = self._pool.bound.passed
+        levels = own.levels(lent) if own else lent
         return Licence(
             levels,
             bound.threshold(levels - 1, self._budget) if levels else float("inf"),
@@ -77,7 +96,7 @@ class Evidence:
         own = self._own(tenant)
         # With several tenants there are two ways to pass, so each gets half of the risk.
         risk = (1 - self._confidence) / min(2, len(self._tenants))
-        own.add(trial, risk)
+        own.add(trial, risk, self._pool.bound.passed)
         pooled = not own.alarmed and self._admit(tenant)
         if pooled:
             self._pool.add(trial, risk)
@@ -118,9 +137,12 @@ class Evidence:
         if trial.audit or (trial.weight == 1 and trial.score >= bound.threshold(0, self._budget)):
             self._recent.append(trial.wrong)
 
+    def _open(self, alarmed: bool = False) -> _Account:
+        return _Account(self._budget, 1 - self._confidence, alarmed)
+
     def _own(self, tenant: str) -> _Account:
         if tenant not in self._tenants:
-            self._tenants[tenant] = _Account(self._budget)
+            self._tenants[tenant] = self._open()
             if len(self._tenants) > MOST_TENANTS:
                 self._tenants.popitem(last=False)
         self._tenants.move_to_end(tenant)
@@ -138,15 +160,15 @@ class Evidence:
 
     def _check(self, tenant: str) -> bool:
         """After an alarm the old evidence describes a tool that is gone, so it is dropped."""
-        if self._tenants[tenant].drift.alarmed:
-            self._tenants[tenant] = _Account(self._budget, alarmed=True)
-            self._pool.drift.clear()
+        if self._tenants[tenant].broken:
+            self._tenants[tenant] = self._open(alarmed=True)
+            self._pool.excuse()  # the errors are put down to this tenant
             if len(self._tenants) > 1:
                 return False
-        elif self._pool.drift.alarmed:
-            self._pool = _Account(self._budget, alarmed=True)
+        elif self._pool.broken:
+            self._pool = self._open(alarmed=True)
             for name, account in self._tenants.items():
-                self._tenants[name] = _Account(self._budget, account.alarmed)
+                self._tenants[name] = self._open(account.alarmed)
         else:
             return False
         self._recent = deque(list(self._recent)[-RECENT_AFTER_ALARM:], RECENT)

@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from semcache.driver import Driver
+from semcache.semantic.embedding import unit
+from semcache.semantic.judge.common import Asked
 from semcache.semantic.judge.hearing import Court, Heard, Hearing, ignored
 from semcache.semantic.judge.labels import Label, Trial
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
@@ -25,13 +29,10 @@ async def take_label(
             alive.append(heard)
     outcomes = await run(io, lambda: [(heard, same(heard.found.value, result)) for heard in alive])
 
-    common = False
-    if any(agrees for _, agrees in outcomes) and len(hearing.strangers) >= AGREEING_WITNESSES:
-        # The farthest are the surest to ask something else.
-        keys = [stranger.neighbour.key for stranger in hearing.strangers[-WITNESSES:]]
-        others = [found.value for key in keys if (found := await hearing.fetch(key))]
-        agreeing = await run(io, lambda: sum(same(other, result) for other in others))
-        common = agreeing >= AGREEING_WITNESSES
+    vector = unit(np.concatenate([embedding.vector for embedding in hearing.nearby.embeddings]))
+    asked = Asked(query.bucket, query.key, vector)
+    agreed = any(agrees for _, agrees in outcomes)
+    common = agreed and await _strangers_agree(io, court, hearing, asked, result)
 
     def learn() -> Label | None:
         read = hearing.profile
@@ -41,22 +42,45 @@ async def take_label(
         profile = Profile(texts, read_answer(result, ignored(query.settings)))
         if stored:
             court.profiles.put(query.key, stored.fetched_at, query.owner, profile)
-        return _learn(hearing, profile, outcomes, common)
+        return _learn(hearing, profile, asked, outcomes, common)
 
     if label := await run(io, learn):
         hearing.judge.licence(hearing.tenant)  # for its notice
         await hearing.judge.publish(io, label, query.owner)
 
 
+async def _strangers_agree(
+    io: Driver, court: Court, hearing: Hearing, asked: Asked, result: Any
+) -> bool:
+    """Whether calls that ask something else have this result too, by the tool's comparator."""
+    settings = hearing.query.settings
+    # The farthest are the surest to ask something else.
+    keys = [stranger.neighbour.key for stranger in reversed(hearing.strangers)]
+    if settings.same_result:  # hashes can't tell which results it takes for the same
+        keys = hearing.judge.learner.strangers(hearing.tenant, asked) + keys
+    keys = list(dict.fromkeys(keys))[:WITNESSES]
+    if len(keys) < AGREEING_WITNESSES:
+        return False
+    others = [found.value for key in keys if (found := await hearing.fetch(key))]
+    agreeing = await court.neighbours.workers.run(
+        io, lambda: sum(settings.same(other, result) for other in others)
+    )
+    return agreeing >= AGREEING_WITNESSES
+
+
 def _learn(
-    hearing: Hearing, profile: Profile, outcomes: list[tuple[Heard, bool]], common: bool
+    hearing: Hearing,
+    profile: Profile,
+    asked: Asked,
+    outcomes: list[tuple[Heard, bool]],
+    common: bool,
 ) -> Label | None:
     learner, tenant = hearing.judge.learner, hearing.tenant
     marked = []
     if common:
         answers = [heard.scored.rival.profile.answer for heard, agrees in outcomes if agrees]
         marked = [answer for answer in (profile.answer, *answers) if answer]
-    telling = learner.see_call(tenant, profile, hearing.nearby.embeddings, marked)
+    telling = learner.see_call(tenant, profile, asked, marked)
 
     label = Label(tenant, [], None)
     for heard, agrees in outcomes:

@@ -7,12 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from semcache import forks
-from semcache.semantic.embedding import Embedding, unit
 from semcache.semantic.judge import model, saving
-from semcache.semantic.judge.common import CommonResults
+from semcache.semantic.judge.common import Asked, CommonResults
 from semcache.semantic.judge.evidence import Evidence, Licence
 from semcache.semantic.judge.examples import Examples
 from semcache.semantic.judge.features import Pair, Rival, describe
@@ -98,15 +95,16 @@ class Learner:
             scored.verified = (round(scored.score, 4), round(log_odds, 4))
             scored.score = trained.with_verifier(*scored.verified)
 
-    def see_call(
-        self, tenant: str, new: Profile, embeddings: Sequence[Embedding], common: Sequence[Answer]
-    ) -> bool:
+    def strangers(self, tenant: str, asked: Asked) -> list[str]:
+        with self._lock:
+            return self._own(tenant).results.strangers(asked)
+
+    def see_call(self, tenant: str, new: Profile, asked: Asked, common: Sequence[Answer]) -> bool:
         """Note a fresh result, and say whether agreeing with it is evidence of sameness."""
         assert new.answer
-        vector = unit(np.concatenate([embedding.vector for embedding in embeddings]))
         with self._lock:
             lexicon, results = self._own(tenant)
-            results.see(new.answer, vector)
+            results.see(new.answer, asked)
             for answer in common:
                 results.mark(answer)
             lexicon.see_call(new.texts, new.answer)
