@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.workload import grid
+from benchmarks.workload import grid, plots, report
 from benchmarks.workload.generator import GAPS, REQUESTS, Workload, generate
 from benchmarks.workload.playing import Clock, play
 from benchmarks.workload.results import Results
@@ -76,14 +76,11 @@ def main(arguments: list[str] | None = None) -> int:
     folder = options.out / "quick" if options.quick else options.out
     with contextlib.closing(Results(folder)) as results:
         _run(results, workloads, options)
-
-        from benchmarks.workload import report
-
         for base in bases:
             text = report.markdown(results, base, options.sweeps, options.configurations)
             print(text)
             (folder / f"workload-{base.setting}.md").write_text(text, encoding="utf-8")
-            report.plot(results, base, folder / f"workload-{base.setting}.png")
+            plots.draw(results, base, folder)
         runs = [results.of(cell, name) for cell in workloads for name in grid.OURS]
     stale = sum(run["stale"] for seeds in runs for run in seeds.values())
     print(f"semcache gave {stale} stale answers after a write; see {folder}", file=sys.stderr)

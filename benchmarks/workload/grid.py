@@ -45,7 +45,7 @@ SWEEPS: dict[str, dict[str, dict[str, Any]]] = {
     "main": {"main": {}},
     "writes": {f"{share:.0%} writes": {"writes": share} for share in (0.04, 0.10, 0.20, 0.30)},
     "keys": {
-        **{f"Zipf {exponent}": {"keys": exponent} for exponent in (1.1, 1.5, 1.9)},
+        **{f"Zipf {exponent}": {"keys": exponent} for exponent in (1.9, 1.5, 1.1)},
         **{name: {"keys": name} for name in ("80/20", "uniform")},
     },
     "shared": {f"{share:.0%} repeats, shared": {"repeats": share} for share in _REPEATS},

@@ -1,21 +1,19 @@
-"""From counts to Markdown tables, significance tests and plots."""
+"""From counts to Markdown tables and significance tests."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import stats
 
-from benchmarks.intervals import interval, percent, spread
+from benchmarks.intervals import percent, spread
 from benchmarks.workload.generator import Workload
-from benchmarks.workload.grid import ABLATIONS, CONFIGURATIONS, SWEEPS, cells
+from benchmarks.workload.grid import ABLATIONS, CONFIGURATIONS, cells
 from benchmarks.workload.results import Results
 
 Counts = Counter[str]
 FAULTS = ("stale", "outdated", "wrong")
 _FAULT_TITLES = ["Stale after a write", "Outdated", "Wrong"]
-_PLOTTED = ("ceiling", "full", "lru512", "memo")
 
 
 def avoided(run: Counts) -> float:
@@ -98,36 +96,3 @@ def markdown(results: Results, base: Workload, sweeps: list[str], names: list[st
         if sweep == "main":
             parts.append(ablation_table(results, base))
     return "\n\n".join(parts) + "\n"
-
-
-def plot(results: Results, base: Workload, path: Path) -> None:
-    """Calls avoided along each sweep, above the stale answers that went with them."""
-    from matplotlib.figure import Figure
-
-    titles = {"writes": "Writes", "keys": "Keys", "shared": "Repeats, shared scope"}
-    titles["private"] = "Repeats, private scope"
-    measures: dict[str, Callable[[Counts], float]] = {
-        "Calls avoided (%)": avoided,
-        "Stale after a write (%)": lambda run: run["stale"] / run["calls"],
-    }
-    figure = Figure(figsize=(11, 5), layout="constrained")
-    grid = figure.subplots(2, len(titles), sharex="col", sharey="row", height_ratios=(3, 2))
-    for row, (label, measure) in zip(grid, measures.items(), strict=True):
-        row[0].set_ylabel(label)
-        for axes, sweep in zip(row, titles, strict=True):
-            for name in _PLOTTED:
-                points = [
-                    interval([100 * measure(run) for run in runs.values()] or [np.nan])
-                    for runs in (results.of(cell, name) for cell in cells(sweep, base).values())
-                ]
-                means, margins = zip(*points, strict=True)
-                style = {"color": "black", "ls": ":", "zorder": 3} if name == "ceiling" else {}
-                ticks = [tick.split()[tick.startswith("Zipf")] for tick in SWEEPS[sweep]]
-                axes.errorbar(
-                    ticks, means, margins, marker=".", label=CONFIGURATIONS[name], **style
-                )
-            axes.grid(alpha=0.3)
-    for axes, title in zip(grid[0], titles.values(), strict=True):
-        axes.set_title(title, fontsize="medium")
-    figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
-    figure.savefig(path, dpi=80)

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.intervals import interval
 from benchmarks.workload import __main__ as command
-from benchmarks.workload import grid, report
+from benchmarks.workload import grid, plots, report
 from benchmarks.workload.generator import Workload, generate
 from benchmarks.workload.phrases import phrase
 from benchmarks.workload.playing import Clock, fault, play
@@ -68,7 +68,7 @@ def test_a_second_command_runs_only_what_is_missing(tmp_path, monkeypatch):
     played = []
     monkeypatch.setattr(command, "REQUESTS", 50)
     monkeypatch.setattr(command, "play", lambda *given: played.append(1) or play(*given))
-    monkeypatch.setattr(report, "plot", lambda *given: None)
+    monkeypatch.setattr(plots, "draw", lambda *given: None)
     arguments = ["--sweeps", "main", "--configurations", "memo", "--out", str(tmp_path)]
     for seeds, total in (("1", 2), ("1", 2), ("3", 6)):
         command.main([*arguments, "--seeds", seeds])
