@@ -1,5 +1,6 @@
 """The entry point: registers the commands, and turns our errors into messages."""
 
+import io
 import logging
 import sys
 
@@ -31,6 +32,8 @@ for wrapper in (proxy, init):  # flags after the server's name are the server's
 
 def main() -> None:
     logging.basicConfig(format="semcache: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the users' characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except SemcacheError as error:

@@ -211,6 +211,7 @@ def _pair(values: dict[str, Any], line: int) -> Pair:
 
 def _label(value: Any) -> bool | None:
     word = str(value).strip().casefold().replace("_", " ")
-    if number := re.fullmatch(r"([01])([.,]0+)?", word):
-        return number[1] == "1"
-    return _LABELS.get(word)
+    try:
+        return {0.0: False, 1.0: True}.get(float(word.replace(",", ".")))
+    except ValueError:
+        return _LABELS.get(word)

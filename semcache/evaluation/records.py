@@ -1,5 +1,6 @@
 """One recorded tool call, and the fields that every kind of log shares."""
 
+import contextlib
 import json
 import math
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from semcache.errors import InputError
+
+_LATEST = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
 
 
 @dataclass(slots=True)
@@ -48,12 +51,17 @@ def _name(key: str, value: Any) -> str | None:
 def _seconds(value: Any) -> float | None:
     if value is None:
         return None
-    try:
-        if type(value) in (int, float) and math.isfinite(value):
-            return float(value)
-        if isinstance(value, str) and "-" in value:
-            moment = datetime.fromisoformat(value)
+    seconds = math.nan
+    with contextlib.suppress(ValueError, OverflowError):
+        if isinstance(value, str) and "-" in value[1:]:
+            moment = datetime.fromisoformat(value.strip())
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        pass
-    raise InputError(f"'time' must be a number of seconds or an ISO 8601 time, not {value!r:.60}")
+        if type(value) in (int, float, str):
+            seconds = float(value)
+    if not math.isfinite(seconds):
+        raise InputError(
+            f"'time' must be a number of seconds or an ISO 8601 time, not {value!r:.60}"
+        )
+    if seconds > _LATEST:  # read as seconds, every entry would expire at once
+        raise InputError(f"'time' must be in seconds, and {value!r:.60} looks like a finer unit")
+    return seconds

@@ -84,6 +84,12 @@ def test_users_text_stays_text_in_the_terminal_and_the_report(folder):
     assert page.count("data:image/svg+xml") == 3
 
 
+def test_a_console_that_lacks_the_users_characters(folder):
+    (folder / "call.jsonl").write_text('{"tool": "天气", "args": {}, "result": 1}', "utf-8")
+    done = semcache("replay", "call.jsonl", cwd=folder, env={"PYTHONIOENCODING": "ascii"})
+    assert r"\u5929\u6c14" in done.stdout
+
+
 @pytest.mark.parametrize(("seconds", "pays"), [(0, False), (1000, True)])
 def test_payoff_and_projection(folder, seconds, pays):
     outcome = replay(

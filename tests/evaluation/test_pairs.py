@@ -34,6 +34,7 @@ def read(tmp_path):
         "Sentence1, SENTENCE 2 ,Label\n" + ROWS.format("TRUE", "False"),
         "question1,question2,is_duplicate\n" + ROWS.format(" Yes", "no "),
         "text_a,text_b,labels\n" + ROWS.format("1.0", "0.0"),
+        "a,b,same\n" + ROWS.format("1E+00", "０"),
         'sep=;\nA;B;Same\ncafé, open?;is it open;WAHR\n"a 5"" nail";"a 6"" nail";FALSCH',
         'id\tsame\tb\ta\n7\t1\tis it open\tcafé, open?\n8\t0\ta 6" nail\ta 5" nail\n',
         '{"A": "café, open?", "b": "is it open", "label": 1, "x": {}}\n\n'

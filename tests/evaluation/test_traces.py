@@ -40,6 +40,7 @@ def test_optional_fields(read):
     first, second = read([{**line, "time": 5}, {**line, "time": "1970-01-01T01:00:00Z"}])
     assert (first.args, first.error, first.tenant, first.user) == ({"a": 1}, True, "7", None)
     assert (first.time, second.time) == (5, 3600)
+    assert read([{**line, "time": " 5.5"}])[0].time == 5.5
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,7 @@ def test_optional_fields(read):
         (json.dumps({**CALL, "tool": 5}), "'tool' must be a name"),
         (json.dumps({**CALL, "args": [1]}), "'args' must be an object"),
         (json.dumps({**CALL, "time": "noon"}), "'time' must be"),
+        (json.dumps({**CALL, "time": 1_700_000_000_000}), "'time' must be in seconds"),
         (json.dumps({**CALL, "time": float("nan")}), "'time' must be"),
         (json.dumps({**CALL, "error": "false"}), "'error' must be true or false"),
         (json.dumps({**CALL, "user": {}}), "'user' must be text"),
