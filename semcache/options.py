@@ -1,18 +1,22 @@
 """Settings of a whole cache: the keywords of `Cache` and the top level of a config file."""
 
 from typing import Annotated, Literal
+from uuid import UUID
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from semcache.validation import Count, Seconds, Settings
 
 MEGABYTE = 2**20
 
+# As `cache.session` takes them.
+Name = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, UUID) else v)]
+
 
 class Options(Settings):
     namespace: str = ""
-    tenant: str | None = None
-    user: str | None = None
+    tenant: Name | None = None
+    user: Name | None = None
     categories: dict[str, Seconds] = Field(default_factory=dict)
 
     max_bytes: Count = 256 * MEGABYTE  # of a memory or SQLite store

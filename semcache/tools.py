@@ -146,6 +146,9 @@ class Tool:
 
     def complete(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of a call by name, with the function's defaults if there is one."""
+        if type(arguments) is not dict and not isinstance(arguments, Mapping):
+            given = type(arguments).__name__
+            raise TypeError(f"{self.name}: give the arguments as a dict by name, not as a {given}")
         return self.binder.with_defaults(arguments) if self.binder else dict(arguments)
 
     def keyed(self, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,19 @@
 """The base of every settings model, with errors that a user can act on."""
 
 import difflib
+from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from semcache.errors import ConfigError
 
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+
+def _seconds(value: Any) -> Any:
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True), BeforeValidator(_seconds)]
 Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 

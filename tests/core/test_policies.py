@@ -3,6 +3,8 @@
 import functools
 import inspect
 import re
+from datetime import timedelta
+from uuid import UUID
 
 import pytest
 
@@ -202,3 +204,37 @@ def test_a_bad_config_names_the_file_and_the_cause(tmp_path, text, message):
     path.write_text(text)
     with pytest.raises(ConfigError, match=f"semcache.toml: .*{re.escape(message)}"):
         Cache.from_config(path)
+
+
+def test_a_lifetime_may_be_a_timedelta_and_a_caller_a_number():
+    cache = Cache(tenant=7, user=UUID(int=8))
+    cache.declare("get", ttl=timedelta(minutes=2))
+    assert cache.policy("get").ttl == 120
+    cache.call("get", {}, lambda: "first")
+    with cache.session(tenant="7", user=str(UUID(int=8))):
+        assert cache.call("get", {}, lambda: "second") == "first"
+
+
+@pytest.mark.parametrize("arguments", [None, '{"id": 1}'])
+def test_arguments_by_name_must_be_a_mapping(arguments):
+    with pytest.raises(TypeError, match="get: give the arguments as a dict"):
+        Cache(tenant="t").call("get", arguments, lambda: 1)
+
+
+def test_every_kind_of_parameter_is_bound():
+    cache, runs = Cache(tenant="t", user="u"), []
+
+    @cache.read(ttl=60)
+    def get(a, /, b=2, *rest, c=3, **more):
+        runs.append((a, b, rest, c, more))
+
+    for _ in range(2):
+        get(1), get(1, 2), get(1, c=3, b=2), get(1, 2, 3), get(1, a=1), get(1, c=4)
+    assert runs == [
+        (1, 2, (), 3, {}),
+        (1, 2, (3,), 3, {}),
+        (1, 2, (), 3, {"a": 1}),
+        (1, 2, (), 4, {}),
+    ]
+    with pytest.raises(TypeError, match=r"get\(\) missing 1 required positional argument: 'a'"):
+        get()
