@@ -1,11 +1,12 @@
 """Before the tool: score the candidates, and serve the best, audit it or let the call through."""
 
+from collections import deque
 from collections.abc import Container
 
 from semcache.driver import Driver
 from semcache.semantic import guard
 from semcache.semantic.buckets import Candidate
-from semcache.semantic.judge.bound import threshold
+from semcache.semantic.judge.bound import LEVELS, threshold
 from semcache.semantic.judge.common import UNRELATED
 from semcache.semantic.judge.evidence import Licence
 from semcache.semantic.judge.features import Rival
@@ -16,8 +17,8 @@ from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.search import Found, Search
 
 RIVALS = 3  # candidates that are scored
-MOST_GUARDED = 8
-HOPELESS = log_odds(0.2)  # below this score no verifier could make a hit, so none is asked
+MOST_GUARDED = 8  # but all that reach the threshold, as with no judge
+HOPELESS = log_odds(0.2)  # below these odds no verifier could make a hit, so none is asked
 DOUBT_FROM = 100  # examples that a model needs before it may doubt the guard
 DOUBT_LEVEL = 1
 
@@ -39,6 +40,7 @@ class Choice:
         if self._hearing.heard:
             return await self._decide(io, licence)
         # Only a live candidate is described: a dead one's text may have been purged.
+        self._refused.sort(key=lambda refusal: -refusal[0].similarity)
         for candidate, reason, detail in self._refused:
             if await self._live(io, candidate):
                 return self._answer(candidate, reason, detail)
@@ -46,31 +48,45 @@ class Choice:
 
     async def _admit(self, io: Driver) -> list[tuple[Candidate, Found, bool]]:
         """The nearest live candidates that the guard doesn't veto, and whether it approves."""
+        waiting, run = self._near(), self._court.neighbours.workers.run
+        admitted: list[tuple[Candidate, Found, bool]] = []
+        while waiting and len(admitted) < RIVALS:
+            for candidate, approved in await run(io, self._screen, waiting, RIVALS - len(admitted)):
+                if found := await self._live(io, candidate):
+                    admitted.append((candidate, found, approved))
+        return admitted
+
+    def _near(self) -> deque[Candidate]:
         query, settings = self._query, self._query.settings
         least = min(settings.candidate_threshold, settings.threshold)
-        admitted: list[tuple[Candidate, Found, bool]] = []
-        for rank, candidate in enumerate(self._hearing.nearby.candidates):
+        near: deque[Candidate] = deque()
+        for candidate in self._hearing.nearby.candidates:
             neighbour, similarity = candidate
             if not reaches(similarity, least):
                 self._refused.append((candidate, "below_threshold", None))
                 if similarity < UNRELATED:
                     self._hearing.strangers.append(candidate)
-            elif len(admitted) == RIVALS or rank >= MOST_GUARDED:
-                continue
             elif (query.key, neighbour.key) in self._barred:
-                self._refused.append(
-                    (candidate, "reported_wrong", "this match was reported as wrong")
-                )
+                detail = "this match was reported as wrong"
+                self._refused.append((candidate, "reported_wrong", detail))
+            elif len(near) < MOST_GUARDED or reaches(similarity, settings.threshold):
+                near.append(candidate)
+        return near
+
+    def _screen(self, waiting: deque[Candidate], wanted: int) -> list[tuple[Candidate, bool]]:
+        """Take candidates until enough have got past the guard. Blocks."""
+        query, guarded = self._query, self._query.settings.guard
+        passed: list[tuple[Candidate, bool]] = []
+        while waiting and len(passed) < wanted:
+            candidate = waiting.popleft()
+            pairs = zip(query.texts, candidate.neighbour.texts, strict=True) if guarded else ()
+            verdicts = [guard.compare(a, b) for a, b in pairs if a != b]
+            if veto := next((each for each in verdicts if each.level == "different"), None):
+                self._refused.append((candidate, veto.reason, veto.detail))
+                self._hearing.strangers.append(candidate)
             else:
-                pairs = zip(query.texts, neighbour.texts, strict=True) if settings.guard else ()
-                verdicts = [guard.compare(a, b) for a, b in pairs if a != b]
-                if veto := next((each for each in verdicts if each.level == "different"), None):
-                    self._refused.append((candidate, veto.reason, veto.detail))
-                    self._hearing.strangers.append(candidate)
-                elif found := await self._live(io, candidate):
-                    approved = settings.guard and all(each.level == "same" for each in verdicts)
-                    admitted.append((candidate, found, approved))
-        return admitted
+                passed.append((candidate, guarded and all(v.level == "same" for v in verdicts)))
+        return passed
 
     def _score(self, admitted: list[tuple[Candidate, Found, bool]]) -> None:
         hearing = self._hearing
@@ -123,6 +139,9 @@ class Choice:
         hearing.chosen = best
         if licence.levels and not self._query.shadow:
             hearing.weight = licence.audits
+        if by_rules:
+            detail = "the guard accepts it, but the judge expects another result"
+            return self._answer(by_rules.candidate, "judge_doubts", detail)
         reason, detail = {
             "learning": ("judge_learning", "the judge has too little evidence yet"),
             "serving": ("judge_refused", "the judge is not sure enough"),
@@ -147,11 +166,13 @@ class Choice:
         learner = self._judge.learner
         if heard.scored.plain or not learner.model or learner.model.examples < DOUBT_FROM:
             return False
-        return heard.scored.score < threshold(DOUBT_LEVEL, learner.budget)
+        # While the guard has never been seen to err, it takes a much lower score.
+        level = DOUBT_LEVEL if learner.model.guard_erred else len(LEVELS) - 1
+        return heard.scored.estimate.odds < threshold(level, learner.budget)
 
     async def _verify(self, io: Driver, heard: Heard) -> bool:
         """Work the verifier's score into the judge's. False if it failed."""
-        if self._query.settings.verifier is None or heard.scored.score < HOPELESS:
+        if self._query.settings.verifier is None or heard.scored.estimate.odds < HOPELESS:
             return True
         least = 1.0
         for a, b in zip(self._query.texts, heard.candidate.neighbour.texts, strict=True):

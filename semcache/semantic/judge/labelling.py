@@ -1,5 +1,6 @@
 """After the tool: compare its result with the candidates', and learn from that."""
 
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ async def _strangers_agree(
     """Whether calls that ask something else have this result too, by the tool's comparator."""
     settings = hearing.query.settings
     # The farthest are the surest to ask something else.
-    keys = [stranger.neighbour.key for stranger in reversed(hearing.strangers)]
+    keys = [each.neighbour.key for each in sorted(hearing.strangers, key=attrgetter("similarity"))]
     if settings.same_result:  # hashes can't tell which results it takes for the same
         keys = hearing.judge.learner.strangers(hearing.tenant, asked) + keys
     keys = list(dict.fromkeys(keys))[:WITNESSES]

@@ -18,7 +18,7 @@ class Example(msgspec.Struct, array_like=True, gc=False):
     features: Annotated[list[Number], msgspec.Meta(min_length=len(NAMES), max_length=len(NAMES))]
     same: bool
     lessons: Annotated[int, msgspec.Meta(ge=0)]  # how many pairs the lexicon had seen
-    verified: tuple[Number, Number] | None = None  # its score then, and the verifier's log odds
+    verified: tuple[Number, Number] | None = None  # log odds: the model's then, the verifier's
 
 
 class Trial(msgspec.Struct, array_like=True, gc=False):

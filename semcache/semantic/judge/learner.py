@@ -30,9 +30,13 @@ class Scored:
     rival: Rival
     pair: Pair
     lessons: int
-    score: float
+    estimate: model.Estimate
     plain: bool  # its result is empty or common
     verified: tuple[float, float] | None = None
+
+    @property
+    def score(self) -> float:
+        return self.estimate.score
 
     def example(self, same: bool) -> Example:
         features = [round(float(value), 4) for value in self.pair.features]
@@ -81,19 +85,19 @@ class Learner:
         with self._lock:
             lexicon, results = self._own(tenant)
         pairs, lessons, trained = describe(new, rivals, lexicon), lexicon.lessons, self.model
-        scores = [UNSCORED] * len(pairs)
+        estimates = [model.Estimate(UNSCORED, 0.0)] * len(pairs)
         if trained:
-            scores = trained.scores([pair.features for pair in pairs], lessons)
+            estimates = trained.estimates([pair.features for pair in pairs], lessons)
         answers = (rival.profile.answer for rival in rivals)
         return [
-            Scored(rival, pair, lessons, score, bool(answer and results.says_nothing(answer)))
-            for rival, pair, score, answer in zip(rivals, pairs, scores, answers, strict=True)
+            Scored(rival, pair, lessons, estimate, bool(answer and results.says_nothing(answer)))
+            for rival, pair, estimate, answer in zip(rivals, pairs, estimates, answers, strict=True)
         ]
 
     def add_verifier(self, scored: Scored, log_odds: float) -> None:
         if trained := self.model:
-            scored.verified = (round(scored.score, 4), round(log_odds, 4))
-            scored.score = trained.with_verifier(*scored.verified)
+            scored.verified = (round(scored.estimate.odds, 4), round(log_odds, 4))
+            scored.estimate = trained.with_verifier(scored.estimate, log_odds)
 
     def strangers(self, tenant: str, asked: Asked) -> list[str]:
         with self._lock:

@@ -19,11 +19,27 @@ FEWEST_VERIFIED = 30
 
 
 class Line(NamedTuple):
+    """Weights and their covariance. The last of each is the intercept's."""
+
     weights: Array
-    intercept: float
+    covariance: Array
 
     def __call__(self, rows: Array) -> Array:
-        return rows[:, : len(self.weights)] @ self.weights + self.intercept
+        """For each row, the log odds and their standard error."""
+        design = np.ones((len(rows), len(self.weights)))
+        design[:, :-1] = rows[:, : len(self.weights) - 1]
+        variance = ((design @ self.covariance) * design).sum(axis=1)
+        return np.column_stack([design @ self.weights, np.sqrt(variance)])
+
+
+class Estimate(NamedTuple):
+    odds: float  # log odds of the same result
+    error: float
+
+    @property
+    def score(self) -> float:
+        """The error is large for a kind of pair that training has not seen, so those wait."""
+        return self.odds - self.error
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +49,20 @@ class Model:
     lessons: float  # how much the lexicons behind its examples had typically seen
     verified: Line | None
     examples: int
+    guard_erred: bool  # results have differed for a pair that the guard approved
 
-    def scores(self, features: Sequence[Sequence[float]], lessons: int) -> list[float]:
+    def estimates(self, features: Sequence[Sequence[float]], lessons: int) -> list[Estimate]:
         rows = np.array(features, dtype=np.float64)
         # A lexicon that is thinner than those it was trained with is trusted that much less.
         trust = min(1.0, lessons / self.lessons) if self.lessons else 0.0
-        scores: list[float] = (trust * self.full(rows) + (1 - trust) * self.general(rows)).tolist()
-        return scores
+        blend = trust * self.full(rows) + (1 - trust) * self.general(rows)
+        return [Estimate(*row) for row in blend.tolist()]
 
-    def with_verifier(self, score: float, verifier: float) -> float:
-        return float(self.verified(np.array([[score, verifier]]))[0]) if self.verified else score
+    def with_verifier(self, estimate: Estimate, verifier: float) -> Estimate:
+        if self.verified is None:
+            return estimate
+        odds, _ = self.verified(np.array([[estimate.odds, verifier]]))[0]
+        return estimate._replace(odds=float(odds))
 
 
 def fit(examples: Sequence[Example], weights: Sequence[float]) -> Model:
@@ -64,6 +84,7 @@ def fit(examples: Sequence[Example], weights: Sequence[float]) -> Model:
         float(np.median([example.lessons for example in examples])),
         verified,
         len(examples),
+        bool(np.any((rows[:, NAMES.index("unsure")] == 0) & (same == 0))),
     )
 
 
@@ -71,7 +92,9 @@ def _scaled(rows: Array, same: Array, weight: Array) -> Line:
     centre, spread = rows.mean(axis=0), np.sqrt(rows.var(axis=0) + LEAST_SPREAD**2)
     prior = np.array([0.0 if name in UNSIGNED else -LEANING for name in NAMES[: rows.shape[1]]])
     line = _regress((rows - centre) / spread, same, weight, prior, PENALTY)
-    return Line(line.weights / spread, line.intercept - float(line.weights @ (centre / spread)))
+    unscale = np.diag(np.append(1 / spread, 1.0))
+    unscale[-1, :-1] = -centre / spread
+    return Line(unscale @ line.weights, unscale @ line.covariance @ unscale.T)
 
 
 def _regress(rows: Array, same: Array, weight: Array, prior: Array, penalty: float) -> Line:
@@ -99,4 +122,4 @@ def _regress(rows: Array, same: Array, weight: Array, prior: Array, penalty: flo
         while loss(line + step) > before:
             step /= 2
         line = line + step
-    return Line(line[:-1], float(line[-1]))
+    return Line(line, np.linalg.inv(curve))

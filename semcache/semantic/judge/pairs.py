@@ -45,7 +45,7 @@ def train_judge(
         if level == "different" or not reaches(similarity, settings.candidate_threshold):
             continue
         [scored] = learner.score("", new[0], [Rival(old[0], similarity, level == "same")])
-        if settings.verifier and scored.score >= HOPELESS:
+        if settings.verifier and scored.estimate.odds >= HOPELESS:
             if (verified := run(matcher.verify(SYNC, a, b))) is None:
                 continue
             learner.add_verifier(scored, log_odds(verified))
