@@ -18,11 +18,14 @@ _ADVERBS = frozenset(
     {"also", "then", "first", "later", "next", "today", "since", "still", "once", "again", "often"}
 )
 _MOST_RUNS = 40
+_MOST_WORDS = 300  # matching is quadratic, and the model can't read a longer pair anyway
 
 
 def worst_move(a: str, b: str) -> Literal["trade", "lone word"] | None:
     """A trade is two parts changing places around a third. Items of a list may move freely."""
     left, right = (_WORD.findall(text.lower()) for text in sorted((a, b)))
+    if max(len(left), len(right)) > _MOST_WORDS:
+        return "trade"
     runs = _shared_runs(left, right)
     if len(runs) > _MOST_RUNS:
         return "trade"
@@ -32,10 +35,18 @@ def worst_move(a: str, b: str) -> Literal["trade", "lone word"] | None:
         gaps = left[first.a + first.size : last.a], right[last.b + last.size : first.b]
         if first.b < last.b or all(map(_joins_a_list, gaps)):
             continue
-        if any(first.a < run.a < last.a and last.b < run.b < first.b for run in runs):
+        pivots = [run for run in runs if first.a < run.a < last.a and last.b < run.b < first.b]
+        if pivots and not any(run in content for run in pivots) and _dated(left, first, last):
+            continue  # "in Oslo in 1923", "in 1923 in Oslo"
+        if pivots:
             return "trade"
         moved |= {left[run.a] for run in (first, last) if run.size == 1}
     return None if all(map(_moves_freely, moved)) else "lone word"
+
+
+def _dated(words: list[str], *runs: Match) -> bool:
+    """Tell whether just one of the runs holds a number, so that they can't fill one role."""
+    return sum(any(map(str.isdigit, words[run.a : run.a + run.size])) for run in runs) == 1
 
 
 def _moves_freely(word: str) -> bool:

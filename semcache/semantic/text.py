@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-NORMALISATION_VERSION = "1"
+NORMALISATION_VERSION = "2"
 
 # NFKC would turn x² into x2 and ① into 1, so only width and ligature forms are folded.
 _WIDTH_FORMS = re.compile("[\uff01-\uffee\ufb00-\ufb06]+")
@@ -18,17 +18,26 @@ _TYPOGRAPHY = str.maketrans(
 )
 _CLOSING = ".?!。؟। "
 _MEANINGFUL_MARK = re.compile(
-    r"(?:(?<=[\d)])|(?<=\b[a-z]))!+|(?<=[$*/\\])[.?!]+| \.\.(?!\.)|(?<=\bby) [.?!]"
+    r"(?:(?<=[\d)])|(?<=\b[a-z]))!+|(?<=[$*/\\])[.?!]+| (?:\.\.|\?[?.]|![!.])(?![.?!])"
 )
+_NAMES_A_MARK = re.compile(r"\b(?:by|vs|and|or|the|operator|symbol|character|escape|meaning of)$")
+_LONE_MARK = re.compile(r" [.?!]+")
+_HAS_MACROS = re.compile(r"\b(?:rust|ruby|macro) ", re.IGNORECASE)
 
 
 def normalise(text: str) -> str:
     """Fold Unicode form, spacing and closing punctuation, and keep every other difference."""
-    text = _WIDTH_FORMS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-    text = " ".join(unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY)).split())
+    if not text.isascii():
+        text = _WIDTH_FORMS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+        text = unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY))
+    text = " ".join(text.split())
     bare = text.rstrip(_CLOSING)
-    if not bare:
+    if not bare or bare == text:
         return text
-    # The marks of "5!", "$?" and "cd .." are part of what is asked.
+    # The marks of "5!", "$?", "cd ..", "the operator ?" and Rust's "vec!" are part of the request.
     meaningful = _MEANINGFUL_MARK.match(text, len(bare))
-    return bare + meaningful[0] if meaningful else bare
+    if not meaningful and _NAMES_A_MARK.search(bare[-12:]):
+        meaningful = _LONE_MARK.match(text, len(bare))
+    if meaningful:
+        return bare + meaningful[0]
+    return bare + "!" if text[len(bare)] == "!" and _HAS_MACROS.search(bare) else bare

@@ -3,9 +3,15 @@
 import pytest
 
 from semcache.semantic.guard import compare, rewrite, terms
+from semcache.semantic.reordering import worst_move
 
 SAME = {
     "filler": """
+        I'd be grateful if you could list open invoices | open invoices
+        hello! I was just wondering what the refund policy is | refund policy
+        how do I reset my password | how do you reset your password
+        my meetings tomorrow | what meetings do I have tomorrow
+        不好意思，请问洗手间在哪 | 卫生间在哪里
         Could you please tell me the weather in Oslo? | weather in Oslo
         hi, I'd like to see my invoice, thanks | show my invoice
         list open tickets | find all the open tickets
@@ -20,6 +26,9 @@ SAME = {
         books for children | book for a child
     """,
     "order": """
+        films with Ann Lee, Bo Ek and Cy Oz | films with Cy Oz, Ann Lee and Bo Ek
+        Italian restaurants in Boston | Boston Italian restaurants
+        怎么办理护照 | 护照如何办理
         flights from Oslo to Rome | flights to Rome from Oslo
         Oslo to Rome flights | flights from Oslo to Rome
         Oslo weather tomorrow | tomorrow's weather in Oslo
@@ -32,6 +41,11 @@ SAME = {
         从北京到上海的机票 | 北京到上海的飞机票
     """,
     "synonym": """
+        difference between TCP and UDP | TCP vs UDP
+        my card was declined | my card was rejected
+        salt & pepper shakers | salt and pepper shakers
+        weather in São Paulo | weather in Sao Paulo
+        apple stock price | Apple stock price
         delete the folder | remove the directory
         cheap hotels near the beach | inexpensive hotels close to the beach
         how many users are there | count the users
@@ -70,6 +84,7 @@ DIFFERENT = {
         le prix de 2 billets | le prix de 3 billets
     """,
     "identifier_differs": """
+        blood type O- donors | blood type O+ donors
         status of ORD-1234 | status of ORD-1243
         read /etc/App.conf | read /etc/app.conf
         sorting in C# | sorting in C++
@@ -78,6 +93,19 @@ DIFFERENT = {
         find "Error" in the logs | find "error" in the logs
     """,
     "symbol_differs": """
+        the ?? operator | the ?. operator
+        javascript operator ?? | javascript operator
+        rust &self methods | rust self methods
+        bash && operator | bash & operator
+        python // operator | python / operator
+        css :hover style | css hover style
+        js ...args | js args
+        ruby empty? method | ruby empty method
+        Rust vec! | Rust vec
+        rust 'static str | rust static str
+        missing ; error | missing , error
+        python (1,) type | python (1) type
+        git diff main..topic | git diff main...topic
         what is 2 ^ 3 | what is 2 * 3
         what is 5! | what is 5
         (1 + 2) * 3 | 1 + 2 * 3
@@ -101,6 +129,8 @@ DIFFERENT = {
         含糖的饮料 | 不含糖的饮料
     """,
     "opposites": """
+        can I take aspirin | should I take aspirin
+        Acme revenue | Acme profit
         highest salary | lowest salary
         enable the alarm | turn off the alarm
         when was it built | where was it built
@@ -118,6 +148,7 @@ DIFFERENT = {
         北京到上海的机票 | 上海到北京的机票
     """,
     "name_differs": """
+        flights to austria | flights to australia
         weather in Austria | weather in Australia
         GOOG stock price | GOOGL stock price
         北京天气 | 南京天气
@@ -126,6 +157,29 @@ DIFFERENT = {
 
 # No veto is owed, but the guard must not vouch for these.
 NOT_SAME = """
+    light blue paint | blue light paint
+    sugar free gum | free sugar gum
+    new york london flights | london new york flights
+    what do pandas eat | what eats pandas
+    what depends on numpy | what does numpy depend on
+    Holly was musically influenced by Elton | Elton was influenced by Holly musically
+    only Ann approved invoices | Ann only approved invoices
+    sort by price and rating | sort by rating and price
+    cats and dogs or fish | cats or dogs and fish
+    is Mars bigger than Venus | is Mars higher than Venus
+    photos of Ann | photos for Ann
+    table for 8 | table at 8
+    was the shop open on Monday | is the shop open on Monday
+    cancel orders | cancelled orders
+    thank you card ideas | card ideas
+    Love Actually cast | Love cast
+    Hey Jude chords | Jude chords
+    current account fees | account fees
+    translate please to German | translate thanks to German
+    bus do Warszawy | bus Warszawy
+    订单发货了吗 | 订单会发货吗
+    我的订单 | 所有订单
+    哪些模块依赖支付模块 | 支付模块依赖哪些模块
     chocolate milk recipe | milk chocolate recipe
     dog bites man in the park | man bites dog in the park
     old photos of cars | photos of old cars
@@ -186,6 +240,32 @@ NOT_SAME = """
 """
 
 UNSURE = {
+    "scope_differs": """
+        users with all permissions | users with any permissions
+        did all tests pass | did some tests pass
+        my calendar | our calendar
+        what is my IP address | what is an IP address
+        emails I sent | emails they sent
+        what is the humidity | is it humid
+        what is a cookie | what is in a cookie
+        what is Python | what is Python for
+        customers who also bought milk | customers who bought milk
+        orders being shipped | orders shipped
+    """,
+    "form_differs": """
+        the largest city in Peru | the largest cities in Peru
+        price of Acme | price of acmes
+        glasses near me | glass near me
+        synonyms for big | synonyms for large
+        docker image size | docker photo size
+        search "red shoes" | search red shoes
+    """,
+    "case_differs": """
+        SAT results | sat results
+        Polish furniture | polish furniture
+        CO levels | Co levels
+        java Long max value | java long max value
+    """,
     "words_differ": """
         hotels in Rome | quiet hotels in Rome
         how do I end my plan | how do I cancel my plan
@@ -235,6 +315,18 @@ def test_subtle_look_alikes_are_never_the_same(a, b):
 @pytest.mark.parametrize(("reason", "a", "b"), labelled(UNSURE))
 def test_other_differences_are_left_to_later_stages(reason, a, b):
     assert verdicts(a, b) == {("unsure", reason)}
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "move"),
+    [
+        ("born in Oslo in 1923", "born in 1923 in Oslo", None),
+        ("born in Oslo in Norway", "born in Norway in Oslo", "trade"),
+        ("a b " * 200, "b a " * 200, "trade"),
+    ],
+)
+def test_a_date_may_pass_a_place_and_long_texts_are_not_searched(a, b, move):
+    assert worst_move(a, b) == move
 
 
 def test_the_detail_names_what_differs():

@@ -1,4 +1,5 @@
-import time
+import cProfile
+import pstats
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,8 @@ quick = settings(max_examples=150, derandomize=True, deadline=None)
 
 WORDS = """
     from to of in by not and or that who how many is was will the a my all each next May 5 five
-    hundred point second 3pm $ % - ! , ( ) ' " 's km miles Oslo Rome US flights reset owned show
+    hundred point second 3pm $ % - ! , ?? & :
+    all only ( ) ' " 's km miles Oslo Rome US flights reset owned show
     please x² ORD-1 北京 上海 到 的 不 十 五 月 吗 我 le die ٣
 """
 sentences = st.lists(st.sampled_from(WORDS.split()), max_size=9)
@@ -46,11 +48,17 @@ def test_a_changed_number_is_always_vetoed(numbers):
         assert (verdict.level, verdict.reason) == ("different", "number_differs")
 
 
+def calls_to_compare(piece, length):
+    text = piece * (length // len(piece))
+    with cProfile.Profile() as profile:
+        assert compare(f"the {text} 7 cats", f"the {text} 8 cats").level == "different"
+        compare(f"cats {text} dogs", f"dogs {text.lower()} cats")
+    return pstats.Stats(profile).total_calls
+
+
 @pytest.mark.parametrize(
-    "piece", ["a", "a-", "1,", '"', "one ", "not Rome to ", "北京的", "a.", "! "]
+    "piece", ["a", "a-", "1,", '"', "one ", "not Rome to ", "北京的", "a.", "! ", "Ann, "]
 )
-def test_long_texts_take_about_linear_time(piece):
-    text = piece * (20_000 // len(piece))
-    started = time.process_time()
-    assert compare(f"the {text} 7 cats", f"the {text} 8 cats").level == "different"
-    assert time.process_time() - started < 3
+def test_work_grows_about_linearly_with_length(piece):
+    compare("the 7 cats", "北京")  # loads the word lists
+    assert calls_to_compare(piece, 1560) < 3.5 * calls_to_compare(piece, 520)

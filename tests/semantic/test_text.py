@@ -25,13 +25,16 @@ def test_form_spacing_and_closing_punctuation_are_folded(text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["x²", "H₂O", "learn C#", "C++", "5!", "n!", "echo $?", "cd ..", "split by .", "US", "½"],
+    [
+        *("x²", "H₂O", "learn C#", "C++", "5!", "n!", "echo $?", "cd ..", "split by .", "US", "½"),
+        *("use of ??", "use of ?.", "the operator ?", "Rust vec!"),
+    ],
 )
 def test_real_differences_are_kept(text):
     assert normalise(text) == text
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.text() | st.text("a5 .?!$)by"))
+@given(st.text() | st.lists(st.sampled_from([*"a5 .?!$)", " by", "rust "])).map("".join))
 def test_normalising_twice_changes_nothing(text):
     assert normalise(normalise(text)) == normalise(text)

@@ -63,11 +63,16 @@ def _split_latin(token: Term) -> list[Term]:
 
 
 def _segment(tokens: list[Term]) -> list[Term]:
+    words = _tables().words
     keys = ["" if token.quoted else token.key for token in tokens]
     result: list[Term] = []
     at = 0
     while at < len(tokens):
-        length, spelling = _tables().words.match(keys, at)
+        length, spelling = words.match(keys, at)
+        if length > 2 and words.match(keys, at + length - 1)[0] > 1:
+            # 怎么办理 is 怎么 and 办理, though 怎么办 is longer.
+            shorter = words.match(keys[at : at + length - 1], 0)
+            length, spelling = shorter if shorter[0] == length - 1 else (length, spelling)
         result += [Term(part, part) for part in spelling.split()] if length else [tokens[at]]
         at += length or 1
     return result
@@ -90,11 +95,24 @@ def _drop_frames(tokens: list[Term]) -> list[Term]:
     for token in [*tokens, Term("", "", Kind.BREAK)]:
         opening = not result or result[-1].kind is Kind.BREAK
         if token.kind is Kind.BREAK:
-            while result and result[-1].key in tables.particles and not result[-1].quoted:
-                result.pop()
+            _drop_particles(result)
         if not (opening and token.key in tables.openers and not token.quoted):
             result.append(token)
     return result[:-1]
+
+
+def _drop_particles(clause: list[Term]) -> None:
+    """Drop a clause's last particles. Those that leave a mark, as 了 and 吗 do, stay for now."""
+    tables = _tables()
+    marked = []
+    while clause and not clause[-1].quoted:
+        if clause[-1].key in tables.rules.marks:
+            marked.append(clause.pop())
+        elif clause[-1].key in tables.particles:
+            clause.pop()
+        else:
+            break
+    clause += reversed(marked)
 
 
 def _numerals(tokens: list[Term]) -> list[Term]:

@@ -27,7 +27,10 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
     rules = language("en")
     foreign = english = grammar = 0
     for at, token in enumerate(tokens):
-        if token.kind is not Kind.WORD or token.quoted or token.key in shared_words:
+        if token.kind is not Kind.WORD or token.quoted:
+            continue
+        if token.key in shared_words:
+            foreign += 0 < at < len(tokens) - 1 and _is_preposition(token, tokens[at + 1])
             continue
         is_listed = rules.key(token.key) in rules.vocabulary
         if token.key in foreign_words or not (is_listed or token.key.isascii()):
@@ -46,10 +49,17 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
     return "en", grammar + english > 0 or any(token.key in likely_words for token in tokens)
 
 
+def _is_preposition(token: Term, following: Term) -> bool:
+    """In "bus do Krakowa" and "hotels a Paris" an English word stands where English has none."""
+    if token.text == "a":
+        return following.key in language("en").places
+    return token.text in ("do", "am", "i") and following.named and following.text.istitle()
+
+
 @cache
 def _grammar_words() -> frozenset[str]:
     english = language("en")
-    return frozenset({*english.filler, *english.links, *english.marks, *english.words("questions")})
+    return english.function_words | english.words("questions")
 
 
 @cache

@@ -1,14 +1,17 @@
 """Read English: drop request frames, settle on one spelling for each word, find the terms."""
 
+import unicodedata
 from functools import cache
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
+from semcache.semantic.guard.clauses import read_clause, read_small_words
+from semcache.semantic.guard.frames import drop_frames, quote_translated
 from semcache.semantic.guard.grammar import assemble, is_function_word
 from semcache.semantic.guard.inflection import base_form
-from semcache.semantic.guard.language import Phrases, language
+from semcache.semantic.guard.language import Phrases, entries, language
 from semcache.semantic.guard.quantities import read_quantities
 from semcache.semantic.guard.reading import Kind, Reading, Term
-from semcache.semantic.guard.tokens import word
+from semcache.semantic.guard.tokens import classify, word
 
 _EQUALS = ("is", "are", "in", "equals", "make")
 
@@ -19,13 +22,20 @@ class _Tables:
         self.contractions = self._by_spelling("contractions")
         self.phrases = self._by_spelling("phrases")
         self.capitals = {row[1]: row[0] for row in rules.rows("capitals")}
-        self.politeness = Phrases((entry.split(), "") for entry in rules.words("politeness"))
-        self.openers = Phrases((entry.split(), "") for entry in rules.words("openers"))
+        self.bounds = self._by_spelling("bounds")
+        self.compounds = Phrases(
+            (f"{entry}{ending}".split(), entry)
+            for entry in rules.words("compounds")
+            for ending in ("", "s")
+        )
         self.synonyms = self._by_stem("synonyms", "units")
         self.kindred = self._by_stem("kindred")
-        self.request_verbs = rules.words("request_verbs")
-        self.noun_heads = rules.keys("noun_heads")
-        self.determiners = rules.words("determiners")
+        self.senses: dict[str, list[tuple[str, set[str]]]] = {}
+        for line in rules.data["senses"].strip().splitlines():
+            words, context = map(entries, line.split(":"))
+            for entry in words:
+                sense = words[0], set(map(rules.key, context))
+                self.senses.setdefault(rules.key(entry), []).append(sense)
         self.time_modifiers = rules.words("time_modifiers")
         self.conversion_words = rules.keys("conversion_words")
         self.extremes = {word: row[0] for row in rules.rows("extremes") for word in row[1:]}
@@ -51,22 +61,30 @@ def read_english(tokens: list[Term]) -> Reading:
     tables = _tables()
     rules = tables.rules
     tokens = _replace(_settle_capitals(tokens), tables.contractions)
-    tokens = read_quantities(_drop_frames(_replace(tokens, tables.politeness)))
-    tokens = _replace(tokens, tables.phrases)
+    tokens = read_quantities(drop_frames(_join_compounds(quote_translated(tokens))))
+    tokens = _replace(_read_bounds(tokens), tables.phrases)
     for token in tokens:
         _stem(token)
     tokens = _join_times(_replace(tokens, tables.synonyms, stemmed=True))
-    tokens = _drop_implied(_read_conversion(_read_extremes(tokens)))
+    tokens = _drop_implied(_read_comparison(_read_conversion(_read_extremes(tokens))))
+    tokens = _replace(_settle_senses(tokens), tables.kindred, stemmed=True)
     rewritten = " ".join(_spoken(token) for token in tokens if _is_embedded(token))
-    terms, marks = assemble(_replace(tokens, tables.kindred, stemmed=True), rules)
-    _read_clause(terms, marks)
-    _read_selection(tokens, marks)
+    terms, marks = assemble(tokens, rules)
+    read_clause(terms, marks)
+    read_small_words(tokens, marks, rules)
     return Reading("en", _without_echoes(terms), rewritten, marks)
 
 
 def _stem(token: Term) -> None:
     if token.kind is Kind.WORD and not (token.named and token.text.isupper()):
+        if not token.key.isascii() and token.text.istitle() and not token.quoted:
+            token.text = _without_accents(token.text)  # Zürich is Zurich
+            token.key = token.text.lower()
         token.key, token.form = _tables().rules.stem(token.key)
+
+
+def _without_accents(name: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
 
 
 def _spoken(token: Term) -> str:
@@ -85,8 +103,11 @@ def _is_embedded(token: Term) -> bool:
 def _settle_capitals(tokens: list[Term]) -> list[Term]:
     """Decide what capitals mean: "US" and "vitamin A" are names, a title's "Of" is not."""
     tables = _tables()
-    words = [token for token in tokens[1:] if token.kind is Kind.WORD and len(token.text) > 3]
-    is_title = len(words) > 2 and all(token.named for token in words)
+    words = [token for token in tokens[1:] if token.kind is Kind.WORD]
+    long_words = [token for token in words if len(token.text) > 3]
+    is_title = all(token.named for token in long_words) and (
+        len(long_words) > 2 or (len(words) > 1 and all(token.named for token in words))
+    )
     result: list[Term] = []
     for at, token in enumerate(tokens):
         if token.kind is not Kind.WORD or token.quoted:
@@ -108,6 +129,8 @@ def _settle_capitals(tokens: list[Term]) -> list[Term]:
 def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> list[Term]:
     # Quoted words are meant as written.
     keys = ["" if token.quoted else token.key.lower() for token in tokens]
+    if not table.may_match(keys):
+        return tokens
     rules = _tables().rules
     result: list[Term] = []
     at = 0
@@ -116,39 +139,68 @@ def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> li
         first = tokens[at]
         if not length:
             result.append(first)
+            at += 1
+            continue
+        written = " ".join(token.written or token.text for token in tokens[at : at + length])
         for part in replacement.strip("_").split():
-            token = word(part)
+            token = classify(part) if part.replace(".", "").isdigit() else word(part)
+            token.written = written
             if stemmed:
                 token.key, token.form = rules.key(part), first.form
             token.named = first.named and not is_function_word(token, rules)
             token.optional = first.optional
             result.append(token)
+        at += length
+    return result
+
+
+def _join_compounds(tokens: list[Term]) -> list[Term]:
+    """Make one term of "current account", whose words are neither filler nor synonyms."""
+    compounds = _tables().compounds
+    keys = ["" if token.quoted else token.key for token in tokens]
+    if not compounds.may_match(keys):
+        return tokens
+    result: list[Term] = []
+    at = 0
+    while at < len(tokens):
+        length, compound = compounds.match(keys, at)
+        result.append(word(compound) if length else tokens[at])
         at += length or 1
     return result
 
 
-def _drop_frames(tokens: list[Term]) -> list[Term]:
-    """Drop the "could you tell me" that opens a clause."""
+def _read_bounds(tokens: list[Term]) -> list[Term]:
+    """Read "higher than" as "over" before an amount. Higher than K2 is not bigger than K2."""
+    for at in reversed(range(1, len(tokens) - 1)):
+        if tokens[at].key == "than" and tokens[at + 1].kind is Kind.NUMBER:
+            tokens[at - 1 : at + 1] = _replace(tokens[at - 1 : at + 1], _tables().bounds)
+    return tokens
+
+
+def _read_comparison(tokens: list[Term]) -> list[Term]:
+    """Read "compare tea and coffee" as "tea vs coffee"."""
+    keys = ["" if token.named else token.key for token in tokens]
+    verb = _tables().rules.key("compare")
+    if verb not in keys:
+        return tokens
+    joints = [at for at, key in enumerate(keys) if key in ("and", "vs", "with", "to")]
+    if len(joints) != 1 or joints[0] < keys.index(verb) + 2:
+        return tokens
+    tokens[joints[0]] = word("vs")
+    return [token for token, key in zip(tokens, keys, strict=True) if key != verb]
+
+
+def _settle_senses(tokens: list[Term]) -> list[Term]:
+    """Read "terminate" as "cancel" in a text about a subscription."""
     tables = _tables()
-    keys = ["" if token.quoted else token.key for token in tokens] + [""]
-    result: list[Term] = []
-    at, opening = 0, True
-    while at < len(tokens):
-        token = tokens[at]
-        length = tables.openers.match(keys, at)[0] if opening else 0
-        if length and at + length < len(tokens):
-            at += length
-            continue
-        if opening and keys[at] in tables.request_verbs and at + 1 < len(tokens):
-            if keys[at + 1] in tables.determiners:
-                at += 1
-                continue
-            # "Display settings" names a thing; "display orders" asks for one.
-            token.optional = tables.rules.key(keys[at + 1]) not in tables.noun_heads
-        opening = token.kind is Kind.BREAK
-        result.append(token)
-        at += 1
-    return result
+    keys = {token.key for token in tokens}
+    for token in tokens:
+        for spelling, context in () if token.named else tables.senses.get(token.key, ()):
+            if not context.isdisjoint(keys):
+                token.written = token.written or token.text
+                token.text, token.key = spelling, tables.rules.key(spelling)
+                break
+    return tokens
 
 
 def _join_times(tokens: list[Term]) -> list[Term]:
@@ -202,37 +254,9 @@ def _read_conversion(tokens: list[Term]) -> list[Term]:
         if all(token.text in _EQUALS for token in between):
             return [*tokens[: first + 1], word("to"), *tokens[second:]]
     if amount < first and tokens[second - 1].key in ("to", "in"):
+        tokens[second - 1] = word("to")
         return [token for token in tokens if token.key not in tables.conversion_words]
     return tokens
-
-
-def _read_clause(terms: list[Term], marks: set[str]) -> None:
-    """Note what the verbs say: the past tense of "who won", the agent of "owned by"."""
-    # After its noun, "who" opens a relative clause and asks nothing.
-    for at in reversed(range(1, len(terms) - 1)):
-        if terms[at].key == "who" and not terms[at].link and not terms[at].named:
-            terms[at + 1].link = terms[at + 1].link or "that"
-            del terms[at]
-    for before, term in pairwise(terms):
-        if before.key == "who":
-            marks.add("clause")
-            if term.form == "ed" and not term.link:
-                marks.add("past")
-        if term.link == "by" and before.form == "ed" and term.kind is not Kind.TIME:
-            term.link = "agent"
-
-
-def _read_selection(tokens: list[Term], marks: set[str]) -> None:
-    """Before a plural, "current" and "my" pick some things out, and are no longer filler."""
-    for at, token in enumerate(tokens):
-        if token.key in ("current", "my"):
-            phrase = takewhile(_is_content, tokens[at + 1 : at + 4])
-            if any(following.form == "s" and not following.named for following in phrase):
-                marks.add(f"{token.key} ones")
-
-
-def _is_content(token: Term) -> bool:
-    return token.kind is Kind.WORD and not is_function_word(token, _tables().rules)
 
 
 def _without_echoes(terms: list[Term]) -> list[Term]:

@@ -4,6 +4,7 @@ from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
 
 COMMA = ","
+STRANDED = "ends in "
 _PREPOSITIONLESS = frozenset({COMMA, "be", "that", "and"})
 
 
@@ -13,12 +14,12 @@ def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]
     pending: list[str] = []
     phrase = 0
     for token in tokens:
+        after_verb = len(terms) > 1 or (bool(terms) and "clause" in marks)
         if token.kind is Kind.BREAK:
             pending.append(COMMA)
-        elif is_function_word(token, rules) and not _is_object(token, pending, rules):
+        elif is_function_word(token, rules) and not _is_object(token, pending, after_verb, rules):
             word = token.text.lower()
-            if word in rules.marks:
-                marks.add(rules.marks[word])
+            marks.update(rules.marks.get(word, ()))
             if word in rules.links:
                 pending.append(rules.links[word])
         else:
@@ -33,18 +34,23 @@ def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]
     stranded = _strongest(pending, rules)
     if stranded not in rules.weak_links and stranded not in ("", COMMA):
         terms.append(Term(stranded, stranded, phrase=phrase))  # "who does Ann report to"
+    elif stranded not in _PREPOSITIONLESS and stranded not in ("", "'s", "with"):
+        marks.add(STRANDED + stranded)  # "what is it for"
     return terms, marks
 
 
 def is_function_word(token: Term, rules: Language) -> bool:
-    word = token.text.lower()
-    listed = word in rules.filler or word in rules.links or word in rules.marks
-    return listed and token.kind is Kind.WORD and not token.named
+    return (
+        token.text.lower() in rules.function_words and token.kind is Kind.WORD and not token.named
+    )
 
 
-def _is_object(token: Term, pending: list[str], rules: Language) -> bool:
-    """The "me" of "assigned to me" is content, though that of "show me" is not."""
-    return token.key in rules.people and not _PREPOSITIONLESS.issuperset(pending)
+def _is_object(token: Term, pending: list[str], after_verb: bool, rules: Language) -> bool:
+    """The "me" of "assigned to me" and "who follows me" is content, unlike that of "book me"."""
+    if token.key not in rules.people:
+        return False
+    follows_verb = token.key in ("me", "us") and after_verb and not pending
+    return follows_verb or not _PREPOSITIONLESS.issuperset(pending)
 
 
 def _set_kind(token: Term, rules: Language) -> None:
@@ -64,6 +70,8 @@ def _set_kind(token: Term, rules: Language) -> None:
 
 def _strongest(links: list[str], rules: Language) -> str:
     """Pick the link that carries the meaning in a run such as "that are in"."""
+    if len(links) < 2:
+        return links[0] if links else ""
     strong = [link for link in links if link not in rules.weak_links and link != COMMA]
     if strong:
         return " ".join(dict.fromkeys(strong))

@@ -35,6 +35,9 @@ class Phrases:
         for words in self._table:
             self._longest[words[0]] = max(len(words), self._longest.get(words[0], 0))
 
+    def may_match(self, words: Iterable[str]) -> bool:
+        return not self._longest.keys().isdisjoint(words)
+
     def match(self, words: Sequence[str], at: int) -> tuple[int, str]:
         """Return the length and value of the match, or a length of 0."""
         for length in range(min(self._longest.get(words[at], 0), len(words) - at), 0, -1):
@@ -57,10 +60,19 @@ class Language:
             for form in row[1:]
         }
         self._uninflected = self.words("uninflected")
+        self._stems: dict[str, tuple[str, str]] = {}
+        if self._inflects:
+            spellings = re.findall("[a-zé]+", " ".join(self.data.values()))
+            self._stems = {word: self.stem(word) for word in set(spellings)}
         self.filler = self.words("filler")
         self.people = self.words("people")
         self.links = {word: row[0] for row in self.rows("links") for word in row}
-        self.marks = {word: row[0] for row in self.rows("marks") for word in row[1:]}
+        self.marks: dict[str, list[str]] = {}
+        for mark, *words in self.rows("marks"):
+            for word in words:
+                self.marks.setdefault(word, []).append(mark)
+        self.function_words = frozenset({*self.filler, *self.links, *self.marks})
+        self.clashes = self._pairs("clashes")
         self.weak_links = self.words("weak_links")
         self.coordinators = self.words("coordinators")
         self.alike_links = self._pairs("alike_links")
@@ -75,9 +87,21 @@ class Language:
         self.times = self.keys("times")
         self.vague_times = self.keys("vague_times")
         self.durations = self.keys("durations")
-        self.names = self.keys("names")
+        self.places = self.words("places")
+        self.names = self.keys("names") | self.keys("places")
         self.targets = self.keys("targets")
-        self.case_matters = self.keys("case_matters")
+        self.case_matters = self.words("case_matters")
+        self.type_names = self.keys("type_names")
+        self.name_contexts = self.keys("name_contexts")
+        self.technical = self.keys("technical")
+        self.technical_senses = self.keys("technical_senses")
+        self.mentions = self.keys("mentions")
+        self.selectors = self.keys("selectors")
+        self.aggregates = self.keys("aggregates")
+        self.focusing = self.keys("focusing")
+        self.qualifiers = self.keys("qualifiers") | self.focusing
+        self.fixed_order = self.keys("fixed_order")
+        self.many_roles = self.keys("many_roles")
         self.code_labels = self.keys("code_labels")
         self.units = {self.key(row[0]) for row in self.rows("units")}
         self.contrasts: dict[str, set[int]] = {}
@@ -88,6 +112,8 @@ class Language:
     def stem(self, word: str) -> tuple[str, str]:
         if not self._inflects or word in self._uninflected:
             return word, ""
+        if word in self._stems:
+            return self._stems[word]
         if word in self._irregular:
             base, ending = self._irregular[word]
             return (base if base in self._uninflected else strip_inflection(base)[0]), ending
@@ -96,7 +122,10 @@ class Language:
     @cached_property
     def vocabulary(self) -> dict[str, str]:
         """Map the stem of every Latin word in the data to its plainest spelling."""
-        words = {word for text in self.data.values() for word in re.findall("[a-zé]{3,}", text)}
+        # Names and tools are written alike in every language.
+        neutral = ("names", "places", "technical", "case_matters")
+        prose = [text for name, text in self.data.items() if name not in neutral]
+        words = {word for text in prose for word in re.findall("[a-zé]{3,}", text)}
         ranked = sorted(words, key=lambda word: (bool(self.stem(word)[1]), len(word), word))
         return {self.key(word): word for word in reversed(ranked)}
 

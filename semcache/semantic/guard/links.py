@@ -29,17 +29,20 @@ def link_findings(a: list[Term], b: list[Term], rules: Language) -> Iterator[Ver
         head = heads[b[partner].phrase]
         inherits = head == partner or a[own[head]].phrase == term.phrase
         theirs = b[head].link if inherits else ""
-        if theirs == term.link or (term.link, theirs) in rules.alike_links:
-            if theirs == term.link or not _is_span(a, at, rules):
+        if theirs == term.link:
+            continue
+        if (term.link, theirs) in rules.alike_links:
+            if not _needs_its_link(a, at, theirs, rules):
                 continue
         elif (term.link, theirs) in rules.opposite_links:
             detail = f"'{term.link} {term.text}' and '{theirs} {term.text}' differ"
             yield Verdict("different", "roles_differ", detail)
         elif term.link == "and" or theirs == "and":
-            if term.link in rules.weak_links or _is_listed(b, term.link):
+            is_mixed = "or" in (term.link, theirs) and _is_mixed(a)
+            if not is_mixed and (term.link in rules.weak_links or _is_listed(b, term.link)):
                 continue
         elif theirs not in _STRUCTURAL:
-            if _alike_for_object(term, theirs, rules):
+            if _alike_for_object(term, theirs, rules) and not _needs_its_link(a, at, theirs, rules):
                 continue
         elif _can_be_dropped(a, at, b, partners, rules):
             continue
@@ -58,6 +61,24 @@ def _is_listed(terms: list[Term], link: str) -> bool:
     return link in ("or", "vs", "between") and any(term.link == link for term in terms[:50])
 
 
+def _is_mixed(terms: list[Term]) -> bool:
+    return {"and", "or"} <= {term.link for term in terms[:50]}
+
+
+def _needs_its_link(terms: list[Term], at: int, other: str, rules: Language) -> bool:
+    """Tell whether prepositions that are often alike differ here."""
+    term, pair = terms[at], {terms[at].link, other}
+    if _is_span(terms, at, rules):
+        return True
+    if term.kind is Kind.NUMBER and len(term.key) < 3:  # a table for 8, a table at 8
+        return "at" in pair
+    if term.kind is not Kind.WORD or pair in ({"on", "about"}, {"at", "in"}, {"by", "agent"}):
+        return False
+    if term.named and "with" in pair and not pair.isdisjoint(("by", "of")):
+        return True
+    return at > 0 and terms[at - 1].key in rules.many_roles  # a photo of Ann, a photo for Ann
+
+
 def _is_span(terms: list[Term], at: int, rules: Language) -> bool:
     """Tell whether a length of time starts here: "in 3 days" is not "for 3 days"."""
     at += terms[at].kind is Kind.NUMBER
@@ -68,8 +89,14 @@ def _alike_for_object(term: Term, theirs: str, rules: Language) -> bool:
     pair = {term.link, theirs}
     if pair == {"to", "in"}:  # "5 miles in km", "hello in French"
         return term.kind is Kind.UNIT or term.key in rules.targets
+    if _is_past_period(term) and pair <= {"from", "in", "for", "during", "over"}:
+        return True
     is_label = term.kind in (Kind.TIME, Kind.IDENTIFIER) or term.named
     return pair <= {"in", "on", "at", "for", "of"} and is_label
+
+
+def _is_past_period(term: Term) -> bool:
+    return term.kind is Kind.TIME and term.key.startswith(("last", "yesterday"))
 
 
 def _can_be_dropped(
@@ -78,15 +105,16 @@ def _can_be_dropped(
     term, partner = a[at], partners[at]
     following = a[at + 1 : at + 5]
     match term.link:
-        case "from":  # "Boston to Denver"
-            return any(
+        case "from":  # "orders from last week", "Boston to Denver"
+            return _is_past_period(term) or any(
                 later.link == "to" and partners[at + offset] > partner
                 for offset, later in enumerate(following, 1)
             )
         case "to":  # an infinitive
             return term.key in rules.actions or (at > 0 and a[at - 1].key in rules.questions)
         case "agent":  # "owned by Google" is "Google owns", never "owns Google"
-            return at > 0 and partner < partners[at - 1]
+            is_active = not any(other.link == "agent" for other in b[:50])
+            return is_active and at > 0 and partner < partners[at - 1]
         case "by":
             return term.kind is Kind.WORD and term.named
         case "in" if _is_span(a, at, rules):

@@ -18,6 +18,9 @@ from semcache.semantic.guard.verdict import Verdict
 _MOST_BLOCKS_SEARCHED = 24
 _MOST_BLOCKS_VOUCHED = 6
 _SHUFFLED_BLOCKS = 5
+# A long text has several clauses, and only a parser could follow a part from one to another.
+_PROSE_TERMS = 8
+_MOST_BLOCKS_IN_PROSE = 2
 
 
 @dataclass(slots=True)
@@ -25,62 +28,59 @@ class _Block:
     a: list[Term]
     b: list[Term]
     place: int  # its rank in b; in a, that is its index
+    sort: Kind | None = None  # what it names, if more than common words; Kind.WORD is a name
 
     @property
     def text(self) -> str:
         return " ".join(term.text for term in self.a[:4])
 
-    @property
-    def sort(self) -> Kind | None:
-        """What it names, if it is more than common words. Kind.WORD stands for a name."""
-        for ours, theirs in zip(self.a, self.b, strict=True):
-            if ours.kind is not Kind.WORD or ours.named or theirs.named:
-                return ours.kind
-        return None
-
 
 def order_findings(
-    a: list[Term], b: list[Term], rules: Language, *, has_clause: bool
+    a: list[Term], b: list[Term], rules: Language, *, has_clause: bool, is_sentence: bool
 ) -> Iterator[Verdict]:
     """Both lists hold the same terms. `has_clause` says that a subject and verb are present."""
+    # The search walks one text, so it must be the same one whichever was given first.
+    a, b = sorted((a, b), key=lambda side: [term.key for term in side])
     a, b = _without_floating(a, b, rules)
-    blocks = _blocks(a, b)
+    blocks = _blocks(a, b, rules)
     if len(blocks) < 2:
         return
-    if len(blocks) > _MOST_BLOCKS_VOUCHED or _moves_operand(a, b):
+    most = _MOST_BLOCKS_IN_PROSE if len(a) >= _PROSE_TERMS else _MOST_BLOCKS_VOUCHED
+    if len(blocks) > most or _moves_operand(a, b, rules):
         yield _doubt("the word order differs")
-    if len(blocks) > _MOST_BLOCKS_SEARCHED:
-        return
-    for (i, first), (j, second) in combinations(enumerate(blocks), 2):
-        if first.place < second.place or _are_coordinated(blocks[i : j + 1], rules):
+    is_ranked = any(term.key == "sort" for term in a)  # by price and rating, or the reverse
+    for (i, first), (j, second) in combinations(enumerate(blocks[:_MOST_BLOCKS_SEARCHED]), 2):
+        if first.place < second.place:
+            continue
+        if _are_coordinated(blocks[i : j + 1], rules):
+            if is_ranked and first.a[0].link == "by":
+                yield _doubt("the sort keys are in another order")
             continue
         between = blocks[i + 1 : j]
         if _trade_places(first, between, second):
             yield from _judge_trade(first, between, second, rules, has_clause)
         elif _are_confusable(first, second) or _crosses_verb(first, second, has_clause):
             yield _doubt(f"{first.text} and {second.text} are in another order")
-    yield from _moved_modifiers(a, b, rules)
-
-
-def shuffle_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
-    """Veto a sentence that keeps its words but rearranges them.
-
-    A real rewording changes words as well. An entailment model accepts many mere shuffles, so
-    they can't be left to the verifier.
-    """
-    blocks = _blocks(*_without_floating(a, b, rules))[:_MOST_BLOCKS_SEARCHED]
-    for (i, first), (j, second) in combinations(enumerate(blocks), 2):
-        if first.place < second.place or _are_coordinated(blocks[i : j + 1], rules):
-            continue
-        has_pivot = any(second.place < block.place < first.place for block in blocks[i + 1 : j])
-        is_adjacent = j - i == 1 == first.place - second.place
-        crosses = has_pivot if first.sort is second.sort else not (has_pivot or is_adjacent)
-        if crosses or len(blocks) >= _SHUFFLED_BLOCKS or _are_confusable(first, second):
-            yield Verdict(
-                "different", "roles_differ", f"{first.text} and {second.text} swap places"
-            )
+        if is_sentence:
+            yield from _shuffles(first, between, second, len(blocks))
     for doubt in _moved_modifiers(a, b, rules):
-        yield Verdict("different", "roles_differ", doubt.detail)
+        yield Verdict("different", "roles_differ", doubt.detail) if is_sentence else doubt
+
+
+def _shuffles(
+    first: _Block, between: list[_Block], second: _Block, count: int
+) -> Iterator[Verdict]:
+    """Doubt a sentence that keeps its words but rearranges them.
+
+    Where two parts of one sort cross a third, it is a veto: an entailment model accepts many such.
+    """
+    has_pivot = any(second.place < block.place < first.place for block in between)
+    is_adjacent = not between and first.place - second.place == 1
+    detail = f"{first.text} and {second.text} swap places"
+    if has_pivot and first.sort is second.sort:
+        yield Verdict("different", "roles_differ", detail)
+    elif count >= _SHUFFLED_BLOCKS or not (has_pivot or is_adjacent or first.sort is second.sort):
+        yield _doubt(detail)
 
 
 def _without_floating(
@@ -117,7 +117,7 @@ def _has_one_time(terms: list[Term]) -> bool:
     return plain and years < 2 and places[-1] - places[0] < len(places)
 
 
-def _blocks(a: list[Term], b: list[Term]) -> list[_Block]:
+def _blocks(a: list[Term], b: list[Term], rules: Language) -> list[_Block]:
     blocks: list[_Block] = []
     previous = -2
     for term, partner in zip(a, partner_positions(a, b), strict=True):
@@ -127,17 +127,28 @@ def _blocks(a: list[Term], b: list[Term]) -> list[_Block]:
         blocks[-1].b.append(b[partner])
         previous = partner
     for rank, block in enumerate(sorted(blocks, key=lambda block: block.place)):
-        block.place = rank
+        block.place, block.sort = rank, _sort(block, rules)
     return blocks
 
 
-def _moves_operand(a: list[Term], b: list[Term]) -> bool:
-    """A negation or an operator must stay next to what it applies to."""
+def _sort(block: _Block, rules: Language) -> Kind | None:
+    for at, (ours, theirs) in enumerate(zip(block.a, block.b, strict=True)):
+        if ours.key in rules.targets and any(not term.link for term in block.a[at + 1 : at + 2]):
+            continue  # "Italian restaurants" names no one
+        if ours.kind is not Kind.WORD or ours.named or theirs.named:
+            return ours.kind
+    return None
+
+
+def _moves_operand(a: list[Term], b: list[Term], rules: Language) -> bool:
+    """A negation, an "only" or an operator must stay next to what it applies to."""
     bound = [
         {
             (term.key, after.key)
             for term, after in pairwise([*side, Term("", "")])
-            if term.kind in (Kind.NEGATION, Kind.SYMBOL) or after.kind is Kind.SYMBOL
+            if term.kind in (Kind.NEGATION, Kind.SYMBOL)
+            or after.kind is Kind.SYMBOL
+            or term.key in rules.focusing
         }
         for side in (a, b)
     ]
@@ -147,10 +158,14 @@ def _moves_operand(a: list[Term], b: list[Term]) -> bool:
 def _are_coordinated(span: list[_Block], rules: Language) -> bool:
     """Tell whether the blocks are whole items of one list, in both texts."""
     in_b = sorted(span, key=lambda block: block.place)
-    links = [block.a[0].link for block in span[1:]] + [block.b[0].link for block in in_b[1:]]
-    joined = all(link in rules.coordinators or link == COMMA for link in links)
-    # In "Ann, Bo, Cy and Di" a part of the list has only commas.
-    return joined and (len(span) > 2 or any(link != COMMA for link in links))
+    joints = [block.a[0].link for block in span[1:]], [block.b[0].link for block in in_b[1:]]
+    links = {*joints[0], *joints[1]}
+    if not links <= {*rules.coordinators, COMMA} or {"and", "or"} <= links:
+        return False
+    if any(link != COMMA and later == COMMA for side in joints for link, later in pairwise(side)):
+        return False  # the list has ended
+    # In "tea, milk, jam and bread" a part of the list has only commas.
+    return links != {COMMA} or (len(span) > 2 and len({block.sort for block in span}) == 1)
 
 
 def _trade_places(first: _Block, between: list[_Block], second: _Block) -> bool:
@@ -185,7 +200,7 @@ def _is_free_order(
     sides = (first, second)
     if any(sum(len(term.key) for term in block.a) < 2 and not block.sort for block in sides):
         return False  # single characters: 牛奶 is not 奶牛
-    is_action = any(block.a[0].key in rules.actions and not block.sort for block in sides)
+    is_action = any(_is_action(block, rules) for block in sides)
     if between:
         return is_action and not has_clause and not any(block.sort for block in between)
     if COMMA in (second.a[0].link, first.b[0].link) and first.sort is not second.sort:
@@ -193,12 +208,21 @@ def _is_free_order(
     participles = sum(any(t.form == "ed" for t in block.a + block.b) for block in sides)
     is_relative = any(t.link == "that" for block in sides for t in (block.a[0], block.b[0]))
     if has_clause or is_relative or (participles and (first.sort or second.sort)):
-        return is_action and not (first.sort or second.sort) and not is_relative
+        return False
+    if not (first.sort or second.sort) and any(
+        len(block.a) == 1 and block.a[0].key in rules.fixed_order for block in sides
+    ):
+        return False
     if first.sort and first.sort is second.sort:
         return first.sort is Kind.NUMBER and len(first.a) > 1 and len(second.a) > 1
     adjectives = sum(block.a[0].key in rules.adjectives for block in sides)
     is_long = len(first.a) + len(second.a) > 2
     return bool(is_action or first.sort or second.sort or is_long or participles == 1 or adjectives)
+
+
+def _is_action(block: _Block, rules: Language) -> bool:
+    is_gerund = block.a[0].form == block.b[0].form == "ing"  # a noun, as in "checking account"
+    return block.a[0].key in rules.actions and not block.sort and not is_gerund
 
 
 def _keep_roles(first: _Block, second: _Block) -> bool:

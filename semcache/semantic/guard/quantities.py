@@ -15,6 +15,7 @@ _ORDINAL = re.compile(r"([0-9]{1,4})(?:st|nd|rd|th)")
 _CLOCK = re.compile(r"([0-9]{1,2})(?::([0-5][0-9]))?")
 _DAY = re.compile(r"0?([1-9]|[12][0-9]|3[01])(?:st|nd|rd|th)?")
 _ISO_DATE = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-3][0-9])")
+_NOTHING = Term("", "", Kind.BREAK)
 
 
 class _Tables:
@@ -30,12 +31,17 @@ class _Tables:
         self.months = [row[0] for row in rules.rows("months")]
         self.month_of = {word: row[0] for row in rules.rows("months") for word in row}
         self.labels = rules.words("number_labels")
+        self.first_words = {*self.cardinals, *self.ordinals, *self.scales, *self.month_of}
+        self.first_words |= {symbol.lower() for symbol in self.symbols}
 
 
 _tables = cache(_Tables)
 
 
 def read_quantities(tokens: list[Term]) -> list[Term]:
+    starts = _tables().first_words
+    if not any(token.kind is not Kind.WORD or token.key in starts for token in tokens):
+        return tokens
     tokens = [part for token in tokens for part in split_quantity(token)]
     return _dates(_amounts(_numbers(_money_scales(tokens))))
 
@@ -88,6 +94,10 @@ def _numbers(tokens: list[Term]) -> list[Term]:
     at = 0
     while at < len(tokens):
         token, before = tokens[at], _key(result, len(result) - 1)
+        if token.kind is Kind.WORD and token.key not in tables.first_words:
+            result.append(token)
+            at += 1
+            continue
         end, value = _spelled_number(tokens, at)
         ordinal = tables.ordinals.get(_key(tokens, end))
         is_duration = token.key == "second" and (before in ("per", "a") or before[:1].isdigit())
@@ -138,7 +148,7 @@ def _amounts(tokens: list[Term]) -> list[Term]:
     tables = _tables()
     result: list[Term] = []
     for token in tokens:
-        last = result[-1] if result else Term("", "", Kind.BREAK)
+        last = result[-1] if result else _NOTHING
         clock = _CLOCK.fullmatch(last.key)
         if token.kind is Kind.NUMBER and last.key in tables.currency_signs:
             amount = _number(token.key.removesuffix(".00"))
@@ -207,7 +217,7 @@ def _dates(tokens: list[Term]) -> list[Term]:
 def _is_modal(may: Term, before: list[Term], after: str) -> bool:
     follows_link = _key(before, len(before) - 1) in (*language("en").links, "last", "next", "this")
     is_bare = may.text == "may" and after.isalpha() and not follows_link
-    return is_bare or after in ("i", "we")
+    return is_bare or after in ("i", "we", "be", "have")
 
 
 def _is_dated(before: str, after: str) -> bool:

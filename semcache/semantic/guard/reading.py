@@ -27,7 +27,14 @@ class Term:
     optional: bool = False  # the other text may leave it out
     form: str = ""  # the inflection: "s", "ed" or "ing"
     link: str = ""  # the preposition or conjunction before it
+    written: str = ""  # the words that a synonym or an abbreviation's full form replaced
     phrase: int = 0  # terms with no link or punctuation between them share this number
+
+    def with_link(self, link: str) -> "Term":
+        if link == self.link:
+            return self
+        traits = self.kind, self.named, self.quoted, self.optional, self.form
+        return Term(self.text, self.key, *traits, link, self.written, self.phrase)
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from semcache.semantic.guard.punctuation import SENTENCE_ENDS, Punctuation
 from semcache.semantic.guard.reading import Kind, Term
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff"
@@ -15,12 +16,13 @@ _TOKEN = re.compile(
     | (?P<initials>(?:[A-Za-z]\.){{1,4}}[A-Za-z]\b\.?(?![\w.]))
     | (?P<grouped>(?<![\d,])\d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d+)?(?!\d|,\d))
     | (?P<clitic>(?<=\w)\ ?'\ ?(?i:s|t|re|ve|ll|d|m)\b(?!'))
+    | (?P<grade>\b(?:AB|[A-FO])[+-](?![^\s,]))
     | (?P<run>
         (?:(?<![\w.)])(?:--?|\.{{1,2}}/|~/|[./@])(?={_LETTER}))?
         {_LETTER}++(?:(?:[-./\\@:&]|:\\|::|/\.|(?<=\d),(?=\d)|(?<=\b[OoDd])'){_LETTER}++)*+
         (?:(?<=[A-Za-z])(?:\+\+|\#)(?!\w))?
       )
-    | (?P<other>!=|[<>=]=+|->|=>|\S)
+    | (?P<other>!=+|[<>=]=+|->|=>|[.?!:;]{{2,8}}|&&|--|//|\*\*|<<|>>|\|\||``|''|\S)
     """,
     re.VERBOSE,
 )
@@ -29,79 +31,54 @@ _LOWER_CAMEL = re.compile(r"[a-z]{2}[a-z]*+[A-Z]")
 _QUOTED = re.compile(
     r'(?<!\d)"[^"]{1,200}"|(?<!\w)\'(?![ \'])[^\']{1,200}(?<! )\'(?!\w)|[「『][^」』]{1,200}'
 )
-_SENTENCE_ENDS = frozenset(".?!:;。")
-_PUNCTUATION = _SENTENCE_ENDS | frozenset(",、—¿¡·،؟।")
-_SILENT = frozenset("\"'`«»「」『』《》")
-_ARITHMETIC = re.compile(r"[*^=+]|\d ?[/-] ?[\d(]|\) ?[/-]|\w\(\)|\w\[|\b(?:AND|OR)\b")
 
 
 def tokenise(text: str) -> list[Term]:
     quoted = {at for match in _QUOTED.finditer(text) for at in range(*match.span())}
-    # Brackets group a formula, but only set words aside in prose.
-    brackets = "" if _ARITHMETIC.search(text) else "()"
+    punctuation = None
     shouting = text.isupper() and text.count(" ") > 1
     tokens: list[Term] = []
     starts_sentence = True
     for match in _TOKEN.finditer(text):
-        for token in _tokens_of(match, brackets, match.start() in quoted):
+        in_quotes = match.start() in quoted
+        if match.lastgroup != "other":
+            found = _tokens_of(match)
+        elif match[0].isalpha() or unicodedata.category(match[0][0]).startswith("M"):
+            found = [word(match[0])]
+        else:
+            punctuation = punctuation or Punctuation(text)
+            kind = punctuation.kind(*match.span(), in_quotes=in_quotes)
+            spelling = "and" if kind is Kind.WORD else match[0]
+            found = [Term(spelling, spelling, kind)] if kind else []
+        for token in found:
             if token.kind is Kind.WORD:
                 if shouting:
                     token.text = token.text.lower()
                 capitals = token.text[1:] if starts_sentence else token.text
                 token.named = capitals != capitals.lower() and token.text != "I"
-            if match.start() in quoted and token.kind is not Kind.BREAK:
+            if in_quotes and token.kind is not Kind.BREAK:
                 token.quoted = token.named = True
-            starts_sentence = token.key in _SENTENCE_ENDS
+            starts_sentence = token.kind is Kind.BREAK and token.key[-1] in SENTENCE_ENDS
             tokens.append(token)
     return tokens
 
 
-def _tokens_of(match: re.Match[str], brackets: str, in_quotes: bool) -> list[Term]:
+def _tokens_of(match: re.Match[str]) -> list[Term]:
     text = match[0]
     match match.lastgroup:
         case "literal":
             return [Term(text, text.strip("`"), Kind.IDENTIFIER)]
+        case "grade":
+            return [Term(text, text, Kind.IDENTIFIER)]
         case "initials":
             return [word(text.replace(".", ""))]
         case "grouped":
             return [Term(text, text, Kind.NUMBER)]
         case "clitic":
             return [word(text.replace(" ", "").lower())]
-        case "run":
-            parts = text.split("-")
-            return [classify(part) for part in (parts if _is_compound(parts) else [text])]
-    if text.isalpha() or unicodedata.category(text[0]).startswith("M"):
-        return [word(text)]
-    before = match.string[max(match.start() - 12, 0) : match.start()]
-    after = match.string[match.end() : match.end() + 2]
-    if _is_meant(text, before, after) and (text not in "'\"" or not in_quotes):
-        return [Term(text, text, Kind.SYMBOL)]
-    if text in _SILENT:
-        return []
-    is_dash = text == "-" and before[-1:] in (" ", "-") and after[:1] in (" ", "-") and brackets
-    is_break = text in _PUNCTUATION or text in brackets or is_dash
-    return [Term(text, text, Kind.BREAK if is_break else Kind.SYMBOL)]
-
-
-def _is_meant(mark: str, before: str, after: str) -> bool:
-    """Tell whether a punctuation mark is content, as in 6', 5!, $? and "split by ;"."""
-    last = before[-1:]
-    if mark in "'\"":
-        return last.isdigit() or (mark == "'" and last.isalpha() and after[:1] in ("(", "'"))
-    if mark == "!":
-        is_method = " " in before and last.islower() and after[:1] == " " and after.islower()
-        is_factorial = last.isdigit() or last == ")" or _is_variable(before[-2:])
-        if is_method or is_factorial or after[:1].isalnum():
-            return True
-    if mark not in _PUNCTUATION:
-        return False
-    stands_alone = last == " " and (not after or before.endswith((" by ", " on ", " with ")))
-    is_quoted = last in ("'", '"') and after[:1] == last
-    return stands_alone or is_quoted or (mark in "?." and last in ("$", "*", "/", "\\"))
-
-
-def _is_variable(before: str) -> bool:
-    return before.strip().isascii() and len(before.strip()) == 1
+    if "-" in text and _is_compound(parts := text.split("-")):
+        return [classify(part) for part in parts]
+    return [classify(text)]
 
 
 def _is_compound(parts: list[str]) -> bool:
@@ -118,10 +95,10 @@ def word(text: str) -> Term:
 
 def classify(text: str) -> Term:
     """Make a token of one unspaced run of characters."""
+    if text.isalpha() and (text.islower() or not _LOWER_CAMEL.match(text)):
+        return word(text)
     if _NUMBER.fullmatch(text):
         return Term(text, text, Kind.NUMBER)
-    if text.isalpha() and not _LOWER_CAMEL.match(text):
-        return word(text)
     # "ua123" is "UA123" typed lazily, but the case of a path, flag or hash is part of it.
     is_code = text[0].isalnum() and text.replace("-", "").rstrip("+#").isalnum()
     folds = (is_code and (text.isupper() or text.istitle())) or text.lower().endswith(".js")

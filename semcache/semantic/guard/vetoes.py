@@ -17,7 +17,10 @@ def term_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdi
     left, right = _missing_from(b, a), _missing_from(a, b)
     if not left and not right:
         return
+    kinds = [term.kind for term in left + right if term.kind is not Kind.WORD]
     for kind in (Kind.NUMBER, Kind.IDENTIFIER, Kind.SYMBOL, Kind.TIME, Kind.UNIT):
+        if kind not in kinds:
+            continue
         ours = [term for term in left if term.kind is kind]
         theirs = [term for term in right if term.kind is kind]
         if (ours and theirs and not _respelled(ours, theirs)) or (
@@ -28,7 +31,7 @@ def term_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdi
         negations = [term for term in ours if term.kind is Kind.NEGATION]
         if negations and not _negates(other, theirs, rules):
             yield _veto("negation_differs", negations, [])
-    if not any(term.kind is Kind.NEGATION for term in left + right):
+    if left and right and Kind.NEGATION not in kinds:
         yield from _opposites(left, right, rules)
         yield from _opposites(right, left, rules)
     ours, theirs = _names(left), _names(right)
@@ -94,7 +97,7 @@ def _cannot_be_added(
         keys = (term.key for term in added if term.key not in _SMALL_TALK_NUMBERS)
         return any(key.rstrip("stndrh") not in spelled_out for key in keys)
     if added[0].kind is Kind.SYMBOL:
-        return any(term.key not in "/-&" for term in added)
+        return any(term.key not in ("/", "-", "_") for term in added)
     # "first_name" is the other text's "first name".
     letters = "".join(term.text for term in text if term.kind is not Kind.IDENTIFIER).lower()
     return any(_JOINERS.sub("", term.key).lower() not in letters for term in added[:20])
@@ -115,7 +118,8 @@ def _opposites(left: list[Term], right: list[Term], rules: Language) -> Iterator
         for group in rules.contrasts.get(term.key, ()):
             if group in by_contrast:
                 yield _veto("opposites", [term], [by_contrast[group]])
-        for prefix in rules.negative_prefixes:
-            positive = by_key.get(rules.key(term.text.lower().removeprefix(prefix)))
+        spelling = term.text.lower()
+        for prefix in filter(spelling.startswith, rules.negative_prefixes):
+            positive = by_key.get(rules.key(spelling.removeprefix(prefix)))
             if positive and len(positive.key) > 2:
                 yield _veto("negation_differs", [term], [positive])

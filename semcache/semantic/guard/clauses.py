@@ -1,0 +1,68 @@
+"""Note what English verbs and small words say, before the small words are dropped."""
+
+from itertools import pairwise, takewhile
+
+from semcache.semantic.guard.grammar import is_function_word
+from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.reading import Kind, Term
+
+_AUXILIARIES = frozenset({"is", "are", "was", "were", "do", "does", "did", "has", "have", "will"})
+_BE = ("is", "are", "was", "were")
+_PLACING = ("in", "on", "with", "at", "inside")
+_UNIVERSAL = ("all", "every", "each")
+_SMALL_WORDS = frozenset({*_BE, *_UNIVERSAL, "current", "my"})
+
+
+def read_clause(terms: list[Term], marks: set[str]) -> None:
+    """Note the past tense of "who won" and the agent of "owned by"."""
+    # After its noun, "who" opens a relative clause and asks nothing.
+    for at in reversed(range(1, len(terms) - 1)):
+        if terms[at].key == "who" and not terms[at].link and not terms[at].named:
+            terms[at + 1].link = terms[at + 1].link or "that"
+            del terms[at]
+    for before, term in pairwise(terms):
+        if before.key == "who":
+            marks.add("clause")
+            if term.form == "ed" and not term.link:
+                marks.add("past")
+        if term.link == "by" and before.form == "ed" and term.kind is not Kind.TIME:
+            term.link = "agent"
+
+
+def read_small_words(tokens: list[Term], marks: set[str], rules: Language) -> None:
+    """Mark the filler that means something where it stands."""
+    words = ["" if token.named else token.text.lower() for token in tokens]
+    start = next((at for at, token in enumerate(tokens) if token.kind is not Kind.BREAK), None)
+    if start is not None and words[start] in _AUXILIARIES:
+        opener = tokens[start].written.lower()
+        if not opener.startswith(("how", "w")) and words[start + 1 : start + 2] != ["there"]:
+            marks.add("whether")
+    for at, word in enumerate(words):
+        if word not in _SMALL_WORDS:
+            continue
+        before = words[at - 1] if at else ""
+        after = words[at + 1] if at + 1 < len(words) else ""
+        if word in _BE and before in ("what", "who"):
+            if after in _PLACING:
+                marks.add("what is in")
+            else:
+                marks.update(("what is", "what is a") if after in ("a", "an") else ("what is",))
+        elif word in _UNIVERSAL:
+            if at and _tests_everything(tokens[at - 1], marks, rules):
+                marks.add("without exception")
+        elif word in ("current", "my"):
+            # Before a plural they pick some things out.
+            phrase = takewhile(lambda token: _is_content(token, rules), tokens[at + 1 : at + 4])
+            if any(following.form == "s" and not following.named for following in phrase):
+                marks.add(f"{word} ones")
+
+
+def _tests_everything(before: Term, marks: set[str], rules: Language) -> bool:
+    """Tell "users with all roles" and "did all tests pass" from "names of all users"."""
+    if "whether" in marks or rules.links.get(before.text) == "with":
+        return True
+    return _is_content(before, rules) and not before.optional and before.key not in rules.questions
+
+
+def _is_content(token: Term, rules: Language) -> bool:
+    return token.kind is Kind.WORD and not is_function_word(token, rules)

@@ -1,0 +1,111 @@
+"""Drop the English that surrounds a request, and keep the same words where they are content."""
+
+from functools import cache
+
+from semcache.semantic.guard.language import Phrases, language
+from semcache.semantic.guard.reading import Kind, Term
+
+_TARGET_LINKS = ("to", "in", "into", "from")
+
+
+class _Tables:
+    def __init__(self) -> None:
+        self.rules = rules = language("en")
+        self.politeness = self._phrases("politeness")
+        self.openers = self._phrases("openers")
+        self.asides = self._phrases("asides")
+        self.request_verbs = rules.words("request_verbs")
+        self.noun_heads = rules.keys("noun_heads")
+        self.determiners = rules.words("determiners")
+        self.clause_starts = self.request_verbs | rules.words("clause_starts")
+
+    def _phrases(self, section: str) -> Phrases:
+        return Phrases((entry.split(), "") for entry in self.rules.words(section))
+
+
+_tables = cache(_Tables)
+
+
+def quote_translated(tokens: list[Term]) -> list[Term]:
+    """Every word counts in "translate thank you to French", as if it stood in quotes."""
+    keys = [token.key for token in tokens]
+    start = next((at + 1 for at, key in enumerate(keys) if key in ("translate", "say")), 0)
+    if not start:
+        return tokens
+    rules = _tables().rules
+    for end in range(start + 1, len(keys) - 1):
+        if keys[end] in _TARGET_LINKS and rules.key(keys[end + 1]) in rules.targets:
+            for token in tokens[start:end]:
+                if token.kind is Kind.WORD:
+                    token.text, token.quoted, token.named = token.key, True, True
+            break
+    return tokens
+
+
+def drop_frames(tokens: list[Term]) -> list[Term]:
+    """Drop "please", and the "could you tell me" that opens a clause."""
+    tables = _tables()
+    tokens = _drop_politeness(tokens)
+    keys = ["" if token.quoted else token.key for token in tokens] + [""]
+    result: list[Term] = []
+    at, opening = 0, True
+    while at < len(tokens):
+        token = tokens[at]
+        length = tables.openers.match(keys, at)[0] if opening else 0
+        if length and at + length < len(tokens) and not _opens_title(tokens, at, length):
+            at += length
+            continue
+        if opening and keys[at] in tables.request_verbs and at + 1 < len(tokens):
+            if keys[at + 1] in tables.determiners:
+                at += 1
+                continue
+            # "Display settings" and "GET users" name things; "display orders" asks for one.
+            is_noun = tables.rules.key(keys[at + 1]) in tables.noun_heads
+            token.optional = not (is_noun or token.text.isupper())
+        opening = token.kind is Kind.BREAK
+        result.append(token)
+        at += 1
+    return result
+
+
+def _drop_politeness(tokens: list[Term]) -> list[Term]:
+    tables = _tables()
+    keys = ["" if token.quoted else token.key for token in tokens]
+    if not (tables.politeness.may_match(keys) or tables.asides.may_match(keys)):
+        return tokens
+    result: list[Term] = []
+    at = 0
+    while at < len(tokens):
+        length = max(tables.politeness.match(keys, at)[0], _aside(tokens, keys, at))
+        # "Love Actually" and "the meaning of please"
+        is_content = bool(result) and (
+            (tokens[at].named and tokens[at].text.istitle() and result[-1].kind is Kind.WORD)
+            or (result[-1].key in ("of", "word") and at + length == len(tokens))
+            or tables.rules.key(result[-1].key) in tables.rules.mentions
+        )
+        if length and not is_content and not _opens_title(tokens, at, length):
+            at += length
+        else:
+            result.append(tokens[at])
+            at += 1
+    return result
+
+
+def _aside(tokens: list[Term], keys: list[str], at: int) -> int:
+    """The length of a "thank you" or "well" that ends its clause, unlike "thank you cards"."""
+    tables = _tables()
+    length = tables.asides.match(keys, at)[0]
+    end = at + length
+    if not length or end == len(tokens):
+        return length
+    ends_clause = tokens[end].kind is Kind.BREAK or tables.politeness.match(keys, end)[0]
+    return length if ends_clause or (not at and keys[end] in tables.clause_starts) else 0
+
+
+def _opens_title(tokens: list[Term], at: int, length: int) -> bool:
+    """Tell "Hey Jude" and "Finding Nemo" from "hey, Paris weather" and "Hey Can You Help"."""
+    if length != 1 or at + 1 == len(tokens) or tokens[at].text.islower():
+        return False
+    following = tokens[at + 1]
+    is_name = following.named and following.text.istitle()
+    return is_name and following.key not in _tables().clause_starts

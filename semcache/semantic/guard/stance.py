@@ -1,0 +1,75 @@
+"""Compare what the dropped words said: tense, owner, quantity and kind of question."""
+
+from collections.abc import Iterator
+
+from semcache.semantic.guard.grammar import STRANDED
+from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.verdict import Verdict, difference
+
+_TENSES = frozenset({"past", "future"})
+_PERSONS = frozenset({"mine", "yours", "me", "you", "them"})
+_PAST_TIMES = ("last", "yesterday", "ago", "previous")
+
+
+def tense_findings(a: Reading, b: Reading) -> Iterator[Verdict]:
+    tenses = a.marks & _TENSES, b.marks & _TENSES
+    if tenses[0] == tenses[1]:
+        return
+    detail = difference(*(" and ".join(f"the {name}" for name in sorted(t)) for t in tenses))
+    if all(tenses) and tenses[0].isdisjoint(tenses[1]):
+        yield Verdict("different", "time_differs", detail)
+        return
+    tenseless = b if tenses[0] else a
+    is_past = "past" in tenses[0] | tenses[1]
+    # "Orders shipped" is as past as "orders that were shipped".
+    if is_past and any(term.form == "ed" for term in tenseless.terms):
+        return
+    # "Was it open on Monday" and "is it open on Monday" ask about two Mondays.
+    needs_past_time = is_past and "present" in tenseless.marks
+    if not any(_gives_time(term, needs_past_time) for term in a.terms + b.terms):
+        yield Verdict("unsure", "time_differs", detail)
+
+
+def _gives_time(term: Term, must_be_past: bool) -> bool:
+    if term.kind is Kind.TIME:
+        return not must_be_past or term.key.startswith(_PAST_TIMES)
+    return term.kind is Kind.NUMBER and len(term.key) == 4 and bool(term.link or must_be_past)
+
+
+def stance_findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
+    """A text may leave out "my", "all" or "how", but not put another in its place."""
+    left, right = (r.marks | {term.key for term in r.terms if term.optional} for r in (a, b))
+    if left == right:
+        return
+    if "howto" in left & right:  # "how do I reset my password", "how do you reset your password"
+        left, right = left - _PERSONS, right - _PERSONS
+    for ours, theirs, other in ((left, right, b), (right, left, a)):
+        for mark in sorted(ours - theirs):
+            for rival in sorted(theirs - ours):
+                if (mark, rival) in rules.clashes:
+                    yield Verdict("unsure", "scope_differs", difference(f"'{mark}'", f"'{rival}'"))
+            if doubt := _one_sided(mark, ours | theirs, theirs, other, rules):
+                yield Verdict("unsure", "scope_differs", f"only one {doubt}")
+
+
+def _one_sided(
+    mark: str, either: set[str], theirs: set[str], other: Reading, rules: Language
+) -> str:
+    """Say why the other text may not leave a mark out, if there is a reason."""
+    match mark:
+        case "current ones" if "current" not in theirs:
+            return "asks for some of the things"
+        case "my ones" if theirs.isdisjoint(("mine", "me")) and "howto" not in either:
+            return "asks for some of the things"
+        case "each" if any(term.key in rules.aggregates for term in other.terms):
+            return "" if any(term.link == "by" for term in other.terms) else "counts by group"
+        case "without exception":
+            return "asks about every one"
+        case "under way":
+            return "asks about something under way"
+    if mark.startswith(STRANDED):
+        link = mark.removeprefix(STRANDED)
+        if not any(term.link == link for term in other.terms[:1]):  # "in which city"
+            return f"ends in '{link}'"
+    return ""
