@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,7 @@ from semcache import Semantic
 from semcache.errors import ConfigError, InputError
 from semcache.semantic.judge import saving
 from semcache.semantic.judge.pairs import train_judge
+from semcache.semantic.judge.tool import FIRST_HITS
 from semcache.semantic.matcher import Matcher
 from tests.judge.support import App, Words, question, questions, trained
 
@@ -21,6 +23,24 @@ def saved(tmp_path_factory):
 def test_a_saved_judge_serves_from_the_start(saved):
     right, wrong = App(judge=saved).play(questions(48, start=100))
     assert right > 15 and wrong == 0
+
+
+def test_a_file_of_format_version_1_still_loads(tmp_path):
+    """Never save that file again. Only its fingerprint, no part of the format, is renewed here."""
+    data = json.loads(Path(__file__).with_name("judge_v1.json").read_text())
+    data["fingerprint"] = Matcher(Semantic("q", model=Words(), guard=False)).fingerprint
+    (tmp_path / "judge.json").write_text(json.dumps(data))
+    app = App(judge=tmp_path / "judge.json", guard=False)
+    app.cache.load_models()
+    right, wrong = app.play(questions(48, start=100))
+    assert right > 0 and wrong == 0
+    assert (app.status.state, app.notices) == ("serving", [])
+
+
+def test_the_reported_error_rate_is_of_this_traffic_alone(saved):
+    app = App(judge=saved)
+    app.ask(question(900))
+    assert (app.status.state, app.status.error_rate, app.status.audits) == ("serving", None, 0)
 
 
 def test_the_file_holds_no_text(saved):
@@ -75,3 +95,13 @@ def test_a_judge_from_pairs(tmp_path):
     assert app.play(texts)[0] > 4
     with pytest.raises(InputError, match="too few pairs"):
         train_judge(pairs[:1] * 500, matcher, path)
+
+
+def test_the_guard_is_overruled_where_its_matches_have_been_wrong(tmp_path):
+    path, matcher = tmp_path / "judge.json", Matcher(Semantic("q", model=Words()))
+    pairs = [(question(team), question(team).upper(), False) for team in range(120)]
+    train_judge(pairs, matcher, path)
+    app = App(judge=path)
+    texts = [case(question(team)) for team in range(900, 920) for case in (str.lower, str.upper)]
+    assert app.play(texts, lambda text: text) == (0, FIRST_HITS)
+    assert app.last.reason == "judge_doubts"

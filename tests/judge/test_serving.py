@@ -2,6 +2,8 @@ import random
 import threading
 
 from semcache.semantic.judge import model
+from semcache.semantic.judge.features import NAMES
+from semcache.semantic.judge.labels import Example
 from tests.judge.support import App, question, questions, trained, truth
 from tests.servers import eventually
 
@@ -50,6 +52,15 @@ def test_a_veto_of_the_guard_is_final():
     app.ask(question(900) + " 2024")
     app.ask(question(900) + " 2025")
     assert (app.last.outcome, app.last.reason) == ("miss", "number_differs")
+
+
+def test_a_kind_of_pair_that_training_has_not_seen_scores_lower_than_its_odds():
+    draws = random.Random(0)
+    seen = [[draws.random()] + [0.0] * (len(NAMES) - 1) for _ in range(200)]
+    fitted = model.fit([Example(row, row[0] < 0.5, 0) for row in seen], [1.0] * 200)
+    usual, novel = fitted.estimates([seen[0], [seen[0][0]] + [1.0] * (len(NAMES) - 1)], 0)
+    assert usual.error < 1 and novel.error > 5
+    assert novel.score == novel.odds - novel.error
 
 
 def test_random_results_get_no_hits():

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from semcache.semantic.judge.bound import Bound, interval
+from semcache.semantic.judge.bound import LENT, Bound, interval
 from semcache.semantic.judge.drift import Drift
+from semcache.semantic.judge.evidence import Evidence
 from semcache.semantic.judge.examples import FREE_SHARE, MOST, Examples
 from semcache.semantic.judge.labels import Example, Trial
 from semcache.semantic.judge.profiles import Profile, Profiles
@@ -34,6 +35,17 @@ def test_audits_stand_for_the_hits_that_were_not_labelled(band_error, levels):
         elif draws.random() < 0.1:
             bound.add(Trial(9.0, False, True), 0.1)
     assert bound.passed == levels
+
+
+@pytest.mark.parametrize(("one_wrong_in", "state"), [(12, "stopped"), (50, "serving")])
+def test_a_saved_record_holds_only_while_this_traffic_bears_it_out(one_wrong_in, state):
+    """One in twelve is over the budget, but too little for the change detector."""
+    evidence = Evidence(0.05, 0.9)
+    evidence.start_from([Trial(9.0, False, True)] * 1000)
+    assert evidence.licence("acme").levels == LENT
+    for audit in range(1, 150):
+        evidence.add("acme", Trial(9.0, audit % one_wrong_in == 0, True))
+    assert evidence.licence("acme").state == state
 
 
 def audits_until_alarm(rate, seed):

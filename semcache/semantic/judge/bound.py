@@ -18,6 +18,7 @@ LEVELS = (1.0, 2.0, 4.0, 8.0)
 STAKES = (1.0, 0.8, 0.6, 0.4)  # each is the best bet at an error rate of (1 - stake) * budget
 RESERVE = 0.1  # is paid out over time, so that a bad start doesn't ruin the gambler for ever
 RESERVE_HALF_LIFE = 200
+LENT = 2  # levels that a record from other traffic can vouch for
 CEILING = 1e4  # so that long-gone success is soon spent
 
 
@@ -61,9 +62,10 @@ class Bound:
         return bound
 
     def discount(self, risk: float) -> None:
-        """Keep what has passed, but with no winnings to spare."""
-        for purses in self._purses:
-            scale = min(1.0, 1 / risk / sum(purses))
+        """Keep only the strictest levels, and those with no winnings to spare."""
+        self.passed = min(LENT, self.passed)
+        for level, purses in enumerate(self._purses):
+            scale = min(1.0, (1 / risk if level < LENT else 1.0) / sum(purses))
             purses[:] = [purse * scale for purse in purses]
 
 

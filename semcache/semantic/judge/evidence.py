@@ -114,7 +114,6 @@ class Evidence:
         for trial in trials:
             self._pool.bound.add(trial, 1 - self._confidence)
             self.trials.append(trial)
-            self._note(trial)
         self._pool.bound.discount(1 - self._confidence)
 
     def drop(self, tenant: str) -> None:

@@ -30,6 +30,10 @@ def _sided(names: Sequence[str]) -> tuple[str, ...]:
 GENERAL = (*_CONTEXT, *_PAIR, *_sided(_SIDE))
 NAMES = (*GENERAL, *_sided(_LEARNED_SIDE), "worst_kept", "worst_risk", "harm", "worst_harm")
 UNSIGNED = ("no_result", "new_length", "old_length")  # these may point either way
+# What these are for a rival whose result is unknown, as in a file of pairs.
+WITHOUT_RESULT = dict.fromkeys(
+    (*_CONTEXT, "uncovered", *_sided(("result_words", "result_gap", "result_form"))), 0.0
+) | {"no_result": 1.0}
 
 NO_VECTOR = (0.3, 0.6)  # the gap of a function word, and of another, that has no vector
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from semcache.semantic.judge.features import GENERAL, NAMES, UNSIGNED
+from semcache.semantic.judge.features import GENERAL, NAMES, UNSIGNED, WITHOUT_RESULT
 from semcache.semantic.judge.labels import Example
 
 Array = NDArray[np.float64]
@@ -16,6 +16,7 @@ PENALTY = 2.0
 LEANING = 0.15  # the prior weight of a feature: all that is assumed is which way it points
 LEAST_SPREAD = 0.4  # so that a feature that has hardly varied isn't blown up by scaling
 FEWEST_VERIFIED = 30
+FEWEST_WITH_RESULT = 100
 
 
 class Line(NamedTuple):
@@ -50,9 +51,12 @@ class Model:
     verified: Line | None
     examples: int
     guard_erred: bool  # results have differed for a pair that the guard approved
+    from_pairs: bool  # it has seen too few results to read one
 
     def estimates(self, features: Sequence[Sequence[float]], lessons: int) -> list[Estimate]:
         rows = np.array(features, dtype=np.float64)
+        for name, value in WITHOUT_RESULT.items() if self.from_pairs else ():
+            rows[:, NAMES.index(name)] = value
         # A lexicon that is thinner than those it was trained with is trusted that much less.
         trust = min(1.0, lessons / self.lessons) if self.lessons else 0.0
         blend = trust * self.full(rows) + (1 - trust) * self.general(rows)
@@ -78,13 +82,17 @@ def fit(examples: Sequence[Example], weights: Sequence[float]) -> Model:
         inputs = np.array([examples[index].verified for index in asked])
         verified = _regress(inputs, same[asked], weight[asked], np.array([1.0, 0.0]), 10.0)
 
+    # Examples from a file of pairs have neither a result nor a lexicon behind them.
+    of_traffic = np.flatnonzero(rows[:, NAMES.index("no_result")] == 0)
+    from_pairs = len(of_traffic) < min(FEWEST_WITH_RESULT, len(examples) / 2)
     return Model(
         _scaled(rows[:, : len(GENERAL)], same, weight),
         _scaled(rows, same, weight),
-        float(np.median([example.lessons for example in examples])),
+        0.0 if from_pairs else float(np.median([examples[index].lessons for index in of_traffic])),
         verified,
         len(examples),
         bool(np.any((rows[:, NAMES.index("unsure")] == 0) & (same == 0))),
+        from_pairs,
     )
 
 

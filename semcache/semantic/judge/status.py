@@ -8,7 +8,7 @@ State = Literal["learning", "serving", "stopped"]
 
 
 class JudgeStatus(msgspec.Struct, frozen=True):
-    """The rate and its interval are of recent hits, from their audits. None before any audit."""
+    """The rate and its interval are of recent audits and would-be hits. None before any."""
 
     labels: int
     error_rate: float | None
