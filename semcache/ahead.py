@@ -10,7 +10,7 @@ from time import perf_counter
 import msgspec
 
 from semcache import forks
-from semcache.calls import Call
+from semcache.calls import Call, Check
 from semcache.driver import Driver, Flow
 from semcache.events import Event
 from semcache.frames import current_frame
@@ -60,10 +60,8 @@ class RefreshAhead:
             # The caller has moved on, and may have reused a list or model that it passed.
             return tool.key(caller, call.arguments, tool.scope) == key
 
-        def keep(result: object, test: Callable[[object], object] | None = call.cache_if) -> bool:
-            return unchanged() and (test is None or bool(test(result)))
-
-        call.cache_if = keep
+        check = call.check
+        call.check = Check(lambda result: unchanged() and check(result), check.content)
         try:
             with contextlib.suppress(Exception):  # the old entry serves on, until it expires
                 if unchanged():

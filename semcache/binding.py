@@ -1,10 +1,19 @@
 """Turning a call's positional and keyword arguments into one dict by name."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 _Kind = inspect.Parameter
+Bind = Callable[..., dict[str, Any]]
+
+# From 3.14 a signature evaluates annotations, and a name imported only for type checking raises.
+_UNEVALUATED: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _UNEVALUATED["annotation_format"] = Format.FORWARDREF
 
 
 class Binder:
@@ -14,15 +23,17 @@ class Binder:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(inspect.signature(function, **_UNEVALUATED).parameters.values())
         self.names = [p.name for p in parameters if p.kind is not _Kind.VAR_KEYWORD]
         self.extra = next((p.name for p in parameters if p.kind is _Kind.VAR_KEYWORD), None)
         self._defaults = {p.name: p.default for p in parameters if p.default is not _Kind.empty}
         by_name = self._compile(parameters)
         by_name.__qualname__ = getattr(function, "__qualname__", repr(function))
         self.bind = self._spreading(by_name, self.extra) if self.extra else by_name
+        if hasattr(function, "__wrapped__"):
+            self.bind = self._lenient(self.bind)
 
-    def _compile(self, parameters: list[inspect.Parameter]) -> Callable[..., dict[str, Any]]:
+    def _compile(self, parameters: list[inspect.Parameter]) -> Bind:
         """Let Python do the binding: `Signature.bind` would take as long as the rest of a hit.
 
         As in `dataclasses`, the source holds nothing but the parameters' names.
@@ -36,15 +47,28 @@ class Binder:
         return by_name  # type: ignore[no-any-return]
 
     @staticmethod
-    def _spreading(
-        by_name: Callable[..., dict[str, Any]], extra: str
-    ) -> Callable[..., dict[str, Any]]:
+    def _spreading(by_name: Bind, extra: str) -> Bind:
         """Spread **kwargs, so that templates, `ignore` and semantic fields can name them."""
 
         def bind(*args: Any, **kwargs: Any) -> dict[str, Any]:
             arguments = by_name(*args, **kwargs)
             rest = arguments.pop(extra)
             return arguments | {f"**{n}" if n in arguments else n: v for n, v in rest.items()}
+
+        return bind
+
+    @staticmethod
+    def _lenient(strict: Bind) -> Bind:
+        """A decorator may supply arguments itself, and its signature doesn't say which.
+
+        Positional arguments then have no names, so paths that name them widen.
+        """
+
+        def bind(*args: Any, **kwargs: Any) -> dict[str, Any]:
+            try:
+                return strict(*args, **kwargs)
+            except TypeError:
+                return {**kwargs, "*": args}
 
         return bind
 

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,7 +11,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
 from semcache import plans, resources
-from semcache.calls import Call
+from semcache.calls import NO_CHECK, Call, Check
 from semcache.config import load_config
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import ConfigError, IdentityError
@@ -52,10 +53,13 @@ class Cache:
         on_event: Hook | None = None,
         **options: Any,
     ) -> None:
+        if not callable(clock):
+            raise ConfigError(f"clock must be a function that gives seconds, not {clock!r:.60}")
         self._options = settings = Options(**options)
         self._runtime = Runtime(open_store(store, settings, clock), settings, clock)
         self._reader, self._writer = Reader(self._runtime), Writer(self._runtime, store)
         self._tools: dict[str, Tool] = {}
+        self._instances: dict[str, object] = {}  # whose bound method each name wraps
         self._plan = Tool("(plan)", "workflow", Policy(), {})
         self._current = contextvars.ContextVar[tuple[Session, ...]]("semcache.sessions", default=())
         self._default = self.session()
@@ -98,6 +102,13 @@ class Cache:
         `ignore` leaves more arguments out of the key, such as a framework's context.
         """
         known = self._tool(name or name_of(function))
+        if known.kind != "write" and inspect.ismethod(function):
+            instance = function.__self__
+            if self._instances.setdefault(known.name, instance) is not instance:
+                raise ConfigError(
+                    f"{known.name!r} already wraps a method of another instance, and the two "
+                    "would share results; give each its own name=..."
+                )
         policy = known.policy.model_copy(update={"ignore": (*known.policy.ignore, *ignore)})
         tool = Tool(known.name, known.kind, policy, self._options.categories, function)
         return wrapper(function, tool, self._start)
@@ -167,9 +178,18 @@ class Cache:
     def _tool(self, name: str) -> Tool:
         return self._tools.get(name) or Tool(name, "write", Policy(), {})
 
-    def _named(self, io: Driver, name: str, arguments: Mapping[str, Any], *rest: Any) -> Flow[Any]:
-        tool = self._tool(name)
-        return self._start(io, tool, tool.complete(arguments), *rest)
+    def _named(
+        self,
+        io: Driver,
+        name: str,
+        arguments: Mapping[str, Any],
+        execute: Callable[[], Any],
+        cache_if: Callable[[Any], object] | None = None,
+        idempotency_key: Any = None,
+    ) -> Flow[Any]:
+        tool, check = self._tool(name), cache_if or NO_CHECK
+        check = check if isinstance(check, Check) else Check(check)
+        return self._start(io, tool, tool.complete(arguments), execute, check, idempotency_key)
 
     def _planned(self, io: Driver, steps: plans.Steps, execute: plans.Execute) -> Flow[list[Any]]:
         steps = list(steps)
@@ -186,11 +206,11 @@ class Cache:
         tool: Tool,
         arguments: dict[str, Any],
         execute: Callable[[], Any],
-        cache_if: Any = None,
+        check: Check = NO_CHECK,
         idempotency_key: Any = None,
     ) -> Flow[Any]:
         event = Event(tool.name, "miss", "not_found", tool.policy.version)
-        call = Call(tool, self.current_session, arguments, execute, event, perf_counter(), cache_if)
+        call = Call(tool, self.current_session, arguments, execute, event, perf_counter(), check)
         if tool.kind != "write":
             return self._reader.read(io, call)
         event.outcome, event.reason = "write", "write" if tool.name in self._tools else "no_policy"
@@ -248,11 +268,12 @@ class Cache:
         if not paths or not all(isinstance(path, str) for path in paths):
             raise ConfigError('invalidate takes one or more paths, such as "orders/7" or ""')
         caller = self.current_session.identity
+        changed = [resource for path in paths for resource in resources.spellings(path)]
         if tenant is not None:
             caller = Identity(caller.namespace, as_name(tenant, "tenant"), None, caller.session)
-        elif caller.tenant is None and not all(resources.literal(p).public for p in paths):
+        elif caller.tenant is None and not all(resource.public for resource in changed):
             raise IdentityError("outside a session, invalidate needs tenant=...")
-        return self._writer.invalidate(io, caller, [resources.literal(path) for path in paths])
+        return self._writer.invalidate(io, caller, changed)
 
     @contextlib.contextmanager
     def refresh(self) -> Iterator[None]:

@@ -14,6 +14,20 @@ from semcache.stores.base import Entry
 from semcache.tools import Tool
 
 
+class Check(msgspec.Struct, frozen=True):
+    """A caller's own `cache_if`, which holds on top of the policy's."""
+
+    passes: Callable[[Any], object]
+    # For an adapter: the part of a framework's reply that the policy's test is about.
+    content: Callable[[Any], Any] = lambda result: result
+
+    def __call__(self, result: Any) -> object:
+        return self.passes(result)
+
+
+NO_CHECK = Check(lambda result: True)
+
+
 class Call(msgspec.Struct):
     tool: Tool
     session: Session
@@ -21,7 +35,7 @@ class Call(msgspec.Struct):
     execute: Callable[[], Any]
     event: Event  # filled in as the call goes on
     began: float  # by perf_counter
-    cache_if: Callable[[Any], Any] | None = None  # the caller's, on top of the policy's
+    check: Check = NO_CHECK
     idempotency_key: Any = None
     waited: float = 0.0  # seconds in the tool, or behind another caller who was
     detail: str | None = None  # the semantic tier's words

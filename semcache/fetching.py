@@ -1,5 +1,6 @@
 """Running a read tool, and storing its result if that is safe."""
 
+import inspect
 from typing import Any
 
 from semcache import codec
@@ -15,6 +16,13 @@ from semcache.stores.base import Entry, Owner, Stamps
 class _NotStored(Exception):
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+def _yes(verdict: object) -> bool:
+    if inspect.iscoroutine(verdict):  # which would count as true
+        verdict.close()
+        raise TypeError("cache_if must be a plain function")
+    return bool(verdict)
 
 
 def owner_of(call: Call) -> Owner:
@@ -40,11 +48,15 @@ class Fetcher:
             keys["session"] = tool.key(call.session.identity, call.arguments, "session")
         event.fetched_at, event.not_stored = self._clock(), "error"
         outer = current_frame.set(frame)
+        if tool.kind == "workflow":
+            self._runtime.workflows.add(frame)
         try:
             result = await call.run_tool(io)
         finally:
             current_frame.reset(outer)
             frame.close()
+            if tool.kind == "workflow":
+                self._runtime.workflows.remove(frame)
             event.fetch_seconds = self._clock() - event.fetched_at
             event.cost, event.approximate = tool.policy.cost + frame.cost, frame.approximate
         entry = None
@@ -70,8 +82,9 @@ class Fetcher:
 
     def accepts(self, call: Call, result: Any) -> bool:
         """Whether a result is no error, by the policy and by the caller."""
+        check, test = call.check, call.tool.policy.cache_if
         try:
-            return all(test(result) for test in (call.cache_if, call.tool.policy.cache_if) if test)
+            return _yes(check(result)) and (test is None or _yes(test(check.content(result))))
         except Exception as error:
             self._warn(call.tool.name, "cache_if", f"cache_if raised {type(error).__name__}")
             return False

@@ -15,11 +15,13 @@ from hashlib import sha256
 from typing import NamedTuple, cast
 
 from semcache import forks, keys
-from semcache.driver import Driver, Flow
+from semcache.driver import Driver
 from semcache.keeper import Keeper
 from semcache.stores.base import SharedStore, Stamps, Store
 
 LOCK_SECONDS = 5.0  # how long a dead leader holds up other processes
+# After this many leaders have failed, followers stop queueing behind each other.
+MAX_ELECTIONS = 3
 
 
 class Flight(NamedTuple):
@@ -73,19 +75,34 @@ class Flights:
 
     @contextlib.asynccontextmanager
     async def _locked(self, io: Driver, name: str) -> AsyncIterator[bool]:
-        store, holder = cast(SharedStore, self._store), os.urandom(8).hex()
+        """Each election has its own lock, so that a failing tool doesn't make workers queue."""
+        deadline = time.monotonic() + self._timeout
+        for election in range(MAX_ELECTIONS):
+            async with self._lock(io, f"{name}:{election}", deadline) as waited:
+                if not waited:
+                    yield election > 0
+                    return
+        yield True
 
-        def lock(io: Driver) -> Flow[bool]:
-            return store.lock(io, name, holder, LOCK_SECONDS)
+    @contextlib.asynccontextmanager
+    async def _lock(self, io: Driver, name: str, deadline: float) -> AsyncIterator[bool]:
+        store, holder = cast(SharedStore, self._store), os.urandom(8).hex()
+        pause, held = 0.0, False
+
+        async def lock(io: Driver) -> None:
+            nonlocal held
+            held = await store.lock(io, name, holder, LOCK_SECONDS) or held
 
         async def unlock(io: Driver) -> None:
             with contextlib.suppress(Exception):  # it expires
                 await store.unlock(io, name, holder)
 
-        deadline, pause, held = time.monotonic() + self._timeout, 0.0, False
         try:
             with contextlib.suppress(Exception):  # without the store, each process runs the tool
-                while not (held := await lock(io)) and time.monotonic() < deadline:
+                while time.monotonic() < deadline:
+                    await io.protect(lock(io))  # or a cancelled caller might hold it unawares
+                    if held:
+                        break
                     pause = min(2 * pause + 0.002, 0.05)
                     await io.sleep(pause)
             with self._keeper.renewing(lock, unlock) if held else contextlib.nullcontext():

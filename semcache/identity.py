@@ -17,7 +17,10 @@ def as_name(value: Name | None, what: str) -> str | None:
     # str() of any other object may be the same for two people, or differ for one.
     if isinstance(value, bool) or not isinstance(value, Name) or not str(value).strip():
         raise IdentityError(f"{what} must be non-empty text, a number or a UUID, not {value!r}")
-    return str(value)
+    try:
+        return str(value).encode().decode()
+    except UnicodeError:
+        raise IdentityError(f"{what} must be well-formed text, not {value!r}") from None
 
 
 class Identity:

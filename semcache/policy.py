@@ -1,15 +1,16 @@
 """A tool's policy: the one model behind the decorators and the config file."""
 
+import inspect
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from semcache.errors import ConfigError
 from semcache.semantic.settings import Semantic
-from semcache.validation import Seconds, Settings, Share
+from semcache.validation import Names, Seconds, Settings, Share
 
 Scope = Literal["session", "user", "tenant", "public"]
 SCOPES: tuple[Scope, ...] = ("session", "user", "tenant", "public")  # narrowest first
@@ -19,13 +20,6 @@ def narrowest(a: Scope, b: Scope) -> Scope:
     return min(a, b, key=SCOPES.index)
 
 
-def _listed(value: Any) -> Any:
-    return (value,) if isinstance(value, str) else value
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-
-
 class ResultPattern(Settings):
     """`cache_if` for a config file: regular expressions, searched in the result's text or JSON."""
 
@@ -33,7 +27,9 @@ class ResultPattern(Settings):
     not_matches: re.Pattern[str] | None = None
 
     def __call__(self, result: Any) -> bool:
-        if not isinstance(result, str):
+        if isinstance(result, bytes | bytearray):
+            result = result.decode(errors="replace")
+        elif not isinstance(result, str):
             result = msgspec.json.encode(result, enc_hook=_plain).decode()
         if self.matches and not self.matches.search(result):
             return False
@@ -84,6 +80,13 @@ class Policy(Settings):
     @classmethod
     def _version_text(cls, value: Any) -> Any:
         return str(value) if type(value) is int else value
+
+    @field_validator("cache_if", "ttl", "instance_key", "idempotency_key")
+    @classmethod
+    def _not_async(cls, value: Any) -> Any:
+        if inspect.iscoroutinefunction(value):
+            raise ValueError("give a plain function, not an async one")
+        return value
 
     @field_validator("cache_if", mode="before")
     @classmethod

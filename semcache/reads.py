@@ -14,7 +14,7 @@ from semcache.calls import Call
 from semcache.driver import Driver
 from semcache.events import Tier
 from semcache.fetching import Fetcher, owner_of
-from semcache.flights import Flights
+from semcache.flights import MAX_ELECTIONS, Flights
 from semcache.frames import current_frame
 from semcache.lifetimes import Lifetimes
 from semcache.policy import Scope
@@ -25,8 +25,6 @@ from semcache.tools import Tool
 
 # Tokens must outlast the fetch. Storing an entry then keeps them for its whole lifetime.
 TOKEN_SECONDS = 3600.0
-# After this many leaders have failed, followers stop queueing behind each other.
-MAX_ELECTIONS = 3
 # How far ahead of ours another machine's clock may be, in seconds.
 CLOCK_SKEW = 5.0
 
@@ -51,7 +49,7 @@ class Reader:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._store, self._clock, self._reporter = runtime.store, runtime.clock, runtime.reporter
-        self._shadow = runtime.options.shadow
+        self._shadow, self._workflows = runtime.options.shadow, runtime.workflows
         self._lifetimes = Lifetimes(runtime.options.seed)
         self._fetcher = Fetcher(runtime, self._lifetimes)
         self._flights = Flights(runtime.store, runtime.options.flight_timeout)
@@ -85,13 +83,16 @@ class Reader:
             self._reporter.finish(call, result)
             if frame:
                 frame.step_ended(self._store, call.session.identity, call.stored)
+            elif self._workflows.running:
+                self._workflows.adopt(call.session.identity, call.stored)
 
     def _key(self, call: Call, scope: Scope) -> str:
         tool = call.tool
         try:
             return tool.key(call.session.identity, call.arguments, scope)
         except Exception as error:  # instance_key is the user's code
-            why = error if isinstance(error, codec.Unstorable) else f"instance_key raised {error!r}"
+            ours = isinstance(error, codec.Unstorable)
+            why = error if ours else f"instance_key raised {type(error).__name__}"
             message = f"a call was not cached, as an argument can't be keyed: {why}"
             self._reporter.warn_once(tool.name, "arguments", message)
             raise _Bypass("arguments_unkeyable") from None
@@ -188,7 +189,9 @@ class Reader:
             bucket = tool.bucket(call.session.identity, call.arguments, settings.fields)
             owner = owner_of(call)
             query = Query(tool.name, event.version, settings, key, bucket, texts, owner, shadow)
-            search = await self._runtime.semantic.search(io, query, partial(self._load, io, tool))
+            search = await self._runtime.semantic.search(
+                io, query, partial(self._load, io, tool), match=not refreshing.get()
+            )
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
             self._reporter.warn_once(tool.name, "semantic", message)
@@ -226,7 +229,8 @@ class Reader:
             old.append(call.tool.key(call.session.identity, call.arguments, "session"))
         with contextlib.suppress(Exception):  # even if the new result can't be stored
             await self._store.delete(io, old)
-        return await self._fetcher.fetch(io, call, key, await self._stamp(io, call))
+        search = await self._search(io, call, key, False) if call.tool.semantic else None
+        return await self._fetcher.fetch(io, call, key, await self._stamp(io, call), search)
 
     async def _compare(self, io: Driver, call: Call, cached: Any, search: Search | None) -> Any:
         """Shadow mode: run the tool in place of a hit, and leave the entry as a hit would."""

@@ -50,7 +50,7 @@ class Reporter:
             try:
                 hook(event)
             except Exception as error:
-                self.warn_once(event.tool, "hook", f"an event hook raised {error!r}")
+                self.warn_once(event.tool, "hook", f"an event hook raised {type(error).__name__}")
         if event_log.isEnabledFor(level):
             words = f" ({event.explanation})" if event.explanation else ""
             message = (event.tool, event.outcome, event.reason, words)

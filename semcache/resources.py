@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
 from hashlib import sha256
-from itertools import product
+from itertools import combinations, product, takewhile
 from pathlib import PurePath
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -28,6 +28,8 @@ MAX_PATHS = 256
 MAX_SEGMENTS = 32
 
 _FIELD = re.compile(r"\{(@user|@session|[^{}:@/\s]+)(:path)?\}")
+_DECIMAL = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")  # so that "2.50" is what 2.5 is
+_MAX_JOINED = 12  # segments of a reported path in which a value with slashes is looked for
 
 
 class Resource(NamedTuple):
@@ -36,26 +38,45 @@ class Resource(NamedTuple):
 
 
 def _fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
+    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
+    return _DECIMAL.sub(lambda number: number[0].rstrip("0").rstrip("."), text)
 
 
 def _split(path: str) -> tuple[bool, list[str]]:
     path = path.strip()
     public = path.lower().startswith(PUBLIC)
-    return public, [part for part in path[len(PUBLIC) * public :].split("/") if part.strip()]
+    parts = path[len(PUBLIC) * public :].split("/")
+    return public, list(takewhile(lambda part: "*" not in part, parts))  # a wildcard widens
 
 
-def literal(path: str) -> Resource:
-    """A path with no placeholders, as `cache.invalidate` takes."""
+def spellings(path: str) -> list[Resource]:
+    """Each resource that a path given to `invalidate` may stand for.
+
+    Nothing says which template it was filled from: a run of its parts may be one `{name}` that
+    holds slashes, and its end may be a `{name:path}`.
+    """
     public, parts = _split(path)
-    return Resource(public, tuple(map(_fold, parts[:MAX_SEGMENTS])))
+    parts = list(takewhile(lambda part: not _FIELD.search(part), parts))[: 2 * MAX_SEGMENTS]
+    found = {_segments(parts), _segments(map(unquote, parts))}
+    for start, end in combinations(range(min(len(parts), _MAX_JOINED) + 1), 2):
+        found.add(_segments([*parts[:start], "/".join(parts[start:end]), *parts[end:]]))
+    for start in range(len(parts)):
+        file = _file_path("/".join(parts[start:]))
+        if ".." not in file:  # a reader of such a path has widened to a parent
+            found.add((*_segments(parts[:start]), *file))
+    return [Resource(public, segments[:MAX_SEGMENTS]) for segments in found]
+
+
+def _segments(parts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(_fold(part) for part in parts if part.strip())
 
 
 class Template:
     """One item of `reads` or `writes`."""
 
     def __init__(self, text: str) -> None:
-        self.public, self._parts = _split(text)
+        self.public, parts = _split(text)
+        self._parts = [part for part in parts if part.strip()]
         self.names = {field[1] for field in _FIELD.finditer(text)}
         for part in self._parts:
             if re.search("[{}]", _FIELD.sub("", part)):

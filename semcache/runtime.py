@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from semcache.driver import Driver
 from semcache.errors import InputError
 from semcache.events import Event
+from semcache.frames import Workflows
 from semcache.ledger import Account, Ledger
 from semcache.options import Options
 from semcache.reporting import Reporter
@@ -23,6 +24,7 @@ class Runtime:
         self.store, self.options, self.clock = store, options, clock
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
+        self.workflows = Workflows(store)
         self.exact_only: set[str] = set()  # tools whose semantic tier is switched off
 
     @cached_property

@@ -38,6 +38,8 @@ class Tool:
         categories: Mapping[str, float],
         function: Callable[..., Any] | None = None,
     ) -> None:
+        if not isinstance(name, str):
+            raise ConfigError(f"a tool's name must be text, not {name!r:.60}")
         self.name, self.kind, self.policy = name, kind, policy
         self.binder = Binder(function) if function else None
         self.semantic = policy.semantic

@@ -1,15 +1,17 @@
 """The write flow: invalidate, hold a lease while the tool runs, and invalidate again."""
 
+import asyncio
 import inspect
 import os
-from contextlib import nullcontext
+from concurrent.futures import Future
+from contextlib import ExitStack
 from typing import Any
 
 import msgspec
 
 from semcache import frames
 from semcache.calls import Call
-from semcache.driver import ASYNC, SYNC, Driver, Flow
+from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import IdentityError
 from semcache.idempotency import Idempotency
 from semcache.identity import HOW_TO_IDENTIFY, Identity
@@ -51,6 +53,8 @@ class Writer:
         tool, caller = call.tool, call.session.identity
         tokens = _tokens(tool.name, caller, tool.resources(caller, call.arguments))
         frames.spoil("nested_write")
+        if frames.current_frame.get() is None:
+            self._runtime.workflows.adopt(caller, None)
         result = None
         try:
             key = _idempotency_key(call)
@@ -80,18 +84,32 @@ class Writer:
         def release(io: Driver) -> Flow[None]:
             return store.release(io, tokens, holder, grace)
 
+        def when_done(future: Any) -> None:
+            nonlocal grace
+            gave_up = future.cancelled() or may_still_commit(future.exception())
+            grace = options.grace if gave_up else 0.0
+            renewal.close()
+            run(release(SYNC))
+
+        renewal, result = ExitStack(), None
         try:
             await self._protected(io, lease)
-            with self._keeper.renewing(lease, release) if store.shared else nullcontext():
-                try:
-                    return await call.run_tool(io)
-                except BaseException as error:
-                    grace = options.grace if may_still_commit(error) else 0.0
-                    if isinstance(error, GeneratorExit):
-                        io = SYNC  # a coroutine that is being closed may not suspend
-                    raise
+            if store.shared:
+                renewal.enter_context(self._keeper.renewing(lease, release))
+            try:
+                result = await call.run_tool(io)
+            except BaseException as error:
+                grace = options.grace if may_still_commit(error) else 0.0
+                if isinstance(error, GeneratorExit):
+                    io = SYNC  # a coroutine that is being closed may not suspend
+                raise
+            return result
         finally:
-            await self._protected(io, release)
+            if isinstance(result, asyncio.Future | Future):  # the real write is still running
+                result.add_done_callback(when_done)
+            else:
+                renewal.close()
+                await self._protected(io, release)
 
     async def _protected(self, io: Driver, step: Step) -> None:
         # A store in this process never suspends, so there is nothing to interrupt.

@@ -27,7 +27,8 @@ def invalidate(
     target = Target(config, store, namespace)
     namespace = target.options.namespace
     tenant = target.options.tenant if tenant is None else checked("--tenant", tenant)
-    changed = [resources.literal(checked("a path", path, may_be_empty=True)) for path in paths]
+    given = [checked("a path", path, may_be_empty=True) for path in paths]
+    changed = [resource for path in given for resource in resources.spellings(path)]
     if tenant is None and not all(resource.public for resource in changed):
         raise IdentityError("give --tenant NAME, unless every path starts with public:")
     tokens = resources.write_tokens(changed, Identity(namespace, tenant, None, "command"))

@@ -66,7 +66,9 @@ def replay(
     if outcome.model_error:
         typer.echo(f"semcache: {outcome.model_error}", err=True)
     if as_json:
-        typer.echo(json.dumps(outcome.as_dict()))
+        # A recorded result may hold NaN, which JSON lacks.
+        printable = json.loads(json.dumps(outcome.as_dict()), parse_constant=lambda name: None)
+        typer.echo(json.dumps(printable))
     else:
         _show(outcome)
     for tool, path in judge_files.items():

@@ -136,7 +136,9 @@ def _recorded(record: Record) -> Any:
 
 
 def _same(policy: Policy, served: Any, recorded: Any) -> bool:
-    return bool(served == recorded or (policy.semantic and policy.semantic.same(served, recorded)))
+    if served == recorded or repr(served) == repr(recorded):  # NaN doesn't equal itself
+        return True
+    return bool(policy.semantic and policy.semantic.same(served, recorded))
 
 
 def _keep(worst: list[Example], example: Example) -> None:

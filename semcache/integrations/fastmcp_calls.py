@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from semcache import frames, resources
 from semcache.cache import Cache
+from semcache.calls import Check
 from semcache.driver import ASYNC
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.tasks import Tasks, task_of
@@ -41,17 +42,10 @@ class Calls:
                 _spoil_on_request(request.session)
             return await run()
 
-        return await self._cache.acall(
-            name, arguments, execute, cache_if=partial(self._keeps, name)
-        )
-
-    def _keeps(self, name: str, result: Any) -> bool:
-        if not _is_answer(result):
-            return False
-        # The cache searches a pattern in the whole result's JSON, where "^Error" never matches.
-        pattern = getattr(self._cache.policy(name), "cache_if", None)
-        refused = pattern.not_matches if isinstance(pattern, ResultPattern) else None
-        return not (refused and refused.search(messages.text_of(_as_json(result))))
+        check = Check(_is_answer)
+        if isinstance(getattr(self._cache.policy(name), "cache_if", None), ResultPattern):
+            check = Check(_is_answer, content=lambda result: messages.text_of(_as_json(result)))
+        return await self._cache.acall(name, arguments, execute, cache_if=check)
 
     async def write(self, name: str, arguments: Any, run: Run) -> Any:
         async def execute() -> Any:
@@ -142,7 +136,7 @@ async def _watch(cache: Cache, path: str) -> None:
     frame = frames.current_frame.get()
     if frame is None:
         return
-    tokens = resources.read_tokens([resources.literal(path)], cache.current_session.identity)
+    tokens = resources.read_tokens(resources.spellings(path), cache.current_session.identity)
     stamps = None
     with contextlib.suppress(Exception):
         stamps = await cache._runtime.store.stamp(ASYNC, tokens, TOKEN_SECONDS)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args, get_type_hints
 
 from semcache.cache import Cache
+from semcache.calls import Check
 from semcache.driver import ASYNC, SYNC, Driver, run
 from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
@@ -30,6 +31,12 @@ class _Other:
     """An error, a `Command` or anything else that must reach the graph as it is, once."""
 
     value: Any
+
+
+_IS_ANSWER = Check(
+    lambda value: not isinstance(value, _Other),
+    content=lambda value: value.content if isinstance(value, _RichReply) else value,
+)
 
 
 class UnkeyedRunnableConfig:
@@ -87,20 +94,15 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
         )
 
     async def _call(self, io: Driver, call: Any, arguments: Any, invoke: Callable[[], Any]) -> Any:
-        name, policy = call["name"], self._cache.policy(call["name"])
+        name = call["name"]
 
         async def reply() -> Any:
             return _unpack(await io.call(invoke), name)
 
-        def keep(value: Any) -> bool:
-            if isinstance(value, _RichReply) and policy and policy.cache_if:
-                return bool(policy.cache_if(value.content))
-            return not isinstance(value, _Other)
-
         if io.is_async:
-            value = await self._cache.acall(name, arguments, reply, cache_if=keep)
+            value = await self._cache.acall(name, arguments, reply, cache_if=_IS_ANSWER)
         else:
-            value = self._cache.call(name, arguments, lambda: run(reply()), cache_if=keep)
+            value = self._cache.call(name, arguments, lambda: run(reply()), cache_if=_IS_ANSWER)
         if isinstance(value, _Other):
             return value.value
         # Always a new message: one with an earlier message's id would replace it in the history.

@@ -6,21 +6,16 @@ from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 import msgspec
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from semcache.validation import Settings
+from semcache.validation import Names, Settings
 
 
 class SameResult(Settings):
     """The built-in comparator. It reads JSON text, dataclasses and models as plain data."""
 
-    ignore: tuple[str, ...] = ()  # field names, at any depth
+    ignore: Names = ()  # field names, at any depth
     overlap: Annotated[float, Field(gt=0, le=1, strict=True)] | None = None
-
-    @field_validator("ignore", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return (value,) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _not_blank(self) -> Self:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from semcache.semantic.comparators import SameResult
-from semcache.validation import Seconds, Settings, Share
+from semcache.validation import Names, Seconds, Settings, Share
 
 Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
 
@@ -16,7 +16,7 @@ Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
 class Semantic(Settings):
     """Let calls whose named text arguments mean the same share a result."""
 
-    fields: Annotated[tuple[str, ...], Field(min_length=1)]
+    fields: Annotated[Names, Field(min_length=1)]
     threshold: Similarity = 0.92
     guard: bool = True
     shadow: bool = False

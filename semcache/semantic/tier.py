@@ -44,8 +44,11 @@ class SemanticTier:
         if settings.max_error:
             self._judges.declare(tool, settings)
 
-    async def search(self, io: Driver, query: Query, fetch: Fetch) -> Search:
-        """Look for an earlier call that means the same, after an exact miss."""
+    async def search(self, io: Driver, query: Query, fetch: Fetch, match: bool = True) -> Search:
+        """Look for an earlier call that means the same, after an exact miss.
+
+        Without `match`, only prepare for `learn`, as the tool has to run.
+        """
         load = await self._loader.get(io, query.tool, query.settings)
         if load.matcher is None:
             if load.error:
@@ -55,6 +58,8 @@ class SemanticTier:
         if nearby is None:
             return Search(query, "text_unsupported")
         lookup = Lookup(nearby, load.matcher, fetch)
+        if not match:
+            return Search(query, "refresh", state=lookup)
         if query.settings.max_error:
             return await self._judges.choose(io, query, lookup, self._wrong)
         return await self._choose(io, query, lookup)

@@ -90,6 +90,15 @@ def test_a_console_that_lacks_the_users_characters(folder):
     assert r"\u5929\u6c14" in done.stdout
 
 
+def test_nan_in_a_result_equals_itself_and_the_output_stays_json(folder):
+    line = '{"tool": "get", "args": {"id": 1}, "result": [NaN, %d]}\n'
+    (folder / "nan.jsonl").write_text(line % 1 + line % 1 + line % 2)
+    (folder / "nan.toml").write_text("tools.get.ttl = 60")
+    done = semcache("replay", "nan.jsonl", "--config", "nan.toml", "--json", cwd=folder)
+    printed = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert (printed["modes"]["exact"]["hits"], printed["modes"]["exact"]["wrong"]) == (2, 1)
+
+
 @pytest.mark.parametrize(("seconds", "pays"), [(0, False), (1000, True)])
 def test_payoff_and_projection(folder, seconds, pays):
     outcome = replay(

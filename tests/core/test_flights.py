@@ -1,10 +1,12 @@
 """Identical reads in parallel share one run of the tool."""
 
 import asyncio
+import contextlib
+import time
 
 import pytest
 
-from semcache import Cache
+from semcache import Cache, flights
 
 
 async def following(app, count, call):
@@ -141,3 +143,36 @@ async def test_followers_give_up_on_a_hung_leader():
     await asyncio.sleep(0)
     assert await cache.acall("get", {}, lambda: "own") == "own"
     leader.cancel()
+
+
+async def test_a_read_cancelled_at_any_point_leaves_no_lock(shared_url, monkeypatch):
+    monkeypatch.setattr(flights, "LOCK_SECONDS", 600)
+    with Cache(shared_url, tenant="t", user="u", store_timeout=10, flight_timeout=600) as cache:
+        cache.declare("get", ttl=60)
+        for turns in range(25):
+            task = asyncio.create_task(cache.acall("get", {"n": turns}, lambda: asyncio.sleep(600)))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+                time.sleep(0.002)  # so that the store has answered by the next turn
+            task.cancel()
+            await asyncio.wait([task])
+            assert await asyncio.wait_for(cache.acall("get", {"n": turns}, lambda: 1), 60) == 1
+
+
+async def test_workers_do_not_queue_behind_a_tool_that_keeps_failing(shared_url):
+    running, overlap = [], asyncio.Event()
+
+    async def fail():
+        running.append(None)
+        if len(running) > 1:
+            overlap.set()
+        await asyncio.sleep(0.3)
+        running.pop()
+
+    with contextlib.ExitStack() as stack:
+        settings = {"tenant": "t", "user": "u", "store_timeout": 10}
+        caches = [stack.enter_context(Cache(shared_url, **settings)) for _ in range(6)]
+        for cache in caches:
+            cache.declare("get", ttl=60, cache_if=bool)
+        await asyncio.gather(*(cache.acall("get", {}, fail) for cache in caches))
+    assert overlap.is_set()

@@ -2,6 +2,8 @@
 
 import asyncio
 import enum
+import functools
+from concurrent.futures import Future
 from decimal import Decimal
 from pathlib import PurePosixPath
 
@@ -289,3 +291,63 @@ def test_a_write_reaches_exactly_its_ancestors_and_descendants(read, written):
 
     related = all(a == b for a, b in zip(read, written, strict=False))
     assert reaches(*call(read), *call(written)) is related
+
+
+@pytest.mark.parametrize(
+    ("template", "value", "path"),
+    [
+        ("repos/{x}/issues", "acme/api", "repos/acme/api/issues"),
+        ("repos/{x}", "acme/api", "repos/acme%2Fapi"),
+        ("pages/{x}", "https://example.com/a", "pages/https://example.com/a"),
+        ("files/{x:path}", "./a.txt", "files/./a.txt"),
+        ("files/{x:path}", "d\\a.txt", "files/d\\a.txt"),
+        ("files/{x:path}", "/d/b/../a", "files//d/b/../a"),
+        ("files/{x:path}", "../a", "files/../a"),
+        ("carts/{@user}", None, "carts/{@user}"),
+        ("orders/{x}", 7, "orders/*"),
+        ("prices/{x}", Decimal("1.10"), "prices/1.10"),
+        ("prices/{x}", "2.0", "prices/2"),
+    ],
+)
+async def test_invalidate_reaches_a_path_as_its_reader_spelled_it(app, template, value, path):
+    app.cache.declare("get", ttl=60, reads=[template])
+    app.cache.declare("other", ttl=60, reads=["elsewhere/1"])
+    await app.call("get", {"x": value}, "old")
+    await app.call("other", {}, "old")
+    await app.invalidate(path)
+    assert await app.call("get", {"x": value}, "new") == "new"
+    assert await app.call("other", {}, "new") == "old"
+
+
+async def test_a_wildcard_in_a_policy_widens(app):
+    app.cache.declare("get", ttl=60, reads=["orders/{x}"])
+    app.cache.declare("close_all", writes=["orders/*"])
+    await app.call("get", {"x": 7}, "old")
+    await app.call("close_all", {})
+    assert await app.call("get", {"x": 7}, "new") == "new"
+
+
+@pytest.mark.parametrize("make", [Future, asyncio.Future])
+async def test_a_write_that_returns_a_future_holds_its_lease_until_that_is_done(any_store, make):
+    with Cache(any_store, tenant="t", user="u", store_timeout=10) as cache:
+        cache.declare("get", ttl=60)
+        future = cache.call("put", {}, make)
+        assert cache.call("get", {}, lambda: "old") == "old"
+        future.set_result(None)
+        await asyncio.sleep(0)
+        assert cache.call("get", {}, lambda: "new") == "new"
+        assert cache.call("get", {}, pytest.fail) == "new"
+
+
+def test_a_write_whose_decorator_supplies_an_argument_invalidates_widely():
+    cache = Cache(tenant="t", user="u")
+    cache.declare("get", ttl=60, reads=["orders/{order_id}"])
+
+    def put(connection, order_id):
+        return connection, order_id
+
+    connected = functools.wraps(put)(lambda *args: put("db", *args))
+    write = cache.write(writes=["orders/{order_id}"])(connected)
+    cache.call("get", {"order_id": 7}, lambda: "old")
+    assert write(7) == ("db", 7)
+    assert cache.call("get", {"order_id": 7}, lambda: "new") == "new"

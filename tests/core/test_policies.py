@@ -3,6 +3,7 @@
 import functools
 import inspect
 import re
+import sys
 from datetime import timedelta
 from uuid import UUID
 
@@ -238,3 +239,22 @@ def test_every_kind_of_parameter_is_bound():
     ]
     with pytest.raises(TypeError, match=r"get\(\) missing 1 required positional argument: 'a'"):
         get()
+
+
+def test_one_name_does_not_wrap_the_methods_of_two_instances(cache):
+    class Api:
+        def get(self):
+            return 1
+
+    cache.declare("get", ttl=60)
+    first = Api()
+    assert cache.wrap(first.get, name="get")() == cache.wrap(first.get, name="get")() == 1
+    with pytest.raises(ConfigError, match="another instance"):
+        cache.wrap(Api().get, name="get")
+
+
+def test_an_annotation_is_never_evaluated(cache):
+    lazy = "" if sys.version_info >= (3, 14) else "from __future__ import annotations\n"
+    module = {}
+    exec(f"{lazy}def get(order: OnlyForTypeChecking): return order", module)
+    assert cache.read(ttl=60)(module["get"])(1) == 1

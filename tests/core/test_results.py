@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 from pydantic import BaseModel
 
-from semcache import Cache, Semantic
+from semcache import Cache, ConfigError, Semantic
 from semcache.stores.memory import MemoryStore
 from tests.harness import Harness
 
@@ -208,3 +208,37 @@ def test_threads_never_read_behind_a_write():
     for thread in threads:
         thread.join()
     assert (stale, state) == ([], [1500, 1500])
+
+
+async def test_an_async_test_never_lets_an_error_in(app):
+    async def is_answer(result):
+        return False
+
+    with pytest.raises(ConfigError, match="cache_if: give a plain function"):
+        app.cache.declare("get", ttl=60, cache_if=is_answer)
+    app.cache.declare("get", ttl=60)
+    await app.call("get", {}, "Error", cache_if=is_answer)
+    assert app.last.not_stored == "cache_if"
+
+
+async def test_a_pattern_reads_bytes_as_text(app):
+    app.cache.declare("get", ttl=60, cache_if={"not_matches": "^Error"})
+    await app.call("get", {}, b"Error: 503")
+    assert await app.call("get", {}, b"fine") == b"fine"
+
+
+async def test_an_entry_made_by_a_refresh_is_a_semantic_neighbour(app):
+    app.cache.declare("ask", ttl=60, semantic=Semantic("q"))
+    with app.cache.refresh():
+        await app.call("ask", {"q": "How do I reset my password?"}, "first")
+    assert await app.call("ask", {"q": "how can I reset my password"}, "second") == "first"
+    with app.cache.refresh():
+        assert await app.call("ask", {"q": "how can I reset my password"}, "third") == "third"
+    assert app.last.reason == "refresh"
+
+
+def test_warnings_quote_no_exception(caplog):
+    cache = Cache(tenant="t", user="u", on_event=lambda event: {}["secret"])
+    cache.read(name="get", ttl=60, instance_key=lambda self: {}[self])(lambda self: 1)("secret")
+    assert caplog.text.count("KeyError") == 2
+    assert "secret" not in caplog.text

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -192,3 +193,20 @@ async def test_a_read_that_left_a_step_running_is_not_stored():
     assert [await impatient(), await impatient()] == ["partial 1", "partial 2"]
     for step in steps:
         step.cancel()
+
+
+def test_steps_in_a_thread_pool_count_even_without_bind():
+    cache, rows = Cache(tenant="t", user="u"), {"a": 1, "b": 2}
+    get = cache.read(name="get", ttl=60, reads=["rows/{key}"])(lambda key: rows[key])
+    add = cache.write(name="add", writes=["rows/{key}"])(lambda key: rows.update({key: 9}))
+
+    @cache.workflow()
+    def pooled(step):
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map({"get": get, "add": add}[step], "ab"))
+
+    assert pooled("get") == pooled("get") == [1, 2]
+    add("b")
+    assert pooled("get") == [1, 9]
+    pooled("add"), pooled("add")
+    assert (cache.ledger.total.workflow_hits, cache.ledger.total.writes) == (1, 5)

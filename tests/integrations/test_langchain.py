@@ -153,3 +153,17 @@ def test_a_hit_is_a_new_message_with_the_same_artifact():
     first, second = replies(agent_for(shop, [("flaky", {})] * 2, [flaky]))
     assert first.id != second.id
     assert (second.tool_call_id, second.artifact, shop.runs) == ("call1", [(1,), (2,)], ["flaky"])
+
+
+@pytest.mark.parametrize("test", [{"matches": "^OK"}, lambda text: text.startswith("OK")])
+def test_cache_if_sees_the_content_of_a_reply_with_an_artifact(test):
+    shop, contents = Shop(), iter(["Error", "OK 1", "OK 2"])
+    shop.cache.declare("rows", ttl=60, cache_if=test)
+
+    @tool(response_format="content_and_artifact")
+    def rows() -> tuple:
+        """Fetch rows."""
+        return next(contents), [1]
+
+    said = replies(agent_for(shop, [("rows", {})] * 3, [rows]))
+    assert [message.content for message in said] == ["Error", "OK 1", "OK 1"]

@@ -35,7 +35,7 @@ def make_cache(store=None, **options):
     cache.declare("get", ttl=600, scope="tenant", reads=["orders/{id}"])
     cache.declare("put", writes=["orders/{id}"])
     cache.declare("think", writes=[])
-    cache.declare("flaky", ttl=600, cache_if={"not_matches": "^Error"})
+    cache.declare("flaky", ttl=600, cache_if={"matches": "^[A-Za-z]", "not_matches": "^Error"})
     cache.declare("rich", ttl=600)
     return cache
 

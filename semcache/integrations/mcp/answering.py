@@ -56,7 +56,7 @@ class Answerer:
         self._patterns: dict[str, Callable[[str], object] | None] = {}
         self.tasks = Tasks()
         for name, policy in config.tools.items():
-            settings = {key: getattr(policy, key) for key in policy.model_fields_set}
+            settings = policy.given()
             if policy.kind == "read":
                 reads = policy.reads
                 if reads is None:
