@@ -17,36 +17,53 @@ _JOINERS = ("and", "or")
 _ADVERBS = frozenset(
     {"also", "then", "first", "later", "next", "today", "since", "still", "once", "again", "often"}
 )
+_COPULAS = ("is", "are", "was", "were")
 _MOST_RUNS = 40
 _MOST_WORDS = 300  # matching is quadratic, and the model can't read a longer pair anyway
 
 
 def worst_move(a: str, b: str) -> Literal["trade", "lone word"] | None:
-    """A trade is two parts changing places around a third. Items of a list may move freely."""
-    left, right = (_WORD.findall(text.lower()) for text in sorted((a, b)))
+    """A trade is two parts changing places around a third. Items of a list may move freely.
+
+    "Lone word" stands for the lesser moves, which the model judges well only when it is certain.
+    """
+    written, other = (_WORD.findall(text) for text in sorted((a, b)))
+    left, right = ([word.lower() for word in words] for words in (written, other))
     if max(len(left), len(right)) > _MOST_WORDS:
         return "trade"
     runs = _shared_runs(left, right)
     if len(runs) > _MOST_RUNS:
         return "trade"
-    content = [run for run in runs if any(map(_term, left[run.a : run.a + run.size]))]
-    moved = set()
+    content = [run for run in runs if any(map(_term, _words(left, run)))]
+    is_doubtful = False
     for first, last in itertools.combinations(content, 2):
         gaps = left[first.a + first.size : last.a], right[last.b + last.size : first.b]
         if first.b < last.b or all(map(_joins_a_list, gaps)):
             continue
         pivots = [run for run in runs if first.a < run.a < last.a and last.b < run.b < first.b]
-        if pivots and not any(run in content for run in pivots) and _dated(left, first, last):
-            continue  # "in Oslo in 1923", "in 1923 in Oslo"
-        if pivots:
+        if not pivots:
+            lone = (left[run.a] for run in (first, last) if run.size == 1)
+            is_doubtful |= not all(map(_moves_freely, lone))
+        elif len(pivots) == 1 and " ".join(_words(left, pivots[0])) in _COPULAS:
+            is_doubtful = True  # "the host was Ann", "Ann was the host"
+        elif all("," in gap for gap in gaps) and _are_names(written, first, last):
+            is_doubtful = True  # perhaps two items of a long list
+        elif any(run in content for run in pivots) or not _dated(left, first, last):
             return "trade"
-        moved |= {left[run.a] for run in (first, last) if run.size == 1}
-    return None if all(map(_moves_freely, moved)) else "lone word"
+    return "lone word" if is_doubtful else None
+
+
+def _words(words: list[str], run: Match) -> list[str]:
+    return words[run.a : run.a + run.size]
+
+
+def _are_names(words: list[str], *runs: Match) -> bool:
+    return all(w[0].isupper() or not _term(w) for run in runs for w in _words(words, run))
 
 
 def _dated(words: list[str], *runs: Match) -> bool:
-    """Tell whether just one of the runs holds a number, so that they can't fill one role."""
-    return sum(any(map(str.isdigit, words[run.a : run.a + run.size])) for run in runs) == 1
+    """Tell whether just one run holds a number, as in "in Oslo in 1923": it keeps its role."""
+    return sum(any(map(str.isdigit, _words(words, run))) for run in runs) == 1
 
 
 def _moves_freely(word: str) -> bool:

@@ -16,6 +16,7 @@ _TYPOGRAPHY = str.maketrans(
         "…": "...",
     }
 )
+_RANGE_DASH = re.compile(r"--(?<=\d --)(?= \d)")  # a typed en dash
 _CLOSING = ".?!。؟। "
 _MEANINGFUL_MARK = re.compile(
     r"(?:(?<=[\d)])|(?<=\b[a-z]))!+|(?<=[$*/\\])[.?!]+| (?:\.\.|\?[?.]|![!.])(?![.?!])"
@@ -30,7 +31,7 @@ def normalise(text: str) -> str:
     if not text.isascii():
         text = _WIDTH_FORMS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
         text = unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY))
-    text = " ".join(text.split())
+    text = _RANGE_DASH.sub("-", " ".join(text.split()))
     bare = text.rstrip(_CLOSING)
     if not bare or bare == text:
         return text

@@ -59,6 +59,7 @@ SAME = {
         US inflation rate | United States inflation rate
     """,
     "quantity": """
+        status of order no 12 | status of order 12
         top twenty-five songs | top 25 songs
         orders over $1,500 | orders above one thousand five hundred dollars
         convert 5km to miles | how many miles are in five kilometres
@@ -157,6 +158,10 @@ DIFFERENT = {
 
 # No veto is owed, but the guard must not vouch for these.
 NOT_SAME = """
+    hotels with no 5 star rating | hotels with 5 star rating
+    what uses redis | what redis uses
+    what is the matrix | what is a matrix
+    上海有哪些大学 | 上海有几个大学
     light blue paint | blue light paint
     sugar free gum | free sugar gum
     new york london flights | london new york flights
@@ -322,10 +327,11 @@ def test_other_differences_are_left_to_later_stages(reason, a, b):
     [
         ("born in Oslo in 1923", "born in 1923 in Oslo", None),
         ("born in Oslo in Norway", "born in Norway in Oslo", "trade"),
+        ("the host was Ann Lee", "Ann Lee was the host", "lone word"),
         ("a b " * 200, "b a " * 200, "trade"),
     ],
 )
-def test_a_date_may_pass_a_place_and_long_texts_are_not_searched(a, b, move):
+def test_only_some_swaps_are_trades(a, b, move):
     assert worst_move(a, b) == move
 
 

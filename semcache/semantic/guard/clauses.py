@@ -10,7 +10,8 @@ _AUXILIARIES = frozenset({"is", "are", "was", "were", "do", "does", "did", "has"
 _BE = ("is", "are", "was", "were")
 _PLACING = ("in", "on", "with", "at", "inside")
 _UNIVERSAL = ("all", "every", "each")
-_SMALL_WORDS = frozenset({*_BE, *_UNIVERSAL, "current", "my"})
+_SMALL_WORDS = frozenset({*_BE, *_UNIVERSAL, "current", "my", "what"})
+_ARTICLES = {"a": "what is a", "an": "what is a", "the": "what is the"}
 
 
 def read_clause(terms: list[Term], marks: set[str]) -> None:
@@ -46,7 +47,10 @@ def read_small_words(tokens: list[Term], marks: set[str], rules: Language) -> No
             if after in _PLACING:
                 marks.add("what is in")
             else:
-                marks.update(("what is", "what is a") if after in ("a", "an") else ("what is",))
+                marks.update(("what is", _ARTICLES.get(after, "what is")))
+        elif word == "what":  # "what uses Redis"
+            if after and tokens[at + 1].form and rules.key(after) in rules.actions:
+                marks.add("clause")
         elif word in _UNIVERSAL:
             if at and _tests_everything(tokens[at - 1], marks, rules):
                 marks.add("without exception")

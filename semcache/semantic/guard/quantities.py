@@ -31,6 +31,7 @@ class _Tables:
         self.months = [row[0] for row in rules.rows("months")]
         self.month_of = {word: row[0] for row in rules.rows("months") for word in row}
         self.labels = rules.words("number_labels")
+        self.numbered = rules.words("numbered")
         self.first_words = {*self.cardinals, *self.ordinals, *self.scales, *self.month_of}
         self.first_words |= {symbol.lower() for symbol in self.symbols}
 
@@ -165,6 +166,8 @@ def _amounts(tokens: list[Term]) -> list[Term]:
         elif token.kind in (Kind.NUMBER, Kind.IDENTIFIER) and any(map(str.isdigit, token.key)):
             if last.key == "." and _key(result, len(result) - 2) == "no":
                 del result[-2:]
+            elif last.key == "no" and _key(result, len(result) - 2) in tables.numbered:
+                result.pop()
             while _key(result, len(result) - 1) in tables.labels and len(result) > 1:
                 result.pop()
             result.append(token)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from semcache.semantic.guard.grammar import COMMA
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict, difference
@@ -102,6 +103,8 @@ def _inflection(
 ) -> str:
     ours, theirs = a[at], b[partner]
     forms = {ours.form, theirs.form}
+    if forms == {"ed", "ing"} and {ours.link, theirs.link} == {COMMA, "and"}:
+        return ""  # "it failed and caused a loss", "it failed, causing a loss"
     if (
         forms == {"ed", "ing"}
         or _is_inflected_name(ours, theirs)
