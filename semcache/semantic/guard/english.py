@@ -142,11 +142,13 @@ def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> li
             at += 1
             continue
         written = " ".join(token.written or token.text for token in tokens[at : at + length])
+        # A verb is inflected on its first word, "signed up", and a noun on its last.
+        form = first.form or ("s" if tokens[at + length - 1].form == "s" else "")
         for part in replacement.strip("_").split():
             token = classify(part) if part.replace(".", "").isdigit() else word(part)
             token.written = written
             if stemmed:
-                token.key, token.form = rules.key(part), first.form
+                token.key, token.form = rules.key(part), form
             token.named = first.named and not is_function_word(token, rules)
             token.optional = first.optional
             result.append(token)
