@@ -80,19 +80,21 @@ def calibrate(
 
     checks = {name: result.tools[name].check for name in targets} if check else {}
     passed = all(one.passed for one in checks.values())
-    if as_json:
-        typer.echo(json.dumps(result.to_dict() | ({"passed": passed} if check else {})))
-    else:
-        show(result, checks)
-    if report:
-        from semcache.evaluation.reports.calibration import write_report
+    try:
+        if as_json:
+            typer.echo(json.dumps(result.to_dict() | ({"passed": passed} if check else {})))
+        else:
+            show(result, checks)
+    finally:  # the files are written even if a pager has closed the pipe
+        if report:
+            from semcache.evaluation.reports.calibration import write_report
 
-        write_report(result, report, pairs.name)
-        typer.echo(f"Wrote {report}.", err=True)
-    if write:
-        _store(result, write, {name: settings[name] for name in targets})
-    if save_judge:
-        _train(listed, _changed(settings[names[0]], {"max_error": max_error}), save_judge)
+            write_report(result, report, pairs.name)
+            typer.echo(f"Wrote {report}.", err=True)
+        if write:
+            _store(result, write, {name: settings[name] for name in targets})
+        if save_judge:
+            _train(listed, _changed(settings[names[0]], {"max_error": max_error}), save_judge)
     if not passed:
         raise typer.Exit(1)
 

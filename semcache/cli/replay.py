@@ -65,18 +65,20 @@ def replay(
         )
     if outcome.model_error:
         typer.echo(f"semcache: {outcome.model_error}", err=True)
-    if as_json:
-        # A recorded result may hold NaN, which JSON lacks.
-        printable = json.loads(json.dumps(outcome.as_dict()), parse_constant=lambda name: None)
-        typer.echo(json.dumps(printable))
-    else:
-        _show(outcome)
-    for tool, path in judge_files.items():
-        outcome.semantic.cache.save_judge(tool, path)
-    if report:
-        from semcache.evaluation.reports.replay import write_report
+    try:
+        if as_json:
+            # A recorded result may hold NaN, which JSON lacks.
+            printable = json.loads(json.dumps(outcome.as_dict()), parse_constant=lambda name: None)
+            typer.echo(json.dumps(printable))
+        else:
+            _show(outcome)
+    finally:  # the files are written even if a pager has closed the pipe
+        for tool, path in judge_files.items():
+            outcome.semantic.cache.save_judge(tool, path)
+        if report:
+            from semcache.evaluation.reports.replay import write_report
 
-        write_report(outcome, trace.name, report)
+            write_report(outcome, trace.name, report)
 
 
 def _latency(option: str) -> tuple[str, float]:

@@ -86,7 +86,7 @@ def _doubts(outcomes: Sequence[Outcome]) -> list[str]:
     """Notes on pairs that were counted, but that the user should know of."""
     found: dict[str, list[int]] = defaultdict(list)
     labels: dict[tuple[str, ...], bool] = {}
-    for pair, similarity, _, reason, _ in outcomes:
+    for pair, _, _, reason, _ in outcomes:
         key = (pair.tool, *sorted((pair.a, pair.b)))
         if key in labels and labels[key] != pair.same:
             found["with the opposite label of an earlier copy"].append(pair.line)
@@ -95,7 +95,7 @@ def _doubts(outcomes: Sequence[Outcome]) -> list[str]:
         labels.setdefault(key, pair.same)
         if pair.a == pair.b:
             found["of identical texts, which the exact tier would serve"].append(pair.line)
-        if similarity is None:
+        if reason == "text_unsupported":
             why = "too long for the model or with characters unknown to it, counted as missed"
             found[f"{why} (`semcache models` lists a multilingual one)"].append(pair.line)
         if reason == "verifier_failed":

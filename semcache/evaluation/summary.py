@@ -62,7 +62,7 @@ def findings(replay: Replay) -> list[str]:
         )
     lines += [f"{tool}: {_payoff(found)}" for tool, found in replay.payoffs.items()]
     for mode, year in replay.projections.items():
-        hours = "" if year.hours_saved is None else f" and {year.hours_saved:,.1f} hours"
+        hours = "" if year.hours_saved is None else f" and {year.hours_saved:z,.1f} hours"
         lines.append(
             f"At {replay.yearly_calls:,} calls a year, {mode} mode avoids {year.calls_avoided:,}, "
             f"with {year.wrong_answers:,} wrong answers, "

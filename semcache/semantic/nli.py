@@ -12,7 +12,7 @@ from semcache.semantic.loaded import ForkSafeLock, shared
 from semcache.semantic.reordering import worst_move
 
 _SENTENCE = 10  # words; the model learned from sentences, and most queries are fragments
-_FOR_FRAGMENTS = 0.9
+_FOR_FRAGMENTS = 0.95
 _FOR_A_LONE_MOVE = 0.99
 _SYMBOL = re.compile(r"[*$<>=+#%@|^~]")
 _TRIAL = "the dog followed a child into the park", "a dog and a child were playing in the park"

@@ -79,17 +79,17 @@ def _marked(axes: Axes, group: Group) -> str:
     marks = dict.fromkeys(MARKED, GREY)
     if group.recommended:
         marks[group.recommended.threshold] = "black"
-    for place, (threshold, colour) in enumerate(sorted(marks.items())):
+    for threshold, colour in marks.items():
         axes.axvline(threshold, color=colour, linewidth=1, linestyle=":" if colour == GREY else "-")
         label = f"{threshold:.2f}{'' if colour == GREY else ' recommended'}"
         axes.annotate(
             label,
             (threshold, 1),
-            (0, 2 + 9 * (place % 2)),
+            (0, 2 if colour == GREY else 11),
             xycoords=axes.get_xaxis_transform(),
             textcoords="offset points",
             ha="center",
-            fontsize=8,
+            fontsize=7,
             color=colour,
         )
     return image(axes)
