@@ -87,7 +87,8 @@ class Lexicon:
         _trim(self._weights, MOST_EDITS)
 
     def _word(self, stem: str) -> Word:
-        word = self._words[code(stem)] = self._words.pop(code(stem), None) or Word()
+        word = self._words.pop(code(stem), None) or Word()
+        self._words[code(stem)] = word
         _trim(self._words, MOST_WORDS)
         return word
 

@@ -83,7 +83,7 @@ def fit(examples: Sequence[Example], weights: Sequence[float]) -> Model:
         verified = _regress(inputs, same[asked], weight[asked], np.array([1.0, 0.0]), 10.0)
 
     # Examples from a file of pairs have neither a result nor a lexicon behind them.
-    of_traffic = np.flatnonzero(rows[:, NAMES.index("no_result")] == 0)
+    of_traffic = np.flatnonzero(rows[:, NAMES.index("no_result")] == 0).tolist()
     from_pairs = len(of_traffic) < min(FEWEST_WITH_RESULT, len(examples) / 2)
     return Model(
         _scaled(rows[:, : len(GENERAL)], same, weight),

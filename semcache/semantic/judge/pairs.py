@@ -30,8 +30,9 @@ def train_judge(
 
     @lru_cache(maxsize=1024)
     def read(text: str) -> tuple[Profile, Vectors] | None:
-        embedding = matcher.embed(text)
-        return embedding and (Profile((read_text(text, embedding),)), embedding.vector)
+        if (embedding := matcher.embed(text)) is None:
+            return None
+        return Profile((read_text(text, embedding),)), embedding.vector
 
     # A repeated pair is no new evidence, and a file sorted by its label is no stream.
     distinct = list({(min(a, b), max(a, b), same): (a, b, same) for a, b, same in pairs}.values())
