@@ -25,12 +25,9 @@ def test_a_saved_judge_serves_from_the_start(saved):
     assert right > 15 and wrong == 0
 
 
-def test_a_file_of_format_version_1_still_loads(tmp_path):
-    """Never save that file again. Only its fingerprint, no part of the format, is renewed here."""
-    data = json.loads(Path(__file__).with_name("judge_v1.json").read_text())
-    data["fingerprint"] = Matcher(Semantic("q", model=Words(), guard=False)).fingerprint
-    (tmp_path / "judge.json").write_text(json.dumps(data))
-    app = App(judge=tmp_path / "judge.json", guard=False)
+def test_a_file_of_format_version_1_still_loads():
+    """Never save that file again. It also has text rules other than today's."""
+    app = App(judge=Path(__file__).with_name("judge_v1.json"), guard=False)
     app.cache.load_models()
     right, wrong = app.play(questions(48, start=100))
     assert right > 0 and wrong == 0

@@ -1,6 +1,7 @@
 """A judge as a file: JSON with numbers only, from which the model and the bound are rebuilt."""
 
 import os
+import re
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,8 @@ from semcache.semantic.judge.labels import Example, Trial
 
 FORMAT = "semcache-judge"
 VERSION = features.VERSION  # the rows' meaning is the format
+# A judge outlives a release that changes the text rules, since audits check what it serves.
+_RULE_VERSIONS = re.compile(r"-n\d+-(g|plain)\d*$")
 _AGAIN = "save it again with `semcache replay` or `semcache calibrate`"
 
 
@@ -27,7 +30,7 @@ class Saved(_Header):
     trials: list[Trial]
 
     def check(self, path: str, fingerprint: str, verifier: bool) -> None:
-        if self.fingerprint != fingerprint:
+        if _RULE_VERSIONS.sub(r"-\1", self.fingerprint) != _RULE_VERSIONS.sub(r"-\1", fingerprint):
             raise ConfigError(
                 f"the judge in {path} has the model fingerprint {self.fingerprint}, "
                 f"but this tool's is {fingerprint}; {_AGAIN}"
