@@ -40,7 +40,7 @@ class Run:
             for phase in phases * rounds:
                 phase(self.random.choice(self.servers or [None]))
                 print(f"\r{self.world.total('operations'):,}", end="", file=sys.stderr)
-            while self.world.total("operations") < total:
+            while self.short_of(total):
                 self.advance()
         finally:
             for worker in filter(None, self.workers):
@@ -49,6 +49,10 @@ class Run:
         print(file=sys.stderr)
         return {name: self.world.total(name) for name in COUNTS} | {"faults": self.faults}
 
+    def short_of(self, operations):
+        found = self.settings.stop_at_first and self.world.total("stale")
+        return not found and self.world.total("operations") < operations
+
     def advance(self, meanwhile=None):
         """Let the workers do a step's operations, replacing those that are killed."""
         world = self.world
@@ -56,7 +60,7 @@ class Run:
         if meanwhile:
             time.sleep(0.02)
             meanwhile()
-        while world.total("operations") < world.limit[0]:
+        while self.short_of(world.limit[0]):
             for number, worker in enumerate(self.workers):
                 if worker is None or not worker.is_alive():
                     assert worker is None or worker.exitcode == -9, "a worker raised"
@@ -140,6 +144,7 @@ def main():
     parser.add_argument("--skew", type=float, default=4, help="1 spreads calls evenly")
     parser.add_argument("--disable", choices=DOUBLES, help="break the store, to test the check")
     parser.add_argument("--calm", action="store_true", help="leave the server alone")
+    parser.add_argument("--stop-at-first", action="store_true", help="end at a stale result")
     parser.add_argument("--seed", type=int, default=0)
     settings = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:

@@ -39,5 +39,7 @@ def test_none_under_contention(store):
 
 @pytest.mark.parametrize(("part", "kills"), [("leases", 0.1), ("stamps", 0)])
 def test_the_check_finds_stale_results_without(part, kills):
-    report = check(f"--disable {part} --operations 1500 --calm {CONTENDED} --kill-share {kills}")
+    # The race is up to the scheduler. It usually comes within a thousand operations.
+    patience = "--operations 50000 --stop-at-first"
+    report = check(f"--disable {part} {patience} --calm {CONTENDED} --kill-share {kills}")
     assert report["stale"] > 0
