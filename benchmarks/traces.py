@@ -1,6 +1,6 @@
 """Exact against semantic hit rates, with their wrong answers, on each trace in a folder.
 
-python -m benchmarks.traces FOLDER [--threshold 0.80] [NAME ...]
+python -m benchmarks.traces FOLDER [--threshold 0.80] [--no-guard] [--ignore-writes] [NAME ...]
 
 A trace NAME.jsonl is played with the policies in NAME.toml beside it.
 """
@@ -8,6 +8,7 @@ A trace NAME.jsonl is played with the policies in NAME.toml beside it.
 import argparse
 from pathlib import Path
 
+from semcache.config import load_config
 from semcache.evaluation.replay import replay
 
 
@@ -17,6 +18,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--threshold", type=float)
     parser.add_argument("--no-guard", action="store_true")
+    parser.add_argument("--ignore-writes", action="store_true", help="as a plain memo does")
     options = parser.parse_intermixed_args()
     change = {"threshold": options.threshold} if options.threshold else {}
     change |= {"guard": False} if options.no_guard else {}
@@ -31,7 +33,11 @@ def main() -> None:
     print("| Trace | Reads | Exact mode: hits | wrong | Semantic mode: hits | wrong |", end="")
     print(" Semantic hits | wrong | Error rate |\n" + "|---" * 9 + "|")
     for trace in traces:
-        outcome = replay(trace, trace.with_suffix(".toml"), semantic=change)
+        config = load_config(trace.with_suffix(".toml"))
+        for name, policy in config.tools.items():
+            if options.ignore_writes and policy.kind == "read":
+                config.tools[name] = policy.model_copy(update={"reads": ()})
+        outcome = replay(trace, config, semantic=change)
         if outcome.model_error:
             parser.error(outcome.model_error)
         total = outcome.semantic.total

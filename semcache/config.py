@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ _TOP_LEVEL = ["store", "tools", *Options.model_fields]
 
 @dataclass(frozen=True)
 class Config:
-    store: str | None
-    options: dict[str, Any]
+    store: str | None = field(repr=False)  # URLs may hold passwords
+    options: dict[str, Any] = field(repr=False)
     tools: dict[str, Policy]
 
 

@@ -36,5 +36,5 @@ class Options(Settings):
     prefix: str = "semcache"  # of Redis keys
     store_timeout: Seconds = 0.25
     on_outage: Literal["run", "refuse"] = "run"  # for a write whose lease can't be taken
-    idempotency_store: str | None = None
+    idempotency_store: str | None = Field(None, repr=False)  # a URL may hold a password
     idempotency_ttl: Seconds = 86_400.0

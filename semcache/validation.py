@@ -49,5 +49,8 @@ def _describe(error: ValidationError) -> str:
     problem = min(error.errors(), key=lambda found: found["type"] != "value_error")
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] not in ("value_error", "missing"):
-        message = f"{message[0].lower()}{message[1:]}, not {problem['input']!r:.60}"
+        given = repr(problem["input"])
+        if "://" in given:  # a URL may hold a password
+            given = f"this {type(problem['input']).__name__}"
+        message = f"{message[0].lower()}{message[1:]}, not {given:.60}"
     return f"{problem['loc'][0]}: {message}" if problem["loc"] else message

@@ -35,7 +35,7 @@ def payoff(tool: str, exact: Player, semantic: Player, latency: Mapping[str, flo
     right = after.hits - before.hits - wrong
     spent = [player.cache.ledger.tools[tool].overhead_seconds for player in (exact, semantic)]
     extra = max(spent[1] - spent[0], 0.0)
-    if right <= 0:
+    if right <= 0 or wrong > right:
         return Payoff(right, wrong, extra, None, False)
     seconds = latency.get(tool, latency.get(ANY_TOOL))
     pays = None if seconds is None else seconds > extra / right

@@ -53,12 +53,12 @@ def findings(replay: Replay) -> list[str]:
             f"{replay.unanswered:,} calls have no result in the log; such reads are left out."
         )
     for tool, judge in replay.semantic.cache.judges().items():
-        rate = "unknown"
+        rate = "no estimate of its error rate yet"
         if judge.error_rate is not None:
-            rate = f"{judge.error_rate:.1%} ({judge.error_low:.1%} to {judge.error_high:.1%})"
+            interval = f"{judge.error_low:.1%} to {judge.error_high:.1%}"
+            rate = f"an estimated error rate of {judge.error_rate:.1%} ({interval})"
         lines.append(
-            f"{tool}: the judge is {judge.state}, with {judge.labels:,} labels and an estimated "
-            f"error rate of {rate}."
+            f"{tool}: the judge is {judge.state}, with {judge.labels:,} labels and {rate}."
         )
     lines += [f"{tool}: {_payoff(found)}" for tool, found in replay.payoffs.items()]
     for mode, year in replay.projections.items():

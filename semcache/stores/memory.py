@@ -62,7 +62,8 @@ class MemoryStore:
                 with self._lock:
                     if not item.gone:
                         self._remove(key)
-                return Stale(token.name)
+                # A token may expire along with its entries, which is no invalidation.
+                return Stale(token.name) if item.until > self._clock() else None
             token.used = True
         item.used = True
         return entry

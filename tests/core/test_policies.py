@@ -10,6 +10,8 @@ from uuid import UUID
 import pytest
 
 from semcache import Cache, ConfigError, Semantic
+from semcache.config import load_config
+from semcache.options import Options
 
 
 @pytest.fixture
@@ -258,3 +260,12 @@ def test_an_annotation_is_never_evaluated(cache):
     module = {}
     exec(f"{lazy}def get(order: OnlyForTypeChecking): return order", module)
     assert cache.read(ttl=60)(module["get"])(1) == 1
+
+
+def test_a_password_is_in_no_message_or_repr(tmp_path):
+    url = "redis://user:secret@host"
+    (tmp_path / "c.toml").write_text(f'store = "{url}"\nidempotency_store = "{url}"')
+    with pytest.raises(ConfigError, match="idempotency_store") as error:
+        Cache(idempotency_store=[url])
+    shown = [error.value, load_config(tmp_path / "c.toml"), Options(idempotency_store=url)]
+    assert "secret" not in repr(shown)

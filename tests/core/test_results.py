@@ -242,3 +242,16 @@ def test_warnings_quote_no_exception(caplog):
     cache.read(name="get", ttl=60, instance_key=lambda self: {}[self])(lambda self: 1)("secret")
     assert caplog.text.count("KeyError") == 2
     assert "secret" not in caplog.text
+
+
+async def test_an_entry_that_outlived_its_tokens_is_not_counted_as_invalidated(app):
+    app.cache.declare("get", ttl=4000, reads=["orders/{id}"])
+    app.cache.declare("other", ttl=9000, reads=[])
+    await app.call("get", {"id": 1})
+    await app.call("other", {"id": 1})
+    await app.call("get", {"id": 1})
+    await app.call("other", {"id": 2})
+    app.clock.now += 5000
+    await app.call("other", {"id": 3})
+    await app.call("get", {"id": 1})
+    assert (app.last.outcome, app.cache.ledger.total.invalidated) == ("miss", 0)
