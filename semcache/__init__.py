@@ -1,6 +1,8 @@
 """A cache for the tool calls of LLM agents: exact and semantic tiers with write invalidation."""
 
-from semcache.cache import Cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from semcache.errors import (
     ConfigError,
     IdempotencyError,
@@ -10,10 +12,13 @@ from semcache.errors import (
     SemcacheError,
     StoreError,
 )
-from semcache.events import Event
-from semcache.policy import Adaptive
-from semcache.semantic.settings import Semantic
-from semcache.sessions import Session
+
+if TYPE_CHECKING:
+    from semcache.cache import Cache
+    from semcache.events import Event
+    from semcache.policy import Adaptive
+    from semcache.semantic.settings import Semantic
+    from semcache.sessions import Session
 
 __all__ = [
     "Adaptive",
@@ -29,3 +34,22 @@ __all__ = [
     "Session",
     "StoreError",
 ]
+
+# Loaded on first use, so that the command line starts without pydantic and asyncio.
+_MODULES = {
+    "Adaptive": "policy",
+    "Cache": "cache",
+    "Event": "events",
+    "Semantic": "semantic.settings",
+    "Session": "sessions",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'semcache' has no attribute {name!r}")
+    return getattr(import_module(f"semcache.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -18,7 +18,8 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import msgspec
-from pydantic import AnyUrl, BaseModel
+import pydantic
+from pydantic import BaseModel
 from pydantic_core import TzInfo
 
 from semcache import classes
@@ -29,7 +30,6 @@ _COLLECTIONS = {cls.__name__: cls for cls in (tuple, set, frozenset)}
 _MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, Counter)}
 # Types that are rebuilt from their own text.
 _TEXTUAL = (Decimal, Fraction, UUID, complex, ipaddress.IPv4Address, ipaddress.IPv6Address)
-_TEXTUAL_FAMILIES = {PurePath: "pathlib", AnyUrl: "pydantic"}
 
 _dumps = msgspec.msgpack.Encoder().encode
 
@@ -93,10 +93,9 @@ class _Packer:
 
 
 def _is_textual(cls: type) -> bool:
-    return cls in _TEXTUAL or any(
-        issubclass(cls, base) and cls.__module__.startswith(package)
-        for base, package in _TEXTUAL_FAMILIES.items()
-    )
+    if cls.__module__.startswith("pydantic"):
+        return issubclass(cls, pydantic.AnyUrl)  # which is slow to import
+    return cls in _TEXTUAL or (issubclass(cls, PurePath) and cls.__module__.startswith("pathlib"))
 
 
 def _is_record(cls: type) -> bool:
