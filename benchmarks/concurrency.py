@@ -1,14 +1,15 @@
 """64 async callers on one event loop: latency, throughput, and the loop's longest stall.
 
-python -m benchmarks.concurrency [STORE_URL]
+python -m benchmarks.concurrency [--store URL] [--freeze] [--threads N]
 
 A stall is how late a 1 ms timer fires. The tool takes 20 ms, and each caller pauses for up to
 10 ms between calls, as an agent does for its model.
 """
 
+import argparse
 import asyncio
+import gc
 import random
-import sys
 from collections import defaultdict
 from time import perf_counter
 
@@ -16,11 +17,12 @@ import numpy as np
 
 from benchmarks.index_texts import queries
 from semcache import Cache, Semantic
+from semcache.semantic import workers
 
 CALLERS, CALLS = 64, 150
 
 
-async def main(store):
+async def main(store, freeze):
     seconds, stalls, wrong = defaultdict(list), [], 0
     cache = Cache(store, tenant="acme", user="u42")
     cache.on_event(lambda event: seconds[event.tier or event.outcome].append(event.duration))
@@ -47,6 +49,8 @@ async def main(store):
             stalls.append(perf_counter() - before - 0.001)
 
     cache.load_models()
+    if freeze:
+        gc.freeze()
     watcher, began = asyncio.create_task(watch()), perf_counter()
     await asyncio.gather(*(caller(random.Random(seed)) for seed in range(CALLERS)))
     watcher.cancel()
@@ -57,4 +61,10 @@ async def main(store):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else None))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store")
+    parser.add_argument("--freeze", action="store_true", help="call gc.freeze() after start-up")
+    parser.add_argument("--threads", type=int, default=workers.THREADS)
+    options = parser.parse_args()
+    workers.THREADS = options.threads
+    asyncio.run(main(options.store, options.freeze))

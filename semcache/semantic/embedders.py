@@ -16,7 +16,7 @@ from semcache.semantic import manifests
 from semcache.semantic.embedding import Embedder, Embedding, may_fit, unit
 from semcache.semantic.loaded import shared
 
-__all__ = ["Embedder", "Embedding", "load_embedder"]
+__all__ = ["Embedder", "Embedding", "OwnEmbedder", "load_embedder"]
 
 _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _OWN_WINDOW = 256  # we can't see the window of a user's function, so keep to a common one
@@ -91,10 +91,10 @@ def _adapt(model: Any) -> Embedder:
             "model must be a hub name, a folder, a plain function from text to a vector, or an "
             f"object with embed, embed_query or encode; got {type(model).__name__}"
         )
-    return _OwnEmbedder(function, getattr(model, "fingerprint", None))
+    return OwnEmbedder(function, getattr(model, "fingerprint", None))
 
 
-class _OwnEmbedder:
+class OwnEmbedder:
     """The user's function from a text to a vector, an `Embedding` or None."""
 
     def __init__(self, function: Callable[[str], Any], fingerprint: str | None) -> None:

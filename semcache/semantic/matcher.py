@@ -9,7 +9,7 @@ import numpy as np
 
 from semcache.driver import Driver
 from semcache.semantic import guard
-from semcache.semantic.embedders import Embedding, load_embedder
+from semcache.semantic.embedders import Embedding, OwnEmbedder, load_embedder
 from semcache.semantic.embedding import unit
 from semcache.semantic.nli import load_entailment, score_needed
 from semcache.semantic.settings import Semantic
@@ -36,6 +36,7 @@ class Matcher:
     def __init__(self, settings: Semantic) -> None:
         self.settings = settings
         self._embedder = load_embedder(settings.model, settings.device)
+        self.may_be_remote = isinstance(self._embedder, OwnEmbedder)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
         self.fingerprint = f"{self._embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
         given = settings.verifier

@@ -68,10 +68,13 @@ class Neighbours:
                     _read_ahead(query, nearby.candidates)
             return nearby
 
-        if not self._feeds:  # one trip to a thread rather than two
+        if matcher.may_be_remote:  # waiting for a service takes no core, so callers needn't queue
+            nearby = await io.offload(self._embed, query, matcher)
+        elif self._feeds:
+            nearby = await self.workers.run(io, self._embed, query, matcher)
+        else:  # one trip to a thread rather than two
             return await self.workers.run(io, lambda: rank(self._embed(query, matcher)))
-        nearby = await self.workers.run(io, self._embed, query, matcher)
-        if nearby:
+        if nearby and self._feeds:
             await self._feeds.catch_up(io, nearby.address, len(query.texts), len(nearby.vector))
         return await self.workers.run(io, rank, nearby)
 

@@ -1,5 +1,6 @@
 """The threads that embed and search for async callers."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -9,9 +10,9 @@ from semcache.driver import Driver
 
 T = TypeVar("T")
 
-# Few, because each competes with the event loop for the GIL, and apart from the loop's own pool,
-# so that a queue of texts delays none of the application's blocking calls.
-THREADS = 2
+# Few, because each competes with the event loop for the GIL, and the loop needs a core to itself.
+# They are apart from the loop's own pool, so a queue of texts delays none of its blocking calls.
+THREADS = 1 if (os.cpu_count() or 1) <= 2 else 2
 
 
 class Workers:

@@ -90,7 +90,7 @@ class MemoryStore:
             if newer or _size(key, size) > self._max_bytes or not self._current(entry.stamps):
                 return False
             now = self._clock()
-            tokens = [self._items[name] for name in entry.stamps]
+            tokens = tuple(self._items[name] for name in entry.stamps)
             for token in tokens:
                 self._keep(token, now + ttl)
             self._remove(key)

@@ -310,3 +310,16 @@ def test_the_real_model_serves_a_rewording_and_refuses_a_look_alike():
     assert search("flights from Denver to Boston") != first
     assert events[-1].similarity > 0.92
     assert events[-1].explanation.count("refused") == 1
+
+
+async def test_async_callers_wait_for_their_own_embedder_side_by_side():
+    together = threading.Barrier(3, timeout=30)
+
+    class Remote(Angles):
+        def embed(self, text):
+            together.wait()
+            return super().embed(text)
+
+    worker = Worker(semantic={"model": Remote()})
+    await asyncio.gather(*(worker.afind(f"topic{n} 0") for n in range(3)))
+    assert len(worker.buckets) == 3

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from semcache.semantic.guard.language import Language, language
 from semcache.semantic.guard.links import link_findings, partner_positions

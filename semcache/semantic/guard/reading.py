@@ -1,7 +1,8 @@
 """A text as the guard understands it: content terms and the links between them."""
 
-from dataclasses import dataclass, field
 from enum import Enum
+
+import msgspec
 
 
 class Kind(Enum):
@@ -15,8 +16,8 @@ class Kind(Enum):
     BREAK = "break"  # punctuation; never a term
 
 
-@dataclass(slots=True)
-class Term:
+# Readings are remembered, and as work for the garbage collector they would stall an event loop.
+class Term(msgspec.Struct, gc=False):
     """One token on its way through a reader, and in the end one content word."""
 
     text: str  # as it is shown and embedded
@@ -37,10 +38,9 @@ class Term:
         return Term(self.text, self.key, *traits, link, self.written, self.phrase)
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(msgspec.Struct, gc=False):
     language: str  # "" where the guard has no rules
     terms: list[Term]
     rewritten: str
-    marks: set[str] = field(default_factory=set)  # what dropped words said: tense, owner, mood
+    marks: set[str] = set()  # what dropped words said: tense, owner, mood
     certain: bool = True  # False when nothing in the text shows its language
