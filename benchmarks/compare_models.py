@@ -17,7 +17,7 @@ from semcache.evaluation.pairs import Pair, read_pairs
 from semcache.semantic.embedders import load_embedder
 from semcache.semantic.manifests import manifests
 
-DEVELOPMENT = Path(__file__).parents[1] / "calibration" / "development.jsonl"
+BLIND = Path(__file__).parents[1] / "calibration" / "blind.jsonl"
 CELLS = [
     ("English", "cosine", 0.92),
     ("English", "guard", 0.92),
@@ -53,7 +53,7 @@ def milliseconds(model: str, pairs: list[Pair]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pairs", nargs="?", default=DEVELOPMENT)
+    parser.add_argument("pairs", nargs="?", default=BLIND)
     parser.add_argument("--time", action="store_true", help="add the median time of a query")
     parser.add_argument("--only", default="", help="models whose names contain this")
     options = parser.parse_args()

@@ -117,7 +117,8 @@ class Cluster:
     def add(self):
         bus = free_port()
         server = Server(self._folder, f"cluster-port {bus}", *self._settings)
-        server.client.execute_command("CLUSTER SET-CONFIG-EPOCH", len(self.servers) + 1)
+        # Counting down, so that a late node never ties with an epoch that a migration raised.
+        server.client.execute_command("CLUSTER SET-CONFIG-EPOCH", 100 - len(self.servers))
         self.servers.append(server)
         for other, other_bus in self._buses.items():
             server.client.execute_command("CLUSTER MEET", "127.0.0.1", other.port, other_bus)

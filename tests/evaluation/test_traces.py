@@ -61,12 +61,12 @@ def test_optional_fields(read):
         ('{"role": "tool", "tool_call_id": "x"}', "no call has that id"),
         ('{"role": "assistant", "tool_calls": [{}]}', "lacks its name or id"),
         ('{"messages": ["hello"]}', "a message must be an object"),
-        pytest.param("[" * 50_000, "nested too deeply", id="deep"),
-        pytest.param("x" * 100_001, "longer than the limit", id="long"),
+        pytest.param("[" * 999_999, "nested too deeply", id="deep"),
+        pytest.param("x" * 1_000_001, "longer than the limit", id="long"),
     ],
 )
 def test_a_bad_line_is_named(read, monkeypatch, line, message):
-    monkeypatch.setattr(traces, "MAX_LINE", 100_000)
+    monkeypatch.setattr(traces, "MAX_LINE", 1_000_000)
     with pytest.raises(InputError, match=f"trace.jsonl, line 3: .*{re.escape(message)}"):
         read(f"{LINE}\n\n{line}\n")
 
