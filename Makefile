@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The version that the tests are known to pass with. Users of the extra are not pinned.
 TORCH ?= torch==2.13.0
+# The tests start many processes, which should compile each module once, and only if it is used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench redis
 
@@ -10,7 +12,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev redis
 	bash tests/install_mcp_servers.sh
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -30,7 +32,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet "$(TORCH)" -e ".[dev]"
+	$(BIN)/pip install --quiet --no-compile "$(TORCH)" -e ".[dev]"
 	touch $@ .venv/installed
 
 redis:

@@ -15,6 +15,7 @@ from semcache.stores.base import Entry, Owner, Stale, Stamps, Stats
 _ITEM_OVERHEAD = 330
 _ENTRY_OVERHEAD = 480
 _STAMP_OVERHEAD = 120
+_SWEEP = 2
 
 
 class _Item(msgspec.Struct, gc=False):
@@ -173,6 +174,8 @@ class MemoryStore:
     def _shed(self, now: float, room: int) -> None:
         """Drop what has expired at the front, and enough else to leave this many bytes free."""
         chances = len(self._items)  # hits in other threads must not keep this going
+        # While there is room to spare, move past a few idle items, to reach expired ones behind.
+        passes = _SWEEP if 2 * self._bytes < self._max_bytes else 0
         while self._items:
             oldest = next(iter(self._items.values()))
             if oldest.until > now and oldest.used and chances:
@@ -180,6 +183,9 @@ class MemoryStore:
                 self._items.move_to_end(oldest.name)
             elif oldest.until <= now or self._bytes + room > self._max_bytes:
                 self._remove(oldest.name)
+            elif passes:
+                passes -= 1
+                self._items.move_to_end(oldest.name)
             else:
                 return
 

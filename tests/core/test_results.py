@@ -255,3 +255,14 @@ async def test_an_entry_that_outlived_its_tokens_is_not_counted_as_invalidated(a
     await app.call("other", {"id": 3})
     await app.call("get", {"id": 1})
     assert (app.last.outcome, app.cache.ledger.total.invalidated) == ("miss", 0)
+
+
+async def test_expired_entries_go_even_behind_one_that_lasts(app):
+    app.cache.declare("lasting", ttl=10**6, reads=[])
+    app.cache.declare("brief", ttl=10, reads=[])
+    await app.call("lasting", {}, "kept")
+    for n in range(500):
+        app.clock.now += 1
+        await app.call("brief", {"n": n})
+    assert app.cache.purge(tool="brief") < 30
+    assert await app.call("lasting", {}) == "kept"

@@ -55,13 +55,13 @@ def test_sees_a_difference_at_the_end_of_its_window(embedder):
 
 def test_threads_and_a_forked_child_get_the_same_vector(embedder):
     expected = embedder.embed(TEXTS[0]).vector
-    with ThreadPoolExecutor(4) as pool:
-        for embedding in list(pool.map(embedder.embed, TEXTS * 4))[::3]:
-            np.testing.assert_allclose(embedding.vector, expected, atol=1e-6)
     context = multiprocessing.get_context("fork")
     queue = context.Queue()
     child = context.Process(target=lambda: queue.put(embedder.embed(TEXTS[0]).vector), daemon=True)
-    child.start()
+    with ThreadPoolExecutor(4) as pool:
+        for embedding in list(pool.map(embedder.embed, TEXTS * 4))[::3]:
+            np.testing.assert_allclose(embedding.vector, expected, atol=1e-6)
+        child.start()  # while they are idle: a thread that is ending holds a lock of MKL's
     np.testing.assert_allclose(queue.get(timeout=60), expected, atol=1e-5)
 
 
