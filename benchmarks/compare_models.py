@@ -13,9 +13,9 @@ from pathlib import Path
 
 from semcache import Semantic
 from semcache.evaluation.calibrate import calibrate
-from semcache.evaluation.pairs import Pair, read_pairs
-from semcache.semantic.embedders import load_embedder
-from semcache.semantic.manifests import manifests
+from semcache.evaluation.calibration.pairs import Pair, read_pairs
+from semcache.semantic.models.embedders import load_embedder
+from semcache.semantic.models.manifests import manifests
 
 BLIND = Path(__file__).parents[1] / "calibration" / "blind.jsonl"
 CELLS = [

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.index_texts import queries
 from semcache import Cache, Semantic
-from semcache.semantic.buckets import Neighbour
+from semcache.semantic.index.buckets import Neighbour
 from semcache.semantic.matcher import Matcher
 
 SPARE = 20_000  # texts for the inserts that follow the fill

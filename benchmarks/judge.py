@@ -18,9 +18,9 @@ import msgspec
 import typer
 
 from semcache import Cache, Semantic
-from semcache.config import load_config
-from semcache.semantic.embedders import load_embedder
-from semcache.semantic.nli import load_entailment
+from semcache.declaring.config import load_config
+from semcache.semantic.models.embedders import load_embedder
+from semcache.semantic.models.nli import load_entailment
 
 BUDGET, TIGHT_BUDGET = 0.05, 0.01
 DRIFT_RATE = 0.3

@@ -8,7 +8,7 @@ A trace NAME.jsonl is played with the policies in NAME.toml beside it.
 import argparse
 from pathlib import Path
 
-from semcache.config import load_config
+from semcache.declaring.config import load_config
 from semcache.evaluation.replay import replay
 
 

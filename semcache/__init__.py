@@ -16,9 +16,9 @@ from semcache.errors import (
 if TYPE_CHECKING:
     from semcache.cache import Cache
     from semcache.events import Event
+    from semcache.keys.sessions import Session
     from semcache.policy import Adaptive
     from semcache.semantic.settings import Semantic
-    from semcache.sessions import Session
 
 __all__ = [
     "Adaptive",
@@ -41,7 +41,7 @@ _MODULES = {
     "Cache": "cache",
     "Event": "events",
     "Semantic": "semantic.settings",
-    "Session": "sessions",
+    "Session": "keys.sessions",
 }
 
 

@@ -10,26 +10,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
-from semcache import plans, resources
-from semcache.calls import NO_CHECK, Call, Check
-from semcache.config import load_config
+from semcache.declaring.config import load_config
+from semcache.declaring.tools import Kind, Tool
+from semcache.declaring.wrapping import F, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
-from semcache.identity import Identity, Name, as_name
+from semcache.flows import plans
+from semcache.flows.calls import NO_CHECK, Call, Check
+from semcache.flows.reads import Reader, refreshing
+from semcache.flows.runtime import Runtime
+from semcache.flows.writes import Writer
+from semcache.freshness import resources
+from semcache.keys.identity import Identity, Name, as_name
+from semcache.keys.sessions import Session
 from semcache.ledger import Ledger
 from semcache.options import Options
 from semcache.policy import Policy
-from semcache.reads import Reader, refreshing
-from semcache.reporting import Hook
-from semcache.runtime import Runtime
-from semcache.sessions import Session
 from semcache.stores.base import Owner, Stats
 from semcache.stores.opening import open_store
-from semcache.tools import Kind, Tool
-from semcache.validation import suggestion
-from semcache.wrapping import F, name_of, wrapper
-from semcache.writes import Writer
+from semcache.support.validation import suggestion
+from semcache.telemetry.reporting import Hook
 
 if TYPE_CHECKING:
     from semcache.semantic.judge.status import JudgeStatus

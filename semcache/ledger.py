@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from semcache import forks
 from semcache.events import AGING, Event
+from semcache.support import forks
 
 # A model can invent tool names and resources without end, so past these counts they are pooled.
 MAX_TOOLS = 1000

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import BeforeValidator, Field
 
-from semcache.validation import Count, Seconds, Settings
+from semcache.support.validation import Count, Seconds, Settings
 
 MEGABYTE = 2**20
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from semcache.errors import ConfigError
 from semcache.semantic.settings import Semantic
-from semcache.validation import Names, Seconds, Settings, Share
+from semcache.support.validation import Names, Seconds, Settings, Share
 
 Scope = Literal["session", "user", "tenant", "public"]
 SCOPES: tuple[Scope, ...] = ("session", "user", "tenant", "public")  # narrowest first

@@ -9,7 +9,7 @@ from benchmarks.workload.generator import Request, Workload
 from benchmarks.workload.playing import Backend, Clock
 from benchmarks.workload.world import READS, WRITES, Step
 from semcache import Adaptive, Cache, Semantic
-from semcache.semantic.embedders import load_embedder
+from semcache.semantic.models.embedders import load_embedder
 
 ADAPTIVE_RANGE = 10  # lifetimes may shrink or grow by this factor
 PATIENCE = 60.0  # so that a busy machine isn't taken for a Redis outage

@@ -10,8 +10,8 @@ import typer
 from semcache.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
-    from semcache.evaluation.pairs import Pair
-    from semcache.evaluation.results import Calibration
+    from semcache.evaluation.calibration.pairs import Pair
+    from semcache.evaluation.calibration.results import Calibration
     from semcache.semantic.settings import Semantic
 
 Option = typer.Option
@@ -41,7 +41,7 @@ def calibrate(
     from semcache.cli.calibration_text import progress, show
     from semcache.evaluation.calibrate import DEFAULTS
     from semcache.evaluation.calibrate import calibrate as sweep
-    from semcache.evaluation.pairs import read_pairs
+    from semcache.evaluation.calibration.pairs import read_pairs
 
     if check and write:
         raise ConfigError("--check tests the stored threshold and --write replaces it; use one")
@@ -100,7 +100,7 @@ def calibrate(
 
 
 def _semantic_tools(path: Path) -> "dict[str, Semantic]":
-    from semcache.config import load_config
+    from semcache.declaring.config import load_config
 
     tools = load_config(path).tools
     if semantic := {name: policy.semantic for name, policy in tools.items() if policy.semantic}:
@@ -132,7 +132,7 @@ def _changed(settings: "Semantic", changes: dict[str, Any]) -> "Semantic":
 
 
 def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -> None:
-    from semcache.evaluation.thresholds import write_settings
+    from semcache.evaluation.calibration.thresholds import write_settings
 
     stored = _semantic_tools(path)
     updates: dict[str, dict[str, Any]] = {}

@@ -8,8 +8,15 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from semcache.evaluation.results import CAVEAT, MODE_NAMES, Calibration, Check, Group, Row
-from semcache.evaluation.words import counted, percent
+from semcache.evaluation.calibration.results import (
+    CAVEAT,
+    MODE_NAMES,
+    Calibration,
+    Check,
+    Group,
+    Row,
+)
+from semcache.evaluation.reports.words import counted, percent
 
 _FIGURES = ("threshold", "right\nhits", "of same\npairs", "wrong\nhits", "error\nrate", "bound")
 

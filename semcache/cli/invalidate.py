@@ -21,8 +21,8 @@ def invalidate(
     as_json: AsJson = False,
 ) -> None:
     """Report a change that was made outside the cache."""
-    from semcache import resources
-    from semcache.identity import Identity
+    from semcache.freshness import resources
+    from semcache.keys.identity import Identity
 
     target = Target(config, store, namespace)
     namespace = target.options.namespace

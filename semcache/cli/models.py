@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from semcache.errors import ConfigError, InputError
-from semcache.validation import suggestion
+from semcache.support.validation import suggestion
 
 
 def models(
@@ -30,7 +30,7 @@ def models(
 
 
 def _fetch(name: str, into: Path | None) -> tuple[str, Path]:
-    from semcache.semantic import manifests
+    from semcache.semantic.models import manifests
 
     short = {"default": manifests.DEFAULT_EMBEDDER, "nli": manifests.DEFAULT_VERIFIER}
     manifest = manifests.manifest_for(short.get(name, name))
@@ -57,7 +57,7 @@ def _fetch(name: str, into: Path | None) -> tuple[str, Path]:
 def _list(as_json: bool) -> None:
     import msgspec
 
-    from semcache.semantic import manifests
+    from semcache.semantic.models import manifests
 
     rows = [
         msgspec.structs.asdict(manifest)

@@ -34,7 +34,7 @@ class Target:
     """The store and options of a config file, under those of the command line."""
 
     def __init__(self, config: Path | None, url: str | None, namespace: str | None) -> None:
-        from semcache.config import load_config
+        from semcache.declaring.config import load_config
         from semcache.options import Options
 
         settings: dict[str, Any] = {}

@@ -30,7 +30,7 @@ def proxy(
     ] = False,
 ) -> None:
     """Cache the tool calls of a stdio MCP server."""
-    from semcache.config import load_config
+    from semcache.declaring.config import load_config
     from semcache.integrations.mcp.proxy import run_proxy
 
     settings = load_config(config)

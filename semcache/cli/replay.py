@@ -39,7 +39,7 @@ def replay(
     from rich.console import Console
     from rich.progress import Progress
 
-    from semcache.config import load_config
+    from semcache.declaring.config import load_config
     from semcache.evaluation.replay import replay as play
 
     tried: dict[str, Any] = {"threshold": threshold, "max_error": max_error, "verifier": verifier}
@@ -107,7 +107,7 @@ def _show(outcome: "Replay") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from semcache.evaluation.summary import COLUMNS, brief, findings, rows
+    from semcache.evaluation.replaying.summary import COLUMNS, brief, findings, rows
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:

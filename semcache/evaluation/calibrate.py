@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from semcache.errors import InputError
-from semcache.evaluation import scoring, tally
-from semcache.evaluation.pairs import Pair, read_pairs
-from semcache.evaluation.results import Calibration, Group
-from semcache.evaluation.scoring import Outcome
-from semcache.evaluation.words import counted
+from semcache.evaluation.calibration import scoring, tally
+from semcache.evaluation.calibration.pairs import Pair, read_pairs
+from semcache.evaluation.calibration.results import Calibration, Group
+from semcache.evaluation.calibration.scoring import Outcome
+from semcache.evaluation.reports.words import counted
 from semcache.semantic.settings import Semantic
 
 DEFAULTS = Semantic("text")

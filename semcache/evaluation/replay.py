@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from semcache.config import Config, load_config
+from semcache.declaring.config import Config, load_config
 from semcache.errors import ConfigError, InputError, ModelError
-from semcache.evaluation import payoff
-from semcache.evaluation.player import Counts, Player
-from semcache.evaluation.traces import read_trace
-from semcache.validation import suggestion
+from semcache.evaluation.replaying import payoff
+from semcache.evaluation.replaying.player import Counts, Player
+from semcache.evaluation.traces.reading import read_trace
+from semcache.support.validation import suggestion
 
 _FIXED = {"max_error": None, "judge": None, "verifier": None}
 # Fixed thresholds to set the configured mode against.

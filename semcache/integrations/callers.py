@@ -6,7 +6,7 @@ from typing import Any
 
 from semcache.cache import Cache
 from semcache.errors import IdentityError
-from semcache.sessions import Session
+from semcache.keys.sessions import Session
 
 # From the framework's context to the keywords of `cache.session`.
 Identify = Callable[[Any], Mapping[str, Any]]

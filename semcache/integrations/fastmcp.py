@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, cast
 
-from semcache import frames
 from semcache.cache import Cache
+from semcache.freshness import dependencies
 from semcache.integrations.extras import require
 from semcache.integrations.mcp import messages
-from semcache.sessions import Session
+from semcache.keys.sessions import Session
 
 with require("fastmcp"):
     import fastmcp
@@ -74,7 +74,7 @@ class SemcacheMiddleware(Middleware):
                 return cast(ToolResult, await write(name, arguments, run))
             continues = params.input_responses is not None or params.request_state is not None
             if not (session and was_last and tool) or continues or await _guarded_inside(tool):
-                frames.spoil("nested_uncacheable")
+                dependencies.spoil("nested_uncacheable")
                 return await run()
             return cast(ToolResult, await self._calls.read(request, name, arguments, run))
 

@@ -11,14 +11,14 @@ import fastmcp
 from fastmcp.tools import InputRequiredToolResult, ToolResult
 from pydantic import BaseModel
 
-from semcache import frames, resources
 from semcache.cache import Cache
-from semcache.calls import Check
 from semcache.driver import ASYNC
+from semcache.flows.calls import Check
+from semcache.flows.reads import TOKEN_SECONDS
+from semcache.freshness import dependencies, resources
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.tasks import Tasks, task_of
 from semcache.policy import ResultPattern
-from semcache.reads import TOKEN_SECONDS
 
 Run = Callable[[], Awaitable[Any]]
 
@@ -133,7 +133,7 @@ def _as_json(result: Any) -> messages.Json:
 
 async def _watch(cache: Cache, path: str) -> None:
     """Make the read that is running depend on a public path, beyond what its policy says."""
-    frame = frames.current_frame.get()
+    frame = dependencies.current_frame.get()
     if frame is None:
         return
     tokens = resources.read_tokens(resources.spellings(path), cache.current_session.identity)
@@ -148,7 +148,7 @@ async def _watch(cache: Cache, path: str) -> None:
 
 def _spoil_on_request(session: Any) -> None:
     """Keep a result out if the tool asks the client something. A session lasts one request."""
-    frame, send = frames.current_frame.get(), session.send_request
+    frame, send = dependencies.current_frame.get(), session.send_request
 
     async def send_request(*args: Any, **kwargs: Any) -> Any:
         assert frame

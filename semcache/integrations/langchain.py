@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, get_args, get_type_hints
 
 from semcache.cache import Cache
-from semcache.calls import Check
 from semcache.driver import ASYNC, SYNC, Driver, run
+from semcache.flows.calls import Check
 from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import BaseModel, Field, model_validator
 
-from semcache.validation import Names, Settings
+from semcache.support.validation import Names, Settings
 
 
 class SameResult(Settings):

@@ -8,11 +8,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from importlib import import_module
 
-from semcache import forks
 from semcache.driver import Driver
 from semcache.errors import ModelError
 from semcache.semantic.matcher import Matcher
 from semcache.semantic.settings import Semantic
+from semcache.support import forks
 
 RETRY_AFTER = 600.0  # real seconds: a replay's clock may leap
 PATIENCE = 600.0  # for a first download
@@ -34,7 +34,9 @@ class Load:
     def run(self) -> None:
         try:
             matcher = Matcher(self.settings)
-            import_module("semcache.semantic.index")  # on macOS, FAISS must come after PyTorch
+            import_module(
+                "semcache.semantic.index.shortlists"
+            )  # on macOS, FAISS must come after PyTorch
             self.matcher, self.error = matcher, None
         except Exception as error:
             named = isinstance(error, ModelError)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from semcache.semantic.index.neighbours import Nearby
 from semcache.semantic.matcher import Matcher
-from semcache.semantic.neighbours import Nearby
 from semcache.semantic.search import Fetch
 
 

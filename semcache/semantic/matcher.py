@@ -9,12 +9,12 @@ import numpy as np
 
 from semcache.driver import Driver
 from semcache.semantic import guard
-from semcache.semantic.embedders import Embedding, OwnEmbedder, load_embedder
-from semcache.semantic.embedding import unit
-from semcache.semantic.nli import load_entailment, score_needed
+from semcache.semantic.models.embedders import Embedding, OwnEmbedder, load_embedder
+from semcache.semantic.models.embedding import unit
+from semcache.semantic.models.nli import load_entailment, score_needed
+from semcache.semantic.models.verifier import Verifier
 from semcache.semantic.settings import Semantic
 from semcache.semantic.text import NORMALISATION_VERSION, normalise
-from semcache.semantic.verifier import Verifier
 
 log = logging.getLogger("semcache")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from semcache.semantic.comparators import SameResult
-from semcache.validation import Names, Seconds, Settings, Share
+from semcache.support.validation import Names, Seconds, Settings, Share
 
 Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
 

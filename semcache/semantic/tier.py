@@ -7,7 +7,8 @@ from typing import Any
 
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
-from semcache.semantic.buckets import Candidate
+from semcache.semantic.index.buckets import Candidate
+from semcache.semantic.index.neighbours import Neighbours
 from semcache.semantic.judge.hearing import Hearing
 from semcache.semantic.judge.judges import Judges
 from semcache.semantic.judge.status import JudgeStatus
@@ -15,7 +16,6 @@ from semcache.semantic.judge.tool import read_saved
 from semcache.semantic.loading import Loader
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import reaches
-from semcache.semantic.neighbours import Neighbours
 from semcache.semantic.search import Fetch, Found, Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from semcache import forks
 from semcache.driver import Driver
+from semcache.support import forks
 
 T = TypeVar("T")
 

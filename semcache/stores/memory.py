@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from semcache import forks
 from semcache.driver import Driver
 from semcache.stores.base import Entry, Owner, Stale, Stamps, Stats
+from semcache.support import forks
 
 # What Python's objects add to the bytes that we can count, by tracemalloc.
 _ITEM_OVERHEAD = 330

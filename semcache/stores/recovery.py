@@ -14,12 +14,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from semcache import forks
 from semcache.driver import SYNC, Flow, run
 from semcache.errors import StoreError
 from semcache.options import Options
 from semcache.stores.base import Owner, SharedStore
 from semcache.stores.outages import Backlog, Breaker, Debt, by_space
+from semcache.support import forks
 
 log = logging.getLogger("semcache")
 

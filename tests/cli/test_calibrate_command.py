@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from semcache import Semantic, SemcacheError
 from semcache.cli.main import app
-from semcache.config import load_config
+from semcache.declaring.config import load_config
 from semcache.semantic.judge import saving
 from semcache.semantic.matcher import Matcher
 

@@ -5,7 +5,7 @@ import pytest
 
 from semcache import Cache, ConfigError, InputError, Semantic
 from semcache.evaluation.calibrate import calibrate
-from semcache.evaluation.pairs import Pair, read_pairs
+from semcache.evaluation.calibration.pairs import Pair, read_pairs
 from semcache.evaluation.reports.calibration import write_report
 from tests.semantic.tier_support import Angles
 

@@ -5,10 +5,10 @@ import pytest
 
 from semcache import Semantic
 from semcache.driver import ASYNC, SYNC, run
-from semcache.semantic import verifier
 from semcache.semantic.matcher import Matcher
-from semcache.semantic.nli import load_entailment
-from semcache.semantic.reordering import worst_move
+from semcache.semantic.models import verifier
+from semcache.semantic.models.nli import load_entailment
+from semcache.semantic.models.reordering import worst_move
 
 # The guard is unsure of these, as one has a content word that the other lacks.
 UNSURE = "animals that hunt at night", "creatures that stalk at night"
@@ -201,7 +201,7 @@ def test_tells_harmless_moves_from_others(a, b, move):
 def test_narrowing_the_positions_leaves_the_scores_as_they_were():
     from transformers import pipeline
 
-    from semcache.semantic import manifests
+    from semcache.semantic.models import manifests
 
     folder = manifests.fetch(manifests.manifests()[manifests.DEFAULT_VERIFIER])
     untouched = pipeline("text-classification", str(folder), top_k=None, device="cpu")

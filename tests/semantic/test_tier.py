@@ -8,7 +8,8 @@ import pytest
 
 from semcache import Cache, Semantic
 from semcache.errors import ModelError
-from semcache.semantic import guard, loading, neighbours
+from semcache.semantic import guard, loading
+from semcache.semantic.index import neighbours
 from tests.semantic.tier_support import Angles, Worker, caller
 
 both = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from semcache.evaluation.calibration.results import CAVEAT, MODE_NAMES, Calibration, Group
+from semcache.evaluation.calibration.selection import MARKED, THRESHOLDS, interval
 from semcache.evaluation.reports.page import write_page
 from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
-from semcache.evaluation.results import CAVEAT, MODE_NAMES, Calibration, Group
-from semcache.evaluation.selection import MARKED, THRESHOLDS, interval
 
 MOST_PLOTTED = 20  # tools; the rest get tables only, which keeps the page quick to make
 _COLOURS = {"cosine": GREY, "guard": BLUE, "verifier": GREEN, "configured": RED}

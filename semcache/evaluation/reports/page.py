@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from semcache.errors import InputError
-from semcache.evaluation.words import percent
+from semcache.evaluation.reports.words import percent
 
 
 def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from semcache.cache import Cache
-from semcache.config import Config
+from semcache.declaring.config import Config
 from semcache.errors import SemcacheError
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.framing import Line, Outlet

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from semcache.integrations.mcp.framing import Line
-from semcache.keys import MAX_ARGUMENT_BYTES
+from semcache.keys.digests import MAX_ARGUMENT_BYTES
 
 Json = dict[str, Any]
 

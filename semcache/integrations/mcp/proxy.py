@@ -8,7 +8,7 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import NoReturn
 
-from semcache.config import Config
+from semcache.declaring.config import Config
 from semcache.integrations.mcp.connection import fingerprint
 from semcache.integrations.mcp.pipes import Server, Stdin, Stdout
 from semcache.integrations.mcp.relay import Relay

@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable
 from functools import partial
 from typing import Any
 
-from semcache.config import Config
+from semcache.declaring.config import Config
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.answering import Answerer, Request
 from semcache.integrations.mcp.connection import HANDSHAKES, Connection

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import pairwise
 
 from semcache.semantic.guard.clauses import read_clause, read_small_words
-from semcache.semantic.guard.frames import drop_frames, quote_translated
+from semcache.semantic.guard.fillers import drop_frames, quote_translated
 from semcache.semantic.guard.grammar import assemble, is_function_word
 from semcache.semantic.guard.inflection import base_form
 from semcache.semantic.guard.language import Phrases, entries, language

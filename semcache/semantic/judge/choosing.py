@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from semcache.driver import Driver
 from semcache.semantic import guard
-from semcache.semantic.buckets import Candidate
+from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.judge.bound import LEVELS, threshold
 from semcache.semantic.judge.common import UNRELATED
 from semcache.semantic.judge.evidence import Licence

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from semcache.semantic.embedding import Vectors
 from semcache.semantic.judge.profiles import SCALE, Answer
+from semcache.semantic.models.embedding import Vectors
 
 # Two queries are unrelated if they are no more similar than this tool's are on average, since in
 # a narrow domain all of them look alike. That cosine is kept within these limits.

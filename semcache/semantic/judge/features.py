@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
-from semcache.semantic.embedding import Vectors
 from semcache.semantic.judge.lexicon import Edits, Lexicon
 from semcache.semantic.judge.profiles import Profile, Text, alignment, code
+from semcache.semantic.models.embedding import Vectors
 
 VERSION = 1  # of the features' meaning; labels of another version are not read
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from semcache.semantic.buckets import Candidate
 from semcache.semantic.comparators import SameResult
+from semcache.semantic.index.buckets import Candidate
+from semcache.semantic.index.neighbours import Neighbours
 from semcache.semantic.judge.learner import Scored
 from semcache.semantic.judge.profiles import Profile, Profiles
 from semcache.semantic.judge.tool import ToolJudge
 from semcache.semantic.lookup import Lookup
-from semcache.semantic.neighbours import Neighbours
 from semcache.semantic.search import Found, Query
 from semcache.semantic.settings import Semantic
 

@@ -8,6 +8,7 @@ from typing import Any
 from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
+from semcache.semantic.index.neighbours import Neighbours
 from semcache.semantic.judge import saving
 from semcache.semantic.judge.choosing import Choice
 from semcache.semantic.judge.hearing import Court, Hearing
@@ -17,11 +18,10 @@ from semcache.semantic.judge.sharing import hashed
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.judge.tool import Notify, ToolJudge
 from semcache.semantic.lookup import Lookup
-from semcache.semantic.neighbours import Neighbours
 from semcache.semantic.search import Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Entry, Owner, Store
-from semcache.validation import suggestion
+from semcache.support.validation import suggestion
 
 REPORTABLE = 10_000  # recent hits that a report can be traced to
 

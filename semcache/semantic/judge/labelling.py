@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from semcache.driver import Driver
-from semcache.semantic.embedding import unit
 from semcache.semantic.judge.common import Asked
 from semcache.semantic.judge.hearing import Court, Heard, Hearing, ignored
 from semcache.semantic.judge.labels import Label, Trial
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
+from semcache.semantic.models.embedding import unit
 from semcache.stores.base import Entry
 
 WITNESSES = 3  # strangers that are asked

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from semcache import forks
 from semcache.semantic.judge import model, saving
 from semcache.semantic.judge.common import Asked, CommonResults
 from semcache.semantic.judge.evidence import Evidence, Licence
@@ -17,6 +16,7 @@ from semcache.semantic.judge.labels import UNSCORED, Example, Label
 from semcache.semantic.judge.lexicon import Lexicon
 from semcache.semantic.judge.profiles import Answer, Profile
 from semcache.semantic.judge.status import JudgeStatus
+from semcache.support import forks
 
 log = logging.getLogger("semcache")
 

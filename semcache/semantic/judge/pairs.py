@@ -8,7 +8,6 @@ from functools import lru_cache
 from semcache.driver import SYNC, run
 from semcache.errors import InputError
 from semcache.semantic import guard
-from semcache.semantic.embedding import Vectors
 from semcache.semantic.judge import saving
 from semcache.semantic.judge.choosing import HOPELESS
 from semcache.semantic.judge.features import Rival
@@ -17,6 +16,7 @@ from semcache.semantic.judge.learner import Learner
 from semcache.semantic.judge.profiles import Profile, read_text
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.matcher import Matcher, reaches
+from semcache.semantic.models.embedding import Vectors
 
 DEFAULT_BUDGET = 0.05
 

@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from semcache import forks
 from semcache.semantic import comparators
-from semcache.semantic.embedding import Embedding, Vectors, unit
+from semcache.semantic.models.embedding import Embedding, Vectors, unit
 from semcache.semantic.text import normalise
 from semcache.stores.base import Owner
+from semcache.support import forks
 
 TABLE_BYTES = 48 * 2**20
 RESULT_CHARACTERS = 1500  # how much of a result is read for words

@@ -8,10 +8,10 @@ from typing import Literal
 
 import msgspec
 
-from semcache import forks
 from semcache.driver import Driver
 from semcache.semantic.judge.labels import Label
 from semcache.stores.base import Owner, SharedStore
+from semcache.support import forks
 
 KEPT = 5000  # labels
 KEPT_SECONDS = 7 * 86_400.0

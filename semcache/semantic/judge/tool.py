@@ -5,7 +5,6 @@ import random
 from collections.abc import Callable
 from typing import cast
 
-from semcache import forks
 from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
@@ -19,6 +18,7 @@ from semcache.semantic.search import Query
 from semcache.semantic.settings import Semantic
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Owner, SharedStore, Store
+from semcache.support import forks
 
 log = logging.getLogger("semcache")
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import redis
 
-from semcache import forks
 from semcache.driver import Driver
 from semcache.stores.redis.endpoint import Address, Login
+from semcache.support import forks
 
 Argument = bytes | str | int
 

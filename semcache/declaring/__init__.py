@@ -1,0 +1,1 @@
+"""From a decorator or a config table to a checked tool."""

@@ -1,0 +1,1 @@
+"""Reading recorded tool calls."""

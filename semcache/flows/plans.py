@@ -1,0 +1,37 @@
+"""An explicit, ordered plan of calls, cached as one workflow."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from semcache.declaring.tools import Tool
+from semcache.driver import Driver, Flow, run
+from semcache.keys.identity import Identity
+from semcache.values.codec import Unstorable
+
+Steps = Iterable[tuple[str, Mapping[str, Any]]]
+Execute = Callable[[str, Mapping[str, Any]], Any]
+CallByName = Callable[[Driver, str, Mapping[str, Any], Callable[[], Any]], Flow[Any]]
+
+
+def sequence(steps: list[tuple[Tool, Mapping[str, Any]]], caller: Identity) -> list[str] | None:
+    """The steps' own keys, which make the plan's. None if a step can never be cached."""
+    if any(tool.kind == "write" for tool, _ in steps):
+        return None
+    try:
+        return [tool.key(caller, tool.complete(arguments), tool.scope) for tool, arguments in steps]
+    except Unstorable:
+        return None
+
+
+async def run_steps(io: Driver, steps: Steps, execute: Execute, call: CallByName) -> list[Any]:
+    return [
+        await call(io, name, arguments, functools.partial(execute, name, arguments))
+        for name, arguments in steps
+    ]
+
+
+def body(io: Driver, steps: Steps, execute: Execute, call: CallByName) -> Callable[[], Any]:
+    """The steps as a tool for this driver."""
+    flow = functools.partial(run_steps, io, steps, execute, call)
+    return flow if io.is_async else lambda: run(flow())

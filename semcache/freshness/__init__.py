@@ -1,0 +1,1 @@
+"""What ends an entry: resources, lifetimes, and what a running read depends on."""

@@ -1,0 +1,1 @@
+"""Running a write at most once for each key."""

@@ -1,0 +1,267 @@
+"""Running a write at most once for each key.
+
+An attempt claims its key in the ledger before the tool runs, renews the claim while it does, and
+then records the outcome. Only an attempt that is known not to have run gives its key back.
+"""
+
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from hashlib import sha256
+from typing import Any
+
+from msgspec.structs import replace
+
+from semcache.driver import ASYNC, SYNC, Driver, Flow
+from semcache.errors import ConfigError, IdempotencyError, SemcacheError, StoreError
+from semcache.flows.calls import Call
+from semcache.idempotency.records import AttemptsLedger, Change
+from semcache.keys import digests
+from semcache.keys.identity import Identity, Name
+from semcache.options import MEGABYTE, Options
+from semcache.stores.attempts import ABSENT, TAG, Attempt, decode_attempt, encode_attempt, new_tag
+from semcache.support.renewal import Keeper
+from semcache.values import codec
+
+log = logging.getLogger("semcache")
+
+Perform = Callable[[], Flow[Any]]
+
+_MAX_ARGUMENT_BYTES = 256 * MEGABYTE  # a write may carry a whole file
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
+_HOW_TO_RESOLVE = "check the back end, then call cache.resolve(tool, key, applied=...)"
+
+
+class _Claim:
+    """A key that this call holds, and how far its tool has got.
+
+    An exception can't say how far: it may come before, from or after the tool.
+    """
+
+    def __init__(self, io: Driver, call: Call, name: str, tag: bytes, attempt: Attempt) -> None:
+        self.event, self.name, self.tag, self.attempt = call.event, name, tag, attempt
+        self.started = self.returned = False
+        self.result: Any = None
+        self._io, self._execute = io, call.execute
+        call.execute = self._run
+
+    def _run(self) -> Any:
+        self.started = True
+        result = self._execute()
+        if inspect.iscoroutine(result) and not self._io.is_async:
+            return result
+        return self.finish(result) if self._io.is_async else self._keep(result)
+
+    async def finish(self, result: Any) -> Any:
+        return self._keep(await result if inspect.isawaitable(result) else result)
+
+    def _keep(self, result: Any) -> Any:
+        self.returned, self.result = True, result
+        return result
+
+
+class Idempotency:
+    def __init__(self, store_target: Any, options: Options, clock: Callable[[], float]) -> None:
+        self._ledger = AttemptsLedger(store_target, options, clock)
+        self._options, self._clock = options, clock
+        self._keeper = Keeper(options.lease / 4)
+
+    async def once(self, io: Driver, call: Call, key: Any, perform: Perform) -> Any:
+        """The result of `perform()`, or of the earlier attempt that had this key."""
+        try:
+            name = _name(call.session.identity, call.tool.name, key)
+            mine, tag = _fingerprint(call), new_tag()
+            earlier = await self._claim(io, call.tool.name, name, tag, mine)
+            if earlier:
+                call.event.reason = "idempotent_repeat"
+                if earlier.deferred and not io.is_async:
+                    return self.once(ASYNC, call, key, perform)
+                return _first_result(call.tool.name, earlier)
+        except SemcacheError as error:
+            call.event.error = type(error).__name__
+            call.event.reason = getattr(error, "reason", "store_error")
+            raise
+        return await self._attempt(io, _Claim(io, call, name, tag, mine), perform)
+
+    async def resolve(
+        self, io: Driver, caller: Identity, tool: str, key: Any, applied: bool, result: Any = None
+    ) -> None:
+        """Settle an unknown outcome: record its result, or free the key if nothing was applied."""
+        name, attempts = _name(caller, tool, key), self._ledger.attempts
+        present = await attempts.swap(io, name, (), ABSENT, 0)
+        found = decode_attempt(present)
+        if present == ABSENT:
+            raise _refusal("not_found", tool, "this tenant has no attempt with this key")
+        if found and self._is_running(found):
+            raise _refusal("in_progress", tool, "the attempt with this key is still running")
+        if found and found.state == "returned" and (found.result is not None or not applied):
+            raise _refusal("conflict", tool, "the attempt with this key is known to have returned")
+        record = ABSENT
+        if applied:
+            if found is None:
+                raise _refusal("unknown", tool, "this key's record can't be read, only freed")
+            found = self._returned(found, result)
+            if found.result is None:
+                raise _refusal("result_lost", tool, f"this result can't be stored: {found.note}")
+            record = encode_attempt(new_tag(), found)
+        ttl = self._options.idempotency_ttl
+        if await io.protect(attempts.swap(io, name, [present[:TAG]], record, ttl)) != record:
+            raise _refusal("conflict", tool, "the attempt with this key has just changed")
+
+    def close(self) -> None:
+        self._ledger.close()
+
+    async def _claim(
+        self, io: Driver, tool: str, name: str, tag: bytes, mine: Attempt
+    ) -> Attempt | None:
+        """None once the key is ours. Otherwise the earlier attempt, once it has stopped."""
+        deadline, pause = time.monotonic() + self._options.flight_timeout, _FIRST_PAUSE
+        accepted = [ABSENT]
+        while True:
+            present = await self._try_claim(io, tool, self._running(name, accepted, tag, mine))
+            if present[:TAG] == tag:
+                return None
+            earlier = decode_attempt(present)
+            if earlier is None:
+                why = "this key's record is damaged, or was made by a later release"
+                raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
+            if earlier.expires_at <= self._clock():
+                accepted = [ABSENT, present[:TAG]]
+                continue
+            if earlier.caller != mine.caller:
+                raise _refusal("conflict", tool, "another caller has used this idempotency key")
+            if earlier.arguments != mine.arguments:
+                raise _refusal("conflict", tool, "this key was used with other arguments")
+            # A sync caller of a deferred write is on the loop that has to finish it.
+            if not self._is_running(earlier) or (earlier.deferred and not io.is_async):
+                return earlier
+            if time.monotonic() > deadline:
+                raise _refusal("in_progress", tool, "an attempt with this key is still running")
+            await io.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def _try_claim(self, io: Driver, tool: str, claim: Change) -> bytes:
+        name, _, record, _ = claim
+        undo: Change = (name, [record[:TAG]], ABSENT, 0)
+        try:
+            return await io.protect(self._ledger.attempts.swap(io, *claim))
+        except StoreError as error:
+            self._ledger.owe(undo)  # the claim may have arrived, or may yet
+            raise StoreError(
+                f"{tool} was not run, because the idempotency ledger failed ({error})"
+            ) from error
+        except ConfigError:
+            raise
+        except BaseException as error:
+            await self._ledger.deliver(_after(error, io), undo)
+            raise
+
+    async def _attempt(self, io: Driver, claim: _Claim, perform: Perform) -> Any:
+        def renewal() -> Change:
+            return self._running(claim.name, [claim.tag], claim.tag, claim.attempt)
+
+        def renew(io: Driver) -> Flow[bytes]:
+            return self._ledger.attempts.swap(io, *renewal())
+
+        try:
+            # A late renewal needs no undoing: the outcome has another tag.
+            with self._keeper.renewing(renew, lambda io: io.sleep(0)):
+                result = await perform()
+        except BaseException as error:
+            await self._ledger.deliver(_after(error, io), self._outcome(claim, error))
+            raise
+        if claim.returned:
+            await self._ledger.deliver(io, self._outcome(claim, None))
+            return result
+        # A plain function handed back a coroutine, so the attempt lasts until that has run.
+        claim.attempt = replace(claim.attempt, deferred=True)
+        await self._ledger.deliver(io, renewal())
+        rest = self._attempt(ASYNC, claim, lambda: claim.finish(result))
+        return await rest if io.is_async else rest
+
+    def _outcome(self, claim: _Claim, error: BaseException | None) -> Change:
+        if not claim.started:
+            return claim.name, [claim.tag], ABSENT, 0
+        ttl = self._options.idempotency_ttl
+        if claim.returned:
+            outcome = self._returned(claim.attempt, claim.result)
+            if outcome.result is None:
+                claim.event.not_stored = "result_unstorable"
+                log.warning(
+                    "a repeat of %s can't get its result: %s", claim.event.tool, outcome.note
+                )
+        else:
+            note, expires_at = type(error).__name__, self._clock() + ttl
+            outcome = replace(claim.attempt, state="raised", note=note, expires_at=expires_at)
+        # Absent too: the claim may have been lost, or freed while this process was stalled.
+        return claim.name, [claim.tag, ABSENT], encode_attempt(new_tag(), outcome), ttl
+
+    def _running(self, name: str, accepted: list[bytes], tag: bytes, mine: Attempt) -> Change:
+        now, lease = self._clock(), self._options.lease
+        ttl = lease + self._options.idempotency_ttl
+        running = replace(mine, alive_until=now + lease, expires_at=now + ttl)
+        return name, accepted, encode_attempt(tag, running), ttl
+
+    def _returned(self, attempt: Attempt, result: Any) -> Attempt:
+        expires_at = self._clock() + self._options.idempotency_ttl
+        attempt = replace(attempt, state="returned", expires_at=expires_at)
+        try:
+            return replace(attempt, result=codec.encode(result, self._options.max_entry_bytes))
+        except codec.Unstorable as error:
+            return replace(attempt, note=str(error))
+
+    def _is_running(self, attempt: Attempt) -> bool:
+        return attempt.state == "running" and attempt.alive_until > self._clock()
+
+
+def _after(error: BaseException, io: Driver) -> Driver:
+    return SYNC if isinstance(error, GeneratorExit) else io  # a closing coroutine may not suspend
+
+
+def _refusal(code: str, tool: str, why: str) -> IdempotencyError:
+    error = IdempotencyError(f"{tool}: {why}")
+    error.reason = f"idempotency_{code}"
+    return error
+
+
+def _name(caller: Identity, tool: str, key: Any) -> str:
+    """The ledger's name for a key. The tool's version is left out, so a deploy repeats nothing."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if not parts or any(
+        isinstance(part, bool) or not isinstance(part, Name) or not str(part).strip()
+        for part in parts
+    ):
+        expected = "non-empty text, a whole number, a UUID or a tuple of those"
+        raise _refusal("bad_key", tool, f"an idempotency key must be {expected}")
+    try:
+        return sha256(
+            digests.part(caller.namespace, caller.tenant, tool, *map(str, parts))
+        ).hexdigest()
+    except codec.Unstorable as error:
+        raise _refusal("bad_key", tool, f"this idempotency key can't be used: {error}") from None
+
+
+def _fingerprint(call: Call) -> Attempt:
+    caller, tool = call.session.identity, call.tool
+    try:
+        arguments = codec.encode(tool.keyed(call.arguments), _MAX_ARGUMENT_BYTES, canonical=True)
+    except codec.Unstorable as error:
+        why = f"a repeat can't be recognised, since an argument can't be keyed ({error})"
+        raise _refusal("bad_key", tool.name, f"{why}; list it in ignore=[...]") from None
+    _, vary = caller.scoped("public", tool.name)
+    return Attempt(sha256(vary + digests.part(caller.user)).digest(), sha256(arguments).digest())
+
+
+def _first_result(tool: str, earlier: Attempt) -> Any:
+    if earlier.state != "returned":
+        what = f"raised {earlier.note}" if earlier.state == "raised" else "never finished"
+        why = f"an earlier attempt with this key {what}, so its outcome is unknown"
+        raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
+    done = "an earlier attempt with this key succeeded, but its result"
+    if earlier.result is None:
+        raise _refusal("result_lost", tool, f"{done} could not be stored: {earlier.note}")
+    try:
+        return codec.decode(earlier.result)
+    except Exception as error:  # its class has changed since, or isn't loaded here
+        raise _refusal("result_lost", tool, f"{done} can't be rebuilt here") from error

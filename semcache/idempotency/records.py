@@ -1,0 +1,123 @@
+"""Choosing the idempotency ledger, and getting outcomes to it when it fails for a while."""
+
+import atexit
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from semcache.driver import SYNC, Driver, run
+from semcache.errors import ConfigError, SemcacheError
+from semcache.options import Options
+from semcache.stores.attempts import ABSENT, Attempts
+from semcache.stores.sqlite.file import is_sqlite, path_of
+from semcache.support import forks
+
+log = logging.getLogger("semcache")
+
+_RETRY_SECONDS = 0.2
+_MAX_OWED = 10_000  # one that is dropped reads as an unknown outcome, which is safe
+
+Change = tuple[str, Sequence[bytes], bytes, float]  # the arguments of `Attempts.swap`
+
+
+def _location(store_target: object, options: Options) -> object:
+    """A file, a Redis URL or client, or None if there is nowhere durable."""
+    named = options.idempotency_store
+    target = store_target if named is None else named
+    if not isinstance(target, str):
+        is_client = isinstance(target, tuple | list) or hasattr(target, "execute_command")
+        return target if is_client else None
+    if is_sqlite(target):
+        path = path_of(target)
+        return path if named else path.with_name(f"{path.stem}.idempotency{path.suffix}")
+    return target if target.lower().startswith(("redis://", "rediss://", "unix://")) else None
+
+
+class AttemptsLedger:
+    """Opens nothing until a write has a key."""
+
+    def __init__(self, store_target: object, options: Options, clock: Callable[[], float]) -> None:
+        self._location = _location(store_target, options)
+        self._options, self._clock = options, clock
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+        self._owed: deque[Change] = deque(maxlen=_MAX_OWED)  # the parent pays its own
+        self._paying = False
+
+    @cached_property
+    def attempts(self) -> Attempts:
+        if self._location is None:
+            raise ConfigError(
+                "idempotency keys need a ledger that outlives the process; set idempotency_store"
+                ' to a SQLite or Redis URL, such as "sqlite:///idempotency.db"'
+            )
+        if isinstance(self._location, Path):
+            from semcache.stores.sqlite.attempts import SQLiteAttempts
+
+            return SQLiteAttempts(self._location, self._clock)
+        from semcache.stores.redis.attempts import RedisAttempts
+
+        return RedisAttempts(self._location, self._options)
+
+    async def deliver(self, io: Driver, change: Change) -> None:
+        """Make a change now, or else in the background. Only cancellation is raised."""
+        try:
+            await io.protect(self.attempts.swap(io, *change))
+        except SemcacheError as error:
+            if not self._owed:
+                log.warning("a write's outcome has yet to reach the idempotency ledger (%s)", error)
+            self.owe(change)
+        except BaseException:  # a loop that shuts down cancels the protected task too
+            self.owe(change)
+            raise
+
+    def owe(self, change: Change) -> None:
+        with self._lock:
+            # Outcomes go first, and survive a flood of refused writes.
+            if change[2] != ABSENT:
+                self._owed.appendleft(change)
+            elif len(self._owed) < _MAX_OWED:
+                self._owed.append(change)
+            if not self._paying:
+                self._paying = True
+                atexit.register(self.close)
+                threading.Thread(target=self._work, name="semcache-ledger", daemon=True).start()
+
+    def close(self) -> None:
+        if "attempts" in vars(self):
+            self._pay()
+            with self._lock:
+                self._owed.clear()
+            self.attempts.close()
+
+    def _work(self) -> None:
+        while True:
+            self._pay()
+            with self._lock:
+                if not self._owed:
+                    self._paying = False
+                    atexit.unregister(self.close)
+                    return
+            time.sleep(_RETRY_SECONDS)
+
+    def _pay(self) -> None:
+        """Until one fails. Tags make it harmless to send a change twice."""
+        with self._lock:
+            owed = list(self._owed)
+        for change in owed:
+            try:
+                run(self.attempts.swap(SYNC, *change))
+            except SemcacheError:
+                with self._lock:
+                    self._owed.rotate(-1)  # so that one dead shard doesn't hold up the rest
+                return
+            with self._lock:
+                if change in self._owed:
+                    self._owed.remove(change)

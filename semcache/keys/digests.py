@@ -1,0 +1,39 @@
+"""The names under which entries and buckets are stored."""
+
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from semcache.values import codec
+
+FORMAT = 1
+MAX_ARGUMENT_BYTES = 2**20
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_sorted_dumps = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+def part(*values: Any) -> bytes:
+    """A piece of a key. MessagePack delimits itself, so joined pieces are unambiguous."""
+    return codec.encode(list(values), MAX_ARGUMENT_BYTES, canonical=True)
+
+
+def space(namespace: str, tenant: str | None) -> str:
+    """The first part of every name that belongs to a tenant, or with None to the public."""
+    return sha256(part(namespace, tenant)).hexdigest()[:24]
+
+
+def digest(prefix: bytes, arguments: dict[str, Any]) -> str:
+    """Raises `codec.Unstorable` if the arguments can't be keyed."""
+    for value in arguments.values():
+        if type(value) not in _SCALARS:
+            break
+    else:
+        try:  # the usual call, for which these are the codec's very bytes
+            data = _sorted_dumps(arguments)
+            if len(data) <= MAX_ARGUMENT_BYTES:
+                return sha256(prefix + data).hexdigest()
+        except (OverflowError, TypeError, UnicodeError):
+            pass
+    return sha256(prefix + codec.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)).hexdigest()

@@ -1,0 +1,75 @@
+"""Who is calling, and so who shares an entry."""
+
+from typing import Any
+from uuid import UUID
+
+from semcache.errors import IdentityError
+from semcache.keys import digests
+from semcache.policy import Scope
+from semcache.values.codec import Unstorable
+
+Name = str | int | UUID
+
+
+def as_name(value: Name | None, what: str) -> str | None:
+    if value is None:
+        return None
+    # str() of any other object may be the same for two people, or differ for one.
+    if isinstance(value, bool) or not isinstance(value, Name) or not str(value).strip():
+        raise IdentityError(f"{what} must be non-empty text, a number or a UUID, not {value!r}")
+    try:
+        return str(value).encode().decode()
+    except UnicodeError:
+        raise IdentityError(f"{what} must be well-formed text, not {value!r}") from None
+
+
+class Identity:
+    """A caller, with the parts of keys that follow from it."""
+
+    __slots__ = ("_scopes", "_vary", "namespace", "public", "session", "space", "tenant", "user")
+
+    def __init__(
+        self, namespace: str, tenant: str | None, user: str | None, session: str, vary: Any = None
+    ) -> None:
+        self.namespace, self.tenant, self.user, self.session = namespace, tenant, user, session
+        try:
+            self._vary = digests.part(vary)
+        except Unstorable as error:
+            raise IdentityError(f"vary can't be part of a key: {error}") from None
+        self.space = digests.space(namespace, tenant)
+        self.public = digests.space(namespace, None)
+        self._scopes: dict[Scope, tuple[str, bytes]] = {}
+
+    def scoped(self, scope: Scope, tool: str) -> tuple[str, bytes]:
+        """The space of this caller's entries at a scope, and what stands for them in a key."""
+        found = self._scopes.get(scope)
+        if found is None:
+            needs = {"public": (), "user": ("tenant", "user")}.get(scope, ("tenant",))
+            missing = " and ".join(need for need in needs if getattr(self, need) is None)
+            if missing:
+                raise IdentityError(
+                    f"{tool} has scope {scope!r} but the call has no {missing}; {HOW_TO_IDENTIFY}"
+                )
+            who = {
+                "public": (),
+                "tenant": (self.tenant,),
+                "user": (self.tenant, self.user),
+                "session": (self.tenant, self.user, self.session),
+            }[scope]
+            space = self.public if scope == "public" else self.space
+            prefix = digests.part(digests.FORMAT, self.namespace, scope, *who) + self._vary
+            found = self._scopes[scope] = (space, prefix)
+        return found
+
+    def shares(self, other: "Identity", scope: Scope) -> bool:
+        """Whether the two callers see the same entries at a scope."""
+        try:
+            return self.scoped(scope, "") == other.scoped(scope, "")
+        except IdentityError:
+            return False
+
+
+HOW_TO_IDENTIFY = (
+    "call it inside `with cache.session(tenant=..., user=...)`, or give Cache(tenant=..., "
+    "user=...) in a one-user program. In a thread pool, submit cache.bind(function)"
+)

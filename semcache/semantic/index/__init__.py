@@ -1,0 +1,1 @@
+"""Finding the earlier calls that are near a new one."""

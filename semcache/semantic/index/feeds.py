@@ -1,0 +1,120 @@
+"""Neighbours between processes: one feed in the shared store for each bucket."""
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import Context
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from semcache.driver import Driver
+from semcache.options import Options
+from semcache.semantic.index.buckets import Address, Buckets, Neighbour
+from semcache.semantic.workers import Workers
+from semcache.stores.base import Owner, Page, SharedStore
+from semcache.support import forks
+
+PAGE = 256
+PAGES_AWAITED = 16  # a search waits for this many; a longer feed is finished in the background
+ABANDONED = 30.0  # seconds after which a silent reader is replaced, as when its loop was stopped
+
+
+class Record(msgspec.Struct, array_like=True, gc=False):
+    version: Literal[1]
+    model: str
+    key: str
+    texts: tuple[str, ...]
+    vector: bytes
+    expires_at: float
+    owner: Owner
+
+
+_decoder = msgspec.msgpack.Decoder(Record)
+
+
+class Feeds:
+    def __init__(
+        self,
+        store: SharedStore,
+        buckets: Buckets,
+        workers: Workers,
+        options: Options,
+        clock: Callable[[], float],
+    ) -> None:
+        self._store = store
+        self._buckets = buckets
+        self._workers = workers
+        self._options = options
+        self._clock = clock
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._readers: dict[Address, tuple[Future[None], float]] = {}
+
+    async def publish(self, io: Driver, address: Address, new: Neighbour) -> None:
+        record = Record(1, address.model, new.key, new.texts, new.vector, new.expires_at, new.owner)
+        if (ttl := new.expires_at - self._clock()) > 0:
+            data, limit = msgspec.msgpack.encode(record), self._options.max_vectors
+            await self._store.append(io, address.name, data, new.owner, ttl, limit)
+
+    async def catch_up(self, io: Driver, address: Address, fields: int, size: int) -> None:
+        """Load the records that this process hasn't seen. Concurrent searches share one reader."""
+        reader = self._readers.get(address)
+        if reader and time.monotonic() < reader[1]:
+            await io.wait(reader[0], self._options.store_timeout)
+            return
+        done: Future[None] = Future()
+        self._readers[address] = (done, time.monotonic() + ABANDONED)
+        more = False
+        try:
+            more = await self._read(io, address, fields, size)
+        finally:
+            done.set_result(None)
+            if not more:
+                self._readers.pop(address, None)
+        if more:
+            io.spawn(self._finish(io, address, fields, size, done), Context())
+
+    async def _finish(
+        self, io: Driver, address: Address, fields: int, size: int, done: Future[None]
+    ) -> None:
+        try:
+            with suppress(Exception):  # the next search carries on, and reports a store's failure
+                while await self._read(io, address, fields, size):
+                    self._readers[address] = (done, time.monotonic() + ABANDONED)
+        finally:
+            self._readers.pop(address, None)
+
+    async def _read(self, io: Driver, address: Address, fields: int, size: int) -> bool:
+        """Read some pages, and say whether there may be more."""
+        cursor = self._buckets.cursor(address)
+        for _ in range(PAGES_AWAITED):
+            page = await self._store.read(io, address.name, cursor, PAGE)
+            if page.records or page.restarted or page.cursor != cursor:
+                await self._workers.run(io, self._apply, address, page, fields, size)
+            cursor = page.cursor
+            if len(page.records) < PAGE:
+                return False
+        return True
+
+    def _apply(self, address: Address, page: Page, fields: int, size: int) -> None:
+        if page.restarted:
+            self._buckets.drop(address)
+        now = self._clock()
+        for data in page.records:
+            try:
+                record = _decoder.decode(data)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue
+            fits = (record.model, len(record.texts), len(record.vector))
+            if fits != (address.model, fields, size) or not now < record.expires_at < math.inf:
+                continue
+            # One wild vector would spoil the index of the whole bucket.
+            if (np.abs(np.frombuffer(record.vector, np.float32)) < 1.01).all():
+                self._buckets.add(address, Neighbour(*msgspec.structs.astuple(record)[2:]))
+        self._buckets.set_cursor(address, page.cursor)

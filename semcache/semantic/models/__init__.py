@@ -1,0 +1,1 @@
+"""Embedders and verifiers, and finding their files."""

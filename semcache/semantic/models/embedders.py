@@ -1,0 +1,125 @@
+"""Turning `Semantic(model=...)` into an embedder."""
+
+import hashlib
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from semcache.errors import ModelError
+from semcache.semantic.models import manifests
+from semcache.semantic.models.embedding import Embedder, Embedding, may_fit, unit
+from semcache.semantic.models.instances import shared
+
+__all__ = ["Embedder", "Embedding", "OwnEmbedder", "load_embedder"]
+
+_GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_OWN_WINDOW = 256  # we can't see the window of a user's function, so keep to a common one
+
+
+def load_embedder(model: Any = None, device: str | None = None) -> Embedder:
+    """The process's one embedder for a hub name, a folder or the user's own object. Blocks."""
+    if model is None:
+        model = manifests.DEFAULT_EMBEDDER
+    if not isinstance(model, str | os.PathLike):
+        return _adapt(model)
+    name = os.path.expanduser(model)
+    if os.path.isdir(name):
+        name = os.path.realpath(name)
+    elif not isinstance(model, str) or os.path.isabs(name) or name.startswith("."):
+        raise ModelError(f"the model could not be loaded: there is no folder {name}")
+    return shared((name, device), lambda: _load(name, device))
+
+
+def _load(name: str, device: str | None) -> Embedder:
+    manifest = manifests.manifest_for(name)
+    if manifest and manifest.role != "embedder":
+        raise ModelError(f'{name} is a verifier, not an embedder; use verifier="nli"')
+    try:
+        if os.path.isdir(name):
+            embedder = _onnx(Path(name), _OWN_WINDOW) or _torch(name, device)
+        elif manifest:
+            folder = manifests.fetch(manifest)
+            embedder = _onnx(folder, manifest.window) or _torch(str(folder), device)
+        else:
+            embedder = _torch(name, device)
+        embedder.embed("ready")  # fail now, not in a call, and pay for the first run
+    except ModelError:
+        raise
+    except ImportError as error:
+        raise manifests.needs_extra(name) from error
+    except Exception as error:
+        raise manifests.unavailable(name, error) from error
+    return embedder
+
+
+def _onnx(folder: Path, window: int) -> Embedder | None:
+    graph = next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
+    # modules.json may ask for pooling or layers that the bare graph lacks.
+    if graph is None or (folder / "modules.json").exists():
+        return None
+    from semcache.semantic.models.onnx_embedder import OnnxEmbedder
+
+    if (config := folder / "sentence_bert_config.json").exists():
+        window = json.loads(config.read_bytes()).get("max_seq_length", window)
+    return OnnxEmbedder(graph, folder / "tokenizer.json", window)
+
+
+def _torch(name: str, device: str | None) -> Embedder:
+    if os.path.isdir(name) and not any(Path(name).glob("*.json")):
+        raise ModelError(f"the model could not be loaded: the folder {name} holds no model")
+    from semcache.semantic.models.torch_embedder import TorchEmbedder, open_model
+
+    return TorchEmbedder(open_model(name, device))
+
+
+def _adapt(model: Any) -> Embedder:
+    library = sys.modules.get("sentence_transformers")
+    if library and isinstance(model, library.SentenceTransformer):
+        from semcache.semantic.models.torch_embedder import TorchEmbedder
+
+        return shared(id(model), lambda: TorchEmbedder(model))  # which keeps the id in use
+    methods = (getattr(model, name, None) for name in ("embed", "embed_query", "encode"))
+    function = next(filter(callable, methods), model)
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise ModelError(
+            "model must be a hub name, a folder, a plain function from text to a vector, or an "
+            f"object with embed, embed_query or encode; got {type(model).__name__}"
+        )
+    return OwnEmbedder(function, getattr(model, "fingerprint", None))
+
+
+class OwnEmbedder:
+    """The user's function from a text to a vector, an `Embedding` or None."""
+
+    def __init__(self, function: Callable[[str], Any], fingerprint: str | None) -> None:
+        self._function = function
+        self.fingerprint = str(fingerprint or self._probe())
+
+    def embed(self, text: str) -> Embedding | None:
+        if not text.strip() or not may_fit(text, _OWN_WINDOW):
+            return None
+        result = self._function(text)
+        if result is None or isinstance(result, Embedding):
+            return result
+        vector = np.asarray(result, np.float32).ravel()
+        return Embedding(unit(vector)) if vector.any() and np.isfinite(vector).all() else None
+
+    def _probe(self) -> str:
+        """Know a model by the largest parts of one vector, which rounding noise rarely moves."""
+        try:
+            probe = self.embed("which model turns this sentence into a vector")
+        except LookupError:  # a table of vectors made in advance
+            probe = None
+        except Exception as error:
+            raise ModelError(f"the embedder could not be loaded: it raised {error!r}") from error
+        traits: Any = getattr(self._function, "__qualname__", type(self._function).__qualname__)
+        if probe:
+            largest = np.argsort(-np.abs(probe.vector), kind="stable")[:8]
+            traits = len(probe.vector), sorted(largest.tolist())
+        return f"own-{hashlib.sha256(repr(traits).encode()).hexdigest()[:16]}"

@@ -1,0 +1,52 @@
+"""Mean-pooled sentence vectors from an ONNX export, with no PyTorch."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+from semcache.semantic.models.embedding import Embedding, may_fit, unit
+
+_UNKNOWN = ("[UNK]", "<unk>")
+
+
+class OnnxEmbedder:
+    def __init__(self, graph: Path, vocabulary: Path, window: int) -> None:
+        self._window = window
+        self._tokenizer = Tokenizer.from_file(str(vocabulary))
+        # The file may pad and truncate by itself, which would hide a difference late in the text.
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._unknown = {self._tokenizer.token_to_id(token) for token in _UNKNOWN}
+
+        options = onnxruntime.SessionOptions()
+        # Callers bring their own threads, and a session with no pool survives a fork.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._inputs = [given.name for given in self._session.get_inputs()]
+        self._outputs = [self._session.get_outputs()[0].name]
+
+        width = self._session.get_outputs()[0].shape[-1]
+        self.dimensions = width if isinstance(width, int) else 0  # a graph may leave it unsaid
+
+        digest = hashlib.sha256(graph.read_bytes())
+        digest.update(vocabulary.read_bytes())
+        self.fingerprint = f"onnx-{digest.hexdigest()[:16]}"
+
+    def embed(self, text: str) -> Embedding | None:
+        if not may_fit(text, self._window):
+            return None
+        encoding = self._tokenizer.encode(text)
+        words = [at for at, special in enumerate(encoding.special_tokens_mask) if not special]
+        if not words or len(encoding) > self._window or self._unknown.intersection(encoding.ids):
+            return None
+        # Always a batch of one: an int8 model's vectors move with their neighbours in a batch.
+        given = np.array([[encoding.ids], [encoding.attention_mask], [encoding.type_ids]], np.int64)
+        feed = dict(zip(("input_ids", "attention_mask", "token_type_ids"), given, strict=True))
+        states = self._session.run(self._outputs, {name: feed[name] for name in self._inputs})[0][0]
+        pieces = encoding.tokens
+        return Embedding(
+            unit(states.sum(axis=0)), unit(states[words]), tuple(pieces[at] for at in words)
+        )

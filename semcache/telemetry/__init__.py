@@ -1,0 +1,1 @@
+"""Building events and delivering them."""
