@@ -3,18 +3,11 @@
 import io
 import logging
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
-from semcache.cli.calibrate import calibrate
-from semcache.cli.demo import demo
-from semcache.cli.init import init
-from semcache.cli.invalidate import invalidate
-from semcache.cli.models import models
-from semcache.cli.proxy import proxy
-from semcache.cli.purge import purge
-from semcache.cli.replay import replay
-from semcache.cli.stats import stats
 from semcache.errors import SemcacheError
 
 app = typer.Typer(
@@ -24,10 +17,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, replay, calibrate, models, stats, invalidate, purge):
-    app.command()(command)
-for wrapper in (proxy, init):  # flags after the server's name are the server's
-    app.command(context_settings={"allow_interspersed_args": False})(wrapper)
+# Each is the function of its name, in the module of its name.
+COMMANDS = """demo suggest replay check calibrate explain models stats list invalidate purge
+    disable enable proxy init"""
+for name in COMMANDS.split():
+    if find_spec(f"semcache.cli.{name}"):
+        wraps = name in ("proxy", "init")  # flags after the server's name are the server's
+        command = getattr(import_module(f"semcache.cli.{name}"), name)
+        app.command(context_settings={"allow_interspersed_args": not wraps})(command)
 
 
 def main() -> None:

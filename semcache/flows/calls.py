@@ -20,6 +20,12 @@ class Check(msgspec.Struct, frozen=True):
     passes: Callable[[Any], object]
     # For an adapter: the part of a framework's reply that the policy's test is about.
     content: Callable[[Any], Any] = lambda result: result
+    # For an adapter: a fingerprint of the tool's schema and body, as namesakes must not share.
+    code: str | None = None
+    # For an adapter: whether a write's reply stands for a time-out, so that it may still commit.
+    timed_out: Callable[[Any], bool] = lambda result: False
+    # For an adapter: whether a write's reply or exception says that it stopped for approval.
+    paused: Callable[[Any], bool] = lambda outcome: False
 
     def __call__(self, result: Any) -> object:
         return self.passes(result)

@@ -65,7 +65,9 @@ class Fetcher:
             if frame.spoiled or frame.scope not in keys:
                 raise _NotStored(frame.spoiled or "nested_narrower_scope")
             key = event.key = keys[frame.scope]
-            bucket = search.query.bucket if search else None
+            bucket = None
+            if search and tool.semantic:
+                bucket = tool.bucket(call.session.identity, call.arguments, tool.semantic.fields)
             if frame.scope == "session" and not call.session.adopt(key, bucket):
                 raise _NotStored("session_ended")
             entry = self._entry(call, key, frame, result, payload)
@@ -77,7 +79,7 @@ class Fetcher:
             event.ttl_remaining = entry.expires_at - self._clock()
             call.stored = (entry, frame.scope)
         if search and event.not_stored not in ("cache_if", "result_unstorable"):
-            await self.learn(io, search, result, entry)
+            await self.learn(io, call, search, result, entry)
         return result
 
     def accepts(self, call: Call, result: Any) -> bool:
@@ -98,12 +100,15 @@ class Fetcher:
             self._warn(call.tool.name, "result", f"a result was not cached, because {error}")
             raise _NotStored("result_unstorable") from None
 
-    async def learn(self, io: Driver, search: Search, result: Any, entry: Entry | None) -> None:
+    async def learn(
+        self, io: Driver, call: Call, search: Search, result: Any, entry: Entry | None
+    ) -> None:
         try:
-            await self._runtime.semantic.learn(io, search, result, entry)
+            if search.learn:
+                await search.learn(io, result, entry)
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
-            self._warn(search.query.tool, "semantic", message)
+            self._warn(call.tool.name, "semantic", message)
 
     def _entry(self, call: Call, key: str, frame: Frame, result: Any, payload: bytes) -> Entry:
         event = call.event

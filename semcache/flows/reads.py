@@ -140,7 +140,7 @@ class Reader:
         tool, frame = call.tool, current_frame.get()
         shadow = self._shadow or tool.shadow
         search = await self._search(io, call, key, shadow) if tool.semantic else None
-        if search and search.found:
+        if search and search.found and not search.audit:
             entry, value = search.found.entry, search.found.value
             _hit(call, entry, tool.scope, "semantic", search.reason, self._clock())
             if shadow:
@@ -244,7 +244,7 @@ class Reader:
             with contextlib.suppress(Exception):  # a comparator that fails gives no verdict
                 event.right = bool(settings.same(cached, result) if settings else cached == result)
             if search:
-                await self._fetcher.learn(io, search, result, None)
+                await self._fetcher.learn(io, call, search, result, None)
         return result
 
     def _watch(self, io: Driver, call: Call, key: str, entry: Entry) -> None:

@@ -34,9 +34,8 @@ class Load:
     def run(self) -> None:
         try:
             matcher = Matcher(self.settings)
-            import_module(
-                "semcache.semantic.index.shortlists"
-            )  # on macOS, FAISS must come after PyTorch
+            # On macOS, FAISS must come after PyTorch.
+            import_module("semcache.semantic.index.shortlists")
             self.matcher, self.error = matcher, None
         except Exception as error:
             named = isinstance(error, ModelError)

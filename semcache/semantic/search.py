@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from semcache.driver import Driver
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Entry, Owner
 
@@ -33,16 +34,18 @@ class Found(msgspec.Struct, frozen=True):
 
 # Looks a key up as the exact tier does. None means dead; a store's failure raises.
 Fetch = Callable[[str], Awaitable[Found | None]]
+# Tells the tier the tool's result, and the entry that now holds it if there is one.
+Learn = Callable[[Driver, Any, Entry | None], Awaitable[None]]
 
 
 @dataclass(slots=True)
 class Search:
     """The tier's answer to a query."""
 
-    query: Query
     reason: str
     found: Found | None = None  # set only if it may be served
     source: str | None = None  # the key of the candidate that `reason` is about
     similarity: float | None = None
     detail: str | None = None  # plain words that may quote the texts
-    state: Any = None  # the tier's own, for when the tool has run
+    audit: bool = False  # run the tool in place of serving `found`, and compare the two
+    learn: Learn | None = None  # for when the tool has run

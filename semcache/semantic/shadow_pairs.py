@@ -8,15 +8,17 @@ from semcache.driver import Driver
 from semcache.semantic.comparators import is_empty, plain
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import reaches
-from semcache.semantic.search import Query, Search
+from semcache.semantic.search import Query
 
 
-async def record_pair(io: Driver, path: str, search: Search, lookup: Lookup, result: Any) -> None:
+async def record_pair(
+    io: Driver, path: str, query: Query, source: str | None, lookup: Lookup, result: Any
+) -> None:
     """Append the would-be hit or the near miss, as a threshold is chosen from both."""
-    query, settings = search.query, search.query.settings
+    settings = query.settings
     least = min(settings.candidate_threshold, settings.threshold)
     for neighbour, similarity in lookup.nearby.candidates:
-        if neighbour.key != search.source or not reaches(similarity, least):
+        if neighbour.key != source or not reaches(similarity, least):
             continue
         differing = [(a, b) for a, b in zip(query.texts, neighbour.texts, strict=True) if a != b]
         # With two fields changed, the outcome can't be put down to either.

@@ -3,20 +3,20 @@
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
 from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.index.neighbours import Neighbours
-from semcache.semantic.judge.hearing import Hearing
 from semcache.semantic.judge.judges import Judges
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.judge.tool import read_saved
 from semcache.semantic.loading import Loader
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import reaches
-from semcache.semantic.search import Fetch, Found, Query, Search
+from semcache.semantic.search import Fetch, Found, Learn, Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair
 from semcache.stores.base import Entry, Owner, Store
@@ -52,17 +52,20 @@ class SemanticTier:
         load = await self._loader.get(io, query.tool, query.settings)
         if load.matcher is None:
             if load.error:
-                return Search(query, "model_unavailable", detail=str(load.error))
-            return Search(query, "model_loading")
+                return Search("model_unavailable", detail=str(load.error))
+            return Search("model_loading")
         nearby = await self._neighbours.find(io, query, load.matcher)
         if nearby is None:
-            return Search(query, "text_unsupported")
+            return Search("text_unsupported")
         lookup = Lookup(nearby, load.matcher, fetch)
         if not match:
-            return Search(query, "refresh", state=lookup)
-        if query.settings.max_error:
-            return await self._judges.choose(io, query, lookup, self._wrong)
-        return await self._choose(io, query, lookup)
+            search = Search("refresh")
+        elif query.settings.max_error:
+            search = await self._judges.choose(io, query, lookup, self._wrong)
+        else:
+            search = await self._choose(io, query, lookup)
+        search.learn = partial(self._learn, query, lookup, search.source, search.learn)
+        return search
 
     async def _choose(self, io: Driver, query: Query, lookup: Lookup) -> Search:
         """Serve the most similar candidate that is accepted and alive, or say why none is."""
@@ -73,7 +76,7 @@ class SemanticTier:
 
         def answer(candidate: Candidate, reason: str, detail: str | None) -> Search:
             source, similarity = candidate.neighbour.key, candidate.similarity
-            return Search(query, reason, None, source, similarity, detail, state=lookup)
+            return Search(reason, None, source, similarity, detail)
 
         refused: list[tuple[Candidate, str, str | None]] = []
         verified = 0
@@ -105,19 +108,27 @@ class SemanticTier:
         for candidate, reason, detail in refused:
             if await live(candidate):
                 return answer(candidate, reason, detail)
-        return Search(query, "no_neighbour", state=lookup)
+        return Search("no_neighbour")
 
-    async def learn(self, io: Driver, search: Search, result: Any, stored: Entry | None) -> None:
+    async def _learn(
+        self,
+        query: Query,
+        lookup: Lookup,
+        source: str | None,
+        label: Learn | None,
+        io: Driver,
+        result: Any,
+        stored: Entry | None,
+    ) -> None:
         """The tool has run. `stored` is the entry now under the query's key, if there is one."""
-        lookup: Lookup | None = search.state
-        if lookup is None or (stored and stored.approximate):  # that may itself be a wrong hit
+        if stored and stored.approximate:  # that may itself be a wrong hit
             return
         if stored:
-            await self._neighbours.add(io, search.query, lookup.nearby, stored)
-        if isinstance(lookup, Hearing):
-            await self._judges.learn(io, lookup, result, stored)
-        if self._pairs_path and search.query.shadow:
-            await record_pair(io, self._pairs_path, search, lookup, result)
+            await self._neighbours.add(io, query, lookup.nearby, stored)
+        if label:
+            await label(io, result, stored)
+        if self._pairs_path and query.shadow:
+            await record_pair(io, self._pairs_path, query, source, lookup, result)
 
     async def forget(self, io: Driver, buckets: Iterable[str]) -> None:
         """Drop an ended session's buckets, here and in the store."""

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from semcache import Cache, flights
+from semcache import Cache
+from semcache.flows import flights
 
 
 async def following(app, count, call):

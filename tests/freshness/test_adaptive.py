@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks.adaptive import compare, play
 from benchmarks.sources import WEEKS, simulate
-from semcache import Adaptive, Cache, ConfigError, adaptive
+from semcache import Adaptive, Cache, ConfigError
+from semcache.freshness import adaptive
 from tests.freshness.support import Rig
 
 BOUNDS = Adaptive(min_ttl=10, max_ttl=1000)

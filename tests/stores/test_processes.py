@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from semcache import Cache, flights
+from semcache import Cache
+from semcache.flows import flights
 from tests.semantic.tier_support import Worker
 from tests.stores.processes import FORK, finish, started
 

@@ -24,6 +24,11 @@ class Record:
     user: str | None = None
     session: str | None = None
     time: float | None = None
+    duration: float | None = None  # seconds
+    hit: bool = False  # a cache answered, so the result is no evidence of what the tool would say
+    hashed: bool = False  # `result` is only a hash of the result
+    vary: str | None = None  # a hash of the session's `vary`
+    annotations: dict[str, Any] | None = None  # an MCP server's hints, such as readOnlyHint
 
 
 def context_of(line: dict[str, Any]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Choice:
         for candidate, reason, detail in self._refused:
             if await self._live(io, candidate):
                 return self._answer(candidate, reason, detail)
-        return Search(self._query, "no_neighbour", state=self._hearing)
+        return Search("no_neighbour")
 
     async def _admit(self, io: Driver) -> list[tuple[Candidate, Found, bool]]:
         """The nearest live candidates that the guard doesn't veto, and whether it approves."""
@@ -186,7 +186,9 @@ class Choice:
     def _serve_or_audit(self, heard: Heard, reason: str, licence: Licence) -> Search:
         self._hearing.chosen, self._hearing.audit = heard, True
         if not self._query.shadow and self._judge.draw(licence.audits):
-            return self._answer(heard.candidate, "audit", "drawn for an audit")
+            search = self._answer(heard.candidate, "audit", "drawn for an audit")
+            search.found, search.audit = heard.found, True
+            return search
         return self._serve(heard, reason)
 
     def _serve(self, heard: Heard, reason: str) -> Search:
@@ -197,7 +199,7 @@ class Choice:
 
     def _answer(self, candidate: Candidate, reason: str, detail: str | None) -> Search:
         source, similarity = candidate.neighbour.key, candidate.similarity
-        return Search(self._query, reason, None, source, similarity, detail, self._hearing)
+        return Search(reason, None, source, similarity, detail)
 
     async def _live(self, io: Driver, candidate: Candidate) -> Found | None:
         hearing = self._hearing

@@ -3,7 +3,7 @@
 import os
 from collections import OrderedDict
 from collections.abc import Container
-from typing import Any
+from functools import partial
 
 from semcache.driver import Driver
 from semcache.errors import ConfigError
@@ -20,7 +20,7 @@ from semcache.semantic.judge.tool import Notify, ToolJudge
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.search import Query, Search
 from semcache.semantic.settings import Semantic
-from semcache.stores.base import Entry, Owner, Store
+from semcache.stores.base import Owner, Store
 from semcache.support.validation import suggestion
 
 REPORTABLE = 10_000  # recent hits that a report can be traced to
@@ -53,14 +53,12 @@ class Judges:
             lookup.nearby, lookup.matcher, lookup.fetch, query, judge, _tenant(query.owner)
         )
         search = await Choice(self._court, hearing, barred).make(io)
-        if search.found:
+        search.learn = partial(take_label, self._court, hearing)
+        if search.found and not search.audit:
             self._served[query.key] = judge, hearing.tenant
             if len(self._served) > REPORTABLE:
                 self._served.popitem(last=False)
         return search
-
-    async def learn(self, io: Driver, hearing: Hearing, result: Any, stored: Entry | None) -> None:
-        await take_label(io, self._court, hearing, result, stored)
 
     def report_wrong(self, key: str) -> None:
         if served := self._served.pop(key, None):

@@ -18,7 +18,7 @@ AGREEING_WITNESSES = 2  # and how many of them make a result common
 
 
 async def take_label(
-    io: Driver, court: Court, hearing: Hearing, result: Any, stored: Entry | None
+    court: Court, hearing: Hearing, io: Driver, result: Any, stored: Entry | None
 ) -> None:
     query = hearing.query
     run, same = court.neighbours.workers.run, query.settings.same
