@@ -23,6 +23,7 @@ class Query:
     texts: tuple[str, ...]  # one for each of `settings.fields`
     owner: Owner
     shadow: bool  # the tool will run whatever the answer
+    tool_seconds: float | None = None  # the tool's recent typical real duration, once known
 
 
 class Found(msgspec.Struct, frozen=True):
@@ -49,3 +50,4 @@ class Search:
     detail: str | None = None  # plain words that may quote the texts
     audit: bool = False  # run the tool in place of serving `found`, and compare the two
     learn: Learn | None = None  # for when the tool has run
+    matched: tuple[str, ...] | None = None  # the texts of `source`, if its entry is alive

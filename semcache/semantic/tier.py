@@ -64,6 +64,9 @@ class SemanticTier:
             search = await self._judges.choose(io, query, lookup, self._wrong)
         else:
             search = await self._choose(io, query, lookup)
+        for neighbour, found in nearby.fetched.items():
+            if found and neighbour.key == search.source:
+                search.matched = neighbour.texts
         search.learn = partial(self._learn, query, lookup, search.source, search.learn)
         return search
 
