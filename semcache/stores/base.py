@@ -47,6 +47,10 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     fetch_seconds: float = 0.0
     cost: float = 0.0
     approximate: bool = False
+    # Fields are only ever appended, with defaults: a reader skips those that it doesn't know.
+    code: str | None = None  # a fingerprint of the tool's code
+    probes: tuple[tuple[str, bytes, bytes], ...] = ()
+    max_ages: tuple[tuple[str, float], ...] = ()  # each step's tool, and its oldest fetch time
 
 
 class Stale(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ import msgspec
 
 from semcache.driver import Driver
 from semcache.stores.base import Entry, Owner, Stale, Stamps, Stats
+from semcache.stores.optional import MAX_MARKS
 from semcache.support import forks
 
 # What Python's objects add to the bytes that we can count, by tracemalloc.
@@ -25,7 +26,8 @@ class _Item(msgspec.Struct, gc=False):
     until: float
     tokens: "Sequence[_Item]" = ()  # those of an entry's stamps
     used: bool = False  # since it last went to the back of the queue
-    gone: bool = False
+    gone: bool = False  # for good, unless it is a token that is only suspended
+    marks: frozenset[str] = frozenset()  # the holders that have suspended it
 
 
 class MemoryStore:
@@ -51,6 +53,8 @@ class MemoryStore:
     def after_fork(self) -> None:
         # Another thread may have been half-way through a change, or through a write.
         self._lock = threading.RLock()
+        for name in self._leases:
+            self._remove(name)
         self._leases = {}
         self._bytes = sum(item.size for item in self._items.values())
 
@@ -61,7 +65,7 @@ class MemoryStore:
         for token in item.tokens:
             if token.gone:
                 with self._lock:
-                    if not item.gone:
+                    if not item.gone and self._items.get(token.name) is not token:
                         self._remove(key)
                 # A token may expire along with its entries, which is no invalidation.
                 return Stale(token.name) if item.until > self._clock() else None
@@ -85,6 +89,8 @@ class MemoryStore:
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
         size = len(entry.payload) + _ENTRY_OVERHEAD
         size += sum(len(name) + _STAMP_OVERHEAD for name in entry.stamps)
+        size += sum(sum(map(len, probe)) + 2 * _STAMP_OVERHEAD for probe in entry.probes)
+        size += len(entry.code or "") + len(entry.max_ages) * _STAMP_OVERHEAD
         with self._lock:
             old = await self.get(io, key)
             newer = isinstance(old, Entry) and old.fetched_at > entry.fetched_at
@@ -115,14 +121,30 @@ class MemoryStore:
             now = self._clock()
             for name in tokens:
                 self._remove(name)
-                holders = self._leases.get(name, set())
-                holders.discard(holder)
-                if not holders:
-                    self._leases.pop(name, None)
+                self._end_lease(name, holder)
                 if grace:
                     self._graces[name] = max(self._graces.pop(name, now), now + grace)
             while self._graces and next(iter(self._graces.values())) <= now:
                 self._graces.popitem(last=False)
+
+    async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        with self._lock:
+            for name in tokens:
+                self._leases.setdefault(name, set()).add(holder)
+                if token := self._items.get(name):
+                    token.gone, token.marks = True, token.marks | {holder}
+                    if len(token.marks) > MAX_MARKS:
+                        self._remove(name)
+
+    async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
+        with self._lock:
+            for name in tokens:
+                if (token := self._items.get(name)) and holder in token.marks:
+                    token.marks -= {holder}
+                    token.gone = bool(token.marks)
+                else:
+                    self._remove(name)
+                self._end_lease(name, holder)
 
     async def purge(self, io: Driver, owner: Owner) -> int:
         with self._lock:
@@ -150,8 +172,16 @@ class MemoryStore:
         return [(key, it, it.value.owner) for key, it in items if isinstance(it.value, Entry)]
 
     def _current(self, stamps: Stamps) -> bool:
-        items = self._items
-        return all(name in items and items[name].value == value for name, value in stamps.items())
+        return all(
+            (token := self._items.get(name)) and token.value == value and not token.gone
+            for name, value in stamps.items()
+        )
+
+    def _end_lease(self, name: str, holder: str) -> None:
+        holders = self._leases.get(name, set())
+        holders.discard(holder)
+        if not holders:
+            self._leases.pop(name, None)
 
     def _keep(self, token: _Item, until: float) -> None:
         token.until, token.used = max(token.until, until), True

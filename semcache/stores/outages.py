@@ -95,7 +95,7 @@ class Backlog:
         if self._collapsed:
             self._collapse(space, [debt, *debts.values()])
             return
-        key = debt.holder or debt.names
+        key = debt.holder, debt.names
         self._names += len(debt.names) - (len(debts[key].names) if key in debts else 0)
         debts[key] = debt
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from semcache.driver import Driver, Flow
 from semcache.errors import SemcacheError, StoreError
 from semcache.options import Options
+from semcache.stores import optional
 from semcache.stores.base import Entry, Owner, Page, SharedStore, Stale, Stamps, Stats
 from semcache.stores.outages import StoreFull, by_space, space_of
 from semcache.stores.recovery import Recovery, describe
@@ -79,13 +80,20 @@ class Resilient:
             raise StoreError(f"the store has not acknowledged the invalidation ({fault})")
 
     async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
-        # A lease that fails is owed only as a deletion. Taken late, it could follow its own
-        # release; and if the write is still running then, its next renewal takes it.
-        fault = await self._invalidate(
-            tokens, lambda group: self.inner.lease(io, group, holder, seconds)
+        await self._hold(tokens, lambda group: self.inner.lease(io, group, holder, seconds))
+
+    async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        await self._hold(
+            tokens, lambda group: optional.suspend(self.inner, io, group, holder, seconds)
         )
-        if fault and self._refuses:
-            raise StoreError(f"the write was not run, because the store can't be reached ({fault})")
+
+    async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
+        # Each step that wasn't acknowledged is owed, and may be the one that made this safe.
+        if self._backlog:
+            return await self.release(io, tokens, holder, 0.0)
+        await self._invalidate(
+            tokens, lambda group: optional.resume(self.inner, io, group, holder), holder
+        )
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
         await self._invalidate(
@@ -125,6 +133,15 @@ class Resilient:
         if self._breakers:
             self._recovery.answered(names)
         return result
+
+    async def _hold(
+        self, tokens: Sequence[str], send: Callable[[Sequence[str]], Flow[None]]
+    ) -> None:
+        # A lease that fails is owed only as a deletion. Taken late, it could follow its own
+        # release; and if the write is still running then, its next renewal takes it.
+        fault = await self._invalidate(tokens, send)
+        if fault and self._refuses:
+            raise StoreError(f"the write was not run, because the store can't be reached ({fault})")
 
     async def _invalidate(
         self,

@@ -3,10 +3,14 @@
 import asyncio
 import time
 
+import msgspec
 import pytest
 
 from semcache.driver import ASYNC, SYNC, run
+from semcache.options import Options
+from semcache.stores import optional
 from semcache.stores.base import Entry, Owner, Stale, Store
+from semcache.stores.opening import open_store
 from tests.servers import eventually
 
 # On three different masters of the test cluster.
@@ -184,6 +188,112 @@ def test_a_grace_period_holds_and_then_ends(s):
     assert eventually(lambda: s.stamp([ORDERS], LONG))
     assert s.stamp([ROOT], LONG) is None
     assert s.stamp([NEWS], LONG) is None
+
+
+def test_an_entrys_later_fields_are_kept_and_counted(s):
+    plain = fill(s)
+    before = s.stats("app").bytes
+    made = msgspec.structs.replace(
+        plain, code="c0de", probes=(("file", b"a" * 3000, b"\xff"),), max_ages=(("step", 99.5),)
+    )
+    assert s.put(KEY, made, LONG)
+    assert s.get(KEY) == made
+    assert s.stats("app").bytes > before + 3000
+
+
+@pytest.mark.parametrize("token", [ROOT, NEWS])
+def test_entries_miss_until_every_writer_has_resumed(s, token):
+    made = fill(s)
+    for holder in ("one", "two", "one"):
+        s.suspend([token], holder, LONG)
+    for holder in ("one", "two"):
+        assert s.get(KEY) == Stale(token)
+        assert s.stamp([token], LONG) is None
+        assert not s.put(f"{A}:e:02", made, LONG)
+        s.resume([token], holder)
+    assert s.get(KEY) == made
+    assert s.stamp(list(made.stamps), LONG) == made.stamps
+
+
+def test_whatever_deletes_a_suspended_token_is_final(s):
+    def crowd():
+        holders = [str(number) for number in range(optional.MAX_MARKS)]
+        for holder in holders:
+            s.suspend([ROOT], holder, LONG)
+        for holder in holders:
+            s.resume([ROOT], holder)
+
+    for meanwhile in (
+        lambda: s.delete([ROOT]),
+        lambda: s.delete([ORDERS]),
+        lambda: s.release([ROOT], "another", 0),
+        lambda: s.release([ROOT], "writer", 0),
+        lambda: s.resume([ROOT], "one whose mark was lost"),
+        crowd,
+    ):
+        fill(s)
+        s.suspend([ROOT], "writer", LONG)
+        meanwhile()
+        s.suspend([ROOT], "writer", LONG)
+        s.resume([ROOT], "writer")
+        assert not isinstance(s.get(KEY), Entry)
+
+
+def test_a_missing_token_is_leased_by_suspending_it(s):
+    s.suspend([ROOT], "writer", LONG)
+    assert s.stamp([ROOT], LONG) is None
+    s.resume([ROOT], "writer")
+    assert s.stamp([ROOT], LONG)
+
+
+def test_a_dead_writers_mark_invalidates(shared):
+    fill(shared)
+    shared.suspend([ROOT], "dead", SHORT)
+    shared.suspend([ROOT], "alive", LONG)
+    shared.resume([ROOT], "alive")
+    eventually(lambda: shared.stamp([ROOT], LONG))
+    assert shared.get(KEY) == Stale(ROOT)
+    made = fill(shared)
+    assert shared.get(KEY) == made
+
+
+class Plain:
+    """A store with only the methods that the protocol requires."""
+
+    def __init__(self, store):
+        self._store = store
+        for name in dir(store):
+            if name[0] != "_" and name not in ("suspend", "resume", "scan"):
+                setattr(self, name, getattr(store, name))
+
+
+def test_a_store_that_cannot_suspend_deletes(store, drive):
+    plain = open_store(Plain(store), Options(), time.time)
+    s = drive(plain)
+    fill(s)
+    run(optional.suspend(plain, SYNC, [ROOT], "writer", LONG))
+    assert s.stamp([ROOT], LONG) is None
+    run(optional.resume(plain, SYNC, [ROOT], "writer"))
+    assert s.get(KEY) == Stale(ROOT)
+    assert s.stamp([ROOT], LONG)
+
+
+def test_nothing_is_resumed_while_a_deletion_is_owed(shared_store, drive):
+    failing = Plain(shared_store)
+    failing.suspend, failing.resume = shared_store.suspend, shared_store.resume
+    failing.delete = lambda io, names: 1 / 0
+    wrapped = open_store(failing, Options(), time.time)
+    writer, other = drive(wrapped), drive(shared_store)
+    made = fill(other)
+    writer.suspend([ROOT], "writer", LONG)
+    writer.resume([ROOT], "writer")
+    assert other.get(KEY) == made
+    writer.suspend([ROOT], "writer", LONG)
+    writer.delete([ORDERS])
+    writer.resume([ROOT], "writer")
+    assert other.get(KEY) == Stale(ROOT)
+    failing.delete = shared_store.delete
+    eventually(lambda: not wrapped.pending)
 
 
 OWNERS = [

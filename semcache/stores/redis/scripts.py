@@ -2,7 +2,7 @@
 
 | Key                         | Value                                               |
 | PREFIX:{SPACE}:e:HASH       | server id, then the record of `stores.records`      |
-| PREFIX:{SPACE}:n:PATH, b, m | server id, then 16 random hex digits                |
+| PREFIX:{SPACE}:n:PATH, b, m | server id, 16 random hex digits, any writers' marks |
 | the token's key + " lease"  | sorted set: holder to the time that its lease ends  |
 | PREFIX:{SPACE}:f:HASH       | a lock's holder                                     |
 
@@ -10,9 +10,12 @@ The server id is the start of the replication id, which a restart or a promotion
 can bring deleted keys back, so a value that starts with another id counts as missing.
 """
 
+from semcache.stores.optional import MAX_MARKS
 from semcache.stores.redis.link import Script
 
 ID_LENGTH = 10
+_TOKEN_LENGTH = ID_LENGTH + 16
+_MARK_LENGTH = 17
 
 # A full server refuses a script with no flags. It must still serve hits and take invalidations.
 READS = "#!lua flags=no-writes\n"
@@ -132,7 +135,7 @@ local fresh = id .. redis.sha1hex(ARGV[1] .. time[1] .. time[2]):sub(1, 16)
 local values = {{}}
 for i, key in ipairs(KEYS) do
   values[i] = current(key)
-  if values[i] then
+  if values[i] and #values[i] == {_TOKEN_LENGTH} then
     redis.call('PEXPIRE', key, ARGV[2], 'GT')
   else
     values[i] = fresh
@@ -144,15 +147,52 @@ return values
 
 DELETE = Script(f"{INVALIDATES}for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end")
 
-# Delete tokens, and have the lease of ARGV[1] end in ARGV[2] ms. A set lasts as its last lease.
-HOLD = Script(f"""{INVALIDATES}{NOW}
-for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end
-for _, key in ipairs(KEYS) do
+# Has the lease of ARGV[1] on a token end in ARGV[2] ms. A set lasts as long as its last lease.
+_HOLD = f"""{INVALIDATES}{NOW}
+local function hold(key)
   local leases = key .. ' lease'
   redis.call('ZADD', leases, now + ARGV[2], ARGV[1])
   redis.call('ZREMRANGEBYSCORE', leases, '-inf', now)
   local last = redis.call('ZRANGE', leases, -1, -1, 'WITHSCORES')[2]
   if last then redis.call('PEXPIREAT', leases, tonumber(last)) end
+end
+"""
+
+HOLD = Script(f"""{_HOLD}
+for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end
+for _, key in ipairs(KEYS) do hold(key) end
+""")
+
+_MARK = f"""{_HOLD}
+local mark = '+' .. redis.sha1hex(ARGV[1]):sub(1, {_MARK_LENGTH - 1})
+local function marked(key)
+  local value = redis.pcall('GET', key)
+  if type(value) == 'string' then return value, value:find(mark, 1, true) end
+end
+"""
+
+# If the lease lapsed before this renewal, an older release may have stamped with the marked value.
+SUSPEND = Script(f"""{_MARK}
+for _, key in ipairs(KEYS) do
+  local value, at = marked(key)
+  if value and not at and #value < {_TOKEN_LENGTH + MAX_MARKS * _MARK_LENGTH} then
+    redis.call('APPEND', key, mark)
+  elseif not at or (tonumber(redis.call('ZSCORE', key .. ' lease', ARGV[1])) or 0) <= now then
+    redis.call('UNLINK', key)
+  end
+  hold(key)
+end
+""")
+
+RESUME = Script(f"""{_MARK}
+for _, key in ipairs(KEYS) do
+  local value, at = marked(key)
+  if at then
+    redis.call('SET', key, value:sub(1, at - 1) .. value:sub(at + #mark), 'KEEPTTL')
+  else
+    redis.call('UNLINK', key)
+  end
+  hold(key)
 end
 """)
 

@@ -83,6 +83,14 @@ class RedisStore:
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
         await self.lease(io, tokens, holder, grace)
 
+    async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        for group in await self._groups(io, tokens):
+            await self._run(io, scripts.SUSPEND, group, holder, milliseconds(seconds))
+
+    async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
+        for group in await self._groups(io, tokens):
+            await self._run(io, scripts.RESUME, group, holder, 0)
+
     async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
         return bool(await self._run(io, scripts.LOCK, [name], holder, milliseconds(seconds)))
 

@@ -8,12 +8,14 @@ where eviction can't reach them.
 import json
 import os
 from collections.abc import Iterable
+from hashlib import sha256
 from sqlite3 import Connection
 from typing import Literal
 
 import msgspec
 
 from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
+from semcache.stores.optional import MAX_MARKS
 from semcache.stores.records import decode_entry
 from semcache.stores.sqlite.file import Schema
 
@@ -36,7 +38,7 @@ SCHEMA = Schema(
     ),
 )
 
-Kind = Literal["entry", "token", "feed", "record"]
+Kind = Literal["entry", "token", "suspended", "feed", "record"]
 
 _SWEEP = 16  # expired rows that one write removes
 _SHRINK = 1024  # pages that one write gives back, after max_bytes was lowered
@@ -109,6 +111,30 @@ def entry(db: Connection, key: str) -> Entry | Stale | None:
     found = decode_entry(_value(db, key, "entry") or b"")
     token = changed(db, found.stamps) if found else None
     return found if token is None else Stale(token)
+
+
+# A suspended token is of its own kind, which every release takes for a missing token.
+
+TOKEN = 8  # bytes, to which each mark adds as many
+
+
+def mark(db: Connection, names: Iterable[str], holder: str, on: bool) -> None:
+    """Put a holder's mark on tokens or take it off. One that should have it and doesn't, goes."""
+    own = sha256(holder.encode()).digest()[:TOKEN]
+    rows = db.execute(
+        f"SELECT name, CAST(value AS BLOB) FROM items WHERE {_NAMED} AND position = 0",
+        (_listed(names),),
+    )
+    for name, value in rows.fetchall():
+        marks = {value[at : at + TOKEN] for at in range(TOKEN, len(value), TOKEN)}
+        changed = marks | {own} if on else marks - {own}
+        if len(changed) > MAX_MARKS or not (on or own in marks):
+            remove(db, [name])
+        else:
+            db.execute(
+                "UPDATE items SET kind = ?, value = ? WHERE name = ? AND position = 0",
+                ("suspended" if changed else "token", value[:TOKEN] + b"".join(changed), name),
+            )
 
 
 # Leases and locks
@@ -211,7 +237,8 @@ def purge(db: Connection, owner: Owner) -> int:
 
 
 def unheld_tokens(db: Connection) -> set[str]:
-    names = {name for (name,) in db.execute("SELECT name FROM items WHERE kind = 'token'")}
+    rows = db.execute("SELECT name FROM items WHERE kind IN ('token', 'suspended')")
+    names = {name for (name,) in rows}
     for (record,) in db.execute("SELECT CAST(value AS BLOB) FROM items WHERE kind = 'entry'"):
         if found := decode_entry(record):
             names.difference_update(found.stamps)

@@ -59,14 +59,14 @@ class SQLiteStore:
             # With time to spare, the next misses find their tokens without a write.
             items.touch(db, stamps, now + 2 * ttl)
             for name in set(tokens) - stamps.keys():
-                value = os.urandom(8)
+                value = os.urandom(items.TOKEN)
                 items.add(db, "token", name, value, now + 2 * ttl)
                 stamps[name] = value.hex()
             return stamps
 
         if not tokens:
             return {}
-        # A token that exists is under no lease, since taking one deletes it.
+        # A token that exists is under no lease, since taking one deletes or suspends it.
         found = await self._db.read(io, lambda db: items.tokens(db, tokens, self._clock() + ttl))
         if len(found) < len(set(tokens)):
             return await self._db.write_or(io, self._growing(issue), None)
@@ -95,6 +95,12 @@ class SQLiteStore:
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
         # If a power cut loses this, the lease and its deletions are still there.
         await self._db.write(io, self._holding(tokens, holder, grace), patient=True)
+
+    async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        await self._db.write(io, self._marking(tokens, holder, seconds, on=True), durable=True)
+
+    async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
+        await self._db.write(io, self._marking(tokens, holder, 0, on=False), patient=True)
 
     async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
         def take(db: Connection) -> bool:
@@ -152,6 +158,15 @@ class SQLiteStore:
     ) -> Callable[[Connection], None]:
         def work(db: Connection) -> None:
             items.remove(db, tokens)
+            items.hold(db, list(tokens), holder, self._clock(), seconds)
+
+        return work
+
+    def _marking(
+        self, tokens: Sequence[str], holder: str, seconds: float, on: bool
+    ) -> Callable[[Connection], None]:
+        def work(db: Connection) -> None:
+            items.mark(db, tokens, holder, on)
             items.hold(db, list(tokens), holder, self._clock(), seconds)
 
         return work
