@@ -3,6 +3,7 @@
 import contextlib
 import heapq
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +16,26 @@ from semcache.policy import Policy
 KEPT = 20  # examples of wrong hits, and of refusals
 ONE_CALLER = "(default)"
 # These would reach outside the replay, or ask the recording for a call that it doesn't have.
-_LIVE_OPTIONS = {"shadow", "shadow_pairs", "idempotency_store", "tenant", "user"}
-_LIVE_SETTINGS = {"shadow", "refresh_ahead", "idempotency_key", "semantic"}
+_LIVE_OPTIONS = {
+    "shadow",
+    "shadow_pairs",
+    "idempotency_store",
+    "tenant",
+    "user",
+    "audit",
+    "record",
+    "record_results",
+    "record_max_bytes",
+}
+_LIVE_SETTINGS = {
+    "shadow",
+    "refresh_ahead",
+    "idempotency_key",
+    "semantic",
+    "audit",
+    "probe",
+    "files",
+}
 
 
 @dataclass
@@ -120,6 +139,14 @@ class Player:
         reason = "same arguments, but the result had changed" if exact else event.explanation or ""
         where = similarity, record.line, record.tool
         return Example(*where, reason, record.args, line, args, served, recorded)
+
+
+def play(records: Iterable[Record], config: Config) -> Player:
+    """Exact caching alone, with no model. The counts are in `total` and `tools`."""
+    player = Player(config, None)
+    for record in records:
+        player.play(record)
+    return player
 
 
 def _offline(policy: Policy, semantic: dict[str, Any] | None) -> dict[str, Any]:

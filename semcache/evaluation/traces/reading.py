@@ -1,19 +1,47 @@
 """Reading a trace: JSON Lines of tool calls, or of conversations that hold them."""
 
 import json
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from semcache.errors import InputError
 from semcache.evaluation.traces.conversations import Conversations, is_message, messages_of
 from semcache.evaluation.traces.records import Record, arguments_of, context_of
+from semcache.telemetry.recording import MARK
 
 MAX_LINE = 32 * 2**20  # characters
 
 
-def read_trace(path: str | os.PathLike[str]) -> Iterator[Record]:
-    """Raises `InputError`, naming the file and the line."""
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+_RECORDED = f'{{"{MARK}":'
+
+
+def read_trace(paths: Paths) -> list[Record]:
+    """The calls in files and folders, in the order in which they began.
+
+    Raises `InputError`, naming the file and the line.
+    """
+    timed: list[tuple[float, Record]] = []
+    for path in _files(paths):
+        records = list(_read_file(path))
+        now = next((record.time for record in records if record.time is not None), -math.inf)
+        for record in records:
+            record.file = str(path)
+            now = now if record.time is None else record.time
+            timed.append((now, record))
+    return [record for _, record in sorted(timed, key=itemgetter(0))]
+
+
+def _files(paths: Paths) -> Iterator[Path]:
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        yield from sorted(path.rglob("*.json*")) if path.is_dir() else [path]
+
+
+def _read_file(path: Path) -> Iterator[Record]:
     conversations, number = Conversations(), 0
     try:
         with open(path, encoding="utf-8-sig") as file:
@@ -46,7 +74,8 @@ def _parse(text: str) -> Any:
 
 def _records(number: int, line: Any, conversations: Conversations) -> Iterator[Record]:
     if isinstance(line, dict) and "tool" in line:
-        yield _call(number, line)
+        if not line.get("workflow"):
+            yield _call(number, line)
     elif (messages := messages_of(line)) is not None:
         yield from conversations.whole(number, line, messages)
     elif is_message(line):
@@ -69,4 +98,12 @@ def _call(number: int, line: dict[str, Any]) -> Record:
     args = arguments_of(line["args"])
     if args is None:
         raise InputError(f"'args' must be an object, not {line['args']!r:.60}")
-    return Record(number, tool, args, line.get("result"), bool(error), **context_of(line))
+    more = {
+        key: line[key]
+        for key in ("duration", "hit", "hashed", "vary", "annotations")
+        if key in line
+    }
+    answered = not line.get("opaque")
+    return Record(
+        number, tool, args, line.get("result"), bool(error), answered, **context_of(line), **more
+    )

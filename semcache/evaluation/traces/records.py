@@ -29,6 +29,7 @@ class Record:
     hashed: bool = False  # `result` is only a hash of the result
     vary: str | None = None  # a hash of the session's `vary`
     annotations: dict[str, Any] | None = None  # an MCP server's hints, such as readOnlyHint
+    file: str = ""
 
 
 def context_of(line: dict[str, Any]) -> dict[str, Any]:
