@@ -22,6 +22,7 @@ LONGEST_TEXT = 20_000  # characters; far past any window, and refused before any
 _LONGEST_BY_TERMS = 200
 _HAN = re.compile("[\u4e00-\u9fff]")
 _UNGUARDED = guard.Verdict("unsure", "words_differ", "the wording differs")
+_TOO_LONG = guard.Verdict("different", "text_unsupported", "the text is too long")
 
 
 class Decision(NamedTuple):
@@ -38,6 +39,8 @@ class Matcher:
         self._embedder = load_embedder(settings.model, settings.device)
         self.may_be_remote = isinstance(self._embedder, OwnEmbedder)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
+        self._guard = guard.Guard(settings.keywords, settings.synonyms)
+        rules += self._guard.mark
         self.fingerprint = f"{self._embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
         given = settings.verifier
         function = load_entailment(settings.device) if isinstance(given, str) else given
@@ -51,14 +54,34 @@ class Matcher:
                 self.fingerprint,
             )
 
+    def compare(self, a: str, b: str) -> guard.Verdict:
+        """The guard's verdict. With the guard off, texts that differ at all are "unsure"."""
+        if max(len(a), len(b)) > LONGEST_TEXT:
+            return _TOO_LONG
+        if self.settings.guard:
+            return self._guard.compare(a, b)
+        return guard.EQUIVALENT if normalise(a) == normalise(b) else _UNGUARDED
+
+    def key(self, text: str) -> str | None:
+        """Texts that `compare` calls the same have equal keys. None if the text is too long."""
+        if len(text) > LONGEST_TEXT:
+            return None
+        return self._guard.key(text) if self.settings.guard else normalise(text)
+
+    def terms(self, text: str) -> tuple[str, ...]:
+        """The content words in order, in one spelling for each synonym and inflection."""
+        return self._guard.terms(text) if len(text) <= LONGEST_TEXT else ()
+
+    def rewrite(self, text: str) -> str:
+        """What is embedded for a text no longer than `LONGEST_TEXT`."""
+        return self._guard.rewrite(text) if self.settings.guard else self._guard.respell(text)
+
     def embed(self, text: str) -> Embedding | None:
         """None if the text can't be represented. Blocks."""
         if len(text) > LONGEST_TEXT:
             return None
-        text = normalise(text)
-        if not self.settings.guard:
-            return self._embedder.embed(text)
-        return self._embedder.embed(guard.rewrite(text)) or self._by_terms(text)
+        embedding = self._embedder.embed(self.rewrite(text))
+        return embedding or (self._by_terms(text) if self.settings.guard else None)
 
     def _by_terms(self, text: str) -> Embedding | None:
         """Stand in for a model that lacks Chinese characters, since the guard reads them.
@@ -66,10 +89,11 @@ class Matcher:
         A set of terms seeds a random direction, so texts with the same terms score 1 and all
         others about 0. That only finds the candidate; the guard still has to accept it.
         """
+        text = normalise(text)
         dimensions = getattr(self._embedder, "dimensions", 0)
         if dimensions < 256 or len(text) > _LONGEST_BY_TERMS or not _HAN.search(text):
             return None
-        if not (terms := sorted(guard.terms(text))):
+        if not (terms := sorted(self.terms(text))):
             return None
         bits = hashlib.shake_256(ascii(terms).encode()).digest(dimensions)
         return Embedding(unit(np.frombuffer(bits, np.uint8) - 127.5))
@@ -86,11 +110,9 @@ class Matcher:
             return Decision(False, "text_unsupported", "the text is too long")
 
         doubts = []
-        for first, second in zip(map(normalise, a), map(normalise, b), strict=True):
-            if first == second or not (self.settings.guard or self._verifier):
-                continue
-            verdict = guard.compare(first, second) if self.settings.guard else _UNGUARDED
-            if verdict.level == "same":
+        for first, second in zip(a, b, strict=True):
+            verdict = self.compare(first, second)
+            if verdict.level == "same" or not (self.settings.guard or self._verifier):
                 continue
             needed = await self._score_needed(io, first, second, verdict)
             if needed is None:
@@ -122,7 +144,7 @@ class Matcher:
         if doubt.level == "different" or self._verifier is None:
             return None
         if self.settings.verifier == "nli":
-            return await io.offload(score_needed, a, b, doubt.reason)
+            return await io.offload(score_needed, normalise(a), normalise(b), doubt.reason)
         return 0.5
 
 

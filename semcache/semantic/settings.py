@@ -8,7 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from semcache.semantic.comparators import SameResult
+from semcache.semantic.text import normalise
 from semcache.support.validation import Names, Seconds, Settings, Share
+
+_LONGEST_SYNONYM = 100
 
 Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
 
@@ -20,6 +23,8 @@ class Semantic(Settings):
     threshold: Similarity = 0.92
     guard: bool = True
     shadow: bool = False
+    keywords: bool = False  # the tool ignores word order
+    synonyms: tuple[tuple[str, ...], ...] = ()  # groups of words or phrases that it takes alike
 
     model: Any = None  # a hub name, a folder or an embedder; the default model if None
     device: str | None = None
@@ -36,6 +41,26 @@ class Semantic(Settings):
 
     def __init__(self, /, *fields: str, **values: Any) -> None:
         super().__init__(**({"fields": fields} if fields else {}), **values)
+
+    @field_validator("synonyms", mode="before")
+    @classmethod
+    def _groups(cls, value: Any) -> Any:
+        example = 'such as [["k8s", "kubernetes"]]'
+        if not isinstance(value, list | tuple):
+            raise ValueError(f"give a list of groups, {example}")
+        seen: dict[str, int] = {}
+        for number, group in enumerate(value):
+            if not isinstance(group, list | tuple) or len(group) < 2:
+                raise ValueError(f"give groups of two or more, {example}, not {group!r:.60}")
+            for entry in group:
+                if not isinstance(entry, str) or len(entry) > _LONGEST_SYNONYM:
+                    most = f"at most {_LONGEST_SYNONYM} characters"
+                    raise ValueError(f"{entry!r:.60} is not a text of {most}")
+                if not any(map(str.isalnum, entry)):
+                    raise ValueError(f"{entry!r} holds no word")
+                if seen.setdefault(normalise(entry).lower(), number) != number:
+                    raise ValueError(f"{entry!r} is in two groups; join them or choose one")
+        return value
 
     @field_validator("same_result", mode="before")
     @classmethod

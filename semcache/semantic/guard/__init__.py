@@ -1,17 +1,20 @@
 """Rules that decide whether two similar texts ask for the same thing. See docs/guard.md."""
 
+import hashlib
+from collections.abc import Sequence
 from functools import lru_cache
 
 from semcache.semantic.guard.chinese import read_chinese
-from semcache.semantic.guard.comparison import compare_with_rules, compare_without_rules
+from semcache.semantic.guard.comparison import compare_with_rules, compare_without_rules, key_of
 from semcache.semantic.guard.detection import detect
 from semcache.semantic.guard.english import read_english
 from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.synonyms import Synonyms
 from semcache.semantic.guard.tokens import tokenise
 from semcache.semantic.guard.verdict import EQUIVALENT, Verdict
 from semcache.semantic.text import normalise
 
-__all__ = ["RULES_VERSION", "Verdict", "compare", "rewrite", "terms"]
+__all__ = ["EQUIVALENT", "RULES_VERSION", "Guard", "Verdict", "compare", "rewrite", "terms"]
 
 # Part of the vector fingerprint: raise it whenever `rewrite` changes for any text.
 RULES_VERSION = "2"
@@ -20,47 +23,91 @@ _READERS = {"en": read_english, "zh": read_chinese}
 _LONGEST_CACHED_TEXT = 500
 
 
-def compare(a: str, b: str) -> Verdict:
-    """Say whether two texts ask for the same thing. The level doesn't depend on their order."""
-    if a == b:
-        return EQUIVALENT
-    (a, left), (b, right) = _parse(a), _parse(b)
-    if a == b:
-        return EQUIVALENT
-    if left.language and left.language == right.language and (left.certain or right.certain):
-        return compare_with_rules(left, right)
-    return compare_without_rules(_tokens(a, left), _tokens(b, right))
+class Guard:
+    """The rules, with a tool's own settings."""
+
+    def __init__(self, keywords: bool = False, synonyms: Sequence[Sequence[str]] = ()) -> None:
+        self._keywords = keywords
+        self._synonyms = Synonyms(synonyms) if synonyms else None
+        # What the settings add to a fingerprint; nothing for the defaults.
+        self.mark = "-k" if keywords else ""
+        if synonyms:
+            listed = ascii(sorted(map(sorted, synonyms))).encode()
+            self.mark += f"-s{hashlib.sha256(listed).hexdigest()[:8]}"
+
+    def compare(self, a: str, b: str) -> Verdict:
+        """Say whether two texts ask the same. The level doesn't depend on their order."""
+        if a == b:
+            return EQUIVALENT
+        (a, left), (b, right) = self._parse(a), self._parse(b)
+        if a == b:
+            return EQUIVALENT
+        is_certain = left.certain or right.certain or self._keywords
+        if left.language and left.language == right.language and is_certain:
+            verdict = compare_with_rules(left, right, self._keywords)
+        else:
+            ours, theirs = self._tokens(a, left), self._tokens(b, right)
+            verdict = compare_without_rules(ours, theirs, self._keywords)
+        if verdict is EQUIVALENT and left.key != right.key:  # what `key` promises
+            return Verdict("unsure", "form_differs", "the words are written differently")
+        return verdict
+
+    def key(self, text: str) -> str:
+        """Texts that are the same have equal keys. Some that are not have them too."""
+        return self._parse(text)[1].key
+
+    def terms(self, text: str) -> tuple[str, ...]:
+        """Return the canonical content words, in order."""
+        return tuple(term.key for term in self._parse(text)[1].terms if not term.optional)
+
+    def rewrite(self, text: str) -> str:
+        """Return the text to embed: no filler, and one spelling for each number and synonym."""
+        text, reading = self._parse(text)
+        if not self._keywords:
+            return reading.rewritten or text
+        if reading.language == "en":
+            return _sorted(reading.rewritten.split()) or text
+        return _sorted([term.text for term in reading.terms if not term.optional]) or text
+
+    def respell(self, text: str) -> str:
+        """Return the text to embed where the rules are off: only the tool's settings apply."""
+        text = normalise(text)
+        if not self.mark:
+            return text
+        words = [token.text for token in _tokenise(text, self._synonyms)]
+        return (_sorted(words) if self._keywords else " ".join(words)) or text
+
+    def _tokens(self, text: str, reading: Reading) -> list[Term]:
+        return _tokenise(text, self._synonyms) if reading.language else reading.terms
+
+    def _parse(self, text: str) -> tuple[str, Reading]:
+        """Return the normal form of a text, and its reading."""
+        return (_read if len(text) > _LONGEST_CACHED_TEXT else _read_cached)(text, self._synonyms)
 
 
-def terms(text: str) -> tuple[str, ...]:
-    """Return the canonical content words, in order."""
-    return tuple(term.key for term in _parse(text)[1].terms if not term.optional)
+def _sorted(words: list[str]) -> str:
+    return " ".join(sorted(words, key=str.lower))
 
 
-def rewrite(text: str) -> str:
-    """Return the text to embed: no filler, and one spelling for each number and synonym."""
-    text, reading = _parse(text)
-    return reading.rewritten or text
+def _tokenise(text: str, synonyms: Synonyms | None) -> list[Term]:
+    return synonyms.apply(tokenise(text)) if synonyms else tokenise(text)
 
 
-def _tokens(text: str, reading: Reading) -> list[Term]:
-    return tokenise(text) if reading.language else reading.terms
-
-
-def _parse(text: str) -> tuple[str, Reading]:
-    """Return the normal form of a text, and its reading."""
-    return _read(text) if len(text) > _LONGEST_CACHED_TEXT else _read_cached(text)
-
-
-def _read(text: str) -> tuple[str, Reading]:
+def _read(text: str, synonyms: Synonyms | None) -> tuple[str, Reading]:
     text = normalise(text)
-    tokens = tokenise(text)
+    tokens = _tokenise(text, synonyms)
     name, certain = detect(text, tokens)
-    if not name:
-        return text, Reading("", [token for token in tokens if token.kind is not Kind.BREAK], text)
-    reading = _READERS[name](tokens)
-    reading.certain = certain
+    if name:
+        reading = _READERS[name](tokens)
+        reading.certain = certain
+    else:
+        rewritten = " ".join(token.text for token in tokens) if synonyms else text
+        reading = Reading("", [t for t in tokens if t.kind is not Kind.BREAK], rewritten)
+    reading.key = key_of(reading)
     return text, reading
 
 
 _read_cached = lru_cache(maxsize=2048)(_read)
+
+_DEFAULT = Guard()
+compare, terms, rewrite = _DEFAULT.compare, _DEFAULT.terms, _DEFAULT.rewrite

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
+from semcache.semantic.guard.keywords import keyword_findings
 from semcache.semantic.guard.language import Language, language
 from semcache.semantic.guard.links import link_findings, partner_positions
 from semcache.semantic.guard.lists import with_sorted_names
@@ -20,17 +22,29 @@ _NEAR_COPY_SHARE = 0.7
 _SENTENCE_TERMS = 6
 
 
-def compare_with_rules(a: Reading, b: Reading) -> Verdict:
+def key_of(reading: Reading) -> str:
+    """The terms without all that two equivalent readings may differ in.
+
+    That is their order, those that may be optional, and where words are cut: the letters are
+    pooled, less those that a stem may lose or change.
+    """
+    droppable = language(reading.language).droppable
+    keys = [term.key for term in reading.terms if not (term.optional or term.key in droppable)]
+    letters = "".join(filter(str.isalpha, keys)).replace("e", "").replace("s", "").replace("y", "i")
+    return " ".join(["".join(sorted(letters)), *sorted(filterfalse(str.isalpha, keys))])
+
+
+def compare_with_rules(a: Reading, b: Reading, keywords: bool) -> Verdict:
     """Return the first veto, or else the first doubt."""
     doubt = None
-    for finding in _findings(a, b, language(a.language)):
+    for finding in _findings(a, b, language(a.language), keywords):
         if finding.level == "different":
             return finding
         doubt = doubt or finding
     return doubt or EQUIVALENT
 
 
-def compare_without_rules(a: list[Term], b: list[Term]) -> Verdict:
+def compare_without_rules(a: list[Term], b: list[Term], keywords: bool) -> Verdict:
     """Allow only case, spacing and punctuation to differ between two lists of tokens."""
     a, b = ([token for token in side if token.kind is not Kind.BREAK] for side in (a, b))
     rules = language("")
@@ -47,7 +61,7 @@ def compare_without_rules(a: list[Term], b: list[Term]) -> Verdict:
     return next(vetoes, no_rules)
 
 
-def _findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
+def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterator[Verdict]:
     """In a fragment, the doubts that a verifier is blind to come before a change of words."""
     left, right = _required(a, b), _required(b, a)
     if len(left) != len(right):
@@ -84,7 +98,9 @@ def _findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
         yield from link_findings(left, right, rules)
         yield from link_findings(right, left, rules)
     marks = a.marks | b.marks
-    if is_reordered:
+    if is_reordered and keywords:
+        yield from keyword_findings(left, right, rules)
+    elif is_reordered:
         has_clause = "clause" in marks or "whether" in marks
         yield from order_findings(
             left, right, rules, has_clause=has_clause, is_sentence=is_sentence

@@ -80,7 +80,8 @@ def _stem(token: Term) -> None:
         if not token.key.isascii() and token.text.istitle() and not token.quoted:
             token.text = _without_accents(token.text)  # Zürich is Zurich
             token.key = token.text.lower()
-        token.key, token.form = _tables().rules.stem(token.key)
+        token.key, form = _tables().rules.stem(token.key)
+        token.form = token.form or form
 
 
 def _without_accents(name: str) -> str:

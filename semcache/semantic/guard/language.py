@@ -81,6 +81,10 @@ class Language:
         self.implied_negations = self.keys("implied_negations")
         self.negative_prefixes = self.words("negative_prefixes")
         self.optional = self.keys("optional")
+        self.politeness = self.words("politeness") | self.words("asides") | self.words("openers")
+        # Every term that a reader may make optional.
+        self.droppable = self.optional | self.keys("request_verbs") | self.keys("subjects")
+        self.binding = self.words("binding")
         self.questions = self.keys("questions")
         self.actions = self.keys("actions")
         self.adjectives = self.keys("adjectives")

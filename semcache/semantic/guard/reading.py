@@ -24,7 +24,7 @@ class Term(msgspec.Struct, gc=False):
     key: str  # as it is compared
     kind: Kind = Kind.WORD
     named: bool = False  # capitalised in mid-sentence, quoted, or a listed name
-    quoted: bool = False
+    quoted: int = 0  # the number of its quotation, from 1
     optional: bool = False  # the other text may leave it out
     form: str = ""  # the inflection: "s", "ed" or "ing"
     link: str = ""  # the preposition or conjunction before it
@@ -44,3 +44,4 @@ class Reading(msgspec.Struct, gc=False):
     rewritten: str
     marks: set[str] = set()  # what dropped words said: tense, owner, mood
     certain: bool = True  # False when nothing in the text shows its language
+    key: str = ""  # see `Guard.key`

@@ -34,20 +34,21 @@ _QUOTED = re.compile(
 
 
 def tokenise(text: str) -> list[Term]:
-    quoted = {at for match in _QUOTED.finditer(text) for at in range(*match.span())}
+    quotations = enumerate(_QUOTED.finditer(text), 1)
+    quoted = {at: number for number, match in quotations for at in range(*match.span())}
     punctuation = None
     shouting = text.isupper() and text.count(" ") > 1
     tokens: list[Term] = []
     starts_sentence = True
     for match in _TOKEN.finditer(text):
-        in_quotes = match.start() in quoted
+        in_quotes = quoted.get(match.start(), 0)
         if match.lastgroup != "other":
             found = _tokens_of(match)
         elif match[0].isalpha() or unicodedata.category(match[0][0]).startswith("M"):
             found = [word(match[0])]
         else:
             punctuation = punctuation or Punctuation(text)
-            kind = punctuation.kind(*match.span(), in_quotes=in_quotes)
+            kind = punctuation.kind(*match.span(), in_quotes=bool(in_quotes))
             spelling = "and" if kind is Kind.WORD else match[0]
             found = [Term(spelling, spelling, kind)] if kind else []
         for token in found:
@@ -57,7 +58,7 @@ def tokenise(text: str) -> list[Term]:
                 capitals = token.text[1:] if starts_sentence else token.text
                 token.named = capitals != capitals.lower() and token.text != "I"
             if in_quotes and token.kind is not Kind.BREAK:
-                token.quoted = token.named = True
+                token.quoted, token.named = in_quotes, True
             starts_sentence = token.kind is Kind.BREAK and token.key[-1] in SENTENCE_ENDS
             tokens.append(token)
     return tokens

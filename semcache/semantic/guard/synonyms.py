@@ -1,0 +1,58 @@
+"""A tool's own synonyms, which are settled before any other rule reads a text."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from semcache.semantic.guard.language import Phrases, language
+from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.tokens import tokenise
+from semcache.semantic.text import normalise
+
+
+class Synonyms:
+    """Writes one entry of each group for all of them, in any case and English inflection."""
+
+    def __init__(self, groups: Sequence[Sequence[str]]) -> None:
+        self._rules = language("en")
+        self._standard: dict[str, list[Term]] = {}
+        names: dict[tuple[str, ...], str] = {}
+        for group in groups:
+            # After a word, so that capitals are read as in mid-sentence.
+            entries = {entry: tokenise(f"x {normalise(entry)}")[1:] for entry in sorted(group)}
+            name = max(entries, key=lambda entry: self._rank(entries[entry]))
+            self._standard[name] = entries[name]
+            names |= {tuple(map(self._key, tokens)): name for tokens in entries.values() if tokens}
+        self._phrases = Phrases(names.items())
+
+    def _rank(self, tokens: list[Term]) -> tuple[bool, bool, int]:
+        """Prefer words that no rule drops, then those with synonyms of ours, then the longest."""
+        rules, keys = self._rules, [self._key(token) for token in tokens]
+        is_kept = rules.droppable.isdisjoint(keys) and not any(
+            token.key in rules.function_words or token.key in rules.politeness for token in tokens
+        )
+        return is_kept, all(key in rules.vocabulary for key in keys), sum(map(len, keys))
+
+    def _key(self, token: Term) -> str:
+        if token.key in self._rules.function_words:  # "IT" is not "it"
+            return token.text if token.text.isupper() and len(token.text) > 1 else token.key
+        return self._rules.key(token.key) if token.kind is Kind.WORD else token.key.lower()
+
+    def apply(self, tokens: list[Term]) -> list[Term]:
+        # Quoted words are meant as written.
+        keys = ["" if token.quoted else self._key(token) for token in tokens]
+        if not self._phrases.may_match(keys):
+            return tokens
+        result: list[Term] = []
+        at = 0
+        while at < len(tokens):
+            length, name = self._phrases.match(keys, at)
+            if not length:
+                result.append(tokens[at])
+            else:
+                result += map(replace, self._standard[name])
+                # A verb is inflected on its first word, and a noun on its last.
+                forms = (self._rules.stem(tokens[end].key)[1] for end in (at, at + length - 1))
+                result[-1].form = next(filter(None, forms), "")
+            at += length or 1
+        return result
