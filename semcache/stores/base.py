@@ -9,7 +9,7 @@ A store raises when it fails; the callers decide what that means.
 """
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import msgspec
 
@@ -19,7 +19,7 @@ Stamps = dict[str, str]  # token name to the random value that it had before the
 
 
 class Owner(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Whose call produced a record. Only `purge` and `stats` look at it."""
+    """Whose call produced a record. Only `purge`, `stats` and `scan` look at it."""
 
     namespace: str
     tenant: str | None = None
@@ -74,6 +74,10 @@ class Stats(msgspec.Struct):
     bytes: int = 0
     records: int = 0  # in feeds: vectors and the judges' evidence
     entries_by_tool: dict[str, int] = {}
+
+
+# One step of a scan: each entry's key, the entry and whether its stamps hold; then a cursor.
+Scanned = tuple[list[tuple[str, Entry, bool]], Any]
 
 
 @runtime_checkable

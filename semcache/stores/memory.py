@@ -4,11 +4,12 @@ import os
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 
 from semcache.driver import Driver
-from semcache.stores.base import Entry, Owner, Stale, Stamps, Stats
+from semcache.stores.base import Entry, Owner, Scanned, Stale, Stamps, Stats
 from semcache.stores.optional import MAX_MARKS
 from semcache.support import forks
 
@@ -164,12 +165,25 @@ class MemoryStore:
         by_tool = dict(Counter(tool for _, tool in live))
         return Stats(len(live), sum(size for size, _ in live), entries_by_tool=by_tool)
 
+    async def scan(self, io: Driver, owner: Owner, cursor: Any, count: int) -> Scanned:
+        names, start = cursor or (self._names(), 0)
+        found = [
+            (item.name, entry, not any(token.gone for token in item.tokens))
+            for item in map(self._items.get, names[start : start + count])
+            if item and isinstance(entry := item.value, Entry) and owner.covers(entry.owner)
+        ]
+        return found, (names, start + count) if start + count < len(names) else None
+
     def close(self) -> None:
         pass
 
     def _entries(self) -> list[tuple[str, _Item, Owner]]:
-        items = self._items.items()
-        return [(key, it, it.value.owner) for key, it in items if isinstance(it.value, Entry)]
+        items = filter(None, map(self._items.get, self._names()))
+        return [(it.name, it, it.value.owner) for it in items if isinstance(it.value, Entry)]
+
+    def _names(self) -> list[str]:
+        # Out of order, which makes it one quick step that nothing can interrupt.
+        return list(dict.keys(self._items))
 
     def _current(self, stamps: Stamps) -> bool:
         return all(

@@ -1,9 +1,11 @@
 """What a store may add to `Store`, and what happens with one that doesn't. Call these functions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from semcache.driver import Driver, Flow
-from semcache.stores.base import Store
+from semcache.errors import StoreError
+from semcache.stores.base import Owner, Scanned, Store
 
 MAX_MARKS = 64  # a token that more writers than this have suspended at once is deleted
 
@@ -25,3 +27,15 @@ def resume(store: Store, io: Driver, tokens: Sequence[str], holder: str) -> Flow
         flow: Flow[None] = store.resume(io, tokens, holder)
         return flow
     return store.release(io, tokens, holder, 0.0)
+
+
+def scan(store: Store, io: Driver, owner: Owner, cursor: Any, count: int) -> Flow[Scanned]:
+    """Look at about `count` items, and give the entries among them that `owner` covers.
+
+    Start with no cursor and go on until it is None again; a step may find nothing. An entry that
+    is held throughout comes at least once, even if invalidated or expired. None counts as used.
+    """
+    if not hasattr(store, "scan"):
+        raise StoreError("this store can't list its entries: it has no `scan` method")
+    flow: Flow[Scanned] = store.scan(io, owner, cursor, count)
+    return flow

@@ -13,7 +13,7 @@ from semcache.driver import Driver, Flow
 from semcache.errors import SemcacheError, StoreError
 from semcache.options import Options
 from semcache.stores import optional
-from semcache.stores.base import Entry, Owner, Page, SharedStore, Stale, Stamps, Stats
+from semcache.stores.base import Entry, Owner, Page, Scanned, SharedStore, Stale, Stamps, Stats
 from semcache.stores.outages import StoreFull, by_space, space_of
 from semcache.stores.recovery import Recovery, describe
 
@@ -105,6 +105,9 @@ class Resilient:
 
     async def stats(self, io: Driver, namespace: str) -> Stats:
         return await _or_store_error(self.inner.stats(io, namespace))
+
+    async def scan(self, io: Driver, owner: Owner, cursor: Any, count: int) -> Scanned:
+        return await _or_store_error(optional.scan(self.inner, io, owner, cursor, count))
 
     def close(self) -> None:
         self._recovery.close()

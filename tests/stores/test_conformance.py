@@ -325,6 +325,40 @@ def test_purge_and_stats_go_by_owner(s):
         assert {number for number, key in enumerate(keys) if s.get(key) is None} == covered
 
 
+def scanned(s, owner, count=3, between=lambda: None):
+    found, cursor = s.scan(owner, None, count)
+    while cursor is not None:
+        between()
+        more, cursor = s.scan(owner, cursor, count)
+        found += more
+    return {key: (held, valid) for key, held, valid in found}
+
+
+def test_a_scan_goes_by_owner_and_shows_what_is_invalid(s):
+    assert scanned(s, Owner("app")) == {}
+    keys = [f"{(A, B, PUBLIC)[number % 3]}:e:0{number}" for number in range(len(OWNERS))]
+    made = [
+        fill(s, key, [f"{A}:b:{number}", NEWS][: number + 1], owner=whose, payload=b"x" * 270_000)
+        for number, (key, whose) in enumerate(zip(keys, OWNERS, strict=True))
+    ]
+    s.delete([f"{A}:b:1"])
+    s.suspend([f"{A}:b:2"], "writer", LONG)
+    for owner, covered in FILTERS:
+        expected = {keys[number]: (made[number], number not in (1, 2)) for number in covered}
+        assert scanned(s, owner, 1000 if len(covered) > 4 else 3) == expected
+
+
+def test_a_scan_takes_short_steps_and_misses_nothing_while_the_store_changes(s):
+    keys = {f"{A}:e:{number}" for number in range(60)}
+    for key in keys:
+        fill(s, key, tokens=())
+    assert len(s.scan(ANN, None, 5)[0]) < 20
+    others = iter(range(1000))
+    found = scanned(s, ANN, 10, lambda: fill(s, f"{A}:e:0{next(others)}"))
+    assert keys <= found.keys()
+    assert all(valid for _, valid in found.values())
+
+
 def test_a_dead_writers_lease_ends_but_not_anothers(shared):
     shared.lease([ORDERS], "alive", LONG)
     shared.lease([ORDERS, NEWS], "dead", SHORT)

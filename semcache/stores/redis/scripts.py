@@ -220,3 +220,23 @@ for _, key in ipairs(KEYS) do
 end
 return found
 """)
+
+# The value of each entry that the owner in ARGV[1] covers, until a megabyte has been read.
+LIST = Script(f"""{READS}{_FIELDS}{COVERS}
+local filter, found, bytes = cmsgpack.unpack(ARGV[1]), {{}}, 0
+for i, key in ipairs(KEYS) do
+  local value = redis.pcall('GET', key) or ''
+  local ok, _, _, _, owner = pcall(fields, value, 4)
+  found[i] = ok and type(owner) == 'table' and covers(filter, owner) and value
+  bytes = bytes + #value
+  if bytes > 2 ^ 20 then break end
+end
+return found
+""")
+
+# The server id, and then the value of each token that is current.
+TOKENS = Script(f"""{READS}{SERVER_ID}{_CURRENT}
+local values = {{id}}
+for i, key in ipairs(KEYS) do values[i + 1] = current(key) or '' end
+return values
+""")

@@ -13,13 +13,14 @@ import redis
 from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
-from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
+from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
 from semcache.stores.outages import StoreFull, by_space, space_of
 from semcache.stores.records import decode_entry, encode_entry
 from semcache.stores.redis import feeds, scripts
 from semcache.stores.redis.link import Link, Script
 from semcache.stores.redis.node import Argument
 
+_BATCH = 1000
 _CENTURY = 100 * 365 * 86_400
 
 
@@ -117,6 +118,29 @@ class RedisStore:
     async def stats(self, io: Driver, namespace: str) -> Stats:
         return await self._survey(io, Owner(namespace), remove=False)
 
+    async def scan(self, io: Driver, owner: Owner, cursor: Any, count: int) -> Scanned:
+        names, cursor = await self._names(io, "string", cursor, count)
+        found = []
+        for group in await self._groups(io, _entries(names)):
+            values: list[bytes | None] = []
+            while rest := group[len(values) :]:
+                values += await self._run(io, scripts.LIST, rest, msgspec.msgpack.encode(owner))
+            for name, value in zip(group, values, strict=True):
+                if value and (entry := decode_entry(value[scripts.ID_LENGTH :])):
+                    found.append((name, entry, value[: scripts.ID_LENGTH].decode("latin-1")))
+        # An entry must have the id of its server, which is asked for by a token of its space.
+        roots = {key: f"{space_of(key)}:n:" for key, _, _ in found}
+        tokens = {*roots.values(), *(name for _, entry, _ in found for name in entry.stamps)}
+        ids, current = {}, {}
+        for group in await self._groups(io, list(tokens)):
+            server, *stamps = map(bytes.decode, await self._run(io, scripts.TOKENS, group))
+            ids.update(dict.fromkeys(group, server))
+            current.update(zip(group, stamps, strict=True))
+        return [
+            (key, entry, born == ids[roots[key]] and entry.stamps.items() <= current.items())
+            for key, entry, born in found
+        ], cursor
+
     def close(self) -> None:
         self._link.close()
 
@@ -130,10 +154,9 @@ class RedisStore:
             raise StoreFull("Redis is at maxmemory and may not evict") from None
 
     async def _groups(self, io: Driver, names: Sequence[str]) -> Iterable[Sequence[str]]:
-        """The names in as few groups as one script can take."""
-        if not names:
-            return []
-        return by_space(names).values() if await self._link.is_cluster(io) else [names]
+        """The names in groups that one script can take, without holding the server up."""
+        groups = by_space(names).values() if names and await self._link.is_cluster(io) else [names]
+        return [some[at : at + _BATCH] for some in groups for at in range(0, len(some), _BATCH)]
 
     async def _changed_elsewhere(
         self, io: Driver, here: str, stamps: Stamps, keep: int = 0
@@ -152,8 +175,7 @@ class RedisStore:
         stats, tools = Stats(), Counter[str]()
         arguments = (msgspec.msgpack.encode(owner), int(remove))
         async for names in self._scan(io, "string"):
-            entries = [name for name in names if name.split(":")[1] == "e"]
-            for group in await self._groups(io, entries):
+            for group in await self._groups(io, _entries(names)):
                 for tool, size in await self._run(io, scripts.SURVEY, group, *arguments):
                     tools[tool.decode(errors="replace")] += 1
                     stats.bytes += size
@@ -168,16 +190,26 @@ class RedisStore:
         return stats
 
     async def _scan(self, io: Driver, kind: str) -> AsyncIterator[list[str]]:
-        """Batches of the names whose values have this Redis type."""
+        names, cursor = await self._names(io, kind, None, 500)
+        yield names
+        while cursor:
+            names, cursor = await self._names(io, kind, cursor, 500)
+            yield names
+
+    async def _names(self, io: Driver, kind: str, cursor: Any, count: int) -> tuple[list[str], Any]:
+        """The next names whose values have this Redis type, and a cursor if there are more."""
+        nodes, at = cursor or (await self._link.masters(io), 0)
         pattern = re.sub(r"[\\*?[\]]", r"\\\g<0>", self._prefix) + ":{*}:*"
-        for node in await self._link.masters(io):
-            cursor = b""
-            while cursor != b"0":
-                cursor, keys = await node.send(
-                    io, ["SCAN", cursor or 0, "MATCH", pattern, "TYPE", kind, "COUNT", 500]
-                )
-                tagged = (key.decode(errors="replace").partition("{")[2] for key in keys)
-                yield [name.replace("}:", ":", 1) for name in tagged]
+        at, keys = await nodes[0].send(
+            io, ["SCAN", at, "MATCH", pattern, "TYPE", kind, "COUNT", count]
+        )
+        nodes = nodes if int(at) else nodes[1:]
+        tagged = (key.decode(errors="replace").partition("{")[2] for key in keys)
+        return [name.replace("}:", ":", 1) for name in tagged], (nodes, at) if nodes else None
+
+
+def _entries(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.split(":")[1] == "e"]
 
 
 def _random() -> str:

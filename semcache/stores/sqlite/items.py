@@ -14,7 +14,7 @@ from typing import Literal
 
 import msgspec
 
-from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
+from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
 from semcache.stores.optional import MAX_MARKS
 from semcache.stores.records import decode_entry
 from semcache.stores.sqlite.file import Schema
@@ -243,6 +243,20 @@ def unheld_tokens(db: Connection) -> set[str]:
         if found := decode_entry(record):
             names.difference_update(found.stamps)
     return names
+
+
+def scan(db: Connection, owner: Owner, after: str, count: int) -> Scanned:
+    rows = db.execute(
+        f"SELECT name, CASE WHEN kind = 'entry' AND {_OWNED} THEN CAST(value AS BLOB) END"
+        " FROM items WHERE name > ?5 AND position = 0 ORDER BY name LIMIT ?6",
+        (*msgspec.structs.astuple(owner), after, count),
+    ).fetchall()
+    found = [
+        (name, held, changed(db, held.stamps) is None)
+        for name, record in rows
+        if record and (held := decode_entry(record))
+    ]
+    return found, rows[-1][0] if len(rows) == count else None
 
 
 def stats(db: Connection, namespace: str, now: float) -> Stats:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from semcache.driver import Driver
 from semcache.errors import StoreError
 from semcache.options import MEGABYTE, Options
-from semcache.stores.base import Entry, Owner, Page, Stale, Stamps, Stats
+from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
 from semcache.stores.records import encode_entry
 from semcache.stores.sqlite import items
 from semcache.stores.sqlite.database import Database
@@ -146,6 +146,11 @@ class SQLiteStore:
     async def stats(self, io: Driver, namespace: str) -> Stats:
         now = self._clock()
         return await self._db.read(io, lambda db: items.stats(db, namespace, now), scan=True)
+
+    async def scan(self, io: Driver, owner: Owner, cursor: str | None, count: int) -> Scanned:
+        return await self._db.read(
+            io, lambda db: items.scan(db, owner, cursor or "", count), scan=True
+        )
 
     def close(self) -> None:
         self._db.close()
