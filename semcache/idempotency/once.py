@@ -1,22 +1,23 @@
 """Running a write at most once for each key.
 
-An attempt claims its key in the ledger before the tool runs, renews the claim while it does, and
-then records the outcome. Only an attempt that is known not to have run gives its key back.
+An attempt claims its key before the tool runs, renews the claim while it does, and then records the
+outcome. Only an attempt that never started, or that paused for approval, gives its key back.
 """
 
 import inspect
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 from msgspec.structs import replace
 
-from semcache.driver import ASYNC, SYNC, Driver, Flow
+from semcache.driver import ASYNC, Driver, Flow
 from semcache.errors import ConfigError, IdempotencyError, SemcacheError, StoreError
 from semcache.flows.calls import Call
-from semcache.idempotency.records import AttemptsLedger, Change
+from semcache.idempotency.records import Change, Records
 from semcache.keys import digests
 from semcache.keys.identity import Identity, Name
 from semcache.options import MEGABYTE, Options
@@ -43,7 +44,7 @@ class _Claim:
         self.event, self.name, self.tag, self.attempt = call.event, name, tag, attempt
         self.started = self.returned = False
         self.result: Any = None
-        self._io, self._execute = io, call.execute
+        self._io, self._execute, self._check = io, call.execute, call.check
         call.execute = self._run
 
     def _run(self) -> Any:
@@ -56,28 +57,41 @@ class _Claim:
     async def finish(self, result: Any) -> Any:
         return self._keep(await result if inspect.isawaitable(result) else result)
 
+    def paused(self, error: BaseException | None) -> bool:
+        """Whether the tool stopped to ask. Its framework then runs it again from the start."""
+        try:
+            return bool(self._check.paused(self.result if self.returned else error))
+        except Exception:
+            return False
+
     def _keep(self, result: Any) -> Any:
         self.returned, self.result = True, result
         return result
 
 
 class Idempotency:
-    def __init__(self, store_target: Any, options: Options, clock: Callable[[], float]) -> None:
-        self._ledger = AttemptsLedger(store_target, options, clock)
-        self._options, self._clock = options, clock
+    def __init__(
+        self,
+        store_target: Any,
+        options: Options,
+        clock: Callable[[], float],
+        values: codec.Codec = codec.BUILT_IN,
+    ) -> None:
+        self._records = Records(store_target, options, clock)
+        self._options, self._clock, self._values = options, clock, values
         self._keeper = Keeper(options.lease / 4)
 
     async def once(self, io: Driver, call: Call, key: Any, perform: Perform) -> Any:
         """The result of `perform()`, or of the earlier attempt that had this key."""
         try:
             name = _name(call.session.identity, call.tool.name, key)
-            mine, tag = _fingerprint(call), new_tag()
+            mine, tag = _fingerprint(call, self._values), new_tag()
             earlier = await self._claim(io, call.tool.name, name, tag, mine)
             if earlier:
                 call.event.reason = "idempotent_repeat"
                 if earlier.deferred and not io.is_async:
                     return self.once(ASYNC, call, key, perform)
-                return _first_result(call.tool.name, earlier)
+                return _first_result(call.tool.name, earlier, self._values)
         except SemcacheError as error:
             call.event.error = type(error).__name__
             call.event.reason = getattr(error, "reason", "store_error")
@@ -88,7 +102,7 @@ class Idempotency:
         self, io: Driver, caller: Identity, tool: str, key: Any, applied: bool, result: Any = None
     ) -> None:
         """Settle an unknown outcome: record its result, or free the key if nothing was applied."""
-        name, attempts = _name(caller, tool, key), self._ledger.attempts
+        name, attempts = _name(caller, tool, key), self._records.attempts
         present = await attempts.swap(io, name, (), ABSENT, 0)
         found = decode_attempt(present)
         if present == ABSENT:
@@ -110,7 +124,7 @@ class Idempotency:
             raise _refusal("conflict", tool, "the attempt with this key has just changed")
 
     def close(self) -> None:
-        self._ledger.close()
+        self._records.close()
 
     async def _claim(
         self, io: Driver, tool: str, name: str, tag: bytes, mine: Attempt
@@ -145,16 +159,16 @@ class Idempotency:
         name, _, record, _ = claim
         undo: Change = (name, [record[:TAG]], ABSENT, 0)
         try:
-            return await io.protect(self._ledger.attempts.swap(io, *claim))
+            return await io.protect(self._records.attempts.swap(io, *claim))
         except StoreError as error:
-            self._ledger.owe(undo)  # the claim may have arrived, or may yet
+            self._records.owe(undo)  # the claim may have arrived, or may yet
             raise StoreError(
-                f"{tool} was not run, because the idempotency ledger failed ({error})"
+                f"{tool} was not run, because the idempotency store failed ({error})"
             ) from error
         except ConfigError:
             raise
         except BaseException as error:
-            await self._ledger.deliver(_after(error, io), undo)
+            await self._records.deliver_after(error, io, lambda: undo)
             raise
 
     async def _attempt(self, io: Driver, claim: _Claim, perform: Perform) -> Any:
@@ -162,26 +176,26 @@ class Idempotency:
             return self._running(claim.name, [claim.tag], claim.tag, claim.attempt)
 
         def renew(io: Driver) -> Flow[bytes]:
-            return self._ledger.attempts.swap(io, *renewal())
+            return self._records.attempts.swap(io, *renewal())
 
         try:
             # A late renewal needs no undoing: the outcome has another tag.
             with self._keeper.renewing(renew, lambda io: io.sleep(0)):
                 result = await perform()
         except BaseException as error:
-            await self._ledger.deliver(_after(error, io), self._outcome(claim, error))
+            await self._records.deliver_after(error, io, partial(self._outcome, claim, error))
             raise
         if claim.returned:
-            await self._ledger.deliver(io, self._outcome(claim, None))
+            await self._records.deliver(io, self._outcome(claim, None))
             return result
         # A plain function handed back a coroutine, so the attempt lasts until that has run.
         claim.attempt = replace(claim.attempt, deferred=True)
-        await self._ledger.deliver(io, renewal())
+        await self._records.deliver(io, renewal())
         rest = self._attempt(ASYNC, claim, lambda: claim.finish(result))
         return await rest if io.is_async else rest
 
     def _outcome(self, claim: _Claim, error: BaseException | None) -> Change:
-        if not claim.started:
+        if not claim.started or claim.paused(error):
             return claim.name, [claim.tag], ABSENT, 0
         ttl = self._options.idempotency_ttl
         if claim.returned:
@@ -207,16 +221,14 @@ class Idempotency:
         expires_at = self._clock() + self._options.idempotency_ttl
         attempt = replace(attempt, state="returned", expires_at=expires_at)
         try:
-            return replace(attempt, result=codec.encode(result, self._options.max_entry_bytes))
+            # A repeat gets the first result even if a field has been given another type since.
+            data = self._values.encode(result, self._options.max_entry_bytes, typed=False)
+            return replace(attempt, result=data)
         except codec.Unstorable as error:
             return replace(attempt, note=str(error))
 
     def _is_running(self, attempt: Attempt) -> bool:
         return attempt.state == "running" and attempt.alive_until > self._clock()
-
-
-def _after(error: BaseException, io: Driver) -> Driver:
-    return SYNC if isinstance(error, GeneratorExit) else io  # a closing coroutine may not suspend
 
 
 def _refusal(code: str, tool: str, why: str) -> IdempotencyError:
@@ -226,7 +238,7 @@ def _refusal(code: str, tool: str, why: str) -> IdempotencyError:
 
 
 def _name(caller: Identity, tool: str, key: Any) -> str:
-    """The ledger's name for a key. The tool's version is left out, so a deploy repeats nothing."""
+    """A key's stored name. The tool's version and code are left out, to outlast a deploy."""
     parts = key if isinstance(key, tuple) else (key,)
     if not parts or any(
         isinstance(part, bool) or not isinstance(part, Name) or not str(part).strip()
@@ -242,10 +254,10 @@ def _name(caller: Identity, tool: str, key: Any) -> str:
         raise _refusal("bad_key", tool, f"this idempotency key can't be used: {error}") from None
 
 
-def _fingerprint(call: Call) -> Attempt:
+def _fingerprint(call: Call, values: codec.Codec) -> Attempt:
     caller, tool = call.session.identity, call.tool
     try:
-        arguments = codec.encode(tool.keyed(call.arguments), _MAX_ARGUMENT_BYTES, canonical=True)
+        arguments = values.encode(tool.keyed(call.arguments), _MAX_ARGUMENT_BYTES, canonical=True)
     except codec.Unstorable as error:
         why = f"a repeat can't be recognised, since an argument can't be keyed ({error})"
         raise _refusal("bad_key", tool.name, f"{why}; list it in ignore=[...]") from None
@@ -253,7 +265,7 @@ def _fingerprint(call: Call) -> Attempt:
     return Attempt(sha256(vary + digests.part(caller.user)).digest(), sha256(arguments).digest())
 
 
-def _first_result(tool: str, earlier: Attempt) -> Any:
+def _first_result(tool: str, earlier: Attempt, values: codec.Codec) -> Any:
     if earlier.state != "returned":
         what = f"raised {earlier.note}" if earlier.state == "raised" else "never finished"
         why = f"an earlier attempt with this key {what}, so its outcome is unknown"
@@ -262,6 +274,6 @@ def _first_result(tool: str, earlier: Attempt) -> Any:
     if earlier.result is None:
         raise _refusal("result_lost", tool, f"{done} could not be stored: {earlier.note}")
     try:
-        return codec.decode(earlier.result)
+        return values.decode(earlier.result)
     except Exception as error:  # its class has changed since, or isn't loaded here
         raise _refusal("result_lost", tool, f"{done} can't be rebuilt here") from error

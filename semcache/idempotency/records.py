@@ -1,6 +1,8 @@
-"""Choosing the idempotency ledger, and getting outcomes to it when it fails for a while."""
+"""Choosing the idempotency store, and getting outcomes to it when it fails for a while."""
 
+import _thread
 import atexit
+import contextlib
 import logging
 import threading
 import time
@@ -37,7 +39,7 @@ def _location(store_target: object, options: Options) -> object:
     return target if target.lower().startswith(("redis://", "rediss://", "unix://")) else None
 
 
-class AttemptsLedger:
+class Records:
     """Opens nothing until a write has a key."""
 
     def __init__(self, store_target: object, options: Options, clock: Callable[[], float]) -> None:
@@ -55,7 +57,7 @@ class AttemptsLedger:
     def attempts(self) -> Attempts:
         if self._location is None:
             raise ConfigError(
-                "idempotency keys need a ledger that outlives the process; set idempotency_store"
+                "idempotency keys need a store that outlives the process; set idempotency_store"
                 ' to a SQLite or Redis URL, such as "sqlite:///idempotency.db"'
             )
         if isinstance(self._location, Path):
@@ -72,11 +74,22 @@ class AttemptsLedger:
             await io.protect(self.attempts.swap(io, *change))
         except SemcacheError as error:
             if not self._owed:
-                log.warning("a write's outcome has yet to reach the idempotency ledger (%s)", error)
+                log.warning("a write's outcome has yet to reach the idempotency store (%s)", error)
             self.owe(change)
         except BaseException:  # a loop that shuts down cancels the protected task too
             self.owe(change)
             raise
+
+    async def deliver_after(
+        self, error: BaseException, io: Driver, change: Callable[[], Change]
+    ) -> None:
+        """As `deliver`, for a flow that is being unwound."""
+        if not isinstance(error, GeneratorExit):
+            return await self.deliver(io, change())
+        # The collector may be closing it, in a thread that holds any lock. Unlike
+        # `threading.Thread`, this takes none. At exit it fails, and the claim lapses.
+        with contextlib.suppress(RuntimeError):
+            _thread.start_new_thread(lambda: run(self.deliver(SYNC, change())), ())
 
     def owe(self, change: Change) -> None:
         with self._lock:
@@ -88,7 +101,7 @@ class AttemptsLedger:
             if not self._paying:
                 self._paying = True
                 atexit.register(self.close)
-                threading.Thread(target=self._work, name="semcache-ledger", daemon=True).start()
+                threading.Thread(target=self._work, name="semcache-records", daemon=True).start()
 
     def close(self) -> None:
         if "attempts" in vars(self):

@@ -1,4 +1,4 @@
-"""Idempotency keys when processes die, calls are cancelled and ledgers fail."""
+"""Idempotency keys when processes die, calls are cancelled and stores fail."""
 
 import asyncio
 import multiprocessing
@@ -150,7 +150,7 @@ def test_a_store_error_from_the_tool_itself_does_not_free_its_key(url):
             pay(cache)
 
 
-def test_an_unreachable_ledger_refuses_only_keyed_writes(server):
+def test_an_unreachable_idempotency_store_refuses_only_keyed_writes(server):
     server.stop()
     with opened(idempotency_store=server.url.replace("//", "//:hunter2@")) as cache:
         with pytest.raises(StoreError, match="pay was not run") as caught:
@@ -168,17 +168,17 @@ def test_a_claim_that_timed_out_is_taken_back(server, monkeypatch):
         assert pay(cache, lambda: "paid") == "paid"
 
 
-def test_an_outcome_reaches_a_ledger_that_was_down(server, caplog):
+def test_an_outcome_reaches_a_store_that_was_down(server, caplog):
     with opened(idempotency_store=server.url) as cache:
         assert pay(cache, lambda: server.stop() or "paid") == "paid"
-        assert "has yet to reach the idempotency ledger" in caplog.text
+        assert "has yet to reach the idempotency store" in caplog.text
         server.start()
         eventually(server.client.keys)
         assert pay(cache) == "paid"
 
 
 @pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-ttl"])
-def test_a_redis_that_evicts_is_no_ledger(server, policy):
+def test_a_redis_that_evicts_is_no_idempotency_store(server, policy):
     with opened(server.url, store_timeout=10) as cache:
         server.client.config_set("maxmemory-policy", policy)
         assert pay(cache, lambda: "no limit yet", key="first") == "no limit yet"
@@ -209,7 +209,7 @@ def test_a_redis_that_may_forget_is_warned_of_once(tmp_path, caplog, settings, w
     assert all(warning in caplog.text for warning in warnings)
 
 
-def test_the_ledger_follows_the_users_own_client(server):
+def test_the_idempotency_store_follows_the_users_own_client(server):
     with opened(server.client, store_timeout=10) as cache:
         assert pay(cache, threading.get_ident) == pay(cache)
 
@@ -225,7 +225,7 @@ def test_a_damaged_record_is_an_unknown_outcome(url, tmp_path):
         assert pay(cache, lambda: "again") == "again"
 
 
-def test_eviction_spares_the_ledger_and_expired_keys_are_removed(url, tmp_path):
+def test_eviction_spares_the_idempotency_store_and_expired_keys_are_removed(url, tmp_path):
     clock = Clock()
     with opened(url, clock=clock, max_bytes=1, idempotency_ttl=100) as cache:
         cache.declare("get", ttl=60)
@@ -240,7 +240,26 @@ def test_eviction_spares_the_ledger_and_expired_keys_are_removed(url, tmp_path):
         assert db.execute("SELECT count(*) FROM attempts").fetchone() == (1,)
 
 
-def test_the_ledger_cannot_be_the_caches_own_file(url):
-    message = "not a semcache idempotency ledger"
+def test_the_idempotency_store_cannot_be_the_caches_own_file(url):
+    message = "not a semcache idempotency"
     with opened(url, idempotency_store=url) as cache, pytest.raises(ConfigError, match=message):
         pay(cache)
+
+
+def test_a_collected_write_leaves_the_store_to_another_thread(url, monkeypatch):
+    with opened(url) as cache:
+        cache.declare("pay", writes=[])
+        loop, started = asyncio.new_event_loop(), asyncio.Event()
+        flow = apay(cache, lambda: started.set() or loop.create_future())
+        loop.create_task(flow)
+        loop.run_until_complete(started.wait())
+        loop.close()
+        records, threads = cache._writer.idempotency._records.attempts, []
+        swap = records.swap
+        monkeypatch.setattr(
+            records, "swap", lambda *given: threads.append(threading.get_ident()) or swap(*given)
+        )
+        flow.close()  # as the collector would, perhaps inside the store's own lock
+        assert threading.get_ident() not in threads
+        with pytest.raises(IdempotencyError, match="raised GeneratorExit"):
+            pay(cache)

@@ -1,4 +1,4 @@
-"""The rules of idempotency keys, on every ledger, sync and async."""
+"""The rules of idempotency keys, on every idempotency store, sync and async."""
 
 import asyncio
 import threading
@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from semcache import Cache, ConfigError, IdempotencyError
+from semcache.flows.calls import Check
 from tests.harness import Harness
 
 
@@ -172,3 +173,25 @@ def test_a_memory_cache_says_what_to_set(named):
     assert cache.call("pay", {}, lambda: "no key") == "no key"
     with pytest.raises(ConfigError, match="set idempotency_store"):
         cache.call("pay", {}, pytest.fail, idempotency_key="k")
+
+
+async def test_a_write_that_pauses_finishes_later_and_only_once(app):
+    asks = Check(bool, paused=lambda outcome: outcome == "may I?" or type(outcome) is LookupError)
+    call = app.cache.acall if app.io.is_async else app.cache.call
+
+    def pay(execute):
+        return app.io.call(lambda: call("pay", {}, execute, cache_if=asks, idempotency_key="k"))
+
+    def ask():
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        await pay(ask)
+    assert await pay(lambda: "may I?") == "may I?"
+    assert await pay(lambda: "paid") == "paid"
+    assert await pay(ask) == await pay(lambda: "paid again") == "paid"
+
+
+async def test_a_test_for_pauses_that_fails_frees_nothing(app):
+    options = {"cache_if": Check(bool, paused=lambda outcome: 1 / 0), "idempotency_key": "k"}
+    assert [await app.call("pay", {}, n, **options) for n in range(2)] == [0, 0]
