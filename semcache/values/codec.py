@@ -5,6 +5,8 @@ JSON-like values are plain MessagePack. Every other supported type is an extensi
 """
 
 import dataclasses
+import importlib
+import inspect
 import ipaddress
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable
@@ -13,7 +15,7 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -22,7 +24,10 @@ import pydantic
 from pydantic import BaseModel
 from pydantic_core import TzInfo
 
-from semcache.values import class_names
+from semcache.errors import ConfigError
+from semcache.values import class_names, shapes
+from semcache.values.unstorable import Unstorable as Unstorable
+from semcache.values.unstorable import unsupported
 
 MAX_DEPTH = 100
 
@@ -30,31 +35,103 @@ _COLLECTIONS = {cls.__name__: cls for cls in (tuple, set, frozenset)}
 _MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, Counter)}
 # Types that are rebuilt from their own text.
 _TEXTUAL = (Decimal, Fraction, UUID, complex, ipaddress.IPv4Address, ipaddress.IPv6Address)
+_WITH_FIELDS = {"enum", "model", "dataclass", "namedtuple"}
+_LIBRARIES = {"numpy": "semcache.values.arrays", "pandas": "semcache.values.frames"}
 
 _dumps = msgspec.msgpack.Encoder().encode
 
 
-class Unstorable(Exception):
-    """A value can't be encoded faithfully, or is past a limit."""
+class _Registered(NamedTuple):
+    name: str
+    cls: type
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
 
 
-def encode(value: Any, limit: int, *, canonical: bool = False) -> bytes:
-    """With `canonical`, the order of a plain dict's keys is left out, as a cache key needs."""
-    try:
-        data = _dumps(_Packer(limit, canonical).pack(value, 0))
-    except Unstorable:
-        raise
-    except Exception as error:  # users' classes can raise anything, and text may be ill-formed
-        raise Unstorable(f"encoding it raised {type(error).__name__}") from error
-    if len(data) > limit:
-        raise Unstorable(f"it is larger than {limit:,} bytes")
-    return data
+class Codec:
+    """Knows the built-in types, and those that were registered with it."""
+
+    def __init__(self) -> None:
+        self._by_class: dict[type, _Registered] = {}
+        self._by_name: dict[str, _Registered] = {}
+        self.decode: Callable[[bytes | memoryview], Any]
+        self.decode = msgspec.msgpack.Decoder(ext_hook=self._rebuild).decode
+
+    def register_type(
+        self, cls: type, encode: Callable[[Any], Any], decode: Callable[[Any], Any], code: str = ""
+    ) -> None:
+        """`code` identifies the two functions, so that no others are given what these stored."""
+        check_registration(cls, encode, decode)
+        new = _Registered(f"{class_names.name_of(cls)}:{code}", cls, encode, decode)
+        known = self._by_class.setdefault(cls, new)
+        if known != new and not (code and known.name == new.name):
+            raise ConfigError(f"{cls.__qualname__} is already registered, with other functions")
+        self._by_name[known.name] = known
+
+    def encode(
+        self, value: Any, limit: int, *, canonical: bool = False, typed: bool = True
+    ) -> bytes:
+        """With `canonical`, the order of a plain dict's keys is left out, as a cache key needs.
+
+        Otherwise, with `typed`, it decodes only while its classes' fields keep their types.
+        """
+        packer = _Packer(limit, canonical, typed and not canonical, self._by_class)
+        try:
+            data = _dumps(packer.pack(value, 0))
+        except Unstorable:
+            raise
+        except Exception as error:  # users' classes can raise anything, and text may be ill-formed
+            raise Unstorable(f"encoding it raised {type(error).__name__}") from error
+        if len(data) > limit:
+            raise Unstorable(f"it is larger than {limit:,} bytes")
+        return data
+
+    def _rebuild(self, code: int, packed: memoryview) -> Any:
+        tag, data = self.decode(packed)
+        if tag in _COLLECTIONS:
+            return _COLLECTIONS[tag](data)
+        if tag in _MAPPINGS:
+            return _MAPPINGS[tag](dict(data))
+        if tag in _BUILDERS:
+            return _BUILDERS[tag](*data)
+        if tag != "registered":
+            return _library(tag).BUILDERS[data[0]](*data[1:])
+        known = self._by_name[data[0]]
+        value = known.decode(data[1])
+        if type(value) is not known.cls:
+            raise TypeError(f"decode gave no {known.cls.__qualname__}")
+        return value
+
+
+def check_registration(cls: object, encode: object, decode: object) -> None:
+    if not isinstance(cls, type):
+        raise ConfigError(f"register_type takes a class first, not {cls!r:.60}")
+    if cls in (str, bytes, int, float, bool, list, dict, type(None)):
+        raise ConfigError(f"{cls.__name__} is stored as it is, and can't be registered")
+    if cls is object or inspect.isabstract(cls):
+        raise ConfigError(f"subclasses aren't covered, so register each in place of {cls.__name__}")
+    for name, function in (("encode", encode), ("decode", decode)):
+        if not callable(function) or inspect.iscoroutinefunction(function):
+            raise ConfigError(f"{name} must be a plain function, not {function!r:.60}")
+        try:
+            inspect.signature(function).bind(None)
+        except ValueError:  # some built-in functions have no signature
+            pass
+        except TypeError:
+            raise ConfigError(f"{name} must take one argument") from None
+
+
+def _library(name: str) -> Any:
+    """The module for a library's values. It imports that library, so it is loaded on first use."""
+    return importlib.import_module(_LIBRARIES[name])
 
 
 class _Packer:
-    def __init__(self, limit: int, canonical: bool) -> None:
+    def __init__(
+        self, limit: int, canonical: bool, typed: bool, registered: dict[type, _Registered]
+    ) -> None:
         self._limit = self._left = limit
-        self._canonical = canonical
+        self._canonical, self._typed, self._registered = canonical, typed, registered
 
     def pack(self, value: Any, depth: int) -> Any:
         cls = type(value)
@@ -79,12 +156,23 @@ class _Packer:
 
     def _tagged(self, value: Any, depth: int) -> tuple[str, Any]:
         cls = type(value)
+        if known := self._registered.get(cls):
+            return "registered", [known.name, self.pack(known.encode(value), depth)]
         if cls in _COLLECTIONS.values():
             return cls.__name__, self._items(value, depth, ordered=cls is tuple)
         if cls in _MAPPINGS.values():
             pairs = (list(pair) for pair in value.items())
             return cls.__name__, self._items(pairs, depth - 1, ordered=cls is OrderedDict)
-        tag, data = _take_apart(value)
+        tag = cls.__module__.partition(".")[0]
+        if tag in _LIBRARIES and not _is_named_tuple(cls):
+            library = _library(tag)
+            if library.least_bytes(value) > self._left:
+                raise Unstorable(f"it is larger than {self._limit:,} bytes")
+            data = library.take_apart(value)
+        else:
+            tag, data = _take_apart(value)
+            if self._typed and tag in _WITH_FIELDS:
+                data.append(shapes.shape_of(cls))
         return tag, [self.pack(part, depth) for part in data]
 
     def _items(self, items: Iterable[Any], depth: int, ordered: bool) -> list[Any]:
@@ -137,29 +225,35 @@ def _take_apart(value: Any) -> tuple[str, list[Any]]:
         return "dataclass", [class_names.name_of(cls), {**(attributes or {}), **slots}]
     if _is_named_tuple(cls) and not getattr(value, "__dict__", None):
         return "namedtuple", [class_names.name_of(cls), list(value)]
-    raise Unstorable(f"it holds a {cls.__module__}.{cls.__qualname__}")
+    raise unsupported(cls)
 
 
-def _class(name: str, check: Callable[[type], bool]) -> Any:
+def _class(name: str, check: Callable[[type], bool], shape: bytes | None = None) -> Any:
     # Stored bytes must never get to call a class of their own choosing.
     cls = class_names.named(name)
     if not check(cls):
         raise TypeError(f"{name} can't be rebuilt")
+    if shape is not None and not shapes.still_has(cls, shape):
+        raise TypeError(f"the fields of {name} have changed")
     return cls
 
 
-def _model(name: str, state: dict[str, Any]) -> Any:
+def _model(name: str, state: dict[str, Any], shape: bytes | None = None) -> Any:
     # Validators ran when the tool built the value. Running them again could change it.
-    model = object.__new__(_class(name, lambda cls: issubclass(cls, BaseModel)))
+    model = object.__new__(_class(name, lambda cls: issubclass(cls, BaseModel), shape))
     model.__setstate__(state)
     return model
 
 
-def _dataclass(name: str, state: dict[str, Any]) -> Any:
-    record = object.__new__(_class(name, _is_record))
+def _dataclass(name: str, state: dict[str, Any], shape: bytes | None = None) -> Any:
+    record = object.__new__(_class(name, _is_record, shape))
     for attribute, value in state.items():
         object.__setattr__(record, attribute, value)
     return record
+
+
+def _member(name: str, value: Any, shape: bytes | None = None) -> Any:
+    return _class(name, lambda cls: issubclass(cls, Enum), shape)(value)
 
 
 def _clock_time(cls: Any) -> Callable[..., Any]:
@@ -177,20 +271,12 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "zone": ZoneInfo,
     "offset": TzInfo,
     "text": lambda name, text: _class(name, _is_textual)(text),
-    "enum": lambda name, value: _class(name, lambda cls: issubclass(cls, Enum))(value),
+    "enum": _member,
     "model": _model,
     "dataclass": _dataclass,
-    "namedtuple": lambda name, items: _class(name, _is_named_tuple)._make(items),
+    "namedtuple": lambda name, items, shape=None: _class(name, _is_named_tuple, shape)._make(items),
 }
 
 
-def _rebuild(code: int, packed: memoryview) -> Any:
-    tag, data = decode(packed)
-    if tag in _COLLECTIONS:
-        return _COLLECTIONS[tag](data)
-    if tag in _MAPPINGS:
-        return _MAPPINGS[tag](dict(data))
-    return _BUILDERS[tag](*data)
-
-
-decode: Callable[[bytes | memoryview], Any] = msgspec.msgpack.Decoder(ext_hook=_rebuild).decode
+BUILT_IN = Codec()  # nothing is ever registered with this one
+encode, decode = BUILT_IN.encode, BUILT_IN.decode
