@@ -21,7 +21,7 @@ MAX_VALUE_BYTES = 2**20  # a larger argument or result is recorded as its hash
 LOCK_SECONDS = 0.25
 
 _NONBLOCK = getattr(os, "O_NONBLOCK", 0)  # a pipe that nobody reads must not hold up a call
-_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_dumps = json.JSONEncoder(separators=(",", ":")).encode  # ASCII, so no cut splits a character
 
 
 class Arguments(dict[str, Any]):
@@ -93,7 +93,7 @@ class Recorder:
             text = _dumps(line)
             if len(text) > MAX_VALUE_BYTES:
                 text = _dumps(_shortened(line))
-            self._append(f"{text}\n".encode(errors="backslashreplace"))
+            self._append(f"{text}\n".encode())
 
     def close(self) -> None:
         self._closed = True

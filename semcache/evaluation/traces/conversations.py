@@ -1,115 +1,176 @@
-"""Finding tool calls and their results in OpenAI-style and Anthropic-style conversations."""
+"""Finding tool calls and their results in logs of conversations, each call once.
 
+A log of requests repeats the history in each line, and seldom to the letter: markers move, prompts
+change, and old turns are cut. So a call is known again by its id, where that is random. Where ids
+are only counted, a line's calls are old up to the point at which an earlier line ended.
+"""
+
+import contextlib
 import json
-from collections import deque
-from collections.abc import Iterator
-from hashlib import sha256
-from typing import Any
+import re
+from collections import defaultdict, deque
+from typing import Any, NamedTuple
 
 from semcache.errors import InputError
-from semcache.evaluation.traces.records import Record, arguments_of, context_of
+from semcache.evaluation.traces.messages import Call, Result, Said, Step, is_message, steps, text_of
+from semcache.evaluation.traces.records import Record, context_of, first, moment, objects, table
 
-_ITEM_TYPES = ("function_call", "function_call_output", "reasoning")
+_RANDOM = re.compile(r"[^\W_]{20}|(?=[^\W_]{8})(?:\d+[a-zA-Z]|[a-zA-Z]+\d+[a-zA-Z])")
+_WRAPPERS = ("request", "response", "body", "values", "channel_values", "checkpoint")
+_FINAL_OUTPUT = "Final result processed."  # Pydantic AI's reply to a model's answer, from no tool
 
-
-def messages_of(line: Any) -> list[Any] | None:
-    """The messages, if this line holds a whole conversation."""
-    if isinstance(line, list):
-        return line if line and is_message(line[0]) else None
-    found = (line.get(key) for key in ("messages", "input")) if isinstance(line, dict) else ()
-    return next((messages for messages in found if isinstance(messages, list)), None)
+Caller = tuple[str | None, ...]
+Waiting = defaultdict[str, deque[Record]]
 
 
-def is_message(line: Any) -> bool:
-    return isinstance(line, dict) and ("role" in line or line.get("type") in _ITEM_TYPES)
+class Line(NamedTuple):
+    messages: list[Any]
+    context: dict[str, Any]
+
+
+class _Ending(NamedTuple):
+    """How a line stood at its last call."""
+
+    calls: int = 0
+    asked: str | None = None
+
+
+def conversation_in(item: Any) -> Line | None:
+    """The messages, if this holds a whole conversation, a request or a response."""
+    if isinstance(item, list):
+        return Line(item, context_of({})) if any(map(is_message, item[:3])) else None
+    fields = dict(item) if isinstance(item, dict) else {}
+    found = _messages(item, fields) if fields else None
+    if found is None:
+        return None
+    context = context_of({**fields, **item})
+    if context["time"] is None:
+        with contextlib.suppress(InputError):  # these keys are not ours, and may mean anything
+            context["time"] = moment(first(fields, "created_at", "created", "timestamp"))
+    return Line(found, context)
+
+
+def _messages(item: dict[str, Any], fields: dict[str, Any]) -> list[Any] | None:
+    parts = [item[key] for key in ("messages", "input") if isinstance(item.get(key), list)][:1]
+    if isinstance(item.get("input"), str) or item.get("previous_response_id"):
+        parts.append([])
+    if isinstance(output := item.get("output"), list) and all(map(is_message, output)):
+        parts.append(output)
+    parts += [[choice.get("message") or {}] for choice in objects(item.get("choices"))[:1]]
+    for inner in objects([item.get(key) for key in _WRAPPERS]):
+        if (found := [inner] if is_message(inner) else _messages(inner, fields)) is not None:
+            fields.update(inner)
+            parts.append(found)
+    return [message for part in parts for message in part] if parts else None
 
 
 class Conversations:
-    """Pairs calls with their results, and gives them out in the order of the calls."""
+    """Gives each new call as a record, which gets its result when that is read."""
 
     def __init__(self) -> None:
-        self._queue: deque[Record] = deque()
-        self._waiting: dict[Any, deque[Record]] = {}
-        self._histories: set[bytes] = set()
+        self.orphans = 0  # results whose call is not in the log
+        self._latest: dict[str, Record] = {}
+        self._known: dict[tuple[Caller, str, str], Record] = {}
+        self._endings: dict[tuple[Any, ...], _Ending] = {}
+        self._continued: dict[Caller, tuple[Any, ...] | None] = {}
+        self._waiting: defaultdict[Caller, Waiting] = defaultdict(lambda: defaultdict(deque))
 
-    def whole(self, number: int, line: Any, messages: list[Any]) -> Iterator[Record]:
-        yield from self.finish()
-        context = context_of(line if isinstance(line, dict) else {})
-        # A log of requests repeats the history in each line. Its calls happened only once.
-        history = sha256(repr([context[key] for key in ("tenant", "user", "session")]).encode())
-        for message in messages:
-            if not isinstance(message, dict):
-                raise InputError(f"a message must be an object, not {message!r:.60}")
-            if history.digest() in self._histories:
-                self._queue = deque(record for record in self._queue if not record.answered)
-            history.update(json.dumps(message, sort_keys=True).encode())
-            self._read(number, message, context)
-        self._histories.add(history.digest())
-        yield from self.finish()
+    def whole(self, number: int, line: Line) -> list[Record]:
+        found = [(step, message) for message in line.messages for step in steps(message)]
+        caller = _caller(line.context)
+        old = self._repeated(caller, [step for step, _ in found])
+        waiting: Waiting = defaultdict(deque)
+        records = []
+        for index, (step, message) in enumerate(found):
+            if isinstance(step, Call):
+                earlier = self._known.get((caller, step.id, step.name)) if index < old else None
+                context = {**line.context, **_own_context(message)}
+                records += self._called(number, step, context, waiting, earlier)
+                self._known[caller, step.id, step.name] = self._latest[step.id]
+            elif isinstance(step, Result):
+                self.orphans += not self._answer(step, waiting)
+        return records
 
-    def single(self, number: int, message: dict[str, Any]) -> Iterator[Record]:
+    def single(self, number: int, message: dict[str, Any]) -> list[Record]:
         """One message a line."""
-        self._read(number, message, context_of(message))
-        while self._queue and self._queue[0].answered:
-            yield self._queue.popleft()
+        context = {**context_of(message), **_own_context(message)}
+        waiting, records = self._waiting[_caller(context)], []
+        for step in steps(message):
+            if isinstance(step, Call):
+                records += self._called(number, step, context, waiting, None)
+            elif isinstance(step, Result) and not self._answer(step, waiting):
+                raise InputError(f"a tool result answers {step.id!r:.60}, but no call has that id")
+        return records
 
-    def finish(self) -> Iterator[Record]:
-        self._waiting.clear()
-        while self._queue:
-            yield self._queue.popleft()
+    def _repeated(self, caller: Caller, found: list[Step]) -> int:
+        """How many of a line's steps an earlier line has told."""
+        old, asked, ending = 0, None, _Ending()
+        point: tuple[Any, ...] = ()  # the last call, and what the tools and the model added since
+        for index, step in enumerate(found):
+            # Two conversations may count their ids alike, but they were asked different things.
+            if (earlier := self._endings.get(point)) and (
+                earlier.calls != ending.calls or earlier == ending or not earlier.asked
+            ):
+                old = index
+            if isinstance(step, Call):
+                point = caller, step.id, step.name, json.dumps(step.args, sort_keys=True)
+                ending = _Ending(ending.calls + 1, asked)
+            elif isinstance(step, Said) and step.role == "user":
+                asked = asked or step.text
+            elif point and (isinstance(step, Result) or (step.role == "assistant" and step.text)):
+                point = (hash((point, step[isinstance(step, Said)])),)
+        if point:
+            if self._continued.get(caller) == point:  # the same request again: a retry
+                old = len(found)
+            self._endings[point], self._continued[caller] = ending, point if old else None
+        return old
 
-    def _read(self, number: int, message: dict[str, Any], context: dict[str, Any]) -> None:
-        try:
-            calls, results = list(_calls(message)), list(_results(message))
-        except (AttributeError, KeyError, TypeError):
-            raise InputError("a tool call or result lacks its name or id") from None
-        for call_id, name, given in calls:
-            if not isinstance(name, str) or not name:
-                raise InputError(f"a tool call's name must be text, not {name!r:.60}")
-            args = arguments_of(given)  # a model's malformed arguments made the call fail
-            record = Record(number, name, args or {}, error=args is None, answered=False, **context)
-            self._queue.append(record)
-            self._waiting.setdefault(str(call_id), deque()).append(record)
-        for call_id, content, failed in results:
-            waiting = self._waiting.get(str(call_id))
-            if not waiting:
-                raise InputError(f"a tool result answers {call_id!r:.60}, but no call has that id")
-            record = waiting.pop() if len(waiting) == 1 else waiting.popleft()
-            record.result, record.answered = _text(content), True
-            record.error |= failed
+    def _called(
+        self, number: int, call: Call, context: dict[str, Any], waiting: Waiting, old: Record | None
+    ) -> list[Record]:
+        latest = self._latest.get(call.id)
+        if latest and _is_random(call) and _is_same(latest, call, context):
+            old = latest
+        record = old or Record(
+            number, call.name, call.args or {}, error=call.args is None, answered=False, **context
+        )
+        if not old and call.time is not None:
+            record.time = call.time
+        self._latest[call.id] = record
+        waiting[call.id].append(record)
+        return [] if old else [record]
 
-
-def _blocks(message: dict[str, Any], kind: str) -> list[dict[str, Any]]:
-    content = message.get("content")
-    blocks = content if isinstance(content, list) else []
-    return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
-
-
-def _calls(message: dict[str, Any]) -> Iterator[tuple[Any, Any, Any]]:
-    for call in message.get("tool_calls") or ():
-        yield call["id"], call["function"]["name"], call["function"].get("arguments")
-    if call := message.get("function_call"):
-        yield call["name"], call["name"], call.get("arguments")
-    if message.get("type") == "function_call":
-        yield message["call_id"], message["name"], message.get("arguments")
-    for block in _blocks(message, "tool_use"):
-        yield block["id"], block["name"], block.get("input")
-
-
-def _results(message: dict[str, Any]) -> Iterator[tuple[Any, Any, bool]]:
-    if message.get("role") == "tool":
-        yield message["tool_call_id"], message.get("content"), message.get("status") == "error"
-    if message.get("role") == "function":
-        yield message["name"], message.get("content"), False
-    if message.get("type") == "function_call_output":
-        yield message["call_id"], message.get("output"), False
-    for block in _blocks(message, "tool_result"):
-        yield block["tool_use_id"], block.get("content"), bool(block.get("is_error"))
+    def _answer(self, result: Result, waiting: Waiting) -> bool:
+        queue = waiting.get(result.id)
+        record = queue.popleft() if queue else self._latest.get(result.id)
+        if record and not record.answered:  # a later copy of a result may have been shortened
+            record.result, record.answered = text_of(result.content), True
+            record.error |= result.failed
+            if result.time is not None and record.time is not None:
+                record.duration = max(result.time - record.time, 0.0)
+        return record is not None
 
 
-def _text(content: Any) -> Any:
-    """A lone text block means the same as its text."""
-    match content:
-        case [{"type": "text", "text": str(text)}]:
-            return text
-    return content
+def is_call(record: Record) -> bool:
+    return record.result != _FINAL_OUTPUT
+
+
+def _is_random(call: Call) -> bool:
+    return bool(_RANDOM.search(call.id[:200])) and not (len(call.name) > 7 and call.name in call.id)
+
+
+def _is_same(record: Record, call: Call, context: dict[str, Any]) -> bool:
+    callers = zip((record.tenant, record.user, record.session), _caller(context), strict=True)
+    if any(a and b and a != b for a, b in callers):
+        return False
+    return record.tool == call.name and (not call.args or record.args == call.args)
+
+
+def _caller(context: dict[str, Any]) -> Caller:
+    return context["tenant"], context["user"], context["session"]
+
+
+def _own_context(message: Any) -> dict[str, Any]:
+    fields = table(message)
+    context = context_of({"session": fields.get("conversation_id"), **fields})
+    return {key: value for key, value in context.items() if value is not None}

@@ -1,23 +1,22 @@
-"""Reading a trace: JSON Lines of tool calls, or of conversations that hold them."""
+"""Reading traces: recorded calls, logs of conversations, and the exports of tracing systems."""
 
-import json
+import logging
 import math
-import os
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 from semcache.errors import InputError
-from semcache.evaluation.traces.conversations import Conversations, is_message, messages_of
+from semcache.evaluation.traces.conversations import Conversations, conversation_in, is_call
+from semcache.evaluation.traces.files import Paths, files, values
+from semcache.evaluation.traces.messages import is_message
 from semcache.evaluation.traces.records import Record, arguments_of, context_of
-from semcache.telemetry.recording import MARK
+from semcache.evaluation.traces.spans import is_export, spans_in
+from semcache.evaluation.traces.tool_spans import ToolSpans
+from semcache.telemetry.recording import FORMAT, MARK
 
-MAX_LINE = 32 * 2**20  # characters
-
-
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-_RECORDED = f'{{"{MARK}":'
+_log = logging.getLogger("semcache")
 
 
 def read_trace(paths: Paths) -> list[Record]:
@@ -25,85 +24,105 @@ def read_trace(paths: Paths) -> list[Record]:
 
     Raises `InputError`, naming the file and the line.
     """
+    reader = _Reader()
+    by_file: defaultdict[str, list[Record]] = defaultdict(list)
+    documents = set()
+    for path in files(paths):
+        name, count = str(path), 0
+        records = by_file[name]
+        for number, value in values(path):
+            count += 1
+            try:
+                records += reader.read(name, number, value)
+            except InputError as error:
+                raise InputError(f"{path}, line {number}: {error}") from None
+            except RecursionError:
+                raise InputError(f"{path}, line {number}: it is nested too deeply") from None
+        if count == 1:
+            documents.add(name)
+    for record in reader.spans.records():
+        by_file[record.file].append(record)
+    if orphans := reader.conversations.orphans:
+        _log.warning(
+            "%d tool results answer calls that are not in the log; log responses too", orphans
+        )
+
     timed: list[tuple[float, Record]] = []
-    for path in _files(paths):
-        records = list(_read_file(path))
+    for name, records in by_file.items():
+        # A call with no time stays beside its neighbours.
         now = next((record.time for record in records if record.time is not None), -math.inf)
-        for record in records:
-            record.file = str(path)
-            now = now if record.time is None else record.time
+        for index, record in enumerate(filter(is_call, records), 1):
+            record.file, now = name, now if record.time is None else record.time
+            if name in documents and len(records) > 1:
+                record.unit, record.line = "call", index
             timed.append((now, record))
     return [record for _, record in sorted(timed, key=itemgetter(0))]
 
 
-def _files(paths: Paths) -> Iterator[Path]:
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        yield from sorted(path.rglob("*.json*")) if path.is_dir() else [path]
+class _Reader:
+    def __init__(self) -> None:
+        self.conversations, self.spans = Conversations(), ToolSpans()
 
+    def read(self, file: str, number: int, item: Any) -> Iterator[Record]:
+        if isinstance(item, dict) and "tool" in item:
+            if item.get("workflow") is not True:  # its steps have lines of their own
+                yield _call(number, item)
+        elif is_message(item) and "messages" not in item:
+            yield from self.conversations.single(number, item)
+        elif is_export(item):
+            self._export(file, number, item)
+        elif line := conversation_in(item):
+            yield from self.conversations.whole(number, line)
+        elif isinstance(item, list):
+            for index, inner in enumerate(item, 1):
+                try:
+                    yield from self.read(file, number, inner)
+                except InputError as error:
+                    raise InputError(f"item {index}: {error}") from None
+        elif isinstance(item, dict) and isinstance(item.get("data"), list):  # a page from an API
+            yield from self.read(file, number, item["data"])
+        elif isinstance(item, dict):
+            raise InputError("it has no 'tool', no 'messages' of a conversation, and no spans")
+        else:
+            raise InputError("not a JSON object; a trace has one object for each call")
 
-def _read_file(path: Path) -> Iterator[Record]:
-    conversations, number = Conversations(), 0
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            while text := file.readline(MAX_LINE + 1):
-                number += 1
-                if text.strip():
-                    yield from _records(number, _parse(text), conversations)
-    except InputError as error:
-        raise InputError(f"{path}, line {number}: {error}") from None
-    except RecursionError:
-        raise InputError(f"{path}, line {number}: it is nested too deeply") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}") from None
-    yield from conversations.finish()
-
-
-def _parse(text: str) -> Any:
-    if len(text) > MAX_LINE:
-        raise InputError(f"it is longer than the limit of {MAX_LINE:,} characters")
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at column {error.pos + 1}"
-        raise InputError(f"not JSON ({cause}); a trace has one whole object a line") from None
-    except ValueError as error:
-        raise InputError(str(error)) from None
-
-
-def _records(number: int, line: Any, conversations: Conversations) -> Iterator[Record]:
-    if isinstance(line, dict) and "tool" in line:
-        if not line.get("workflow"):
-            yield _call(number, line)
-    elif (messages := messages_of(line)) is not None:
-        yield from conversations.whole(number, line, messages)
-    elif is_message(line):
-        yield from conversations.single(number, line)
-    elif isinstance(line, dict):
-        raise InputError("it has no 'tool', and no 'messages' of a conversation")
-    else:
-        raise InputError("not a JSON object; a trace has one object a line")
+    def _export(self, file: str, number: int, item: dict[str, Any]) -> None:
+        try:
+            for span in spans_in(item):
+                self.spans.add(span, Record(number, "", {}, file=file))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"a span is malformed: {error!s:.100}") from None
 
 
 def _call(number: int, line: dict[str, Any]) -> Record:
-    tool, error = line["tool"], line.get("error")
+    tool, duration = line["tool"], line.get("duration")
+    if type(version := line.get(MARK)) is int and version > FORMAT:
+        raise InputError(f"it was recorded in format {version}; upgrade semcache to read it")
     if not isinstance(tool, str) or not tool:
         raise InputError(f"'tool' must be a name, not {tool!r:.60}")
-    if error not in (None, True, False):
-        raise InputError(f"'error' must be true or false, not {error!r:.60}")
-    for key in ("args",) if error else ("args", "result"):
+    for key in ("error", "hit"):
+        if line.get(key) not in (None, True, False):
+            raise InputError(f"{key!r} must be true or false, not {line[key]!r:.60}")
+    if duration is not None and not (type(duration) in (int, float) and 0 <= duration < 1e9):
+        raise InputError(f"'duration' must be a number of seconds, not {duration!r:.60}")
+    for key in ("args",) if line.get("error") else ("args", "result"):
         if key not in line:
             raise InputError(f"the call to {tool!r:.60} has no {key!r}")
     args = arguments_of(line["args"])
     if args is None:
         raise InputError(f"'args' must be an object, not {line['args']!r:.60}")
-    more = {
-        key: line[key]
-        for key in ("duration", "hit", "hashed", "vary", "annotations")
-        if key in line
-    }
-    answered = not line.get("opaque")
+    annotations = line.get("annotations")
     return Record(
-        number, tool, args, line.get("result"), bool(error), answered, **context_of(line), **more
+        number,
+        tool,
+        args,
+        line.get("result"),
+        error=bool(line.get("error")),
+        answered=line.get("opaque") is not True,
+        duration=duration,
+        hit=bool(line.get("hit")),
+        hashed=line.get("hashed") is True,
+        vary=None if line.get("vary") is None else str(line["vary"]),
+        annotations=annotations if isinstance(annotations, dict) else None,
+        **context_of(line),
     )

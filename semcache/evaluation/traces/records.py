@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -30,12 +31,51 @@ class Record:
     vary: str | None = None  # a hash of the session's `vary`
     annotations: dict[str, Any] | None = None  # an MCP server's hints, such as readOnlyHint
     file: str = ""
+    unit: str = "line"  # what `line` counts: in a file that is one document, calls
 
 
 def context_of(line: dict[str, Any]) -> dict[str, Any]:
     """Who called and when."""
     who = {key: _name(key, line.get(key)) for key in ("tenant", "user", "session")}
     return {**who, "time": _seconds(line.get("time"))}
+
+
+def first(fields: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first key that has one. Each exporter has its own spelling."""
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
+def table(value: Any) -> dict[str, Any]:
+    """An object, or the JSON text of one. Anything else is empty."""
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def parsed(value: Any) -> Any:
+    """What a text holds, if that is JSON. Some exporters encode it twice."""
+    while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            break
+    return value
+
+
+def moment(value: Any) -> float | None:
+    """An exporter's time in seconds. Its size tells a number's unit."""
+    match value:
+        case None | "":
+            return None
+        case [int(seconds), int(nanoseconds)]:
+            return seconds + nanoseconds / 1e9
+    seconds = _number(value)
+    while seconds > _LATEST:
+        seconds /= 1000
+    return seconds
 
 
 def arguments_of(value: Any) -> dict[str, Any] | None:
@@ -57,17 +97,21 @@ def _name(key: str, value: Any) -> str | None:
 def _seconds(value: Any) -> float | None:
     if value is None:
         return None
+    if (seconds := _number(value)) > _LATEST:  # read as seconds, every entry would expire at once
+        raise InputError(f"'time' must be in seconds, and {value!r:.60} looks like a finer unit")
+    return seconds
+
+
+def _number(value: Any) -> float:
     seconds = math.nan
     with contextlib.suppress(ValueError, OverflowError):
         if isinstance(value, str) and "-" in value[1:]:
-            moment = datetime.fromisoformat(value.strip())
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            when = datetime.fromisoformat(value.strip().removesuffix(" UTC"))
+            return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
         if type(value) in (int, float, str):
             seconds = float(value)
     if not math.isfinite(seconds):
         raise InputError(
             f"'time' must be a number of seconds or an ISO 8601 time, not {value!r:.60}"
         )
-    if seconds > _LATEST:  # read as seconds, every entry would expire at once
-        raise InputError(f"'time' must be in seconds, and {value!r:.60} looks like a finer unit")
     return seconds

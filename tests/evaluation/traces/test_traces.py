@@ -6,7 +6,7 @@ import re
 import pytest
 
 from semcache import InputError
-from semcache.evaluation.traces import reading
+from semcache.evaluation.traces import files, reading
 
 CALL = {"tool": "get", "args": {"q": "café\u2028"}, "result": 1}
 LINE = json.dumps(CALL, ensure_ascii=False)
@@ -66,7 +66,7 @@ def test_optional_fields(read):
     ],
 )
 def test_a_bad_line_is_named(read, monkeypatch, line, message):
-    monkeypatch.setattr(reading, "MAX_LINE", 1_000_000)
+    monkeypatch.setattr(files, "MAX_LINE", 1_000_000)
     with pytest.raises(InputError, match=f"trace.jsonl, line 3: .*{re.escape(message)}"):
         read(f"{LINE}\n\n{line}\n")
 

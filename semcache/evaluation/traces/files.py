@@ -1,0 +1,111 @@
+"""From paths to JSON values: JSON Lines, one JSON document, or several one after another."""
+
+import gzip
+import json
+import logging
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from semcache.errors import InputError
+from semcache.telemetry.recording import MARK
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+MAX_LINE = 2**28  # characters, of a line or of a document that spans lines
+SUFFIXES = {".json", ".jsonl", ".ndjson"}
+
+_RECORDED = f'{{"{MARK}":'
+_NOT_SPACE = re.compile(r"\S")
+_log = logging.getLogger("semcache")
+
+
+def listed(paths: Paths) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def files(paths: Paths) -> list[Path]:
+    """Each file once. A folder stands for the JSON files in and below it."""
+    found: dict[str, Path] = {}
+    for path in listed(paths):
+        for file in _inside(path) if os.path.isdir(path) else [path]:
+            found.setdefault(os.path.realpath(file), file)
+    return list(found.values())
+
+
+def _inside(folder: Path) -> list[Path]:
+    found = [
+        path
+        for path in folder.rglob("*")
+        if SUFFIXES.intersection(map(str.lower, path.suffixes)) and path.is_file()
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise InputError(f"{folder} holds no .json, .jsonl or .ndjson file")
+    # part2 comes before part10
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+def values(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with the line that it starts on."""
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
+            yield from _lines(path, file)
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"can't read {path}: {getattr(error, 'strerror', 0) or error}") from None
+
+
+def _lines(path: Path, file: IO[str]) -> Iterator[tuple[int, Any]]:
+    number, first = 0, True
+    while line := file.readline(MAX_LINE + 1):
+        number += 1
+        _check_size(path, number, line)
+        if not (text := line.strip()):
+            continue
+        try:
+            yield number, json.loads(text)
+        except (ValueError, RecursionError) as error:
+            if text.startswith(_RECORDED) or (not first and _RECORDED.startswith(text)):
+                _log.warning(
+                    "%s, line %d was cut short as it was recorded, and is left out", path, number
+                )
+            elif isinstance(error, json.JSONDecodeError) and first:
+                yield from _documents(path, number, line + file.read(MAX_LINE + 1 - len(line)))
+            else:
+                raise _unreadable(path, number, error) from None
+        first = False
+
+
+def _documents(path: Path, number: int, text: str) -> Iterator[tuple[int, Any]]:
+    _check_size(path, number, text)
+    decoder, first, start, end = json.JSONDecoder(), number, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        number += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            at = first - 1 + error.lineno if isinstance(error, json.JSONDecodeError) else number
+            raise _unreadable(path, number, error, at) from None
+        yield number, value
+
+
+def _check_size(path: Path, number: int, text: str) -> None:
+    if len(text) > MAX_LINE:
+        limit = f"{MAX_LINE:,} characters"
+        raise InputError(f"{path}, line {number}: it is longer than the limit of {limit}")
+
+
+def _unreadable(path: Path, number: int, error: Exception, at: int = 0) -> InputError:
+    cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+    if isinstance(error, json.JSONDecodeError):
+        line = f"line {at}, " if at > number else ""
+        cause = f"not JSON ({error.msg.removesuffix(' at')} at {line}column {error.colno})"
+    return InputError(f"{path}, line {number}: {cause}")

@@ -1,0 +1,267 @@
+"""From spans to calls: which spans are tools, who called them, and which tell of one call."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from semcache.errors import InputError
+from semcache.evaluation.traces import payloads
+from semcache.evaluation.traces.conversations import Conversations, conversation_in
+from semcache.evaluation.traces.records import Record, first, objects, parsed, table
+from semcache.evaluation.traces.spans import Span
+
+# The attribute that marks a tool's span in each convention, and what captures its content.
+_CONVENTIONS = {
+    ("openinference.span.kind", "tool"): (
+        "unset OPENINFERENCE_HIDE_INPUTS and OPENINFERENCE_HIDE_OUTPUTS, which drop input.value "
+        "and output.value"
+    ),
+    ("gen_ai.operation.name", "execute_tool"): (
+        _GENAI := "gen_ai.tool.call.arguments and gen_ai.tool.call.result are opt-in: set "
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true (or SPAN_ONLY), or "
+        "include_content=True in Pydantic AI, TRACELOOP_TRACE_CONTENT=true in OpenLLMetry, "
+        "ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true in Google's ADK"
+    ),
+    ("mcp.method.name", "tools/call"): _GENAI,
+    ("traceloop.span.kind", "tool"): _GENAI,
+    ("ai.operationId", "ai.toolcall"): "set recordInputs and recordOutputs in the AI SDK",
+    ("run.type", "tool"): (
+        "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS; in Langfuse, set "
+        "capture_input=True and capture_output=True, and export the input and output fields"
+    ),
+}
+_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_IDS = ("gen_ai.tool.call.id", "tool_call.id", "tool.id", "ai.toolCall.id", "tool_call_id")
+_ARGUMENTS = (
+    *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments"),
+    *("ai.toolCall.args", "gen_ai.tool.input", "input.value", "traceloop.entity.input"),
+    *("run.input", "event.input"),
+)
+_RESULTS = (
+    *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response"),
+    *("ai.toolCall.result", "gen_ai.tool.output", "output.value", "traceloop.entity.output"),
+    *("run.output", "event.output"),
+)
+_PROMPTS = ("gen_ai.input.messages", "run.input", "input.value")
+_HIDDEN = ("__REDACTED__", "[REDACTED]", "<not specified>", "<not serializable>")
+_CALLER = re.compile(
+    r"(?:\w+\.|traceloop\.association\.properties\.|langsmith\.metadata\.)?"
+    r"(?:(?P<tenant>tenant)|(?P<user>(?:end)?user)|(?P<session>session|conversation|thread))"
+    r"[._]?id",
+    re.IGNORECASE,
+)
+_NOT_CALLERS = {"thread.id", "mcp.session.id", "langsmith.session_id"}
+_SPAN_NAME = re.compile(r"^(execute_tool|running tool:|tools/call|Tool:) |\.tool$")
+_NO_CALL = re.compile(r"\(merged( tools)?\)|handoff( to .*)?")
+_MAX_DEPTH = 100
+
+Key = tuple[str | None, str | None]  # a trace, and a span in it; with None, the whole trace
+
+
+@dataclass(slots=True)
+class _Found:
+    span: Span
+    record: Record
+    setting: str
+    has_arguments: bool
+
+    @property
+    def call_id(self) -> str | None:
+        return None if (found := first(self.span.attributes, *_IDS)) is None else str(found)
+
+
+class ToolSpans:
+    """Gathers the spans of all files, since a trace may be spread over several."""
+
+    def __init__(self) -> None:
+        self._tools: dict[Any, tuple[Span, Record]] = {}
+        self._parents: dict[Key, str | None] = {}
+        self._callers: dict[Key, dict[str, str]] = {}
+        self._parameters: dict[str, list[str]] = {}
+        self._prompts: list[tuple[Span, Record, Any]] = []  # of use if no span is a tool's
+
+    def add(self, span: Span, place: Record) -> None:
+        """`place` is an empty record that says where the span was read."""
+        span.attributes = {
+            key: value
+            for key, value in (table(span.attributes.get("metadata")) | span.attributes).items()
+            if value is not None and value not in _HIDDEN
+        }
+        key = span.trace, span.id
+        self._note(span)
+        if span.id and (earlier := self._tools.get(span.id if _is_run(span) else key)):
+            _update(earlier[0], span)  # its end, or the same span in a second export
+        elif _setting(span):
+            self._tools[(span.id if _is_run(span) else key) if span.id else id(span)] = span, place
+            self._prompts.clear()
+        elif not self._tools and (prompt := first(span.attributes, *_PROMPTS)):
+            span.attributes = {}
+            self._prompts.append((span, place, prompt))
+
+    def _note(self, span: Span) -> None:
+        if span.parent:
+            self._parents[span.trace, span.id] = span.parent
+        for name, value in span.attributes.items():
+            if (who := _who(name)) and type(value) in (str, int) and str(value).strip():
+                for key in (span.trace, span.id), (span.trace, None):
+                    self._callers.setdefault(key, {}).setdefault(who, str(value))
+            elif name.endswith(".tool.json_schema"):
+                tool = table(table(value).get("function", value))
+                self._parameters[str(tool.get("name"))] = _parameters(tool.get("parameters"))
+
+    def records(self) -> list[Record]:
+        if not self._tools:
+            return list(self._from_prompts())
+        found = [self._read(*pair) for pair in self._tools.values()]
+        calls = self._once([call for call in found if not _NO_CALL.fullmatch(call.record.tool)])
+        ran = [call for call in calls if not call.record.error]
+        lacks = [] if any(call.has_arguments for call in calls) else ["arguments"]
+        lacks += [] if any(call.record.answered for call in ran) else ["results"]
+        if ran and lacks:
+            what = f"{ran[0].record.file}: its tool calls have no {' or '.join(lacks)}"
+            raise InputError(f"{what}; {ran[0].setting}")
+        for call in calls:
+            call.record.answered &= call.has_arguments  # or different calls would look alike
+        return [call.record for call in calls]
+
+    def _read(self, span: Span, record: Record) -> _Found:
+        fields = span.attributes | dict(_from_events(span))
+        record.tool = str(first(fields, *_NAMES) or _SPAN_NAME.sub("", span.name or "(unnamed)"))
+        if fields.get("gcp.vertex.agent.tool_response") in ("{}", {}):  # ADK, with capture off
+            del fields["gcp.vertex.agent.tool_response"]
+        given, returned = first(fields, *_ARGUMENTS), first(fields, *_RESULTS)
+        if given is not None:
+            names = _parameters(fields.get("tool.parameters")) or self._parameters.get(record.tool)
+            record.args = payloads.arguments(given, names or ())
+        record.result, failed = payloads.result(returned)
+        record.error = failed or span.failed
+        record.answered = record.error or returned is not None or "run.returned" in fields
+        record.hit = fields.get("semcache.outcome") == "hit"
+        self._place(span, record)
+        if span.start is not None and span.end is not None:
+            record.duration = max(span.end - span.start, 0.0)
+        return _Found(span, record, _setting(span), given is not None)
+
+    def _place(self, span: Span, record: Record) -> None:
+        who: dict[str, str] = {}
+        for key in (span.trace, span.id), *self._ancestors(span), (span.trace, None):
+            who = self._callers.get(key, {}) | who
+        record.tenant, record.user = who.get("tenant"), who.get("user")
+        record.session, record.time = who.get("session", span.trace), span.start
+
+    def _ancestors(self, span: Span) -> Iterator[Key]:
+        parent = span.parent
+        for _ in range(_MAX_DEPTH):
+            if parent is None:
+                return
+            yield span.trace, parent
+            parent = self._parents.get((span.trace, parent))
+
+    def _once(self, found: list[_Found]) -> list[_Found]:
+        """A client and its server, or two instrumentations, may each report the same call."""
+        kept: list[_Found] = []
+        seen: dict[Any, _Found] = {}
+        for call in sorted(found, key=lambda c: (c.span.start or 0, -(c.record.duration or 0))):
+            span, tool = call.span, call.record.tool
+            content = json.dumps(call.record.args, sort_keys=True)
+            by_id, by_content = (tool, "id", span.trace, call.call_id), (tool, span.trace, content)
+            around = (seen.get((tool, key)) for key in self._ancestors(span))
+            twins = [other for other in around if other and _alike(other, call)]
+            if call.call_id and (other := seen.get(by_id)) and _overlap(other, call):
+                twins.append(other)
+            other = seen.get(by_content)
+            if other and other.setting != call.setting and _overlap(other, call):
+                twins += [other] * _alike(other, call)
+            if twins:
+                _complete(twins[0], call)
+            else:
+                kept.append(call)
+            for key in by_id, by_content, (tool, (span.trace, span.id)):
+                seen[key] = twins[0] if twins else call
+        return kept
+
+    def _from_prompts(self) -> Iterator[Record]:
+        """Where only the model's calls were traced, their histories hold the tools' calls."""
+        conversations = Conversations()
+        for span, place, prompt in sorted(self._prompts, key=lambda found: found[0].start or 0):
+            match value := parsed(prompt):
+                case {"messages": [list(batch)]}:  # LangChain's chat models take a batch
+                    value = batch
+            with contextlib.suppress(InputError):  # a span's input may be anything
+                line = conversation_in(value)
+                for record in conversations.whole(place.line, line) if line else ():
+                    record.file = place.file
+                    self._place(span, record)
+                    yield record
+
+
+def _is_run(span: Span) -> bool:
+    """LangSmith's update of a run may leave out its trace."""
+    return len(span.id or "") >= 32
+
+
+@lru_cache(4096)
+def _who(attribute: str) -> str | None:
+    found = attribute not in _NOT_CALLERS and _CALLER.fullmatch(attribute)
+    return found.lastgroup if found else None
+
+
+def _setting(span: Span) -> str:
+    """What makes this span's instrumentation capture content. Empty if it is no tool's span."""
+    attributes = span.attributes
+    for (key, value), setting in _CONVENTIONS.items():
+        if key in attributes and str(attributes[key]).lower() == value:
+            return setting
+    unmarked = not attributes.keys() & {"gen_ai.operation.name", "openinference.span.kind"}
+    return _GENAI if unmarked and "gen_ai.tool.name" in attributes else ""
+
+
+def _parameters(schema: Any) -> list[str]:
+    fields = table(schema)
+    named = table(fields.get("properties", fields))
+    return list(named) if all(isinstance(value, dict) for value in named.values()) else []
+
+
+def _update(span: Span, later: Span) -> None:
+    span.attributes |= later.attributes
+    span.end, span.failed = later.end or span.end, span.failed or later.failed
+
+
+def _from_events(span: Span) -> Iterator[tuple[str, Any]]:
+    """Content that is kept in events or as messages, as Strands and AWS keep it."""
+    for event in (*span.events, span.attributes):
+        if event.get("name") == "gen_ai.tool.message":
+            yield "event.input", event.get("content")
+        if event.get("name") == "gen_ai.choice":
+            yield "event.output", event.get("message")
+        for side, keys in ("input", ("arguments",)), ("output", ("response", "result")):
+            for message in objects(parsed(event.get(f"gen_ai.{side}.messages"))):
+                for part in objects(message.get("parts")):
+                    yield f"event.{side}", first(part, *keys)
+            for message in objects(table(table(event.get("body")).get(side)).get("messages")):
+                content = message.get("content")
+                wrapped = isinstance(content, dict) and first(content, "content", "message")
+                yield f"event.{side}", wrapped or content
+
+
+def _alike(a: _Found, b: _Found) -> bool:
+    if a.call_id and b.call_id:
+        return a.call_id == b.call_id
+    return not (a.has_arguments and b.has_arguments) or a.record.args == b.record.args
+
+
+def _overlap(earlier: _Found, later: _Found) -> bool:
+    return earlier.span.end is None or (later.span.start or 0) < earlier.span.end
+
+
+def _complete(call: _Found, twin: _Found) -> None:
+    record, other = call.record, twin.record
+    if not call.has_arguments:
+        record.args, call.has_arguments = other.args, twin.has_arguments
+    if not record.answered:
+        record.result, record.answered = other.result, other.answered
+    record.error, record.hit = record.error or other.error, record.hit or other.hit
