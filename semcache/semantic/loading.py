@@ -7,15 +7,20 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from importlib import import_module
+from os import PathLike
 
 from semcache.driver import Driver
 from semcache.errors import ModelError
 from semcache.semantic.matcher import Matcher
+from semcache.semantic.models import manifests
+from semcache.semantic.models.threads import holding_exit
 from semcache.semantic.settings import Semantic
 from semcache.support import forks
 
 RETRY_AFTER = 600.0  # real seconds: a replay's clock may leap
-PATIENCE = 600.0  # for a first download
+# How long first calls wait for a model, in seconds. It goes on loading behind them.
+REMOTE_PATIENCE = 10.0  # for the hub, or for the user's own embedder
+PATIENCE = 120.0  # while it loads from the disk
 
 log = logging.getLogger("semcache")
 
@@ -29,13 +34,15 @@ class Load:
     matcher: Matcher | None = None
     error: ModelError | None = None  # of this attempt or, while it runs, of the one before
     retry_at: float = float("inf")
+    began: float = field(default_factory=time.monotonic)
     done: Future[None] = field(default_factory=Future)
 
     def run(self) -> None:
         try:
-            matcher = Matcher(self.settings)
-            # On macOS, FAISS must come after PyTorch.
-            import_module("semcache.semantic.index.shortlists")
+            with holding_exit():
+                matcher = Matcher(self.settings)
+            with holding_exit():  # on macOS, FAISS must come after PyTorch
+                import_module("semcache.semantic.index.shortlists")
             self.matcher, self.error = matcher, None
         except Exception as error:
             named = isinstance(error, ModelError)
@@ -43,6 +50,18 @@ class Load:
             self.retry_at = time.monotonic() + RETRY_AFTER
         finally:
             self.done.set_result(None)
+
+    async def wait(self, io: Driver) -> None:
+        """Wait for the attempt to end, or for the patience that all its callers share."""
+        while self.awaited and not self.done.done():
+            remote = manifests.downloads or not isinstance(
+                self.settings.model, str | PathLike | None
+            )
+            left = self.began + (REMOTE_PATIENCE if remote else PATIENCE) - time.monotonic()
+            if left <= 0:
+                self.awaited = False
+            else:
+                await io.wait(self.done, min(left, 1.0))
 
 
 class Loader:
@@ -71,8 +90,7 @@ class Loader:
             return load
         # Only the first attempt keeps callers waiting.
         load = self._start(settings, awaited=load is None, retry=False)
-        if load.awaited and not await io.wait(load.done, PATIENCE):
-            load.awaited = False
+        await load.wait(io)
         if load.error:
             self._report(tool, str(load.error))
         return load

@@ -16,6 +16,8 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+from semcache.semantic.models.threads import holding_exit
+
 FLAT_LIMIT = 2048
 BITS = 512  # FAISS has a fast scan for 256 and 512, but not for the 384 between
 
@@ -57,9 +59,11 @@ class Index(ABC):
     def _storage(self) -> Any:
         """The bytes in which FAISS keeps its rows."""
 
+    @holding_exit()
     def add(self, vectors: Sequence[bytes]) -> None:
         self._index.add(self._encode(vectors))
 
+    @holding_exit()
     def remove(self, row: int) -> None:
         """In constant time. `remove_ids` would visit every row, and renumber the later ones."""
         storage, last, width = self._storage(), self._index.ntotal - 1, self._index.code_size
@@ -68,6 +72,7 @@ class Index(ABC):
         storage.resize(last * width)
         self._index.ntotal = last
 
+    @holding_exit()
     def search(self, vector: bytes) -> list[int]:
         query = self._encode([vector])
         with _one_thread():
@@ -126,6 +131,7 @@ def _planes(dimensions: int) -> NDArray[np.float32]:
     return np.hstack([basis * flips for flips in signs])[:, :BITS].astype(np.float32)
 
 
+@holding_exit()
 def build(vectors: Sequence[bytes]) -> Index:
     """The index that suits this many vectors."""
     return Flat(vectors) if len(vectors) <= FLAT_LIMIT else Binary(vectors)

@@ -14,7 +14,8 @@ import numpy as np
 from semcache.errors import ModelError
 from semcache.semantic.models import manifests
 from semcache.semantic.models.embedding import Embedder, Embedding, may_fit, unit
-from semcache.semantic.models.instances import shared
+from semcache.semantic.models.registry import load_once
+from semcache.semantic.models.threads import USERS_CODE, holding_exit
 
 __all__ = ["Embedder", "Embedding", "OwnEmbedder", "load_embedder"]
 
@@ -33,7 +34,7 @@ def load_embedder(model: Any = None, device: str | None = None) -> Embedder:
         name = os.path.realpath(name)
     elif not isinstance(model, str) or os.path.isabs(name) or name.startswith("."):
         raise ModelError(f"the model could not be loaded: there is no folder {name}")
-    return shared((name, device), lambda: _load(name, device))
+    return load_once((name, device), lambda: _load(name, device))
 
 
 def _load(name: str, device: str | None) -> Embedder:
@@ -73,9 +74,12 @@ def _onnx(folder: Path, window: int) -> Embedder | None:
 def _torch(name: str, device: str | None) -> Embedder:
     if os.path.isdir(name) and not any(Path(name).glob("*.json")):
         raise ModelError(f"the model could not be loaded: the folder {name} holds no model")
-    from semcache.semantic.models.torch_embedder import TorchEmbedder, open_model
-
-    return TorchEmbedder(open_model(name, device))
+    with holding_exit():  # in slow steps, of which an exit waits for only one
+        import torch  # noqa: F401
+    with holding_exit():
+        from semcache.semantic.models.torch_embedder import TorchEmbedder, open_model
+    with holding_exit():
+        return TorchEmbedder(open_model(name, device))
 
 
 def _adapt(model: Any) -> Embedder:
@@ -83,7 +87,7 @@ def _adapt(model: Any) -> Embedder:
     if library and isinstance(model, library.SentenceTransformer):
         from semcache.semantic.models.torch_embedder import TorchEmbedder
 
-        return shared(id(model), lambda: TorchEmbedder(model))  # which keeps the id in use
+        return load_once(id(model), lambda: TorchEmbedder(model))  # which keeps the id in use
     methods = (getattr(model, name, None) for name in ("embed", "embed_query", "encode"))
     function = next(filter(callable, methods), model)
     if not callable(function) or inspect.iscoroutinefunction(function):
@@ -104,7 +108,8 @@ class OwnEmbedder:
     def embed(self, text: str) -> Embedding | None:
         if not text.strip() or not may_fit(text, _OWN_WINDOW):
             return None
-        result = self._function(text)
+        with holding_exit(USERS_CODE):
+            result = self._function(text)
         if result is None or isinstance(result, Embedding):
             return result
         vector = np.asarray(result, np.float32).ravel()

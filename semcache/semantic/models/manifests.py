@@ -1,16 +1,23 @@
 """The supported models, as the manifests in models/ describe them, and where their files are."""
 
 import functools
+import logging
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from semcache.errors import ModelError
+from semcache.semantic.models.threads import DOWNLOAD, holding_exit
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_VERIFIER = "cross-encoder/nli-deberta-v3-xsmall"
+
+log = logging.getLogger("semcache")
+downloads: set[object] = set()  # one member for each that is under way
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,6 +31,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     languages: str
     licence: str
     threshold: float  # an embedder's starting point with the guard; a verifier's passing score
+    revision: str = "main"  # a commit, so that the files can't change under a calibration
 
 
 @functools.cache
@@ -41,11 +49,12 @@ def manifest_for(name: str) -> Manifest | None:
     return manifests().get(name) or manifests().get(f"sentence-transformers/{name}")
 
 
-def downloaded(manifest: Manifest) -> Path | None:
+def downloaded(manifest: Manifest, revision: str | None = None) -> Path | None:
     """The folder of the local hub cache that has all of a model's files, if there is one."""
     from huggingface_hub import try_to_load_from_cache
 
-    paths = [try_to_load_from_cache(manifest.hub_id, name) for name in manifest.files]
+    at = revision or manifest.revision
+    paths = [try_to_load_from_cache(manifest.hub_id, name, revision=at) for name in manifest.files]
     if not all(isinstance(path, str) for path in paths):
         return None
     return Path(str(paths[0]).removesuffix(str(Path(manifest.files[0]))))
@@ -58,10 +67,31 @@ def fetch(manifest: Manifest) -> Path:
     if folder := downloaded(manifest):
         return folder
     try:
-        paths = [hf_hub_download(manifest.hub_id, name) for name in manifest.files]
+        with downloading():
+            paths = [
+                hf_hub_download(manifest.hub_id, name, revision=manifest.revision)
+                for name in manifest.files
+            ]
     except Exception as error:
+        if folder := downloaded(manifest, "main"):  # as in an offline image that was built earlier
+            log.warning(
+                "%s: the pinned revision is out of reach; using %s", manifest.hub_id, folder
+            )
+            return folder
         raise unavailable(manifest.hub_id, error) from error
-    return Path(paths[0].removesuffix(str(Path(manifest.files[0]))))
+    with holding_exit():  # which stops the load here if an exit began meanwhile
+        return Path(paths[0].removesuffix(str(Path(manifest.files[0]))))
+
+
+@contextmanager
+def downloading(hold_exit: float = DOWNLOAD) -> Iterator[None]:
+    """Mark a wait for the hub, which may never answer."""
+    downloads.add(mark := object())
+    try:
+        with holding_exit(hold_exit):
+            yield
+    finally:
+        downloads.discard(mark)
 
 
 def unavailable(name: str, error: Exception) -> ModelError:

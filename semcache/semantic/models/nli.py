@@ -8,8 +8,9 @@ from typing import Any
 from semcache.errors import ModelError
 from semcache.semantic.models import manifests
 from semcache.semantic.models.embedding import may_fit
-from semcache.semantic.models.instances import ForkSafeLock, shared
+from semcache.semantic.models.registry import load_once
 from semcache.semantic.models.reordering import worst_move
+from semcache.semantic.models.threads import ForkSafeLock
 
 _SENTENCE = 10  # words; the model learned from sentences, and most queries are fragments
 _FOR_FRAGMENTS = 0.95
@@ -104,4 +105,4 @@ def load_entailment(device: str | None = None) -> Entailment:
         except Exception as error:
             raise manifests.unavailable(manifest.hub_id, error) from error
 
-    return shared((Entailment, device), load)
+    return load_once((Entailment, device), load)

@@ -1,13 +1,21 @@
 """Mean-pooled sentence vectors from an ONNX export, with no PyTorch."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from tokenizers import Tokenizer
 
 from semcache.semantic.models.embedding import Embedding, may_fit, unit
+from semcache.semantic.models.threads import holding_exit
+
+# Its official builds report to Microsoft. Only this, set before the import, stops every event.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()  # for Windows, and if the program imported it first
 
 _UNKNOWN = ("[UNK]", "<unk>")
 
@@ -45,7 +53,8 @@ class OnnxEmbedder:
         # Always a batch of one: an int8 model's vectors move with their neighbours in a batch.
         given = np.array([[encoding.ids], [encoding.attention_mask], [encoding.type_ids]], np.int64)
         feed = dict(zip(("input_ids", "attention_mask", "token_type_ids"), given, strict=True))
-        states = self._session.run(self._outputs, {name: feed[name] for name in self._inputs})[0][0]
+        with holding_exit():
+            states = self._session.run(self._outputs, {n: feed[n] for n in self._inputs})[0][0]
         pieces = encoding.tokens
         return Embedding(
             unit(states.sum(axis=0)), unit(states[words]), tuple(pieces[at] for at in words)

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from sentence_transformers import SentenceTransformer
 
+from semcache.semantic.models import manifests
 from semcache.semantic.models.embedding import Embedding, may_fit, unit
-from semcache.semantic.models.instances import ForkSafeLock
+from semcache.semantic.models.threads import USERS_CODE, ForkSafeLock, holding_exit
 
 if hasattr(os, "register_at_fork"):
     # OpenMP's threads don't survive a fork, and a child that waits for them hangs.
@@ -20,7 +21,8 @@ def open_model(name: str, device: str | None) -> SentenceTransformer:
     try:
         return SentenceTransformer(name, device=device, local_files_only=True)
     except (OSError, ValueError):
-        return SentenceTransformer(name, device=device)
+        with manifests.downloading(USERS_CODE):  # the library downloads and loads in one step
+            return SentenceTransformer(name, device=device)
 
 
 class TorchEmbedder:
@@ -35,6 +37,7 @@ class TorchEmbedder:
             digest.update(sample.float().cpu().numpy().tobytes())
         self.fingerprint = f"torch-{digest.hexdigest()[:16]}"
 
+    @holding_exit()
     def embed(self, text: str) -> Embedding | None:
         if not may_fit(text, self._window) or not text.strip():
             return None

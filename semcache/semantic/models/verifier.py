@@ -8,14 +8,16 @@ import logging
 import numbers
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from semcache.driver import Driver
+from semcache.semantic.models.nli import Entailment
+from semcache.semantic.models.threads import OUR_CODE, USERS_CODE, holding_exit
 from semcache.support import forks
 
 log = logging.getLogger("semcache")
@@ -30,7 +32,7 @@ class Verifier:
     def __init__(self, function: Callable[[str, str], Any], timeout: float) -> None:
         self._function = function
         self._timeout = timeout
-        self._scores: OrderedDict[bytes, float] = OrderedDict()
+        self._scores: LRUCache[bytes, float] = LRUCache(REMEMBERED)
         self._warned = False
         self.after_fork()
         forks.watch(self)
@@ -44,7 +46,6 @@ class Verifier:
         key = hashlib.blake2b(ascii((a, b)).encode(), digest_size=16).digest()
         with self._lock:
             if key in self._scores:
-                self._scores.move_to_end(key)
                 return self._scores[key]
         try:
             score = _as_score(await self._ask(io, a, b))
@@ -56,8 +57,6 @@ class Verifier:
             return None
         with self._lock:
             self._scores[key] = score
-            if len(self._scores) > REMEMBERED:
-                self._scores.popitem(last=False)
         return score
 
     async def _ask(self, io: Driver, a: str, b: str) -> Any:
@@ -82,7 +81,8 @@ class Verifier:
 
         def work() -> None:
             try:
-                answer = self._function(a, b)
+                with holding_exit(OUR_CODE if type(self._function) is Entailment else USERS_CODE):
+                    answer = self._function(a, b)
                 if own_loop and inspect.isawaitable(answer):
                     answer = asyncio.run(_within(answer, self._timeout))
             except Exception as error:

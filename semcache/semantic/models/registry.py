@@ -1,0 +1,21 @@
+"""The process's one copy of each model."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from semcache.semantic.models.threads import DOWNLOAD, ForkSafeLock, holding_exit
+
+T = TypeVar("T")
+
+_models: dict[Hashable, Any] = {}
+_locks: dict[Hashable, ForkSafeLock] = {}  # one each, so that a stuck download holds up no other
+
+
+def load_once(key: Hashable, load: Callable[[], T]) -> T:
+    """The model under `key`. A failure is not kept, so the next call tries again."""
+    if key not in _models:
+        # The thread that has the lock may be downloading, so an exit doesn't wait for it.
+        with holding_exit(DOWNLOAD), _locks.setdefault(key, ForkSafeLock()), holding_exit():
+            if key not in _models:
+                _models[key] = load()
+    return _models[key]  # type: ignore[no-any-return]
