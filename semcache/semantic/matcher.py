@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import re
-from typing import NamedTuple
+from importlib import resources
+from itertools import takewhile
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +27,17 @@ _UNGUARDED = guard.Verdict("unsure", "words_differ", "the wording differs")
 _TOO_LONG = guard.Verdict("different", "text_unsupported", "the text is too long")
 
 
+def _rules_digest() -> bytes:
+    """Changes with the guard's code or data, which can change keys but not the fingerprint."""
+    package = resources.files(guard)
+    files = [*package.iterdir(), *(package / "languages").iterdir()]
+    sources = sorted(file.read_bytes() for file in files if file.is_file())
+    return hashlib.sha256(b"".join(sources)).digest()[:8]
+
+
+RULES_DIGEST = _rules_digest()
+
+
 class Decision(NamedTuple):
     accept: bool
     reason: str
@@ -38,6 +51,8 @@ class Matcher:
         self.settings = settings
         self._embedder = load_embedder(settings.model, settings.device)
         self.may_be_remote = isinstance(self._embedder, OwnEmbedder)
+        # The size of one field's vector. A user's own embedder shows it only by its first one.
+        self.vector_bytes: int = 4 * getattr(self._embedder, "dimensions", 0)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
         self._guard = guard.Guard(settings.keywords, settings.synonyms)
         rules += self._guard.mark
@@ -68,6 +83,30 @@ class Matcher:
             return None
         return self._guard.key(text) if self.settings.guard else normalise(text)
 
+    def digest(self, texts: tuple[str, ...]) -> int:
+        """The fields' keys as one number, to find a call by its terms. 0 with the guard off."""
+        if not self.settings.guard:
+            return 0
+        keys = ascii([*map(self.key, texts)]).encode()
+        return int.from_bytes(hashlib.blake2b(keys, digest_size=7).digest()) + 1
+
+    def reads_as_same(self, a: tuple[str, ...], b: tuple[str, ...]) -> bool:
+        return all(verdict.level == "same" for verdict in map(self.compare, a, b))
+
+    def embeds_alike(self, a: tuple[str, ...], b: tuple[str, ...], *, embedded: bool) -> bool:
+        """Whether the similarity is sure to be 1, as the model would be given the same texts.
+
+        It must be able to represent them too. `embedded` says that `b` has a vector.
+        """
+        tokenise = getattr(self._embedder, "tokenise", None)
+        for first, second in zip(map(self.rewrite, a), map(self.rewrite, b), strict=True):
+            if first != second:
+                return False
+            by_model = embedded and (self.may_be_remote or not _HAN.search(first))  # not _by_terms
+            if not (by_model or (tokenise and tokenise(first))):
+                return False
+        return True
+
     def terms(self, text: str) -> tuple[str, ...]:
         """The content words in order, in one spelling for each synonym and inflection."""
         return self._guard.terms(text) if len(text) <= LONGEST_TEXT else ()
@@ -81,7 +120,14 @@ class Matcher:
         if len(text) > LONGEST_TEXT:
             return None
         embedding = self._embedder.embed(self.rewrite(text))
+        if embedding:
+            self.vector_bytes = embedding.vector.nbytes
         return embedding or (self._by_terms(text) if self.settings.guard else None)
+
+    def embed_all(self, texts: tuple[str, ...]) -> list[Embedding] | None:
+        """One for each field, or None if any can't be represented. Blocks."""
+        embeddings = list(takewhile(bool, map(self.embed, texts)))
+        return cast(list[Embedding], embeddings) if len(embeddings) == len(texts) else None
 
     def _by_terms(self, text: str) -> Embedding | None:
         """Stand in for a model that lacks Chinese characters, since the guard reads them.

@@ -49,5 +49,5 @@ class Search:
     similarity: float | None = None
     detail: str | None = None  # plain words that may quote the texts
     audit: bool = False  # run the tool in place of serving `found`, and compare the two
-    learn: Learn | None = None  # for when the tool has run
+    learn: Learn | None = None  # for when the tool has run; it may fill in a miss's other fields
     matched: tuple[str, ...] | None = None  # the texts of `source`, if its entry is alive

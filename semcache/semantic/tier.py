@@ -1,28 +1,54 @@
 """The semantic tier: it nominates the key of an earlier call, and the core checks that entry."""
 
 import os
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from cachetools import FIFOCache
+
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
-from semcache.semantic.index.buckets import Candidate
-from semcache.semantic.index.neighbours import Neighbours
+from semcache.semantic.index.neighbours import Nearby, Neighbours, Unsupported
 from semcache.semantic.judge.judges import Judges
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.judge.tool import read_saved
+from semcache.semantic.load_limit import Arrival, Busy
 from semcache.semantic.loading import Loader
 from semcache.semantic.lookup import Lookup
-from semcache.semantic.matcher import reaches
-from semcache.semantic.search import Fetch, Found, Learn, Query, Search
+from semcache.semantic.matcher import LONGEST_TEXT
+from semcache.semantic.models.threads import Exiting, ForkSafeLock
+from semcache.semantic.rules import Rules
+from semcache.semantic.search import Fetch, Learn, Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair
 from semcache.stores.base import Entry, Owner, Store
 
-VERIFIED = 3  # candidates that a verifier sees in one search
 WRONG_PAIRS = 10_000
+INSTANT = 0.0002  # seconds; beside a tool this quick, a thread costs more than it saves
+PATIENCE = 60.0  # seconds that a lone caller waits for an embedding after its tool
+
+
+@dataclass(slots=True)
+class _Miss:
+    """A call whose tool is running."""
+
+    query: Query
+    lookup: Lookup
+    arrival: Arrival
+    source: str | None
+    label: Learn | None  # the judge's
+    unfinished: Search | None = None  # the answer, if the query is still to be embedded and ranked
+    ranking: Future[Nearby | Exception] | None = None  # if that has been started
+
+
+def _name_match(search: Search, nearby: Nearby) -> None:
+    for neighbour, found in nearby.fetched.items():
+        if found and neighbour.key == search.source:
+            search.matched = neighbour.texts
 
 
 class SemanticTier:
@@ -35,7 +61,8 @@ class SemanticTier:
     ) -> None:
         self._loader = Loader(notify)
         self._neighbours = Neighbours(store, options, clock)
-        self._wrong: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._wrong: FIFOCache[tuple[str, str], None] = FIFOCache(WRONG_PAIRS)
+        self._reporting = ForkSafeLock()
         self._judges = Judges(store, options, self._neighbours, notify)
         self._pairs_path = options.shadow_pairs
 
@@ -54,84 +81,79 @@ class SemanticTier:
             if load.error:
                 return Search("model_unavailable", detail=str(load.error))
             return Search("model_loading")
-        nearby = await self._neighbours.find(io, query, load.matcher)
-        if nearby is None:
+        if max(map(len, query.texts)) > LONGEST_TEXT:
             return Search("text_unsupported")
-        lookup = Lookup(nearby, load.matcher, fetch)
-        if not match:
-            search = Search("refresh")
-        elif query.settings.max_error:
-            search = await self._judges.choose(io, query, lookup, self._wrong)
-        else:
-            search = await self._choose(io, query, lookup)
-        for neighbour, found in nearby.fetched.items():
-            if found and neighbour.key == search.source:
-                search.matched = neighbour.texts
-        search.learn = partial(self._learn, query, lookup, search.source, search.learn)
+        arrival = self._neighbours.limit.arrive()
+        lookup = Lookup(self._neighbours.begin(query, load.matcher), load.matcher, fetch)
+        try:
+            answer = await self._choose(io, query, lookup, match)
+        except (Busy, Exiting):
+            answer = Search("semantic_busy")
+        except Unsupported:
+            return Search("text_unsupported")
+        search = answer or Search("no_neighbour" if match else "refresh")
+        _name_match(search, lookup.nearby)
+        miss = _Miss(query, lookup, arrival, search.source, search.learn)
+        if answer is None:
+            miss.unfinished = search
+            if query.tool_seconds is None or query.tool_seconds > INSTANT:
+                miss.ranking = self._neighbours.rank_later(query, lookup.matcher, lookup.nearby)
+        search.learn = partial(self._learn, miss)
         return search
 
-    async def _choose(self, io: Driver, query: Query, lookup: Lookup) -> Search:
-        """Serve the most similar candidate that is accepted and alive, or say why none is."""
-        nearby, matcher = lookup.nearby, lookup.matcher
+    async def _choose(self, io: Driver, query: Query, lookup: Lookup, match: bool) -> Search | None:
+        """None if the tool has to run, whatever an embedding will show."""
+        if not match:
+            return None
+        if not query.settings.max_error:
+            return await Rules(self._neighbours, query, lookup, self._wrong).choose(io)
+        await self._neighbours.find(io, query, lookup.matcher, lookup.nearby)
+        return await self._judges.choose(io, query, lookup, self._wrong)
 
-        async def live(candidate: Candidate) -> Found | None:
-            return await self._neighbours.live(io, nearby, candidate, lookup.fetch)
-
-        def answer(candidate: Candidate, reason: str, detail: str | None) -> Search:
-            source, similarity = candidate.neighbour.key, candidate.similarity
-            return Search(reason, None, source, similarity, detail)
-
-        refused: list[tuple[Candidate, str, str | None]] = []
-        verified = 0
-        for candidate in nearby.candidates:
-            neighbour, similarity = candidate
-            if not reaches(similarity, query.settings.threshold):
-                refused.append((candidate, "below_threshold", None))
-                continue
-            if (query.key, neighbour.key) in self._wrong:
-                refused.append((candidate, "reported_wrong", "this match was reported as wrong"))
-                continue
-            # The cheaper check goes first: the guard, then the store, then a verifier.
-            if query.settings.verifier:
-                if verified == VERIFIED:
-                    break
-                if not await live(candidate):
-                    continue
-            decision = await matcher.decide(io, query.texts, neighbour.texts, similarity)
-            verified += decision.reason.startswith("verifier_")
-            if not decision.accept:
-                why = decision.detail.split("refused: ", 1)[-1]  # the core adds the similarity
-                refused.append((candidate, decision.reason, why))
-            elif found := await live(candidate):
-                self._neighbours.buckets.touch(neighbour)
-                search = answer(candidate, "similar", None)
-                search.found = found
-                return search
-        # Only a live candidate is described: a dead one's text may have been purged.
-        for candidate, reason, detail in refused:
-            if await live(candidate):
-                return answer(candidate, reason, detail)
-        return Search("no_neighbour")
-
-    async def _learn(
-        self,
-        query: Query,
-        lookup: Lookup,
-        source: str | None,
-        label: Learn | None,
-        io: Driver,
-        result: Any,
-        stored: Entry | None,
-    ) -> None:
+    async def _learn(self, miss: _Miss, io: Driver, result: Any, stored: Entry | None) -> None:
         """The tool has run. `stored` is the entry now under the query's key, if there is one."""
-        if stored and stored.approximate:  # that may itself be a wrong hit
+        query, lookup, neighbours = miss.query, miss.lookup, self._neighbours
+        alone = neighbours.limit.leave(query, miss.arrival)
+        with suppress(Unsupported, Exiting):
+            await self._finish_search(io, miss, wait=alone)
+            if stored and stored.approximate:  # that may itself be a wrong hit
+                return
+            if stored:
+                new = await neighbours.add(io, query, lookup.matcher, lookup.nearby, stored)
+                if miss.ranking and not new.vector:
+                    miss.ranking.add_done_callback(partial(neighbours.complete, new))
+            if miss.label:
+                await miss.label(io, result, stored)
+            if self._pairs_path and query.shadow:
+                await record_pair(io, self._pairs_path, query, miss.source, lookup, result)
+
+    async def _finish_search(self, io: Driver, miss: _Miss, wait: bool) -> None:
+        """Take the embedding that was put off, and say which call was nearest.
+
+        Only a lone caller waits for it, so that what it reports never depends on timing.
+        """
+        query, lookup, job = miss.query, miss.lookup, miss.ranking
+        search, miss.unfinished = miss.unfinished, None
+        if search is None:
             return
-        if stored:
-            await self._neighbours.add(io, query, lookup.nearby, stored)
-        if label:
-            await label(io, result, stored)
-        if self._pairs_path and query.shadow:
-            await record_pair(io, self._pairs_path, query, source, lookup, result)
+        if job and not job.cancel():
+            if not (job.done() or (wait and await io.wait(job, PATIENCE))):
+                return
+            ranking = job.result()
+        elif wait:
+            ranking = await self._neighbours.rank_now(io, query, lookup.matcher, lookup.nearby)
+        else:
+            return
+        if isinstance(ranking, Exception):
+            unsupported = isinstance(ranking, Unsupported)
+            search.reason = "text_unsupported" if unsupported else "semantic_error"
+            raise ranking
+        lookup.nearby = ranking
+        if search.reason != "refresh":
+            why = await Rules(self._neighbours, query, lookup, self._wrong).explain(io)
+            search.reason, search.detail, search.similarity = why.reason, why.detail, why.similarity
+            search.source = miss.source = why.source
+            _name_match(search, ranking)
 
     async def forget(self, io: Driver, buckets: Iterable[str]) -> None:
         """Drop an ended session's buckets, here and in the store."""
@@ -145,9 +167,8 @@ class SemanticTier:
 
     async def report_wrong(self, io: Driver, tool: str, key: str, source: str) -> None:
         """Never again serve the entry at `source` to the call whose key is `key`."""
-        self._wrong[key, source] = None
-        if len(self._wrong) > WRONG_PAIRS:
-            self._wrong.popitem(last=False)
+        with self._reporting:
+            self._wrong[key, source] = None
         self._judges.report_wrong(key)
 
     def judges(self) -> dict[str, JudgeStatus]:

@@ -1,11 +1,18 @@
-"""The threads that embed and search for async callers."""
+"""The threads that embed and search: for async callers, and beside a running tool."""
 
+import itertools
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future
+from contextvars import copy_context
+from functools import partial
+from queue import Empty, PriorityQueue
+from time import perf_counter
 from typing import Any, TypeVar
 
 from semcache.driver import Driver
+from semcache.semantic.load_limit import Busy
 from semcache.support import forks
 
 T = TypeVar("T")
@@ -13,21 +20,112 @@ T = TypeVar("T")
 # Few, because each competes with the event loop for the GIL, and the loop needs a core to itself.
 # They are apart from the loop's own pool, so a queue of texts delays none of its blocking calls.
 THREADS = 1 if (os.cpu_count() or 1) <= 2 else 2
+REMOTE_THREADS = 32  # waiting for a service takes no core
+MOST_WAITING = 1024
+IDLE_SECONDS = 2.0  # after which a thread ends
+
+_UNDER_WAY, _NEW, _BACKGROUND = range(3)  # the order in which jobs are taken
+_Job = tuple[int, int, Future[Any], Callable[[], Any]]
+
+
+class _Pool:
+    """Daemon threads. The standard pool has no priorities, and an exit waits for all its jobs."""
+
+    def __init__(self, threads: int) -> None:
+        self.jobs: PriorityQueue[_Job] = PriorityQueue()
+        self._most, self._threads = threads, 0
+        self._lock = threading.Lock()
+        self._order = itertools.count()
+
+    def submit(self, rank: int, function: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        with self._lock:
+            if self._threads < min(self._most, self.jobs.unfinished_tasks + 1):
+                threading.Thread(target=self._work, name="semcache-semantic", daemon=True).start()
+                self._threads += 1
+            self.jobs.put((rank, next(self._order), future, partial(copy_context().run, function)))
+        return future
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._do(*self.jobs.get(timeout=IDLE_SECONDS)[2:])
+            except Empty:
+                with self._lock:
+                    if self.jobs.empty():
+                        self._threads -= 1
+                        return
+
+    def _do(self, future: Future[T], function: Callable[[], T]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+        self.jobs.task_done()
+
+
+class _Lane(Executor):
+    def __init__(self, pool: _Pool, rank: int) -> None:
+        self._pool, self._rank = pool, rank
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return self._pool.submit(self._rank, partial(function, *args, **kwargs))
 
 
 class Workers:
-    def __init__(self) -> None:
+    """A sync caller works on its own thread, but is counted and turned away all the same."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._typical = 0.0  # seconds that recent embedding jobs took
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._pool = ThreadPoolExecutor(THREADS, "semcache-semantic")  # starts threads on demand
+        self._pool = _Pool(self._threads)
+        self._waiting: dict[object, float] = {}  # since when, for each caller in `run_within`
+
+    @property
+    def idle(self) -> bool:
+        return not (self._waiting or self._pool.jobs.unfinished_tasks)
 
     async def run(self, io: Driver, function: Callable[..., T], *args: Any) -> T:
-        return await io.offload(function, *args, on=self._pool)
+        """Do a short step of a search that is under way, ahead of the embeddings."""
+        return await io.offload(function, *args, on=_Lane(self._pool, _UNDER_WAY))
 
-    def close(self) -> None:
-        """Let the threads go once they are idle. A call still in flight can start new ones."""
-        pool = self._pool
-        self.after_fork()
-        pool.shutdown(wait=False)
+    async def run_within(self, io: Driver, seconds: float, function: Callable[[], T]) -> T:
+        """Embed. Raises `Busy` if, because of other callers, that would take longer than this."""
+        now, others = perf_counter(), list(self._waiting.values())
+        if others:
+            expected = max(self._expected(len(others)), now - others[0])
+            if expected > seconds or len(others) >= MOST_WAITING:
+                raise Busy
+
+        def unless_late() -> T:
+            if others and perf_counter() - now > seconds:
+                raise Busy
+            return self._timed(function)
+
+        self._waiting[unless_late] = now
+        try:
+            return await io.offload(unless_late, on=_Lane(self._pool, _NEW))
+        finally:
+            self._waiting.pop(unless_late, None)
+
+    def start_within(self, seconds: float, function: Callable[[], T]) -> Future[T] | None:
+        """Embed in the background, unless the queue is too long for that to be done in time."""
+        ahead = max(self._pool.jobs.unfinished_tasks, len(self._waiting))
+        if ahead >= MOST_WAITING or (ahead and self._expected(ahead) > seconds):
+            return None
+        return self._pool.submit(_BACKGROUND, partial(self._timed, function))
+
+    def _expected(self, ahead: int) -> float:
+        return self._typical * (1 + ahead // self._threads)
+
+    def _timed(self, function: Callable[[], T]) -> T:
+        began = perf_counter()
+        try:
+            return function()
+        finally:
+            self._typical += (perf_counter() - began - self._typical) / 8

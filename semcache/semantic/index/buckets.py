@@ -2,11 +2,14 @@
 
 import random
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+from cachetools import FIFOCache
 
 from semcache.stores.base import Owner
 from semcache.support import forks
@@ -20,6 +23,8 @@ SWEEP_LIMIT = 32  # and the most expired ones that it removes
 SCANS = 4  # of one search, while expired neighbours crowd the others out
 EVICTION_SAMPLE = 8
 IDLE_CURSORS = 1024
+MOST_WITH_TERMS = 8  # among more neighbours with the same terms, vectors find the right one sooner
+MOST_CHANGES = 4096  # that may wait for the lock
 
 
 class Address(msgspec.Struct, frozen=True, gc=False):
@@ -34,12 +39,13 @@ class Neighbour(msgspec.Struct, gc=False, eq=False):
 
     key: str
     texts: tuple[str, ...]
-    vector: bytes
+    vector: bytes  # empty until it is embedded
     expires_at: float
     owner: Owner
+    terms: int | None = 0  # `Matcher.digest`; None until its texts are read
     # The rest belongs to `Buckets`.
     address: Address | None = None  # None while it is in no bucket
-    row: int = 0  # in its bucket
+    row: int = 0  # in its bucket, if it has a vector
     slot: int = 0  # in the list of all neighbours
     used: int = 0
 
@@ -49,29 +55,81 @@ class Candidate(NamedTuple):
     similarity: float
 
 
+def ranked(
+    neighbours: Sequence[Neighbour], vectors: Sequence[bytes], query: bytes, fields: int, count: int
+) -> list[Candidate]:
+    """The most similar first."""
+    from semcache.semantic.index.shortlists import score
+
+    scores = score(vectors, query, fields) if vectors else []
+    best = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[:count]
+    return [Candidate(neighbours[at], scores[at]) for at in best]
+
+
 class _Bucket(msgspec.Struct, gc=False):
     address: Address
     cursor: str | None  # how far its feed has been read
-    rows: list[Neighbour] = []
     by_key: dict[str, Neighbour] = {}
+    # Nearly all terms belong to one neighbour, which is then kept bare to save memory.
+    by_terms: dict[int, Neighbour | dict[Neighbour, None]] = {}
+    unread: int = 0  # neighbours that only their vectors can find
+    rows: list[Neighbour] = []  # those with vectors, as the index numbers them
     index: "Index | None" = None
 
     def add(self, neighbour: Neighbour) -> None:
-        neighbour.address, neighbour.row = self.address, len(self.rows)
-        self.rows.append(neighbour)
+        neighbour.address = self.address
         self.by_key[neighbour.key] = neighbour
-        if self.index:
-            self.index.add([neighbour.vector])
-        self._refit()
+        self._list(neighbour)
+        if neighbour.vector:
+            self._index(neighbour)
+
+    def complete(self, neighbour: Neighbour, terms: int | None, vector: bytes) -> None:
+        if neighbour.terms is None and terms is not None:
+            self._unlist(neighbour)
+            neighbour.terms = terms
+            self._list(neighbour)
+        if vector and not neighbour.vector:
+            neighbour.vector = vector
+            self.unread += neighbour.terms is None
+            self._index(neighbour)
 
     def remove(self, neighbour: Neighbour) -> None:
-        if self.index:
-            self.index.remove(neighbour.row)
-        last = self.rows.pop()
-        if last is not neighbour:
-            self.rows[neighbour.row], last.row = last, neighbour.row
         del self.by_key[neighbour.key]
         neighbour.address = None
+        self._unlist(neighbour)
+        if neighbour.vector:
+            if self.index:
+                self.index.remove(neighbour.row)
+            last = self.rows.pop()
+            if last is not neighbour:
+                self.rows[neighbour.row], last.row = last, neighbour.row
+            self._refit()
+
+    def _list(self, neighbour: Neighbour) -> None:
+        if neighbour.terms is None:
+            self.unread += bool(neighbour.vector)
+        elif neighbour.terms:
+            known = self.by_terms.setdefault(neighbour.terms, neighbour)
+            if isinstance(known, dict):
+                known[neighbour] = None
+            elif known is not neighbour:
+                self.by_terms[neighbour.terms] = dict.fromkeys((known, neighbour))
+
+    def _unlist(self, neighbour: Neighbour) -> None:
+        if neighbour.terms is None:
+            self.unread -= bool(neighbour.vector)
+        elif neighbour.terms:
+            known = self.by_terms[neighbour.terms]
+            if isinstance(known, dict) and len(known) > 1:
+                del known[neighbour]
+            else:
+                del self.by_terms[neighbour.terms]
+
+    def _index(self, neighbour: Neighbour) -> None:
+        neighbour.row = len(self.rows)
+        self.rows.append(neighbour)
+        if self.index:
+            self.index.add([neighbour.vector])
         self._refit()
 
     def _refit(self) -> None:
@@ -82,14 +140,18 @@ class _Bucket(msgspec.Struct, gc=False):
         if size in self.index.suits if self.index else size <= UNINDEXED:
             return
         self.index = build([row.vector for row in self.rows]) if size > UNINDEXED else None
-        self.by_key = dict(self.by_key)  # a dict never gives memory back
+        # A dict never gives memory back.
+        self.by_key, self.by_terms = dict(self.by_key), dict(self.by_terms)
 
     def shortlist(self, vector: bytes) -> list[Neighbour]:
         return [self.rows[row] for row in self.index.search(vector)] if self.index else self.rows[:]
 
 
 class Buckets:
-    """Most methods wait for a lock, so an event loop calls them through a thread."""
+    """`add`, `complete`, `shed`, `set_cursor` and `with_terms` don't wait for the lock.
+
+    An event loop calls the other methods that search or change through a thread.
+    """
 
     def __init__(self, limit: int, clock: Callable[[], float]) -> None:
         self._limit = limit
@@ -104,7 +166,10 @@ class Buckets:
         self._models: set[str] = set()
         self._all: list[Neighbour] = []
         # Where emptied buckets had read to, lest their dead records be loaded again.
-        self._idle: OrderedDict[Address, str] = OrderedDict()
+        self._idle: FIFOCache[Address, str] = FIFOCache(IDLE_CURSORS)
+        self._changes: deque[Callable[[], None]] = deque()
+        self._unread: dict[Neighbour, None] = {}
+        self._unembedded: dict[Neighbour, None] = {}
         self._hand = self._ticks = 0
 
     def after_fork(self) -> None:
@@ -114,40 +179,101 @@ class Buckets:
     def __len__(self) -> int:
         return len(self._all)
 
-    def add(self, address: Address, neighbour: Neighbour) -> None:
-        now = self._clock()
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
         with self._lock:
-            self._sweep(now)
-            bucket = self._buckets.get(address)
-            if bucket and (known := bucket.by_key.get(neighbour.key)):
-                # A key fixes its texts, so only the lifetime and the caller can be news.
-                if neighbour.expires_at >= known.expires_at:
-                    known.expires_at, known.owner = neighbour.expires_at, neighbour.owner
-                self.touch(known)
-                return
-            if len(self._all) >= self._limit:
-                self._evict()
-            if address not in self._buckets:
-                self._buckets[address] = _Bucket(address, self._idle.pop(address, None))
-                self._models.add(address.model)
-            self._buckets[address].add(neighbour)
-            neighbour.slot = len(self._all)
-            self._all.append(neighbour)
-            self.touch(neighbour)
+            self._make_changes()
+            yield
+        self._change()
+
+    def _change(self, change: Callable[[], None] | None = None) -> None:
+        """Make a change now, or leave it to the thread that has the lock, which may be scanning."""
+        if change:
+            self._changes.append(change)
+        while self._changes and self._lock.acquire(len(self._changes) > MOST_CHANGES):
+            try:
+                self._make_changes()
+            finally:
+                self._lock.release()
+
+    def _make_changes(self) -> None:
+        while self._changes:
+            self._changes.popleft()()
+
+    def settle(self) -> None:
+        """Wait until all changes so far have been made."""
+        with self._locked():
+            pass
+
+    def add(self, address: Address, neighbour: Neighbour) -> None:
+        self._change(partial(self._add, address, neighbour, self._clock()))
+
+    def _add(self, address: Address, neighbour: Neighbour, now: float) -> None:
+        self._sweep(now)
+        bucket = self._buckets.get(address)
+        if bucket and (known := bucket.by_key.get(neighbour.key)):
+            # A key fixes its texts, so only the lifetime and the caller can have changed.
+            if neighbour.expires_at >= known.expires_at:
+                known.expires_at, known.owner = neighbour.expires_at, neighbour.owner
+            self._complete(known, neighbour.terms, neighbour.vector)
+            self.touch(known)
+            return
+        if len(self._all) >= self._limit:
+            self._evict()
+        if address not in self._buckets:
+            self._buckets[address] = _Bucket(address, self._idle.pop(address, None))
+            self._models.add(address.model)
+        self._buckets[address].add(neighbour)
+        neighbour.slot = len(self._all)
+        self._all.append(neighbour)
+        self._queue(neighbour)
+        self.touch(neighbour)
+
+    def complete(self, neighbour: Neighbour, terms: int | None = None, vector: bytes = b"") -> None:
+        """Give a neighbour the terms or the vector that it lacks."""
+        self._change(partial(self._complete, neighbour, terms, vector))
+
+    def _complete(self, neighbour: Neighbour, terms: int | None, vector: bytes) -> None:
+        if neighbour.address:
+            self._buckets[neighbour.address].complete(neighbour, terms, vector)
+            self._queue(neighbour)
+
+    def _queue(self, neighbour: Neighbour) -> None:
+        self._unread.pop(neighbour, None)
+        self._unembedded.pop(neighbour, None)
+        if neighbour.address and neighbour.terms is None:
+            self._unread[neighbour] = None
+        elif neighbour.address and not neighbour.vector:
+            self._unembedded[neighbour] = None
+
+    @property
+    def has_unfinished(self) -> bool:
+        return bool(self._unread or self._unembedded or self._changes)
+
+    def take_unfinished(self, *, embed: bool) -> Neighbour | None:
+        """The newest neighbour that lacks terms or, failing that and with `embed`, a vector."""
+        with self._locked():
+            queue = self._unembedded if embed and not self._unread else self._unread
+            return queue.popitem()[0] if queue else None
+
+    def with_terms(self, address: Address, terms: int) -> list[Neighbour] | None:
+        """The unexpired neighbours with these terms, newest first. None if vectors must tell."""
+        if (bucket := self._buckets.get(address)) is None:
+            return []
+        unread, known = bucket.unread, bucket.by_terms.get(terms)
+        found = known if isinstance(known, dict) else [known] if known else []
+        if len(found) > MOST_WITH_TERMS or unread:
+            return None
+        now = self._clock()
+        return [each for each in list(found)[::-1] if each.expires_at > now]
 
     def nearest(self, address: Address, vector: bytes, fields: int, count: int) -> list[Candidate]:
         """The most similar unexpired neighbours, best first."""
-        from semcache.semantic.index.shortlists import score
-
         now = self._clock()
-        with self._lock:
+        with self._locked():
             self._sweep(now)
             rows = self._shortlist(address, vector, now)
-        if not rows:
-            return []
-        scores = score([row.vector for row in rows], vector, fields)
-        best = sorted(range(len(rows)), key=scores.__getitem__, reverse=True)[:count]
-        return [Candidate(rows[i], scores[i]) for i in best]
+        return ranked(rows, [row.vector for row in rows], vector, fields, count)
 
     def _shortlist(self, address: Address, vector: bytes, now: float) -> list[Neighbour]:
         for _ in range(SCANS):
@@ -171,55 +297,65 @@ class Buckets:
         except IndexError:
             return None
 
+    def shed(self, neighbour: Neighbour) -> None:
+        self._change(partial(self._remove, neighbour))
+
     def discard(self, neighbours: Iterable[Neighbour]) -> None:
         for neighbour in neighbours:
-            with self._lock:  # one at a time, so that searches get their turn
-                if neighbour.address:
-                    self._remove(neighbour)
+            with self._locked():  # one at a time, so that searches get their turn
+                self._remove(neighbour)
 
     def drop(self, address: Address) -> None:
         """Forget a bucket, and how far its feed was read."""
-        with self._lock:
+        with self._locked():
             bucket = self._buckets.get(address)
-            rows = bucket.rows[::-1] if bucket else []
-        self.discard(rows)
+            rows = list(bucket.by_key.values()) if bucket else []
+        self.discard(reversed(rows))
         self.set_cursor(address, None)
 
     def forget(self, names: Sequence[str]) -> None:
+        self.settle()
         for model in list(self._models):
             for name in names:
                 self.drop(Address(name, model))
 
     def purge(self, owner: Owner) -> None:
+        self.settle()
         self.discard(row for row in self._all[::-1] if owner.covers(row.owner))
 
     def cursor(self, address: Address) -> str | None:
         """Takes no lock: at worst some records are read twice."""
-        bucket = self._buckets.get(address)
-        return bucket.cursor if bucket else self._idle.get(address)
+        if bucket := self._buckets.get(address):
+            return bucket.cursor
+        try:
+            return self._idle[address]
+        except KeyError:
+            return None
 
     def set_cursor(self, address: Address, cursor: str | None) -> None:
-        with self._lock:
-            if bucket := self._buckets.get(address):
-                bucket.cursor = cursor
-            else:
-                self._park(address, cursor)
+        self._change(partial(self._set_cursor, address, cursor))
+
+    def _set_cursor(self, address: Address, cursor: str | None) -> None:
+        if bucket := self._buckets.get(address):
+            bucket.cursor = cursor
+        else:
+            self._park(address, cursor)
 
     def _park(self, address: Address, cursor: str | None) -> None:
         self._idle.pop(address, None)
         if cursor is not None:
             self._idle[address] = cursor
-            if len(self._idle) > IDLE_CURSORS:
-                self._idle.popitem(last=False)
 
     def _remove(self, neighbour: Neighbour, *, evicted: bool = False) -> None:
-        assert neighbour.address
+        if neighbour.address is None:
+            return
         bucket = self._buckets[neighbour.address]
         bucket.remove(neighbour)
+        self._queue(neighbour)
         last = self._all.pop()
         if last is not neighbour:
             self._all[neighbour.slot], last.slot = last, neighbour.slot
-        if not bucket.rows:
+        if not bucket.by_key:
             del self._buckets[bucket.address]
             # An evicted bucket is still good, so its next visitor reads the feed from the start.
             self._park(bucket.address, None if evicted else bucket.cursor)

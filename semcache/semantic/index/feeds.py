@@ -13,13 +13,16 @@ import numpy as np
 
 from semcache.driver import Driver
 from semcache.options import Options
+from semcache.semantic.index.backlog import Backlog
 from semcache.semantic.index.buckets import Address, Buckets, Neighbour
+from semcache.semantic.matcher import RULES_DIGEST, Matcher
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Owner, Page, SharedStore
 from semcache.support import forks
 
 PAGE = 256
 PAGES_AWAITED = 16  # a search waits for this many; a longer feed is finished in the background
+FEW = 16  # records that are taken in without a trip to a thread
 ABANDONED = 30.0  # seconds after which a silent reader is replaced, as when its loop was stopped
 
 
@@ -28,9 +31,12 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     model: str
     key: str
     texts: tuple[str, ...]
-    vector: bytes
+    vector: bytes  # empty if its writer was too busy to embed
     expires_at: float
     owner: Owner
+    # Readers that don't know these two ignore them.
+    terms: int | None = None
+    rules: bytes = b""  # by which the terms were read
 
 
 _decoder = msgspec.msgpack.Decoder(Record)
@@ -42,12 +48,14 @@ class Feeds:
         store: SharedStore,
         buckets: Buckets,
         workers: Workers,
+        backlog: Backlog,
         options: Options,
         clock: Callable[[], float],
     ) -> None:
         self._store = store
         self._buckets = buckets
         self._workers = workers
+        self._backlog = backlog
         self._options = options
         self._clock = clock
         self.after_fork()
@@ -57,12 +65,13 @@ class Feeds:
         self._readers: dict[Address, tuple[Future[None], float]] = {}
 
     async def publish(self, io: Driver, address: Address, new: Neighbour) -> None:
-        record = Record(1, address.model, new.key, new.texts, new.vector, new.expires_at, new.owner)
+        known = new.key, new.texts, new.vector, new.expires_at, new.owner, new.terms
+        record = Record(1, address.model, *known, RULES_DIGEST)
         if (ttl := new.expires_at - self._clock()) > 0:
             data, limit = msgspec.msgpack.encode(record), self._options.max_vectors
             await self._store.append(io, address.name, data, new.owner, ttl, limit)
 
-    async def catch_up(self, io: Driver, address: Address, fields: int, size: int) -> None:
+    async def catch_up(self, io: Driver, address: Address, matcher: Matcher) -> None:
         """Load the records that this process hasn't seen. Concurrent searches share one reader."""
         reader = self._readers.get(address)
         if reader and time.monotonic() < reader[1]:
@@ -72,49 +81,59 @@ class Feeds:
         self._readers[address] = (done, time.monotonic() + ABANDONED)
         more = False
         try:
-            more = await self._read(io, address, fields, size)
+            more = await self._read(io, address, matcher)
         finally:
             done.set_result(None)
             if not more:
                 self._readers.pop(address, None)
         if more:
-            io.spawn(self._finish(io, address, fields, size, done), Context())
+            io.spawn(self._finish(io, address, matcher, done), Context())
 
     async def _finish(
-        self, io: Driver, address: Address, fields: int, size: int, done: Future[None]
+        self, io: Driver, address: Address, matcher: Matcher, done: Future[None]
     ) -> None:
         try:
             with suppress(Exception):  # the next search carries on, and reports a store's failure
-                while await self._read(io, address, fields, size):
+                while await self._read(io, address, matcher):
                     self._readers[address] = (done, time.monotonic() + ABANDONED)
         finally:
             self._readers.pop(address, None)
 
-    async def _read(self, io: Driver, address: Address, fields: int, size: int) -> bool:
+    async def _read(self, io: Driver, address: Address, matcher: Matcher) -> bool:
         """Read some pages, and say whether there may be more."""
         cursor = self._buckets.cursor(address)
         for _ in range(PAGES_AWAITED):
             page = await self._store.read(io, address.name, cursor, PAGE)
-            if page.records or page.restarted or page.cursor != cursor:
-                await self._workers.run(io, self._apply, address, page, fields, size)
+            if page.restarted or len(page.records) > FEW:
+                await self._workers.run(io, self._apply, address, page, matcher)
+                await self._workers.run(io, self._buckets.settle)
+            elif page.records or page.cursor != cursor:
+                self._apply(address, page, matcher)
             cursor = page.cursor
             if len(page.records) < PAGE:
                 return False
         return True
 
-    def _apply(self, address: Address, page: Page, fields: int, size: int) -> None:
+    def _apply(self, address: Address, page: Page, matcher: Matcher) -> None:
         if page.restarted:
             self._buckets.drop(address)
-        now = self._clock()
+        now, fields = self._clock(), len(matcher.settings.fields)
+        self._backlog.know(matcher)
         for data in page.records:
             try:
                 record = _decoder.decode(data)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 continue
-            fits = (record.model, len(record.texts), len(record.vector))
-            if fits != (address.model, fields, size) or not now < record.expires_at < math.inf:
+            if (record.model, len(record.texts)) != (address.model, fields):
                 continue
+            if len(record.vector) not in (0, fields * matcher.vector_bytes):
+                continue
+            if not now < record.expires_at < math.inf:
+                continue
+            if record.rules != RULES_DIGEST or not matcher.settings.guard:
+                record.terms = None if matcher.settings.guard else 0
             # One wild vector would spoil the index of the whole bucket.
             if (np.abs(np.frombuffer(record.vector, np.float32)) < 1.01).all():
-                self._buckets.add(address, Neighbour(*msgspec.structs.astuple(record)[2:]))
+                self._buckets.add(address, Neighbour(*msgspec.structs.astuple(record)[2:-1]))
         self._buckets.set_cursor(address, page.cursor)
+        self._backlog.wake()

@@ -2,16 +2,20 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import cast
 
 from semcache.driver import Driver
 from semcache.options import Options
-from semcache.semantic import guard
-from semcache.semantic.index.buckets import Address, Buckets, Candidate, Neighbour
+from semcache.semantic import workers
+from semcache.semantic.index.backlog import Backlog
+from semcache.semantic.index.buckets import Address, Buckets, Candidate, Neighbour, ranked
 from semcache.semantic.index.feeds import Feeds
+from semcache.semantic.load_limit import LoadLimit, tool_seconds
 from semcache.semantic.matcher import Matcher, reaches
-from semcache.semantic.models.embedding import Embedding
+from semcache.semantic.models.embedding import Embedding, joined
 from semcache.semantic.search import Fetch, Found, Query
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Entry, Owner, SharedStore, Store
@@ -20,21 +24,39 @@ CANDIDATES = 16
 SHARED_FETCHES = 6  # round trips for one search; a store in memory can afford every candidate
 PROBE_ABOVE = 1024  # fewer neighbours than this are not worth a round trip to shed
 PROBES = 8
+LONGEST_ON_LOOP = 500  # characters; reading more would stall an event loop
+# Of the tool's time, what a search may wait when nothing yet suggests that it will hit.
+BLIND_SHARE = 0.25
+
+
+class Unsupported(Exception):
+    """The model can't represent one of the query's texts."""
 
 
 @dataclass(slots=True)
 class Nearby:
-    """A query's embeddings, and its candidates at any similarity, best first."""
+    """What is known of a query so far, and its candidates at any similarity, best first."""
 
     address: Address
-    embeddings: list[Embedding]
-    vector: bytes
     fetches: int  # how many more candidates may be looked up
+    terms: int | None = None  # `Matcher.digest`
+    embeddings: list[Embedding] = field(default_factory=list)
+    vector: bytes = b""
     candidates: list[Candidate] = field(default_factory=list)
     fetched: dict[Neighbour, Found | None] = field(default_factory=dict)
+    caught_up: bool = False  # with the other workers
 
 
-def _read_ahead(query: Query, candidates: list[Candidate]) -> None:
+def _embed(query: Query, matcher: Matcher, nearby: Nearby) -> None:
+    if not nearby.vector:
+        if (embeddings := matcher.embed_all(query.texts)) is None:
+            raise Unsupported
+        nearby.embeddings, nearby.vector = embeddings, joined(embeddings)
+    if nearby.terms is None:
+        nearby.terms = matcher.digest(query.texts)
+
+
+def _read_ahead(query: Query, matcher: Matcher, candidates: list[Candidate]) -> None:
     """Parse, in this thread, the texts that the guard will compare on the event loop.
 
     Parsing is most of the guard's work, and it remembers what it has parsed.
@@ -42,55 +64,123 @@ def _read_ahead(query: Query, candidates: list[Candidate]) -> None:
     for neighbour, similarity in candidates:
         if not reaches(similarity, query.settings.threshold):
             return
-        verdicts = map(guard.compare, query.texts, neighbour.texts)
-        if all(verdict.level == "same" for verdict in verdicts):
+        if matcher.reads_as_same(query.texts, neighbour.texts):
             return
         time.sleep(0)  # hands the GIL to the loop, which would otherwise wait 5 ms for it
 
 
 class Neighbours:
+    """The methods that search raise `Busy` or `Unsupported`."""
+
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self._store = store
-        self.workers = Workers()
+        self.workers = local = Workers(workers.THREADS)
+        self._remote = remote = Workers(workers.REMOTE_THREADS)
+        self.limit = LoadLimit()
         self.buckets = Buckets(options.max_vectors, clock)
+        self._backlog = Backlog(self.buckets, self.limit, lambda: local.idle and remote.idle)
         self._feeds = None
         if store.shared:
             shared = cast(SharedStore, store)
-            self._feeds = Feeds(shared, self.buckets, self.workers, options, clock)
+            self._feeds = Feeds(shared, self.buckets, local, self._backlog, options, clock)
 
-    async def find(self, io: Driver, query: Query, matcher: Matcher) -> Nearby | None:
-        """Embed the query and rank its bucket. None if the model can't represent a text."""
-
-        def rank(nearby: Nearby | None) -> Nearby | None:
-            if nearby:
-                nearby.candidates = self._rank(nearby, query)
-                if io.is_async and query.settings.guard:
-                    _read_ahead(query, nearby.candidates)
-            return nearby
-
-        if matcher.may_be_remote:  # waiting for a service takes no core, so callers needn't queue
-            nearby = await io.offload(self._embed, query, matcher)
-        elif self._feeds:
-            nearby = await self.workers.run(io, self._embed, query, matcher)
-        else:  # one trip to a thread rather than two
-            return await self.workers.run(io, lambda: rank(self._embed(query, matcher)))
-        if nearby and self._feeds:
-            await self._feeds.catch_up(io, nearby.address, len(query.texts), len(nearby.vector))
-        return await self.workers.run(io, rank, nearby)
-
-    def _embed(self, query: Query, matcher: Matcher) -> Nearby | None:
-        embeddings = []
-        for text in query.texts:
-            if (embedding := matcher.embed(text)) is None:
-                return None
-            embeddings.append(embedding)
+    def begin(self, query: Query, matcher: Matcher) -> Nearby:
         address = Address(query.bucket, matcher.fingerprint)
-        vector = b"".join(embedding.vector.tobytes() for embedding in embeddings)
-        return Nearby(address, embeddings, vector, SHARED_FETCHES if self._feeds else CANDIDATES)
+        return Nearby(address, SHARED_FETCHES if self._feeds else CANDIDATES)
 
-    def _rank(self, nearby: Nearby, query: Query) -> list[Candidate]:
-        ranked = self.buckets.nearest(nearby.address, nearby.vector, len(query.texts), CANDIDATES)
-        return [each for each in ranked if each.neighbour.key != query.key]  # that has just missed
+    async def equivalents(
+        self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
+    ) -> list[Neighbour] | None:
+        """All that the guard reads as the same, newest first. None if the terms can't tell."""
+        if not query.settings.guard or (self._feeds and not matcher.vector_bytes):
+            return None
+        self.limit.admit(query)
+        await self._catch_up(io, query, matcher, nearby)
+
+        def find() -> list[Neighbour] | None:
+            with self.limit.spending():
+                nearby.terms = matcher.digest(query.texts)
+                found = self.buckets.with_terms(nearby.address, nearby.terms)
+                return found and [
+                    neighbour
+                    for neighbour in found
+                    if neighbour.key != query.key  # that has just missed
+                    and matcher.reads_as_same(query.texts, neighbour.texts)
+                ]
+
+        if sum(map(len, query.texts)) <= LONGEST_ON_LOOP:
+            return find()
+        return await self.workers.run_within(io, BLIND_SHARE * tool_seconds(query), find)
+
+    async def score(
+        self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby, some: list[Neighbour]
+    ) -> list[Candidate]:
+        """Embed the query and rank only these neighbours, of which one is likely to be served."""
+
+        def rank() -> list[Candidate]:
+            _embed(query, matcher, nearby)
+            vectors = {}
+            for neighbour in some:
+                if vector := neighbour.vector or joined(matcher.embed_all(neighbour.texts) or []):
+                    vectors[neighbour] = vector
+                    self.buckets.complete(neighbour, vector=vector)
+            fields = len(query.texts)
+            return ranked([*vectors], [*vectors.values()], nearby.vector, fields, CANDIDATES)
+
+        return await self._workers_for(matcher).run_within(io, tool_seconds(query), rank)
+
+    async def find(self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby) -> None:
+        """Embed the query and rank its whole bucket."""
+        within = partial(
+            self._workers_for(matcher).run_within, io, BLIND_SHARE * tool_seconds(query)
+        )
+        if self._feeds and not matcher.vector_bytes:  # records are checked against that size
+            await within(partial(_embed, query, matcher, nearby))
+        await self._catch_up(io, query, matcher, nearby)
+
+        def rank() -> None:
+            self._rank(query, matcher, nearby)
+            if io.is_async and query.settings.guard:
+                _read_ahead(query, matcher, nearby.candidates)
+
+        await within(rank)
+
+    def rank_later(
+        self, query: Query, matcher: Matcher, nearby: Nearby
+    ) -> Future[Nearby | Exception] | None:
+        """Start `_ranking` beside the tool, if there is time for it."""
+        if not self.limit.has_spare:
+            return None
+        job = partial(self._ranking, query, matcher, nearby)
+        return self._workers_for(matcher).start_within(BLIND_SHARE * tool_seconds(query), job)
+
+    async def rank_now(
+        self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
+    ) -> Nearby | Exception:
+        return await self._workers_for(matcher).run(io, self._ranking, query, matcher, nearby)
+
+    def _ranking(self, query: Query, matcher: Matcher, nearby: Nearby) -> Nearby | Exception:
+        """A copy of `nearby` with its whole bucket ranked, or what went wrong. Blocks."""
+        copy = replace(nearby, fetched={}, fetches=self.begin(query, matcher).fetches)
+        try:
+            self._rank(query, matcher, copy)
+            _read_ahead(query, matcher, copy.candidates[:1])
+        except Exception as error:  # as a result: nobody may come to read it
+            return error
+        return copy
+
+    def _rank(self, query: Query, matcher: Matcher, nearby: Nearby) -> None:
+        _embed(query, matcher, nearby)
+        best = self.buckets.nearest(nearby.address, nearby.vector, len(query.texts), CANDIDATES)
+        nearby.candidates = [each for each in best if each.neighbour.key != query.key]
+
+    def _workers_for(self, matcher: Matcher) -> Workers:
+        return self._remote if matcher.may_be_remote else self.workers
+
+    async def _catch_up(self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby) -> None:
+        if self._feeds and not nearby.caught_up:
+            nearby.caught_up = True
+            await self._feeds.catch_up(io, nearby.address, matcher)
 
     async def live(
         self, io: Driver, nearby: Nearby, candidate: Candidate, fetch: Fetch
@@ -102,19 +192,31 @@ class Neighbours:
             found = await fetch(neighbour.key)
             if found is None or found.entry.approximate:  # matches must not drift along a chain
                 found = None
-                await self.workers.run(io, self.buckets.discard, [neighbour])
+                self.buckets.shed(neighbour)
             else:
                 neighbour.expires_at = found.entry.expires_at  # it may have been refreshed
             nearby.fetched[neighbour] = found
         return nearby.fetched.get(neighbour)
 
-    async def add(self, io: Driver, query: Query, nearby: Nearby, entry: Entry) -> None:
-        neighbour = Neighbour(query.key, query.texts, nearby.vector, entry.expires_at, query.owner)
-        await self.workers.run(io, self.buckets.add, nearby.address, neighbour)
+    async def add(
+        self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby, entry: Entry
+    ) -> Neighbour:
+        """Make the call a neighbour with what is known of it. The backlog works out the rest."""
+        terms = nearby.terms if query.settings.guard else 0
+        new = Neighbour(query.key, query.texts, nearby.vector, entry.expires_at, query.owner, terms)
+        self._backlog.know(matcher)
+        self.buckets.add(nearby.address, new)
+        self._backlog.wake()
         if self._feeds:
-            await self._feeds.publish(io, nearby.address, neighbour)
+            await self._feeds.publish(io, nearby.address, new)
         if len(self.buckets) > PROBE_ABOVE:
             await self._shed_dead(io)
+        return new
+
+    def complete(self, neighbour: Neighbour, ranking: Future[Nearby | Exception]) -> None:
+        """Keep the vector of a ranking that ended after its caller had gone."""
+        if not ranking.cancelled() and isinstance(nearby := ranking.result(), Nearby):
+            self.buckets.complete(neighbour, nearby.terms, nearby.vector)
 
     async def _shed_dead(self, io: Driver) -> None:
         """Drop neighbours whose entries were invalidated or evicted, in any bucket.
@@ -122,13 +224,11 @@ class Neighbours:
         Only the store knows which they are, so each insert asks about a random one, and goes on
         while they are dead. Under steady churn that keeps about half of them alive, or more.
         """
-        dead: list[Neighbour] = []
-        while len(dead) < PROBES and (neighbour := self.buckets.sample()):
-            if isinstance(await self._store.get(io, neighbour.key), Entry):
-                break
-            dead.append(neighbour)
-        if dead:
-            await self.workers.run(io, self.buckets.discard, dead)
+        for _ in range(PROBES):
+            neighbour = self.buckets.sample()
+            if not neighbour or isinstance(await self._store.get(io, neighbour.key), Entry):
+                return
+            self.buckets.shed(neighbour)
 
     async def forget(self, io: Driver, names: Sequence[str]) -> None:
         await self.workers.run(io, self.buckets.forget, names)
@@ -139,4 +239,4 @@ class Neighbours:
         self.buckets.purge(owner)
 
     def close(self) -> None:
-        self.workers.close()
+        self._backlog.close()

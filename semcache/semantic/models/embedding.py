@@ -1,5 +1,6 @@
 """What an embedder is, and what it returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -34,6 +35,11 @@ def unit(values: Any) -> Vectors:
     array = np.asarray(values, dtype=np.float32)
     length = np.sqrt((array * array).sum(axis=-1, keepdims=True))
     return array / np.maximum(length, np.float32(1e-12))  # type: ignore[no-any-return]
+
+
+def joined(embeddings: Iterable[Embedding]) -> bytes:
+    """A call's vector as the index keeps it: those of its fields, end to end."""
+    return b"".join(embedding.vector.tobytes() for embedding in embeddings)
 
 
 def may_fit(text: str, window: int) -> bool:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from semcache.semantic.models.embedding import Embedding, may_fit, unit
 from semcache.semantic.models.threads import holding_exit
@@ -43,13 +43,19 @@ class OnnxEmbedder:
         digest.update(vocabulary.read_bytes())
         self.fingerprint = f"onnx-{digest.hexdigest()[:16]}"
 
-    def embed(self, text: str) -> Embedding | None:
+    def tokenise(self, text: str) -> Encoding | None:
+        """A text's tokens, or None where `embed` would give None. Quick."""
         if not may_fit(text, self._window):
             return None
         encoding = self._tokenizer.encode(text)
-        words = [at for at, special in enumerate(encoding.special_tokens_mask) if not special]
-        if not words or len(encoding) > self._window or self._unknown.intersection(encoding.ids):
+        if all(encoding.special_tokens_mask) or len(encoding) > self._window:
             return None
+        return encoding if self._unknown.isdisjoint(encoding.ids) else None
+
+    def embed(self, text: str) -> Embedding | None:
+        if (encoding := self.tokenise(text)) is None:
+            return None
+        words = [at for at, special in enumerate(encoding.special_tokens_mask) if not special]
         # Always a batch of one: an int8 model's vectors move with their neighbours in a batch.
         given = np.array([[encoding.ids], [encoding.attention_mask], [encoding.type_ids]], np.int64)
         feed = dict(zip(("input_ids", "attention_mask", "token_type_ids"), given, strict=True))

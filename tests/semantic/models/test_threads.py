@@ -47,14 +47,16 @@ stuck.fingerprint = "stuck"
 STUCK_EMBEDDER = f"""{STUCK}
 cache.declare("s", ttl=300, semantic=Semantic("q", model=stuck))
 in_background(lambda: asyncio.run(cache.acall("s", {{"q": "tea"}}, lambda: 1)))
-entered.wait()
+assert entered.wait(30)
 """
 
 STUCK_VERIFIER = f"""{STUCK}
+import logging
+logging.disable()  # its time-out is logged
 settings = Semantic("q", model=lambda text: [1.0], verifier=stuck, verifier_timeout=0.01)
 cache.declare("s", ttl=300, semantic=settings)
-ask("green tea"), ask("black tea leaves")
-entered.wait()
+ask("how to brew tea"), ask("how to brew tea leaves")
+assert entered.wait(30)
 """
 
 IN_AN_EXIT_HANDLER = """
