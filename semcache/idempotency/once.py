@@ -4,10 +4,12 @@ An attempt claims its key before the tool runs, renews the claim while it does, 
 outcome. Only an attempt that never started, or that paused for approval, gives its key back.
 """
 
+import asyncio
 import inspect
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Generator
+from concurrent.futures import Future
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -16,7 +18,7 @@ from msgspec.structs import replace
 
 from semcache.driver import ASYNC, Driver, Flow
 from semcache.errors import ConfigError, IdempotencyError, SemcacheError, StoreError
-from semcache.flows.calls import Call
+from semcache.flows.calls import NO_CHECK, Call
 from semcache.idempotency.records import Change, Records
 from semcache.keys import digests
 from semcache.keys.identity import Identity, Name
@@ -31,7 +33,11 @@ Perform = Callable[[], Flow[Any]]
 
 _MAX_ARGUMENT_BYTES = 256 * MEGABYTE  # a write may carry a whole file
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
+_UNFINISHED = "returned a stream or a future"
 _HOW_TO_RESOLVE = "check the back end, then call cache.resolve(tool, key, applied=...)"
+# For a decorated tool, which has no adapter to say what a pause is.
+_PAUSES = {("langgraph", "GraphInterrupt"), ("pydantic_ai", "ApprovalRequired")}
+_STILL_WORKING = (Generator, AsyncGenerator, Future, asyncio.Future)
 
 
 class _Claim:
@@ -59,6 +65,9 @@ class _Claim:
 
     def paused(self, error: BaseException | None) -> bool:
         """Whether the tool stopped to ask. Its framework then runs it again from the start."""
+        if self._check.paused is NO_CHECK.paused:
+            classes = () if self.returned else type(error).__mro__
+            return any((cls.__module__.split(".")[0], cls.__name__) in _PAUSES for cls in classes)
         try:
             return bool(self._check.paused(self.result if self.returned else error))
         except Exception:
@@ -198,7 +207,9 @@ class Idempotency:
         if not claim.started or claim.paused(error):
             return claim.name, [claim.tag], ABSENT, 0
         ttl = self._options.idempotency_ttl
-        if claim.returned:
+        if isinstance(claim.result, _STILL_WORKING):  # it may yet fail, or never be run
+            outcome = replace(claim.attempt, note=_UNFINISHED, expires_at=self._clock() + ttl)
+        elif claim.returned:
             outcome = self._returned(claim.attempt, claim.result)
             if outcome.result is None:
                 claim.event.not_stored = "result_unstorable"
@@ -267,8 +278,8 @@ def _fingerprint(call: Call, values: codec.Codec) -> Attempt:
 
 def _first_result(tool: str, earlier: Attempt, values: codec.Codec) -> Any:
     if earlier.state != "returned":
-        what = f"raised {earlier.note}" if earlier.state == "raised" else "never finished"
-        why = f"an earlier attempt with this key {what}, so its outcome is unknown"
+        what = f"raised {earlier.note}" if earlier.state == "raised" else earlier.note
+        why = f"an earlier attempt with this key {what or 'never finished'}, so its outcome is unknown"
         raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
     done = "an earlier attempt with this key succeeded, but its result"
     if earlier.result is None:

@@ -195,3 +195,17 @@ async def test_a_write_that_pauses_finishes_later_and_only_once(app):
 async def test_a_test_for_pauses_that_fails_frees_nothing(app):
     options = {"cache_if": Check(bool, paused=lambda outcome: 1 / 0), "idempotency_key": "k"}
     assert [await app.call("pay", {}, n, **options) for n in range(2)] == [0, 0]
+
+
+async def test_a_stream_holds_no_claim_and_its_outcome_is_left_open(app):
+    stream = await app.call("deploy", {}, (line for line in "ab"), idempotency_key="k")
+    assert await refused(app.call("deploy", {}, idempotency_key="k")) == "unknown"
+    assert list(stream) == ["a", "b"]
+    app.cache.resolve("deploy", "k", applied=False)
+    assert await app.call("deploy", {}, "again", idempotency_key="k") == "again"
+
+
+async def test_a_key_outlasts_an_edit_of_the_tool(app):
+    app.cache.declare("pay", idempotency_key="key")
+    bodies = [lambda key: "first", lambda key: "edited"]
+    assert [app.cache.wrap(body, name="pay")("k") for body in bodies] == ["first", "first"]
