@@ -279,7 +279,8 @@ def _fingerprint(call: Call, values: codec.Codec) -> Attempt:
 def _first_result(tool: str, earlier: Attempt, values: codec.Codec) -> Any:
     if earlier.state != "returned":
         what = f"raised {earlier.note}" if earlier.state == "raised" else earlier.note
-        why = f"an earlier attempt with this key {what or 'never finished'}, so its outcome is unknown"
+        what = what or "never finished"
+        why = f"an earlier attempt with this key {what}, so its outcome is unknown"
         raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
     done = "an earlier attempt with this key succeeded, but its result"
     if earlier.result is None:
