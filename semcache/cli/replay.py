@@ -10,20 +10,24 @@ import typer
 from semcache.errors import ConfigError
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from semcache.evaluation.replay import Replay
 
 SHOWN = 5
 
 
 def replay(
-    trace: Annotated[Path, typer.Argument(help="JSON Lines of tool calls or of conversations.")],
+    trace: Annotated[
+        list[Path], typer.Argument(help="Recordings, logs or exports: files or folders.")
+    ],
     config: Annotated[Path, typer.Option(help="The tools' policies.")] = Path("semcache.toml"),
     threshold: Annotated[float | None, typer.Option(help="Try another threshold.")] = None,
     max_error: Annotated[float | None, typer.Option(help="Try a judge with this budget.")] = None,
     verifier: Annotated[str | None, typer.Option(help="Try a verifier: nli.")] = None,
     latency: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TOOL=]SECONDS", help="How long a call takes. May be repeated."),
+        typer.Option(metavar="[TOOL=]SECONDS", help="In place of recorded durations. Repeatable."),
     ] = None,
     yearly_calls: Annotated[
         int | None, typer.Option(min=1, help="Project the savings at this volume.")
@@ -78,7 +82,7 @@ def replay(
         if report:
             from semcache.evaluation.reports.replay import write_report
 
-            write_report(outcome, trace.name, report)
+            write_report(outcome, ", ".join(path.name or str(path) for path in trace), report)
 
 
 def _latency(option: str) -> tuple[str, float]:
@@ -107,20 +111,34 @@ def _show(outcome: "Replay") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from semcache.evaluation.replaying.summary import COLUMNS, brief, findings, rows
+    from semcache.evaluation.replaying import summary
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, title in enumerate(COLUMNS):
+    for index, title in enumerate(summary.columns(outcome)):
         justify: Any = "left" if index < 2 else "right"
         table.add_column(title.replace(" ", "\n"), justify=justify, overflow="fold")
-    for row in rows(outcome):
-        table.add_row(*row, style="bold" if row[0] == "all tools" else None)
+    for rows, style in (summary.rows(outcome), None), (summary.totals(outcome), "bold"):
+        for row in rows:
+            table.add_row(*row, style=style)
     console.print(table, soft_wrap=False)
-    for line in findings(outcome):
+    for line in summary.findings(outcome):
         console.print(line)
+    if outcome.blame:
+        console.print("\nWhy hits were stale", style="bold")
+    for group in outcome.blame:
+        console.print(f"  {summary.accusation(outcome, group)}")
+        for setting in group.remedy:
+            console.print(f"    {setting.table}\n    {setting.line}")
+    _show_examples(outcome, console)
+
+
+def _show_examples(outcome: "Replay", console: "Console") -> None:
+    from semcache.evaluation.replaying.summary import brief, contrast, place
+    from semcache.evaluation.reports.words import printable
+
     player = outcome.semantic
     for title, examples in (
         ("Worst wrong hits", player.wrong_hits),
@@ -129,11 +147,11 @@ def _show(outcome: "Replay") -> None:
         if examples:
             console.print(f"\n{title}", style="bold")
         for example in sorted(examples, reverse=True)[:SHOWN]:
-            console.print(f"  line {example.line}, {example.tool}: {example.reason}")
+            where = place(outcome, example.file, example.line)
+            source = place(outcome, example.source_file, example.source_line)
+            console.print(printable(f"  {where}, {example.tool}: {example.reason}"))
             console.print(f"    asked     {brief(example.args)}")
-            console.print(
-                f"    matched   {brief(example.source_args)} (line {example.source_line})"
-            )
+            console.print(f"    matched   {brief(example.source_args)} ({source})")
             if examples is player.wrong_hits:
-                console.print(f"    served    {brief(example.served)}")
-                console.print(f"    recorded  {brief(example.recorded)}")
+                served, recorded = contrast(example.served, example.recorded)
+                console.print(f"    served    {served}\n    recorded  {recorded}")

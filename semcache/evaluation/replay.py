@@ -11,7 +11,9 @@ import msgspec
 from semcache.declaring.config import Config, load_config
 from semcache.errors import ConfigError, InputError, ModelError
 from semcache.evaluation.replaying import payoff
-from semcache.evaluation.replaying.player import Counts, Player
+from semcache.evaluation.replaying.blame import Blame, blame
+from semcache.evaluation.replaying.player import PROBES, Counts, Player
+from semcache.evaluation.traces.files import Paths, listed
 from semcache.evaluation.traces.reading import read_trace
 from semcache.support.validation import suggestion
 
@@ -32,6 +34,13 @@ class Replay:
     calls: int = 0
     unanswered: int = 0  # calls whose result is not in the log: such reads are left out
     undeclared: Counter[str] = field(default_factory=Counter)  # these counted as writes
+    recorded_hits: int = 0  # calls that a cache answered as they were recorded
+    hashed: int = 0
+    unprobed: list[str] = field(default_factory=list)  # tools played without `probe` or `files`
+    units: dict[str, str] = field(default_factory=dict)  # each file, and what its `line` counts
+    durations: dict[str, float] = field(default_factory=dict)  # each tool's recorded mean
+    seconds_saved: dict[str, float] = field(default_factory=dict)  # by mode, if times are known
+    blame: list[Blame] = field(default_factory=list)
     model_error: str | None = None
     payoffs: dict[str, payoff.Payoff] = field(default_factory=dict)
     yearly_calls: int | None = None
@@ -54,6 +63,11 @@ class Replay:
             "calls": self.calls,
             "unanswered": self.unanswered,
             "undeclared": dict(self.undeclared),
+            "recorded_hits": self.recorded_hits,
+            "unprobed": self.unprobed,
+            "durations": self.durations,
+            "seconds_saved": self.seconds_saved,
+            "blame": [group.as_dict() for group in self.blame],
             "reasons": dict(self.semantic.reasons.most_common()),
             "wrong_hits": [asdict(hit) for hit in sorted(self.semantic.wrong_hits, reverse=True)],
             "refusals": [asdict(miss) for miss in sorted(self.semantic.refusals, reverse=True)],
@@ -69,7 +83,7 @@ def _counts(counts: Counts) -> dict[str, Any]:
 
 
 def replay(
-    trace: str | os.PathLike[str],
+    trace: Paths,
     config: str | os.PathLike[str] | Config,
     *,
     semantic: Mapping[str, Any] | None = None,
@@ -80,17 +94,18 @@ def replay(
 ) -> Replay:
     """Play a trace through the real cache, in memory, with and without the semantic tier.
 
-    `semantic` overrides settings of every semantic tool, such as `{"threshold": 0.8}`. `latency`
-    gives seconds per call by tool, with "*" for the rest.
+    `trace` is one or more files or folders. `semantic` overrides settings of every semantic tool,
+    such as `{"threshold": 0.8}`. `latency` gives seconds per call by tool, with "*" for the rest,
+    in place of the recorded durations.
     """
     config = config if isinstance(config, Config) else load_config(config)
     latency = latency or {}
     for tool in latency.keys() - {payoff.ANY_TOOL, *config.tools}:
         raise ConfigError(f"a latency is given for {tool!r}{suggestion(tool, config.tools)}")
-    # A bad line is found now, before minutes are spent on the lines above it.
-    total = sum(1 for _ in read_trace(trace))
-    if not total:
-        raise InputError(f"{trace} holds no tool calls")
+    paths = listed(trace)
+    records = read_trace(paths)
+    if not (total := len(records)):
+        raise InputError(f"{', '.join(map(str, paths))} holds no tool calls")
 
     outcome = Replay(Player(config, None), Player(config, dict(semantic or {})), {})
     semantic_tools = [name for name, policy in config.tools.items() if policy.semantic]
@@ -102,9 +117,12 @@ def replay(
         outcome.baselines = {name: Player(config, change) for name, change in BASELINES.items()}
 
     players = [*outcome.modes.values(), *outcome.baselines.values()]
-    for record in read_trace(trace):
+    for record in records:
         outcome.calls += 1
         outcome.unanswered += not record.answered
+        outcome.recorded_hits += record.hit
+        outcome.hashed += record.hashed
+        outcome.units[record.file] = record.unit
         if record.tool not in config.tools:
             outcome.undeclared[record.tool] += 1
         for player in players:
@@ -112,11 +130,22 @@ def replay(
         if progress:
             progress(outcome.calls, total)
 
+    for player in players:
+        player.finish()
+
+    outcome.blame = blame(outcome.exact.played, config)
+    outcome.unprobed = [
+        tool for tool in outcome.exact.tools if config.tools[tool].given().keys() & PROBES
+    ]
+    times = payoff.Latency(latency, records)
+    outcome.durations = times.recorded
     for tool in semantic_tools:
         if tool in outcome.exact.tools:
-            outcome.payoffs[tool] = payoff.payoff(tool, outcome.exact, outcome.semantic, latency)
-    if yearly_calls:
-        outcome.yearly_calls = yearly_calls
-        for name, player in outcome.modes.items():
-            outcome.projections[name] = payoff.projection(player, latency, yearly_calls / total)
+            outcome.payoffs[tool] = payoff.payoff(tool, outcome.exact, outcome.semantic, times)
+    for name, player in outcome.modes.items():
+        if (saved := times.saved(player)) is not None:
+            outcome.seconds_saved[name] = saved
+        if yearly_calls:
+            outcome.yearly_calls = yearly_calls
+            outcome.projections[name] = payoff.projection(player, saved, yearly_calls / total)
     return outcome

@@ -1,13 +1,17 @@
 """A replay in rows and sentences, for the terminal and the report alike."""
 
 import json
+import os
 from typing import Any
 
 from semcache.evaluation.replay import Replay
+from semcache.evaluation.replaying.blame import Blame
 from semcache.evaluation.replaying.payoff import Payoff
-from semcache.evaluation.replaying.player import Counts
+from semcache.evaluation.replaying.player import Counts, Player
+from semcache.evaluation.reports.words import counted, percent, printable
+from semcache.semantic.judge.status import JudgeStatus
 
-COLUMNS = [
+_COLUMNS = [
     "tool",
     "mode",
     "reads",
@@ -19,15 +23,34 @@ COLUMNS = [
 ]
 
 
+def columns(replay: Replay) -> list[str]:
+    return _COLUMNS if replay.payoffs else _COLUMNS[:5]
+
+
+def players(replay: Replay) -> dict[str, Player]:
+    """The modes worth showing. With no semantic tool, they are all the same."""
+    return replay.modes | replay.baselines if replay.payoffs else {"exact": replay.exact}
+
+
 def rows(replay: Replay) -> list[list[str]]:
     """A tool has a semantic row only if it is a semantic tool."""
     table = []
     for tool in sorted(replay.exact.tools):
-        table.append(_row(tool, "exact", replay.exact.tools[tool]))
+        table.append(_row(printable(tool), "exact", replay.exact.tools[tool]))
         if tool in replay.payoffs:
-            table.append(_row(tool, "semantic", replay.semantic.tools[tool]))
-    players = replay.modes | replay.baselines
-    return table + [_row("all tools", mode, player.total) for mode, player in players.items()]
+            table.append(_row("", "semantic", replay.semantic.tools[tool]))
+    return [row[: len(columns(replay))] for row in table]
+
+
+def totals(replay: Replay) -> list[list[str]]:
+    table = [_row("", mode, player.total) for mode, player in players(replay).items()]
+    table[0][0] = "all tools"
+    return [row[: len(columns(replay))] for row in table]
+
+
+def place(replay: Replay, file: str, line: int | None) -> str:
+    where = f"{replay.units.get(file, 'line')} {line}"
+    return printable(f"{file}, {where}") if len(replay.units) > 1 else where
 
 
 def _row(tool: str, mode: str, counts: Counts) -> list[str]:
@@ -45,21 +68,35 @@ def findings(replay: Replay) -> list[str]:
         names = ", ".join(name for name, _ in replay.undeclared.most_common(5))
         more = f" and {len(replay.undeclared) - 5} more" if len(replay.undeclared) > 5 else ""
         lines.append(
-            f"{replay.undeclared.total():,} calls had no policy, so each invalidated its whole "
-            f"tenant: {names}{more}."
+            f"{counted(replay.undeclared.total(), 'call')} had no policy, so each invalidated its "
+            f"whole tenant: {names}{more}. `semcache suggest` drafts policies."
         )
     if replay.unanswered:
         lines.append(
-            f"{replay.unanswered:,} calls have no result in the log; such reads are left out."
+            f"{counted(replay.unanswered, 'call')} had no recorded result; such reads are left out."
         )
-    for tool, judge in replay.semantic.cache.judges().items():
-        rate = "no estimate of its error rate yet"
-        if judge.error_rate is not None:
-            interval = f"{judge.error_low:.1%} to {judge.error_high:.1%}"
-            rate = f"an estimated error rate of {judge.error_rate:.1%} ({interval})"
+    if replay.recorded_hits:
         lines.append(
-            f"{tool}: the judge is {judge.state}, with {judge.labels:,} labels and {rate}."
+            f"A cache answered {counted(replay.recorded_hits, 'call')} as they were recorded. "
+            "They show nothing of what the tool would have said."
         )
+    if unchecked := replay.semantic.total.unchecked:
+        lines.append(f"{counted(unchecked, 'hit')} could not be checked, and may be wrong.")
+    if replay.hashed:
+        lines.append(
+            f"{counted(replay.hashed, 'result')} came as hashes, in which `same_result` and "
+            "`{@result}` paths see nothing, and `cache_if` sees only the look of an error."
+        )
+    if replay.unprobed:
+        lines.append(
+            f"Replay can't probe the past, so it played {', '.join(replay.unprobed)} without "
+            "`probe` or `files`. Those may catch hits that are counted as wrong here."
+        )
+    for mode, seconds in replay.seconds_saved.items():
+        if mode in players(replay):
+            lines.append(f"The hits of {mode} mode avoid {seconds:,.1f} s of tool time.")
+    for tool, judge in replay.semantic.cache.judges().items():
+        lines.append(f"{tool}: {_judge(judge, replay.semantic.tools.get(tool, Counts()))}")
     lines += [f"{tool}: {_payoff(found)}" for tool, found in replay.payoffs.items()]
     for mode, year in replay.projections.items():
         hours = "" if year.hours_saved is None else f" and {year.hours_saved:z,.1f} hours"
@@ -68,7 +105,41 @@ def findings(replay: Replay) -> list[str]:
             f"with {year.wrong_answers:,} wrong answers, "
             f"saving {year.cost_saved:,.2f} in cost{hours}."
         )
-    return lines
+    return [printable(line) for line in lines]
+
+
+def _judge(judge: JudgeStatus, counts: Counts) -> str:
+    text = f"the judge is {judge.state}, with {counted(judge.labels, 'label')}."
+    if counts.semantic_hits:
+        wrong = f"{counts.semantic_wrong:,} of {counted(counts.semantic_hits, 'semantic hit')}"
+        text += f" Replay found {wrong} wrong ({percent(counts.error_rate)})."
+    if judge.error_high is not None:  # a sample's own rate would only mislead beside the true one
+        interval = f"{percent(judge.error_low)} to {percent(judge.error_high)}"
+        text += f" The judge sees only a recent sample, from which it would report {interval}."
+    return text
+
+
+def accusation(replay: Replay, group: Blame) -> str:
+    """Why a group of hits was stale. Its remedy's lines follow."""
+    first = place(replay, group.example.file, group.example.line)
+    text = f"{group.tool}: {counted(group.stale, 'stale hit')}, as at {first}"
+    if write := group.example_write:
+        times = f"{group.changed:,} of {counted(group.changed + group.held, 'time')}"
+        text += (
+            f", most likely from {group.write} ({place(replay, write.file, write.line)}). "
+            f"The result changed {times} that such a write ran between two equal reads."
+        )
+    elif group.cause == "scope":
+        text += (
+            ". No write explains them, and each was another user's result: the scope is too wide."
+        )
+    else:
+        text += ". No write explains them, so the lifetime is too long."
+        if group.tool in replay.unprobed:
+            text += " Its probe may catch them."
+        elif not group.remedy:
+            text += " Shorten it, or leave the tool uncached."
+    return printable(text)
 
 
 def _payoff(found: Payoff) -> str:
@@ -78,8 +149,8 @@ def _payoff(found: Payoff) -> str:
         return f"{cost}, so it does not pay."
     verdict = {
         None: "",
-        True: " At the given latency it pays.",
-        False: " At the given latency it does not.",
+        True: " At its latency it pays.",
+        False: " At its latency it does not.",
     }
     point = f"{found.break_even_seconds:.3f} s"
     return f"{cost}, so it pays if a call takes over {point}.{verdict[found.pays]}"
@@ -87,5 +158,16 @@ def _payoff(found: Payoff) -> str:
 
 def brief(value: Any, limit: int = 200) -> str:
     """A value on one line, with control characters escaped."""
-    text = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
-    return text if len(text) <= limit else f"{text[:limit]}…"
+    return _cut(json.dumps(value, ensure_ascii=False), limit)
+
+
+def contrast(served: Any, recorded: Any, limit: int = 200) -> list[str]:
+    """Two values as `brief` gives them, from a little before they first differ."""
+    texts = [json.dumps(value, ensure_ascii=False) for value in (served, recorded)]
+    common = len(os.path.commonprefix(texts))  # noqa: RUF071 (these are no paths)
+    start = common - limit // 4 if common > limit * 3 // 4 else 0
+    return ["…" * bool(start) + _cut(text[start:], limit) for text in texts]
+
+
+def _cut(text: str, limit: int) -> str:
+    return printable(text[:limit]) + "…" * (len(text) > limit)

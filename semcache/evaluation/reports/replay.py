@@ -1,6 +1,7 @@
 """The replay report."""
 
 import os
+from functools import partial
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
@@ -21,19 +22,23 @@ def write_report(replay: Replay, source: str, path: str | os.PathLike[str]) -> N
         "replay.html",
         source=source,
         replay=replay,
-        columns=summary.COLUMNS,
+        columns=summary.columns(replay),
         rows=summary.rows(replay),
+        totals=summary.totals(replay),
+        blame=[(summary.accusation(replay, group), group.remedy) for group in replay.blame],
+        place=partial(summary.place, replay),
         findings=summary.findings(replay),
-        plots=[_by_mode(replay), *(_over_time(replay) if replay.payoffs else ())],
+        plots=[_by_mode(replay), *_over_time(replay)] if replay.payoffs else [],
         wrong_hits=sorted(player.wrong_hits, reverse=True),
         refusals=sorted(player.refusals, reverse=True),
+        contrast=summary.contrast,
         brief=summary.brief,
     )
 
 
 def _by_mode(replay: Replay) -> tuple[str, str]:
-    totals = {name: player.total for name, player in (replay.modes | replay.baselines).items()}
-    right = [counts.hits - counts.wrong for counts in totals.values()]
+    totals = {name: player.total for name, player in summary.players(replay).items()}
+    right = [counts.hits - counts.wrong - counts.unchecked for counts in totals.values()]
     wrong = [counts.wrong for counts in totals.values()]
     axes = new_plot("", "Hits")
     names = [name.replace(" ", "\n") for name in totals]

@@ -109,7 +109,9 @@ class Conversations:
         for index, step in enumerate(found):
             # Two conversations may count their ids alike, but they were asked different things.
             if (earlier := self._endings.get(point)) and (
-                earlier.calls != ending.calls or earlier == ending or not earlier.asked
+                earlier.calls != ending.calls
+                or earlier.asked == asked
+                or None in (earlier.asked, asked)
             ):
                 old = index
             if isinstance(step, Call):

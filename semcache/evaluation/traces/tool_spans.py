@@ -165,7 +165,7 @@ class ToolSpans:
         """A client and its server, or two instrumentations, may each report the same call."""
         kept: list[_Found] = []
         seen: dict[Any, _Found] = {}
-        for call in sorted(found, key=lambda c: (c.span.start or 0, -(c.record.duration or 0))):
+        for call in sorted(found, key=self._outermost_first):
             span, tool = call.span, call.record.tool
             content = json.dumps(call.record.args, sort_keys=True)
             by_id, by_content = (tool, "id", span.trace, call.call_id), (tool, span.trace, content)
@@ -183,6 +183,9 @@ class ToolSpans:
             for key in by_id, by_content, (tool, (span.trace, span.id)):
                 seen[key] = twins[0] if twins else call
         return kept
+
+    def _outermost_first(self, call: _Found) -> tuple[float, int]:
+        return call.span.start or 0, sum(1 for _ in self._ancestors(call.span))
 
     def _from_prompts(self) -> Iterator[Record]:
         """Where only the model's calls were traced, their histories hold the tools' calls."""

@@ -1,0 +1,105 @@
+"""The lines of a config file that would have prevented stale hits."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from semcache.declaring.config import Config
+from semcache.evaluation.reports.words import printable
+from semcache.policy import Policy
+
+RESULT = "@result"
+PUBLIC = "public:"
+
+_PLACEHOLDER = re.compile(r"\{([^{}:]+)(:path)?\}")
+_NAMEABLE = re.compile(r"@?[^{}:@/\s*]+")
+
+
+class Link(NamedTuple):
+    """Two placeholders that had the same value."""
+
+    write: str
+    read: str
+
+
+@dataclass
+class Setting:
+    tool: str
+    key: str
+    value: Any
+
+    @property
+    def table(self) -> str:
+        bare = re.fullmatch("[A-Za-z0-9_-]+", self.tool)
+        return f"[tools.{self.tool if bare else _toml(self.tool)}]"
+
+    @property
+    def line(self) -> str:
+        return f"{self.key} = {_toml(self.value)}"
+
+
+def _toml(value: Any) -> str:
+    return printable(json.dumps(value, ensure_ascii=False))  # for these values, JSON is TOML
+
+
+def is_public(policy: Policy) -> bool:
+    return policy.scope == "public" or any(path.startswith(PUBLIC) for path in policy.reads or ())
+
+
+def placeholders(policy: Policy) -> set[str]:
+    return {name for path in policy.reads or () for name, _ in _PLACEHOLDER.findall(path)}
+
+
+def for_write(config: Config, read: str, write: str, links: set[Link]) -> list[Setting]:
+    """Have the write name the narrowest path that covers the read."""
+    reader, writer = config.tools[read], config.tools.get(write, Policy())
+    # The write's arguments are known before it runs, so they come before its result.
+    ranked = sorted(
+        links, key=lambda link: (RESULT not in link.write, link.write == link.read, link)
+    )
+    names = {link.read: link.write for link in ranked if _NAMEABLE.fullmatch(link.write)}
+    own = re.sub(r"[^\w.-]", "_", read)
+    settings, paths = [], reader.reads
+    if not paths:
+        paths = (PUBLIC + own if reader.scope == "public" else own,)
+        if reader.reads is not None or reader.scope == "public":  # else it reads everything
+            settings.append(Setting(read, "reads", list(paths)))
+    path = max((_as_written(path, names) for path in paths), key=_narrowness)
+    present = [""] if writer.writes is None else list(writer.writes)
+    if path in present:
+        return settings
+    return [Setting(write, "writes", [*present, path]), *settings]
+
+
+def _as_written(path: str, names: dict[str, str]) -> str:
+    """A read's path in the write's placeholders, up to the first that the write lacks."""
+    prefix = PUBLIC if path.startswith(PUBLIC) else ""
+    parts = []
+    for part in path.removeprefix(prefix).split("/"):
+        if any(name not in names for name, _ in _PLACEHOLDER.findall(part)):
+            break
+        parts.append(_PLACEHOLDER.sub(lambda found: f"{{{names[found[1]]}{found[2] or ''}}}", part))
+    return prefix + "/".join(parts)
+
+
+def _narrowness(path: str) -> tuple[int, bool]:
+    return path.count("{"), bool(path.removeprefix(PUBLIC))
+
+
+def for_lifetime(config: Config, read: str, youngest: float) -> list[Setting]:
+    """Half the age of the youngest stale hit. Nothing, if no lifetime of a second would do."""
+    if youngest < 2 or config.tools[read].adaptive:
+        return []
+    return [Setting(read, "ttl", int(youngest / 2))]
+
+
+def combine(settings: Iterable[Setting]) -> None:
+    """A write has one `writes` line, so each group shows all that any of them adds to it."""
+    paths: dict[str, list[str]] = {}
+    for setting in settings:
+        if setting.key == "writes":
+            known = paths.setdefault(setting.tool, [])
+            known += [path for path in setting.value if path not in known]
+            setting.value = known
