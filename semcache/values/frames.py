@@ -1,5 +1,6 @@
 """pandas' frames, series, indexes, arrays and scalars, as parts that the codec can store."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -60,7 +61,7 @@ def _array_parts(array: Any) -> list[Any]:
         texts = array.to_numpy(object, na_value=None).tolist()
         return ["strings", texts, dtype.storage, dtype.na_value is pd.NA]
     if cls is pd.arrays.DatetimeArray and array.tz is not None:
-        return ["zoned", array.tz_convert(None).to_numpy(), array.tz]
+        return ["zoned", array.tz_convert(None).to_numpy(), _zone(array.tz)]
     if cls in (pd.arrays.DatetimeArray, pd.arrays.TimedeltaArray):
         return ["times", array.to_numpy()]
     if cls is pd.arrays.PeriodArray:
@@ -75,7 +76,7 @@ def _scalar_parts(value: Any) -> list[Any]:
     if value is pd.NA or value is pd.NaT:
         return ["missing", value is pd.NA]
     if cls is pd.Timestamp:
-        return ["timestamp", value.to_datetime64(), value.tz]
+        return ["timestamp", value.to_datetime64(), _zone(value.tz)]
     if cls is pd.Timedelta:
         return ["timedelta", value.to_timedelta64()]
     if cls is pd.Period:
@@ -91,6 +92,11 @@ def _values(column: Any) -> Any:
 
 def _extras(value: Any) -> tuple[dict[Any, Any], bool]:
     return value.attrs, value.flags.allows_duplicate_labels
+
+
+def _zone(zone: Any) -> Any:
+    """Before pandas 3, a named zone is one of pytz's. That goes by its name."""
+    return getattr(zone, "zone", None) or zone
 
 
 def _frequency(offset: Any) -> str | None:
@@ -129,6 +135,7 @@ def _strings(texts: list[str | None], storage: str, uses_na: bool) -> Any:
 
 
 def _in_zone(utc: Any, zone: Any) -> Any:
+    zone = sys.modules["pytz"].timezone(zone) if isinstance(zone, str) else zone
     return utc if zone is None else utc.tz_localize("UTC").tz_convert(zone)
 
 
