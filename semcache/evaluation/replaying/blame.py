@@ -151,7 +151,7 @@ def _gather(played: Sequence[Played], config: Config) -> dict[str, _Evidence]:
             elif call.stale:
                 change = _Change(call, writes.since(since, tenant, record), length)
                 found.changes.append(change)
-            elif held:
+            if held:
                 found.calm[length] += 1
                 for suspect in writes.since(since, tenant, record):
                     found.held[suspect][length] += 1
@@ -173,12 +173,12 @@ def _explain(tool: str, evidence: _Evidence, config: Config) -> Iterator[Blame]:
         return share * (1.2 if _related(tool, suspect.write) else 1)
 
     left = Counter(change.length for change in evidence.changes)
-    drifts = sum(not change.suspects for change in evidence.changes) > left.total() / 10
+    unaided = sum(not change.suspects for change in evidence.changes)  # no write ran at all
     guilty: dict[str, tuple[_Suspect, list[_Change]]] = {}
     for suspect in sorted(by_suspect, key=weight, reverse=True):
         changes = [change for change in by_suspect[suspect] if not change.blamed]
         changed = Counter(change.length for change in changes)
-        if changes and _convinces(changed, evidence.held[suspect], left, evidence.calm, drifts):
+        if changes and _convinces(changed, evidence.held[suspect], left, evidence.calm, unaided):
             for change in changes:
                 change.blamed = True
             left -= changed
@@ -189,7 +189,7 @@ def _explain(tool: str, evidence: _Evidence, config: Config) -> Iterator[Blame]:
 
 
 def _convinces(
-    changed: Counter[int], held: Counter[int], left: Counter[int], calm: Counter[int], drifts: bool
+    changed: Counter[int], held: Counter[int], left: Counter[int], calm: Counter[int], unaided: int
 ) -> bool:
     """Windows with a write in which the result `changed` and `held`, against all such windows.
 
@@ -207,8 +207,8 @@ def _convinces(
     share, others = changed.total() / (changed + held).total(), left.total() - changed.total()
     without = (others + 0.1) / (others + calm.total() - held.total() + 1)
     if left.total() >= FEW and others:
-        return share >= 0.8 and not drifts
-    return share >= 2 * without or (share >= 0.5 and not drifts)
+        return share >= 0.9 and not unaided
+    return share >= 2 * without * (1 + unaided) or (share >= 0.5 and not unaided)
 
 
 def _related(read: str, write: str) -> bool:
