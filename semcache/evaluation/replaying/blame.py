@@ -145,7 +145,7 @@ def _gather(played: Sequence[Played], config: Config) -> dict[str, _Evidence]:
             since, before, change = last.get(call.key, (position, None, None))
             tenant = _ANY_TENANT if remedies.is_public(policy) else record.tenant
             held = before is not None and same(policy, before.result, record.result)
-            length = (position - since).bit_length()
+            length = int(3 * math.log2(position - since or 1))  # in steps of a quarter
             if call.stale and held and change:
                 change.stale += 1
             elif call.stale:
@@ -205,9 +205,9 @@ def _convinces(
     if excess - 0.5 > SIGNIFICANT * math.sqrt(variance):
         return True
     share, others = changed.total() / (changed + held).total(), left.total() - changed.total()
+    if left.total() >= FEW:
+        return share >= (0.9 if others else 0.5) and not unaided
     without = (others + 0.1) / (others + calm.total() - held.total() + 1)
-    if left.total() >= FEW and others:
-        return share >= 0.9 and not unaided
     return share >= 2 * without * (1 + unaided) or (share >= 0.5 and not unaided)
 
 
