@@ -1,7 +1,7 @@
 """Running a script on the server that owns its keys, whatever the topology.
 
-redis-py's cluster and Sentinel clients would do the routing, but they come in separate sync and
-async forms and search for a live node for many time-outs. Here a call meets at most one.
+redis-py's cluster and Sentinel clients would do the routing, but only over their own pools, which
+are too slow for a hit (see `node`). Here a call also meets at most one time-out.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""The connections to one server: a blocking pool, and an asyncio pool for each event loop."""
+"""The connections to one server: a blocking pool, and an asyncio pool for each event loop.
+
+The connections are redis-py's, but not the pools. Its clients take half as much again, or more,
+for each command (see `benchmarks/redis_clients.py`), and its asyncio deadline takes a loop
+that was blocked for a server that is down.
+"""
 
 import asyncio
 import contextlib
@@ -7,13 +12,14 @@ from typing import Any
 
 import redis
 
-from semcache.driver import Driver
+from semcache.driver import Driver, Flow
 from semcache.stores.redis.endpoint import Address, Login
 from semcache.support import forks
 
 Argument = bytes | str | int
 
 CONNECTIONS_PER_LOOP = 16
+_STEPS = 8  # of a deadline; however long a loop is blocked, that uses up only one
 
 # Closing a parent's asyncio sockets in a child would take them out of the parent's selector.
 _inherited: list[object] = []
@@ -30,48 +36,42 @@ def _pack(command: Sequence[Argument]) -> bytes:
 
 class Node:
     def __init__(self, address: Address, login: Login) -> None:
-        self.address = address
-        self._blocking = _BlockingPool(address, login)
-        self._login = login
+        self.address, self._login = address, login
+        self._idle: list[Any] = []  # blocking connections; pop and append are atomic
         self._loops: dict[asyncio.AbstractEventLoop, _LoopPool] = {}
         forks.watch(self)
 
     def after_fork(self) -> None:
         _inherited.append(self._loops)
-        self._loops = {}
-        self._blocking.close()  # in a child, redis-py closes without shutting the socket down
+        self.close()  # in a child, redis-py closes without shutting the socket down
 
     async def send(self, io: Driver, command: Sequence[Argument], asking: bool = False) -> Any:
         """The reply, in bytes. A command is sent again if an idle connection proves dead."""
         request = [_pack(["ASKING"]), _pack(command)] if asking else [_pack(command)]
         if not io.is_async:
-            return self._blocking.send(request)
+            return self._send_blocking(request)
         loop = asyncio.get_running_loop()
         pool = self._loops.get(loop)
         if pool is None:
             self._loops = {old: p for old, p in self._loops.copy().items() if not old.is_closed()}
             pool = self._loops[loop] = _LoopPool(self.address, self._login)
             await anext(pool.lifetime)
-        return await pool.send(loop, request)
+        return await pool.send(request)
 
     def close(self) -> None:
-        self._blocking.close()
         self._loops = {}  # each loop finalises its pool's generator
+        self._disconnect()
 
-
-class _BlockingPool:
-    def __init__(self, address: Address, login: Login) -> None:
-        self._address, self._login = address, login
-        self._idle: list[Any] = []  # pop and append are atomic
-
-    def send(self, request: list[bytes]) -> Any:
+    def _send_blocking(self, request: list[bytes]) -> Any:
         try:
             return self._exchange(self._idle.pop(), request)
         except IndexError:
             pass
         except redis.ConnectionError:  # the server restarted, or dropped an idle client
-            self.close()
-        return self._exchange(self._login.connection(self._address, False), request)
+            self._disconnect()
+        connection = self._login.connection(self.address, False)
+        connection.connect()
+        return self._exchange(connection, request)
 
     def _exchange(self, connection: Any, request: list[bytes]) -> Any:
         # After any fault but an error reply, redis-py disconnects and we drop the connection.
@@ -80,13 +80,12 @@ class _BlockingPool:
                 connection.send_packed_command((command,), False)
                 reply = connection.read_response(True)
         except redis.ResponseError:
-            if connection.is_connected:
-                self._idle.append(connection)
+            self._idle.append(connection)
             raise
         self._idle.append(connection)
         return reply
 
-    def close(self) -> None:
+    def _disconnect(self) -> None:
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().disconnect()
@@ -102,76 +101,59 @@ class _LoopPool:
         self._tls: Any = None
         self.lifetime = _closing(self._idle)
 
-    async def send(self, loop: asyncio.AbstractEventLoop, request: list[bytes]) -> Any:
+    async def send(self, request: list[bytes]) -> Any:
         timeouts = self._timeouts
         async with self._turns:
             if self._timeouts != timeouts:  # or each caller in the queue would wait in turn
                 raise redis.TimeoutError("the server did not answer an earlier command")
-            try:
-                if self._idle:
-                    try:
-                        return await self._exchange(loop, self._idle.pop(), request)
-                    except redis.ConnectionError:
-                        await _disconnect(self._idle)
-                return await self._exchange(loop, await self._connect(loop), request)
-            except TimeoutError:
-                self._timeouts += 1
-                host, port = self._address
-                raise redis.TimeoutError(f"Timeout waiting for {host}:{port}") from None
+            if self._idle:
+                try:
+                    return await self._within(self._exchange(self._idle.pop(), request))
+                except redis.ConnectionError:
+                    await _disconnect(self._idle)
+            return await self._within(self._exchange(await self._connect(), request))
 
-    async def _connect(self, loop: asyncio.AbstractEventLoop) -> Any:
+    async def _connect(self) -> Any:
         connection = self._login.connection(self._address, True)
         if self._login.tls:  # loading certificates blocks the loop, so do it once
             self._tls = connection.ssl_context = self._tls or connection.ssl_context
             self._tls.get()
-        seconds = connection.socket_connect_timeout + self._timeout  # to connect, and to log in
+        to_connect = connection.socket_connect_timeout
         connection.socket_timeout = connection.socket_connect_timeout = None
-        async with asyncio.timeout(None) as deadline:
-            patience = _Patience(loop, deadline, seconds)
-            try:
-                await connection.connect()
-            finally:
-                patience.end()
+        await self._within(connection.connect(), to_connect)
         return connection
 
-    async def _exchange(
-        self, loop: asyncio.AbstractEventLoop, connection: Any, request: list[bytes]
-    ) -> Any:
+    async def _exchange(self, connection: Any, request: list[bytes]) -> Any:
         try:
-            async with asyncio.timeout(None) as deadline:
-                patience = _Patience(loop, deadline, self._timeout)
-                try:
-                    for command in request:
-                        await connection.send_packed_command(command, False)
-                        reply = await connection.read_response(True)
-                finally:
-                    patience.end()
+            for command in request:
+                await connection.send_packed_command(command, False)
+                reply = await connection.read_response(True)
         except redis.ResponseError:
             self._idle.append(connection)
             raise
         self._idle.append(connection)
         return reply
 
+    async def _within(self, flow: Flow[Any], extra: float = 0.0) -> Any:
+        loop, step = asyncio.get_running_loop(), (self._timeout + extra) / _STEPS
+        try:
+            async with asyncio.timeout(None) as deadline:
+                timers: list[asyncio.TimerHandle] = []
+                _tick(loop, deadline, step, timers)
+                try:
+                    return await flow
+                finally:
+                    timers.pop().cancel()
+        except TimeoutError:
+            self._timeouts += 1
+            raise redis.TimeoutError("Timeout waiting for {}:{}".format(*self._address)) from None
 
-class _Patience:
-    """Expires a deadline in steps, so that a loop which was blocked doesn't blame the server."""
 
-    STEPS = 8
-
-    def __init__(
-        self, loop: asyncio.AbstractEventLoop, deadline: asyncio.Timeout, seconds: float
-    ) -> None:
-        self._loop, self._deadline, self._step = loop, deadline, seconds / self.STEPS
-        self._wait(self.STEPS)
-
-    def _wait(self, steps: int) -> None:
-        if steps:
-            self._timer = self._loop.call_later(self._step, self._wait, steps - 1)
-        else:
-            self._deadline.reschedule(self._loop.time())
-
-    def end(self) -> None:
-        self._timer.cancel()
+def _tick(loop: Any, deadline: asyncio.Timeout, step: float, timers: list[Any]) -> None:
+    if len(timers) < _STEPS:
+        timers.append(loop.call_later(step, _tick, loop, deadline, step, timers))
+    else:
+        deadline.reschedule(loop.time())
 
 
 async def _closing(idle: list[Any]) -> AsyncGenerator[None, None]:
