@@ -177,8 +177,15 @@ def _explain(tool: str, evidence: _Evidence, config: Config) -> Iterator[Blame]:
     guilty: dict[str, tuple[_Suspect, list[_Change]]] = {}
     for suspect in sorted(by_suspect, key=weight, reverse=True):
         changes = [change for change in by_suspect[suspect] if not change.blamed]
-        changed = Counter(change.length for change in changes)
-        if changes and _convinces(changed, evidence.held[suspect], left, evidence.calm, unaided):
+        if not changes:
+            continue
+        changed, held = Counter(change.length for change in changes), evidence.held[suspect]
+        # One call lies in the windows of many reads, which are then no independent witnesses.
+        repeats = len(changes) / len({id(change.suspects[suspect]) for change in changes})
+        significant = _excess(changed, held, left, evidence.calm) > SIGNIFICANT * math.sqrt(repeats)
+        if significant or _likely(
+            len(changes), held.total(), left.total(), evidence.calm.total(), unaided
+        ):
             for change in changes:
                 change.blamed = True
             left -= changed
@@ -188,10 +195,10 @@ def _explain(tool: str, evidence: _Evidence, config: Config) -> Iterator[Blame]:
     yield from _by_no_write(tool, [c for c in evidence.changes if not c.blamed], evidence, config)
 
 
-def _convinces(
-    changed: Counter[int], held: Counter[int], left: Counter[int], calm: Counter[int], unaided: int
-) -> bool:
-    """Windows with a write in which the result `changed` and `held`, against all such windows.
+def _excess(
+    changed: Counter[int], held: Counter[int], left: Counter[int], calm: Counter[int]
+) -> float:
+    """By how many standard deviations results changed more with a write than in all windows.
 
     A result that changes by itself does so more in long windows, which also hold more writes. So
     only windows of like length are compared, by the Cochran-Mantel-Haenszel test.
@@ -202,12 +209,15 @@ def _convinces(
         rate = left[length] / windows
         excess += changed[length] - with_it * rate
         variance += with_it * rate * (1 - rate) * (windows - with_it) / max(windows - 1, 1)
-    if excess - 0.5 > SIGNIFICANT * math.sqrt(variance):
-        return True
-    share, others = changed.total() / (changed + held).total(), left.total() - changed.total()
-    if left.total() >= FEW:
+    return (excess - 0.5) / math.sqrt(variance) if variance else 0.0
+
+
+def _likely(changed: int, held: int, left: int, calm: int, unaided: int) -> bool:
+    """For where no test can tell: there are few changes, or a write is in nearly every window."""
+    share, others = changed / (changed + held), left - changed
+    if left >= FEW:
         return share >= (0.9 if others else 0.5) and not unaided
-    without = (others + 0.1) / (others + calm.total() - held.total() + 1)
+    without = (others + 0.1) / (others + calm - held + 1)
     return share >= 2 * without * (1 + unaided) or (share >= 0.5 and not unaided)
 
 

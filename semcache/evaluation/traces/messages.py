@@ -113,7 +113,7 @@ def _listed_calls(message: dict[str, Any]) -> Iterator[Call]:
             yield _call(call["id"], custom["name"], {"input": custom.get("input")})
         elif function := call.get("function"):
             yield _call(call["id"], function["name"], function.get("arguments"))
-        elif call["name"] is not None:
+        elif call["name"] is not None or "error" not in call:  # a model may fail to name one
             yield _call(call["id"], call["name"], first(call, "args", "arguments"))
     if not listed and (call := message.get("function_call") or extra.get("function_call")):
         yield _call(call["name"], call["name"], call.get("arguments"))
