@@ -107,16 +107,20 @@ def replay(
     if not (total := len(records)):
         raise InputError(f"{', '.join(map(str, paths))} holds no tool calls")
 
-    outcome = Replay(Player(config, None), Player(config, dict(semantic or {})), {})
+    exact = Player(config, None)
+    outcome = Replay(exact, exact, {})
     semantic_tools = [name for name, policy in config.tools.items() if policy.semantic]
-    try:
-        outcome.semantic.cache.load_models()
-    except ModelError as error:
-        outcome.model_error, outcome.semantic, semantic_tools = str(error), Player(config, None), []
+    if semantic_tools:
+        player = Player(config, dict(semantic or {}))
+        try:
+            player.cache.load_models()
+            outcome.semantic = player
+        except ModelError as error:
+            outcome.model_error, semantic_tools = str(error), []
     if baselines and semantic_tools:
         outcome.baselines = {name: Player(config, change) for name, change in BASELINES.items()}
 
-    players = [*outcome.modes.values(), *outcome.baselines.values()]
+    players = dict.fromkeys([*outcome.modes.values(), *outcome.baselines.values()])
     for record in records:
         outcome.calls += 1
         outcome.unanswered += not record.answered

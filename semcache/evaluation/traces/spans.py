@@ -187,6 +187,7 @@ def _langsmith(item: dict[str, Any]) -> Span:
     span.attributes = table(item.get("metadata")) | table(extra.get("metadata"))
     outputs = table(item.get("outputs"))
     span.attributes |= {
+        "run.id": span.id,
         "run.type": item.get("run_type"),
         "run.input": item.get("inputs"),
         "run.output": outputs["output"] if outputs.keys() == {"output"} else outputs or None,

@@ -91,12 +91,13 @@ class ToolSpans:
             for key, value in (table(span.attributes.get("metadata")) | span.attributes).items()
             if value is not None and value not in _HIDDEN
         }
-        key = span.trace, span.id
+        # LangSmith's update of a run may leave out its trace.
+        key = span.attributes.get("run.id", (span.trace, span.id)) if span.id else id(span)
         self._note(span)
-        if span.id and (earlier := self._tools.get(span.id if _is_run(span) else key)):
+        if earlier := self._tools.get(key):
             _update(earlier[0], span)  # its end, or the same span in a second export
         elif _setting(span):
-            self._tools[(span.id if _is_run(span) else key) if span.id else id(span)] = span, place
+            self._tools[key] = span, place
             self._prompts.clear()
         elif not self._tools and (prompt := first(span.attributes, *_PROMPTS)):
             span.attributes = {}
@@ -200,11 +201,6 @@ class ToolSpans:
                     record.file = place.file
                     self._place(span, record)
                     yield record
-
-
-def _is_run(span: Span) -> bool:
-    """LangSmith's update of a run may leave out its trace."""
-    return len(span.id or "") >= 32
 
 
 @lru_cache(4096)
