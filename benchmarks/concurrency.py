@@ -1,70 +1,104 @@
-"""64 async callers on one event loop: latency, throughput, and the loop's longest stall.
+"""64 callers share out a stream of calls: wall time with semantic matching against exact only.
 
-python -m benchmarks.concurrency [--store URL] [--freeze] [--threads N]
+    python -m benchmarks.concurrency [TRACE] [--tool MS ...] [--callers KIND ...] [--judge]
 
-A stall is how late a 1 ms timer fires. The tool takes 20 ms, and each caller pauses for up to
-10 ms between calls, as an agent does for its model.
+Callers never pause, and each run has a process of its own. A stall is how late a 1 ms timer fires.
 """
 
 import argparse
 import asyncio
-import gc
-import random
-from collections import defaultdict
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from time import perf_counter
+from uuid import uuid4
 
 import numpy as np
 
-from benchmarks.index_texts import queries
-from semcache import Cache, Semantic
-from semcache.semantic import workers
+from benchmarks.streams import TRACE_HELP, read_stream
 
-CALLERS, CALLS = 64, 150
+CALLERS = 64
 
 
-async def main(store, freeze):
-    seconds, stalls, wrong = defaultdict(list), [], 0
-    cache = Cache(store, tenant="acme", user="u42")
-    cache.on_event(lambda event: seconds[event.tier or event.outcome].append(event.duration))
-    pairs = queries(3000)
-    meaning = {text: pair[0] for pair in pairs for text in pair}
+class Run:
+    def __init__(self, stream, semantic, seconds, store):
+        self.calls, self.seconds = iter(stream.calls), seconds
+        self.cache = stream.cache(semantic, store=store, namespace=uuid4().hex)
+        self.hits = self.busy = self.wrong = 0
+        self.stalls = []
+        self.cache.on_event(self.count)
 
-    @cache.read(ttl=3600, reads=["docs"], semantic=Semantic("query"))
-    async def search(query):
-        await asyncio.sleep(0.02)
-        return meaning[query]
+    def count(self, event):
+        self.hits += event.tier == "semantic"
+        self.busy += event.reason == "semantic_busy"
 
-    async def caller(rng):
-        nonlocal wrong
-        for _ in range(CALLS):
-            query = rng.choice(rng.choice(pairs))
-            answer = await search(query)
-            wrong += answer != meaning[query]
-            await asyncio.sleep(rng.uniform(0, 0.01))
+    def alone(self):
+        for args, truth in self.calls:
+            answer = self.cache.call("ask", args, lambda truth=truth: self.tool(truth))
+            self.wrong += answer != truth
 
-    async def watch():
-        while True:
-            before = perf_counter()
-            await asyncio.sleep(0.001)
-            stalls.append(perf_counter() - before - 0.001)
+    def tool(self, truth):
+        time.sleep(self.seconds)
+        return truth
 
-    cache.load_models()
-    if freeze:
-        gc.freeze()
-    watcher, began = asyncio.create_task(watch()), perf_counter()
-    await asyncio.gather(*(caller(random.Random(seed)) for seed in range(CALLERS)))
-    watcher.cancel()
-    print(f"{CALLERS * CALLS / (perf_counter() - began):,.0f} calls a second, {wrong} wrong")
-    for name, times in {**seconds, "loop stall": stalls}.items():
-        p50, p99, most = np.percentile(times, [50, 99, 100]) * 1000
-        print(f"{name:<11}{len(times):>6,}  p50 {p50:7.2f}  p99 {p99:7.2f}  max {most:7.2f} ms")
+    def threads(self):
+        with ThreadPoolExecutor(CALLERS) as pool:
+            for done in [pool.submit(self.alone) for _ in range(CALLERS)]:
+                done.result()
+
+    def tasks(self):
+        async def caller():
+            for args, truth in self.calls:
+                tool = lambda truth=truth: asyncio.sleep(self.seconds, truth)  # noqa: E731
+                answer = await self.cache.acall("ask", args, tool)
+                self.wrong += answer != truth
+
+        async def main():
+            callers = asyncio.gather(*(caller() for _ in range(CALLERS)))
+            while not callers.done():
+                began = perf_counter()
+                await asyncio.sleep(0.001)
+                self.stalls.append(perf_counter() - began - 0.001)
+            await callers
+
+        asyncio.run(main())
+
+
+def play(options, semantic, callers, milliseconds):
+    run = Run(read_stream(options.trace), semantic, milliseconds / 1000, options.store)
+    began = perf_counter()
+    getattr(run, callers)()
+    seconds = perf_counter() - began
+    run.cache.close()
+    return seconds, run.hits, run.wrong, run.busy, run.stalls
+
+
+def main(options):
+    def apart(*args):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(play, options, *args).result()
+
+    semantic = {"max_error": 0.05} if options.judge else {}
+    _, most, wrong, _, _ = apart(semantic, "alone", 0)
+    print(f"one caller: {most} semantic hits, {wrong} wrong answers")
+    for callers in options.callers:
+        for tool in options.tool:
+            exact = apart(None, callers, tool)[0]
+            seconds, hits, wrong, busy, stalls = apart(semantic, callers, tool)
+            stall = f", stall p99 {np.percentile(stalls, 99) * 1000:.1f} ms" if stalls else ""
+            print(
+                f"{callers}, {tool:g} ms tool: {seconds:.2f} s against {exact:.2f} s, "
+                f"{seconds / exact:.2f} times; {hits} semantic hits ({hits / most:.0%}), "
+                f"{wrong} wrong answers, {busy} stepped aside{stall}"
+            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", nargs="?", help=TRACE_HELP)
+    parser.add_argument("--tool", type=float, nargs="+", default=[100, 20], metavar="MS")
+    kinds = ["tasks", "threads"]
+    parser.add_argument("--callers", nargs="+", choices=kinds, default=kinds)
+    parser.add_argument("--judge", action="store_true", help="with max_error=0.05")
     parser.add_argument("--store")
-    parser.add_argument("--freeze", action="store_true", help="call gc.freeze() after start-up")
-    parser.add_argument("--threads", type=int, default=workers.THREADS)
-    options = parser.parse_args()
-    workers.THREADS = options.threads
-    asyncio.run(main(options.store, options.freeze))
+    main(parser.parse_args())

@@ -250,7 +250,7 @@ class Buckets:
     def has_unfinished(self) -> bool:
         return bool(self._unread or self._unembedded or self._changes)
 
-    def take_unfinished(self, *, embed: bool) -> Neighbour | None:
+    def take_unfinished(self, embed: bool) -> Neighbour | None:
         """The newest neighbour that lacks terms or, failing that and with `embed`, a vector."""
         with self._locked():
             queue = self._unembedded if embed and not self._unread else self._unread

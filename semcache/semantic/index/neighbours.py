@@ -88,29 +88,20 @@ class Neighbours:
         address = Address(query.bucket, matcher.fingerprint)
         return Nearby(address, SHARED_FETCHES if self._feeds else CANDIDATES)
 
-    async def equivalents(
+    async def with_terms(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
     ) -> list[Neighbour] | None:
-        """All that the guard reads as the same, newest first. None if the terms can't tell."""
-        if not query.settings.guard or (self._feeds and not matcher.vector_bytes):
+        """All that the guard might accept, newest first. None if only a vector can find them."""
+        if not query.settings.guard or sum(map(len, query.texts)) > LONGEST_ON_LOOP:
+            return None
+        if self._feeds and not matcher.vector_bytes:
             return None
         self.limit.admit(query)
+        with self.limit.spending():
+            nearby.terms = matcher.digest(query.texts)
         await self._catch_up(io, query, matcher, nearby)
-
-        def find() -> list[Neighbour] | None:
-            with self.limit.spending():
-                nearby.terms = matcher.digest(query.texts)
-                found = self.buckets.with_terms(nearby.address, nearby.terms)
-                return found and [
-                    neighbour
-                    for neighbour in found
-                    if neighbour.key != query.key  # that has just missed
-                    and matcher.reads_as_same(query.texts, neighbour.texts)
-                ]
-
-        if sum(map(len, query.texts)) <= LONGEST_ON_LOOP:
-            return find()
-        return await self.workers.run_within(io, BLIND_SHARE * tool_seconds(query), find)
+        found = self.buckets.with_terms(nearby.address, nearby.terms)
+        return found and [each for each in found if each.key != query.key]  # that has just missed
 
     async def score(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby, some: list[Neighbour]
@@ -149,7 +140,7 @@ class Neighbours:
         self, query: Query, matcher: Matcher, nearby: Nearby
     ) -> Future[Nearby | Exception] | None:
         """Start `_ranking` beside the tool, if there is time for it."""
-        if not self.limit.has_spare:
+        if not self.limit.can_embed:
             return None
         job = partial(self._ranking, query, matcher, nearby)
         return self._workers_for(matcher).start_within(BLIND_SHARE * tool_seconds(query), job)

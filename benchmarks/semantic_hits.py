@@ -1,0 +1,93 @@
+"""One caller's semantic hits on a stream, beside the peers, and what a miss pays for the search.
+
+    python -m benchmarks.semantic_hits [TRACE] [--judge] [--no-peers]
+
+The peers are timed on texts that semcache hit. GPTCache holds 1,000 entries.
+"""
+
+import argparse
+import tempfile
+import time
+from statistics import median
+from time import perf_counter
+from unittest.mock import patch
+
+from benchmarks.streams import TRACE_HELP, read_stream
+from semcache.semantic.models.onnx_embedder import OnnxEmbedder
+
+PEER_ROUNDS, PEER_ENTRIES = 300, 1000
+MISSES, TOOL_SECONDS = 500, 0.02
+
+
+def timed(function, *args):
+    began = perf_counter()
+    result = function(*args)
+    return (perf_counter() - began) * 1000, result
+
+
+def hits(stream, semantic):
+    """Each semantic hit as (ms, embedded, right, text, source text), and each miss's ms."""
+    events, texts, rows, misses, embedded = [], {}, [], [], []
+    cache = stream.cache(semantic, on_event=events.append, seed=0)
+    embed = OnnxEmbedder.embed
+    with patch.object(OnnxEmbedder, "embed", lambda *args: embedded.append(1) or embed(*args)):
+        for args, truth in stream.calls:
+            embedded.clear(), events.clear()
+            ms, answer = timed(cache.call, "ask", args, lambda truth=truth: truth)
+            event, text = events[-1], args[stream.field]
+            texts[event.key] = text
+            if event.tier == "semantic":
+                rows.append((ms, bool(embedded), answer == truth, text, texts[event.source]))
+            elif event.outcome == "miss":
+                misses.append(ms)
+    return rows, misses
+
+
+def beside_a_tool(stream, semantic):
+    """The median time of a miss, less its tool's."""
+    cache, own, added = stream.cache(semantic), [], []
+    for args, _ in stream.calls[:MISSES]:
+        ms, _ = timed(cache.call, "ask", args, lambda: own.append(timed(time.sleep, TOOL_SECONDS)))
+        added += [ms - own.pop()[0]] if own else []
+    return median(added)
+
+
+def peer_times(stream, rows):
+    from sentence_transformers import SentenceTransformer
+
+    from benchmarks import peers
+
+    model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    rows = rows[:: max(1, len(rows) // PEER_ROUNDS)][:PEER_ROUNDS]
+    yield "SentenceTransformer.encode", median(timed(model.encode, row[3])[0] for row in rows)
+    with tempfile.TemporaryDirectory() as folder:
+        put, get = peers.with_gptcache(model, folder)
+        stored = [row[4] for row in rows] + [args[stream.field] for args, _ in stream.calls]
+        asked = {row[3] for row in rows}
+        for text in [text for text in dict.fromkeys(stored) if text not in asked][:PEER_ENTRIES]:
+            put(text, text)
+        yield "GPTCache", median(ms for ms, hit in (timed(get, row[3]) for row in rows) if hit)
+
+
+def main(options):
+    stream, semantic = read_stream(options.trace), {"max_error": 0.05} if options.judge else {}
+    rows, misses = hits(stream, semantic)
+    ours = median(row[0] for row in rows)
+    wrong = sum(not row[2] for row in rows)
+    print(f"{len(rows)} semantic hits, {wrong} wrong: median {ours:.2f} ms")
+    for name, wanted in (("with no embedding", False), ("that needed an embedding", True)):
+        if times := [row[0] for row in rows if row[1] == wanted]:
+            print(f"  {len(times)} {name}: {median(times):.2f} ms")
+    added = beside_a_tool(stream, semantic) - beside_a_tool(stream, None)
+    print(f"added to a miss: {added:.2f} ms beside a {TOOL_SECONDS * 1000:g} ms tool")
+    print(f"a whole miss of a tool that takes no time: {median(misses):.2f} ms")
+    for name, ms in peer_times(stream, rows) if options.peers else ():
+        print(f"{name}: {ms:.2f} ms, {ms / ours:.1f} times as long")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", nargs="?", help=TRACE_HELP)
+    parser.add_argument("--judge", action="store_true", help="with max_error=0.05")
+    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    main(parser.parse_args())

@@ -1,0 +1,93 @@
+"""When a call steps aside, because searching would take longer than running its tool.
+
+The guard is Python, so concurrent callers take turns at it. If N of them use a tool that takes T,
+one ends every T / N seconds, and a search that takes longer than that slows them all. So each call
+earns a share of that interval and each search spends the time that it takes.
+
+Nothing here locks: a lost update only blurs an estimate.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from semcache.semantic.search import Query
+
+UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
+QUICKEST_TOOL = 0.005  # below this, timings are mostly the scheduler's noise
+SHARE = 0.5  # of the interval; the rest is for the exact tier and the program itself
+RELAXED = 0.008  # an interval that leaves time for embeddings which no answer depends on
+LONGEST_STEP = 0.01  # past this it was a pause of the whole process, such as a collection
+LINGER = 1.0  # seconds beyond a run of the tool for which a crowd is believed to be there still
+
+
+class Busy(Exception):
+    """The call should run its tool without searching."""
+
+
+class Arrival(NamedTuple):
+    """How many calls had begun a search, and how many had ended a run of their tool."""
+
+    begun: int
+    ended: int
+
+
+def tool_seconds(query: Query) -> float:
+    """What a hit would save."""
+    return UNKNOWN_TOOL if query.tool_seconds is None else max(query.tool_seconds, QUICKEST_TOOL)
+
+
+class LoadLimit:
+    """A caller that has the cache to itself is never limited."""
+
+    def __init__(self) -> None:
+        self._begun = self._ended = 0
+        self._crowded_until = 0.0
+        self._interval = 0.0
+        self._debt = 0.0
+
+    @property
+    def crowded(self) -> bool:
+        return time.monotonic() < self._crowded_until
+
+    @property
+    def can_read(self) -> bool:
+        """Whether there is time to read a text that no caller is waiting for."""
+        return self._debt <= self._interval or not self.crowded
+
+    @property
+    def can_embed(self) -> bool:
+        """And to embed and rank one, which takes the GIL from the callers many times."""
+        return (self._interval > RELAXED and self.can_read) or not self.crowded
+
+    def arrive(self) -> Arrival:
+        self._begun += 1
+        self._debt = max(0.0, self._debt - SHARE * self._interval) if self.crowded else 0.0
+        return Arrival(self._begun, self._ended)
+
+    def admit(self, query: Query) -> None:
+        """Raises `Busy` if earlier searches have overspent by more than this one could save."""
+        if self._debt > SHARE * tool_seconds(query):
+            raise Busy
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        """Count the time that a block takes. It must not suspend."""
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._debt += min(time.perf_counter() - began, LONGEST_STEP)
+
+    def leave(self, query: Query, arrival: Arrival) -> bool:
+        """Note that a call's tool has run, and say whether it had the cache to itself."""
+        alone = arrival == (self._begun, self._ended)
+        self._ended += 1
+        if alone:
+            self._crowded_until = 0.0
+        elif query.tool_seconds is not None:
+            interval = tool_seconds(query) / (self._ended - arrival.ended)
+            self._interval += (interval - self._interval) / (8 if self.crowded else 1)
+            self._crowded_until = time.monotonic() + query.tool_seconds + LINGER
+        return alone
