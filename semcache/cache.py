@@ -10,18 +10,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
+from msgspec.structs import replace
+
+from semcache.calls.call import NO_CHECK, Call, Check, WriteCall
 from semcache.declaring.config import load_config
-from semcache.declaring.tools import Kind, Tool
+from semcache.declaring.fingerprints import fingerprint
+from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool
 from semcache.declaring.wrapping import F, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
 from semcache.flows import plans
-from semcache.flows.calls import NO_CHECK, Call, Check
 from semcache.flows.reads import Reader, refreshing
 from semcache.flows.runtime import Runtime
 from semcache.flows.writes import Writer
 from semcache.freshness import resources
+from semcache.freshness.dependencies import running_read
+from semcache.freshness.leases import Transaction
 from semcache.keys.identity import Identity, Name, as_name
 from semcache.keys.sessions import Session
 from semcache.ledger import Ledger
@@ -31,6 +36,7 @@ from semcache.stores.base import Owner, Stats
 from semcache.stores.opening import open_store
 from semcache.support.validation import suggestion
 from semcache.telemetry.reporting import Hook
+from semcache.values import codec
 
 if TYPE_CHECKING:
     from semcache.semantic.judge.status import JudgeStatus
@@ -59,11 +65,11 @@ class Cache:
         self._options = settings = Options(**options)
         self._runtime = Runtime(open_store(store, settings, clock), settings, clock)
         self._reader, self._writer = Reader(self._runtime), Writer(self._runtime, store)
-        self._tools: dict[str, Tool] = {}
+        self._tools, self._sessions = self._runtime.tools, self._runtime.session
+        self._reporter = self._runtime.reporter
         self._instances: dict[str, object] = {}  # whose bound method each name wraps
-        self._plan = Tool("(plan)", "workflow", Policy(), {})
-        self._current = contextvars.ContextVar[tuple[Session, ...]]("semcache.sessions", default=())
-        self._default = self.session()
+        self._plan = self._new("(plan)", "workflow", Policy())
+        self._sessions.default = self.session()
         if on_event:
             self.on_event(on_event)
 
@@ -111,12 +117,17 @@ class Cache:
                     "would share results; give each its own name=..."
                 )
         policy = known.policy.model_copy(update={"ignore": (*known.policy.ignore, *ignore)})
-        tool = Tool(known.name, known.kind, policy, self._options.categories, function)
+        tool = self._new(known.name, known.kind, policy, function, known.namesakes)
         return wrapper(function, tool, self._start)
 
     def policy(self, name: str) -> Policy | None:
         """A declared tool's policy. Its `kind` is "read" or "write"."""
         return self._tools[name].policy if name in self._tools else None
+
+    def is_read(self, name: str, arguments: Mapping[str, Any]) -> bool:
+        """Whether this call would be a read, by the tool's policy and its `read_if`."""
+        tool = self._tool(name)
+        return tool.is_read(tool.complete(arguments))
 
     def _decorator(
         self, kind: Kind, name: str | None, settings: Any, misplaced: Any
@@ -134,13 +145,32 @@ class Cache:
         return decorate
 
     def _add(self, name: str, kind: Kind, policy: Policy, function: Any = None) -> Tool:
-        tool = Tool(name, kind, policy, self._options.categories, function)
+        if kind == "workflow" and policy.kind == "write":
+            policy = policy.model_copy(update={"ttl": WORKFLOW_TTL})
+        elif kind == "write" and policy.read_if:
+            kind = "read"
+        tool = self._new(name, kind, policy, function)
         if name in self._tools:
             raise ConfigError(f"there is already a tool named {name!r}; give this one name=...")
         if tool.semantic:
             self._runtime.semantic.declare(name, tool.semantic)
         self._tools[name] = tool
+        for template in (*tool.templates, *tool.as_write.templates):
+            self._reporter.literals |= template.literals
         return tool
+
+    def _new(
+        self, name: str, kind: Kind, policy: Policy, function: Any = None, namesakes: Any = None
+    ) -> Tool:
+        return Tool(name, kind, policy, self._options, function, namesakes, self._runtime.codec)
+
+    def register_type(
+        self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T]
+    ) -> None:
+        """Let a class be an argument or a result. `encode` gives any value that can be stored."""
+        codec.check_registration(cls, encode, decode)
+        code = fingerprint(encode) + fingerprint(decode)
+        self._runtime.codec.register_type(cls, encode, decode, code=code)
 
     # Calling tools by name
 
@@ -177,7 +207,7 @@ class Cache:
         return await self._planned(ASYNC, steps, execute)
 
     def _tool(self, name: str) -> Tool:
-        return self._tools.get(name) or Tool(name, "write", Policy(), {})
+        return self._tools.get(name) or self._new(name, "write", Policy())
 
     def _named(
         self,
@@ -210,13 +240,28 @@ class Cache:
         check: Check = NO_CHECK,
         idempotency_key: Any = None,
     ) -> Flow[Any]:
-        event = Event(tool.name, "miss", "not_found", tool.policy.version)
-        call = Call(tool, self.current_session, arguments, execute, event, perf_counter(), check)
-        if tool.kind != "write":
-            return self._reader.read(io, call)
-        event.outcome, event.reason = "write", "write" if tool.name in self._tools else "no_policy"
-        call.idempotency_key = idempotency_key
-        return self._writer.write(io, call)
+        """Every call begins here, and goes on in `Reader.read` or `Writer.write`."""
+        began, session = perf_counter(), self._sessions.get()
+        if read_if := tool.read_if:
+            if read_if.writes(arguments):
+                tool = tool.as_write
+            elif read_if.is_volatile(arguments):
+                check = replace(check, bypass="volatile")
+        if tool.kind == "write":
+            reason = "write" if tool.name in self._tools else "no_policy"
+            event = Event(tool.name, "write", reason, tool.policy.version)
+            about = tool, session, arguments, execute, check, None, began
+            write = WriteCall(*about, event=event, idempotency_key=idempotency_key)
+            if self._reporter.recorder:
+                self._reporter.before(write, self._runtime.clock())
+            return self._writer.write(io, write)
+        code = check.code if check.code and not tool.has_version else tool.code
+        if tool.wraps_async and io.is_async:
+            code = f"{code} awaited"  # a sync lookup must not hand back what its caller will await
+        call = Call(tool, session, arguments, execute, check, code, began)
+        if self._reporter.recorder:
+            self._reporter.before(call, self._runtime.clock())
+        return self._reader.read(io, call)
 
     # Identity
 
@@ -238,21 +283,23 @@ class Cache:
         names = as_name(tenant, "tenant"), as_name(user, "user")
         session_id = as_name(id, "id") or os.urandom(16).hex()
         identity = Identity(self._options.namespace, *names, session_id, vary)
-        return Session(self._runtime, self._current, identity, temporary=id is None)
+        forget = self._runtime.forget if id is None else None
+        return Session(identity, self._sessions, self._runtime.ledger, forget)
 
     @property
     def current_session(self) -> Session:
         """The innermost session, or the one made of the cache's own `tenant` and `user`."""
-        sessions = self._current.get()
-        return sessions[0] if sessions else self._default
+        return self._sessions.get()
 
     def bind(self, function: Callable[P, T]) -> Callable[P, T]:
         """Take the current session into another thread: `pool.submit(cache.bind(tool), ...)`."""
-        context = contextvars.copy_context()
+        context, carried = contextvars.copy_context(), function
+        for held in (self._sessions, self._runtime.transaction, refreshing):
+            carried = held.carry(carried)
 
         @functools.wraps(function)
         def bound(*args: P.args, **kwargs: P.kwargs) -> T:
-            return context.copy().run(function, *args, **kwargs)
+            return context.copy().run(carried, *args, **kwargs)
 
         return bound
 
@@ -268,22 +315,44 @@ class Cache:
     def _invalidate(self, io: Driver, paths: tuple[str, ...], tenant: Name | None) -> Flow[None]:
         if not paths or not all(isinstance(path, str) for path in paths):
             raise ConfigError('invalidate takes one or more paths, such as "orders/7" or ""')
-        caller = self.current_session.identity
+        session = self.current_session
+        caller = session.identity
         changed = [resource for path in paths for resource in resources.spellings(path)]
         if tenant is not None:
             caller = Identity(caller.namespace, as_name(tenant, "tenant"), None, caller.session)
         elif caller.tenant is None and not all(resource.public for resource in changed):
             raise IdentityError("outside a session, invalidate needs tenant=...")
-        return self._writer.invalidate(io, caller, changed)
+        return self._writer.invalidate(io, session, caller, changed)
+
+    def depend(self, *paths: str) -> None:
+        """Add resources to the read that is running, before or after it has looked at them."""
+        run(self._depend(SYNC, paths))
+
+    async def adepend(self, *paths: str) -> None:
+        await self._depend(ASYNC, paths)
+
+    async def _depend(self, io: Driver, paths: tuple[str, ...]) -> None:
+        if not all(isinstance(path, str) for path in paths):
+            raise ConfigError('depend takes paths, such as "customers/7"')
+        if paths and (read := running_read.get()):
+            on = [found for path in paths for found in resources.spellings(path, joined=False)]
+            await read.depend(io, self._runtime.store, self.current_session.identity, on)
+
+    def transaction(self) -> Transaction:
+        """For a `with` or `async with` block around the database's own transaction.
+
+        Writes inside count as running until the outermost block ends, and reads store nothing.
+        """
+        return Transaction(self._runtime.transaction)
 
     @contextlib.contextmanager
     def refresh(self) -> Iterator[None]:
         """Reads inside run the tool and replace their entry."""
-        outer = refreshing.set(True)
+        entered = [refreshing.enter(True)]
         try:
             yield
         finally:
-            refreshing.reset(outer)
+            refreshing.exit(entered)
 
     def resolve(self, tool: str, key: Any, *, applied: bool, result: Any = None) -> None:
         """Settle a write with an idempotency key whose outcome is unknown."""
@@ -342,7 +411,7 @@ class Cache:
 
     def on_event(self, hook: Hook) -> Hook:
         """Call `hook(event)` after every call, in the caller's context. Works as a decorator."""
-        self._runtime.reporter.hooks.append(hook)
+        self._reporter.hooks.append(hook)
         return hook
 
     @property
@@ -355,6 +424,8 @@ class Cache:
 
     def close(self) -> None:
         self._writer.idempotency.close()
+        if self._reporter.recorder:
+            self._reporter.recorder.close()
         if self._runtime.has_semantic:
             self._runtime.semantic.close()
         self._runtime.store.close()

@@ -5,6 +5,7 @@ loop. `SYNC` blocks instead and never suspends, so `run` can finish the flow wit
 """
 
 import asyncio
+import contextlib
 import inspect
 import threading
 import time
@@ -38,6 +39,9 @@ class Driver(Protocol):
 
     def spawn(self, flow: Flow[None], context: Context) -> None:
         """Run a flow in the background."""
+
+    def after(self, error: BaseException | None) -> "Driver":
+        """The driver for cleaning up: a coroutine that is being closed may not suspend."""
 
 
 class _Stopped(Exception):
@@ -82,6 +86,9 @@ class _SyncDriver:
     def spawn(self, flow: Flow[None], context: Context) -> None:
         threading.Thread(target=context.run, args=(run, flow), daemon=True).start()
 
+    def after(self, error: BaseException | None) -> Driver:
+        return self
+
 
 class _AsyncDriver:
     is_async = True
@@ -99,7 +106,15 @@ class _AsyncDriver:
         return await asyncio.get_running_loop().run_in_executor(on, function, *args)
 
     async def wait(self, future: Future[Any], timeout: float) -> bool:
-        done, _ = await asyncio.wait([asyncio.wrap_future(future)], timeout=timeout)
+        loop = asyncio.get_running_loop()
+        woken = loop.create_future()
+
+        def wake(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # the loop may have closed since a time-out
+                loop.call_soon_threadsafe(woken.set_result, None)
+
+        future.add_done_callback(wake)
+        done, _ = await asyncio.wait([woken], timeout=timeout)
         return bool(done)
 
     async def sleep(self, seconds: float) -> None:
@@ -121,6 +136,9 @@ class _AsyncDriver:
         task = asyncio.create_task(flow, context=context)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+    def after(self, error: BaseException | None) -> Driver:
+        return SYNC if isinstance(error, GeneratorExit) else self
 
 
 SYNC: Driver = _SyncDriver()

@@ -30,13 +30,22 @@ class Event(msgspec.Struct, omit_defaults=True):
     similarity: float | None = None  # of the nearest candidate, served or not
     source: str | None = None  # that candidate's key
     not_stored: str | None = None  # why a fetched result was not kept
-    right: bool | None = None  # in shadow mode: did the would-be hit match the fresh result?
+    right: bool | None = None  # in shadow mode or an audit: did the hit match the fresh result?
     error: str | None = None  # the class of the exception that the tool raised
     explanation: str | None = None  # only with Cache(explain=True)
     arguments: dict[str, Any] | None = None  # these two only with Cache(record_data=True)
     result: Any = None
+    resource: str | None = None  # what invalidated its entry; with its values only if you ask
+    written_by: str | None = None  # the write tool that did, if it ran in this process
 
     @property
     def aging(self) -> bool:
         """Whether the entry was well into its lifetime."""
         return self.staleness is not None and self.staleness > AGING
+
+    @property
+    def audited(self) -> Literal["exact", "semantic"] | None:
+        """Which kind of hit this call was an audit of, if it reached a verdict."""
+        if self.reason != "audit" or self.right is None:
+            return None
+        return "semantic" if self.source else "exact"

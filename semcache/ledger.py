@@ -1,12 +1,12 @@
 """What the cache saved and what it cost: per session, per tool and in total."""
 
 import threading
-from collections import OrderedDict
 from typing import Any
 
 import msgspec
+from cachetools import FIFOCache
 
-from semcache.events import AGING, Event
+from semcache.events import AGING, Event, Tier
 from semcache.support import forks
 
 # A model can invent tool names and resources without end, so past these counts they are pooled.
@@ -37,27 +37,26 @@ class Account(msgspec.Struct, gc=False):
     invalidated_by: dict[str, int] = {}
     tasks_succeeded: int = 0
     tasks_failed: int = 0
+    audits: int = 0  # of exact hits
+    audits_stale: int = 0
 
     @property
     def hits(self) -> int:
         return self.exact_hits + self.semantic_hits + self.workflow_hits
 
+    @property
+    def stale_rate(self) -> float | None:
+        """The share of audited exact hits that were stale. None before the first audit."""
+        return self.audits_stale / self.audits if self.audits else None
+
     def _count(self, event: Event) -> None:
         self.calls += 1
         self.overhead_seconds += event.overhead
-        if event.outcome == "hit":
-            if event.tier == "exact":
-                self.exact_hits += 1
-            elif event.tier == "semantic":
-                self.semantic_hits += 1
-            else:
-                self.workflow_hits += 1
-            if (event.staleness or 0.0) > AGING:
-                self.aging_hits += 1
-            self.seconds_saved += event.fetch_seconds or 0.0
-            self.cost_saved += event.cost
-        elif event.outcome == "miss":
+        if event.outcome == "miss":
             self.misses += 1
+            if event.audited == "exact":
+                self.audits += 1
+                self.audits_stale += not event.right
         elif event.outcome == "write":
             self.writes += 1
         elif event.outcome == "shadow":
@@ -76,7 +75,7 @@ class Account(msgspec.Struct, gc=False):
         for name in self.__struct_fields__:
             if not name.startswith("invalidated"):
                 setattr(self, name, getattr(self, name) + getattr(other, name))
-        for resource, times in other.invalidated_by.items():
+        for resource, times in other.invalidated_by.copy().items():
             self._invalidated(resource, times)
 
 
@@ -92,13 +91,13 @@ class Ledger:
 
     def __init__(self) -> None:
         self._tools: dict[str, Account] = {}
-        self._sessions: OrderedDict[tuple[str | None, str], Account] = OrderedDict()
+        self._sessions: FIFOCache[tuple[str | None, str], Account] = FIFOCache(MAX_SESSIONS)
         self._tasks = Account()
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # collecting an abandoned call counts it
 
     @property
     def total(self) -> Account:
@@ -108,13 +107,13 @@ class Ledger:
     @property
     def tools(self) -> dict[str, Account]:
         with self._lock:
-            return {name: _sum(account) for name, account in self._tools.items()}
+            return {name: _sum(account) for name, account in self._tools.copy().items()}
 
     @property
     def sessions(self) -> dict[tuple[str | None, str], Account]:
         """The most recent sessions, by tenant and id."""
         with self._lock:
-            return {name: _sum(account) for name, account in self._sessions.items()}
+            return {name: _sum(account) for name, account in list(self._sessions.items())}
 
     def as_dict(self) -> dict[str, Any]:
         """The total and each tool's account, as plain data."""
@@ -123,20 +122,46 @@ class Ledger:
     def open(self, tenant: str | None, session: str) -> Account:
         """A session's live account, which goes on where it was if the session is resumed."""
         with self._lock:
-            account = self._sessions.pop((tenant, session), None) or Account()
-            self._sessions[tenant, session] = account
-            if len(self._sessions) > MAX_SESSIONS:
-                self._sessions.popitem(last=False)
+            account = self._sessions.get((tenant, session)) or Account()
+            self._sessions[tenant, session] = account  # which makes it the newest
             return account
 
     def record(self, event: Event, session: Account, invalidated_by: str | None) -> None:
+        if event.outcome == "hit":
+            saved = event.tier, event.staleness or 0.0, event.fetch_seconds or 0.0, event.cost
+            self.record_hit(event.tool, session, event.overhead, *saved)
         with self._lock:
-            tool = self._tools.get(event.tool) or self._tool(event.tool)
-            tool._count(event)
-            session._count(event)
-            if invalidated_by is not None:
-                tool._invalidated(invalidated_by, 1)
-                session._invalidated(invalidated_by, 1)
+            for account in (self._tool(event.tool), session):
+                if event.outcome != "hit":
+                    account._count(event)
+                if invalidated_by is not None:
+                    account._invalidated(invalidated_by, 1)
+
+    def record_hit(
+        self,
+        tool: str,
+        session: Account,
+        overhead: float,
+        tier: Tier | None,
+        staleness: float,
+        seconds: float,
+        cost: float,
+    ) -> None:
+        """Takes no event, since a hit that nobody listens to builds none."""
+        with self._lock:
+            for account in (self._tools.get(tool) or self._tool(tool), session):
+                account.calls += 1
+                if tier == "exact":
+                    account.exact_hits += 1
+                elif tier == "semantic":
+                    account.semantic_hits += 1
+                else:
+                    account.workflow_hits += 1
+                if staleness > AGING:
+                    account.aging_hits += 1
+                account.overhead_seconds += overhead
+                account.seconds_saved += seconds
+                account.cost_saved += cost
 
     def record_wrong(self, tool: str, session: Account) -> None:
         with self._lock:
@@ -152,4 +177,4 @@ class Ledger:
     def _tool(self, name: str) -> Account:
         if name not in self._tools and len(self._tools) >= MAX_TOOLS:
             name = OTHER
-        return self._tools.setdefault(name, Account())
+        return self._tools.get(name) or self._tools.setdefault(name, Account())

@@ -1,11 +1,14 @@
 """Settings of a whole cache: the keywords of `Cache` and the top level of a config file."""
 
-from typing import Annotated, Literal
+import os
+from datetime import tzinfo
+from typing import Annotated, Any, Literal
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, InstanceOf, field_validator
 
-from semcache.support.validation import Count, Seconds, Settings
+from semcache.support.validation import Count, Rate, Seconds, Settings
 
 MEGABYTE = 2**20
 
@@ -23,10 +26,16 @@ class Options(Settings):
     max_entry_bytes: Count = 4 * MEGABYTE
     max_vectors: Count = 200_000  # in this process
 
+    timezone: InstanceOf[tzinfo] | None = None  # where midnight is; the machine's if None
+
+    audit: Rate = 0.0
     shadow: bool = False
     shadow_pairs: str | None = None  # a file for the texts that shadow mode compared
     explain: bool = False
     record_data: bool = False
+    record: Annotated[str, Field(min_length=1)] | None = None  # a file for a trace of every call
+    record_results: Literal["full", "hash"] = "full"
+    record_max_bytes: Count = 256 * MEGABYTE
     seed: int | None = None  # makes audits and jitter repeatable, and trains judges inline
 
     lease: Seconds = 30.0
@@ -38,3 +47,18 @@ class Options(Settings):
     on_outage: Literal["run", "refuse"] = "run"  # for a write whose lease can't be taken
     idempotency_store: str | None = Field(None, repr=False)  # a URL may hold a password
     idempotency_ttl: Seconds = 86_400.0
+
+    @field_validator("record", mode="before")
+    @classmethod
+    def _path(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("timezone", mode="before")
+    @classmethod
+    def _zone(cls, value: Any) -> Any:
+        try:
+            return ZoneInfo(value) if isinstance(value, str) else value
+        except (KeyError, ValueError, OSError):
+            raise ValueError(
+                f'{value!r:.60} is no known zone; give one like "Europe/Oslo"'
+            ) from None

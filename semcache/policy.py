@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, field_validator, model_validator
 
 from semcache.errors import ConfigError
 from semcache.semantic.settings import Semantic
-from semcache.support.validation import Names, Seconds, Settings, Share
+from semcache.support.validation import Names, Rate, Seconds, Settings, Share
 
 Scope = Literal["session", "user", "tenant", "public"]
 SCOPES: tuple[Scope, ...] = ("session", "user", "tenant", "public")  # narrowest first
@@ -38,6 +38,31 @@ class ResultPattern(Settings):
 
 def _plain(value: Any) -> Any:
     return value.model_dump(mode="json") if isinstance(value, BaseModel) else str(value)
+
+
+class ReadIf(Settings):
+    """`read_if` for a config file: an argument with one of some values, or one that holds SQL."""
+
+    argument: str | None = None
+    one_of: Annotated[
+        tuple[str | int | float | bool, ...],
+        BeforeValidator(lambda value: (value,) if isinstance(value, str) else value),
+    ] = ()
+    sql: str | None = None
+    dialect: str | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        by_value = self.argument is not None and self.one_of and not (self.sql or self.dialect)
+        if not by_value and not (self.sql and self.argument is None and not self.one_of):
+            raise ValueError(_READ_IF_FORMS)
+        return self
+
+
+_READ_IF_FORMS = (
+    'give a function, { argument = "method", one_of = ["GET"] } or '
+    '{ sql = "query", dialect = "mysql" }'
+)
 
 
 class Adaptive(Settings):
@@ -72,6 +97,11 @@ class Policy(Settings):
     cache_if: Callable[[Any], Any] | None = None
     semantic: Semantic | None = None
     shadow: bool = False
+    audit: Rate | None = None  # the cache's if None
+    probe: Callable[[dict[str, Any]], Any] | None = None
+    files: Names = ()
+    stale_if_error: Seconds | Literal[0] | None = None
+    read_if: InstanceOf[ReadIf] | Callable[[dict[str, Any]], Any] | None = None
 
     writes: Names | None = None
     idempotency_key: str | Callable[[dict[str, Any]], Any] | None = None
@@ -81,7 +111,7 @@ class Policy(Settings):
     def _version_text(cls, value: Any) -> Any:
         return str(value) if type(value) is int else value
 
-    @field_validator("cache_if", "ttl", "instance_key", "idempotency_key")
+    @field_validator("cache_if", "ttl", "instance_key", "idempotency_key", "read_if")
     @classmethod
     def _not_async(cls, value: Any) -> Any:
         if inspect.iscoroutinefunction(value):
@@ -94,6 +124,15 @@ class Policy(Settings):
         if isinstance(value, str):
             raise ValueError('give a function, or a table such as { not_matches = "^Error" }')
         return ResultPattern(**value) if isinstance(value, dict) else value
+
+    @field_validator("read_if", mode="before")
+    @classmethod
+    def _read_if(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return ReadIf(**value)
+        if not (value is None or callable(value) or isinstance(value, ReadIf)):
+            raise ValueError(_READ_IF_FORMS)
+        return value
 
     @classmethod
     def of(cls, tool: str, settings: dict[str, Any]) -> Self:

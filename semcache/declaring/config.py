@@ -12,7 +12,7 @@ from semcache.options import Options
 from semcache.policy import Policy
 from semcache.support.validation import suggestion
 
-_TOP_LEVEL = ["store", "tools", *Options.model_fields]
+_TOP_LEVEL = ["store", "tools", "proxy", *Options.model_fields]
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Config:
     store: str | None = field(repr=False)  # URLs may hold passwords
     options: dict[str, Any] = field(repr=False)
     tools: dict[str, Policy]
+    proxy: Any = field(default_factory=dict, repr=False)  # `semcache proxy` checks this table
 
 
 def load_config(path: str | os.PathLike[str]) -> Config:
@@ -47,11 +48,14 @@ def _parse(document: dict[str, Any], folder: Path) -> Config:
         raise ConfigError('store must be a URL in quotes, such as "sqlite:///cache.db"')
     if not isinstance(tables, dict):
         raise ConfigError("tools must be one table for each tool: [tools.NAME]")
-    categories = Options(**document).categories
+    proxy = document.pop("proxy", {})
+    options = Options(**document)
+    if options.record:  # a proxy's working directory is anybody's guess
+        document["record"] = str(folder / os.path.expanduser(options.record))
     tools = {name: _policy(name, table, folder) for name, table in tables.items()}
     for name, policy in tools.items():
-        Tool(name, policy.kind, policy, categories)  # so that its errors name the file too
-    return Config(store, document, tools)
+        Tool(name, policy.kind, policy, options)  # so that its errors name the file too
+    return Config(store, document, tools, proxy)
 
 
 def _looks_like_a_tool(value: Any) -> bool:

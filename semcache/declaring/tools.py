@@ -1,17 +1,29 @@
 """A declared tool: its policy, checked against its function, with what each call needs."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, Literal
 
+from semcache.declaring.fingerprints import Fingerprint
+from semcache.declaring.namesakes import Namesakes
+from semcache.declaring.read_if import ReadTest
 from semcache.errors import ConfigError
-from semcache.freshness.resources import Resource, Template
+from semcache.events import Tier
+from semcache.freshness import midnight
+from semcache.freshness.probes import Probe
+from semcache.freshness.resources import PUBLIC, Resource
+from semcache.freshness.templates import RESULT, Template
 from semcache.keys import digests
-from semcache.keys.binding import Binder
+from semcache.keys.binding import Binder, is_async
 from semcache.keys.identity import Identity
+from semcache.options import Options
 from semcache.policy import Policy, Scope, narrowest
+from semcache.stores import names
 from semcache.support.validation import suggestion
+from semcache.values.codec import BUILT_IN, Codec
 
 Kind = Literal["read", "write", "workflow"]
 
@@ -30,45 +42,94 @@ _ANY_KIND = {"version", "cost", "ignore", "instance_key"}
 
 
 class Tool:
+    _reads: list[Template] | None = None  # of the tool whose write half this is
+
     def __init__(
         self,
         name: str,
         kind: Kind,
         policy: Policy,
-        categories: Mapping[str, float],
+        options: Options,
         function: Callable[..., Any] | None = None,
+        namesakes: Namesakes | None = None,
+        values: Codec = BUILT_IN,
     ) -> None:
         if not isinstance(name, str):
             raise ConfigError(f"a tool's name must be text, not {name!r:.60}")
-        self.name, self.kind, self.policy = name, kind, policy
+        self.name, self.kind, self.policy, self.codec = name, kind, policy, values
+        self.tier: Tier = "workflow" if kind == "workflow" else "exact"
         self.binder = Binder(function) if function else None
-        self.semantic = policy.semantic
-        self.shadow = policy.shadow or bool(self.semantic and self.semantic.shadow)
-        self.watches_hits = bool(policy.adaptive or policy.refresh_ahead)
+        self.wraps_async = bool(
+            function and not is_async(function) and is_async(inspect.unwrap(function))
+        )
+        self.semantic = semantic = policy.semantic
+        self.shadow = options.shadow or policy.shadow or bool(semantic and semantic.shadow)
+        # A workflow often ends in a model's words, which differ from one run to the next.
+        usual = options.audit if kind == "read" else 0.0
+        self.audit = usual if policy.audit is None else policy.audit
+        self.watches_hits = bool(
+            self.shadow or self.audit or policy.adaptive or policy.refresh_ahead
+        )
+        self.probe = None
+        if policy.probe or policy.files:
+            self.probe = Probe(policy.probe, policy.files, semantic.fields if semantic else ())
         try:
             self._check_kind()
-            self.ttl = self._lifetime({**CATEGORIES, **categories})
-            self._templates = [Template(path) for path in self._paths()]
+            self.read_if = ReadTest(policy.read_if) if policy.read_if else None
+            self.ttl = self._lifetime({**CATEGORIES, **options.categories})
+            self.templates = [Template(path) for path in self._paths()]
             self.scope = self._scope()
             self._check_templates()
             self._instance = self._check_function(function) if function else None
+            self.as_write = self._write_half()
         except ConfigError as error:
             raise ConfigError(f"tool {name!r}: {error}") from None
         # What an entry from before a change of policy is held to.
         self.max_ttl = policy.adaptive.max_ttl if policy.adaptive else self.ttl
+        self.keys_all = not policy.ignore and not self._instance
+        self.namesakes = namesakes or Namesakes()
+        self.has_version = "version" in policy.model_fields_set
         self._prefix = digests.part(name, kind, policy.version, sorted(self._paths()))
-        self._keys_all = not policy.ignore and not self._instance
+        self._fingerprint = None
+        if function and kind != "write":
+            self._fingerprint = Fingerprint(function, code=not self.has_version)
+
+    @cached_property
+    def code(self) -> str | None:
+        """Its function's fingerprint, from the first call on."""
+        return self.namesakes.code_of(self._fingerprint) if self._fingerprint else None
 
     def _check_kind(self) -> None:
         given = {key for key, value in self.policy.given().items() if value is not None}
         if self.kind == "write":
             for key in sorted(given - _WRITE_ONLY - _ANY_KIND):
                 raise ConfigError(f"{key} is for read tools, which need a ttl or a category")
-        else:
+        elif not self.policy.read_if:
             for key in sorted(given & _WRITE_ONLY):
-                raise ConfigError(f"{key} is for write tools, which can't have a lifetime")
+                raise ConfigError(
+                    f"{key} is for write tools, which can't have a lifetime; a tool that does "
+                    "both needs read_if"
+                )
         if self.kind == "workflow" and self.semantic:
             raise ConfigError("a workflow is matched exactly; give `semantic` to its tools")
+        if self.kind == "workflow" and self.policy.read_if:
+            raise ConfigError("a workflow that writes is never stored, so it needs no read_if")
+
+    def _write_half(self) -> "Tool":
+        """The tool that takes the calls which `read_if` doesn't pass."""
+        if not self.read_if:
+            return self
+        half = copy.copy(self)
+        half.kind, paths = "write", self.policy.writes
+        if paths is None:  # the tenant's root is not above public paths
+            public = any(template.public for template in self.templates)
+            paths = ("",) * (self.scope != "public") + (PUBLIC,) * public
+        half.templates = [Template(path) for path in paths]
+        half._check_templates()
+        if self.binder and not self.binder.extra:
+            _check_names("a path", half._template_arguments(), self.binder.names)
+        half.as_write, half._reads = half, self.templates
+        return half
 
     def _lifetime(self, categories: Mapping[str, float]) -> float:
         """The fixed lifetime, or the cap on one that is computed from the result."""
@@ -95,18 +156,25 @@ class Tool:
         scope = self.policy.scope
         if self.kind == "workflow" and scope not in ("user", "session"):
             raise ConfigError("a workflow's scope is 'user' or 'session'")
-        if scope == "public" and not all(template.public for template in self._templates):
+        if scope == "public" and not all(template.public for template in self.templates):
             raise ConfigError("a public tool may read only paths that start with 'public:'")
         # A result that depends on the caller's own resource can't be shared beyond that caller.
-        names = {name for template in self._templates for name in template.names}
-        if "@session" in names:
+        used = {name for template in self.templates for name in template.names}
+        if "@session" in used:
             return "session"
-        return narrowest(scope, "user") if "@user" in names else scope
+        return narrowest(scope, "user") if "@user" in used else scope
 
     def _check_templates(self) -> None:
         fields = set(self.semantic.fields) if self.semantic else set()
         for name in sorted(fields & set(self.policy.ignore)):
             raise ConfigError(f"{name!r} can't be both semantic and ignored")
+        has_sql = self.read_if and self.read_if.sql
+        if not has_sql and any("@tables" in template.names for template in self.templates):
+            raise ConfigError('{@tables} needs read_if = { sql = "..." }')
+        if self.read_if and self.read_if.sql in fields | set(self.policy.ignore):
+            raise ConfigError("the SQL that read_if names can't be semantic or ignored")
+        for name in sorted(fields & set(self.policy.files)):
+            raise ConfigError(f"{name!r} can't both be semantic and name a file")
         if self.kind != "write":
             for name in sorted(self._template_arguments() & (fields | set(self.policy.ignore))):
                 what = "semantic" if name in fields else "ignored"
@@ -116,7 +184,7 @@ class Tool:
                 )
 
     def _template_arguments(self) -> set[str]:
-        return {name for template in self._templates for name in template.arguments}
+        return {name for template in self.templates for name in template.arguments}
 
     def _check_function(self, function: Callable[..., Any]) -> str | None:
         """Returns the argument that `instance_key` stands in for."""
@@ -124,24 +192,26 @@ class Tool:
             if inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer):
                 raise ConfigError("a generator does its work after it returns; return a list")
         assert self.binder
-        names, policy = self.binder.names, self.policy
+        known, policy = self.binder.names, self.policy
         if not self.binder.extra:
-            _check_names("a path", self._template_arguments(), names)
-            _check_names("ignore", policy.ignore, names)
-            _check_names("semantic", self.semantic.fields if self.semantic else (), names)
+            _check_names("a path", self._template_arguments(), known)
+            _check_names("files", policy.files, known)
+            _check_names("read_if", self.read_if.arguments if self.read_if else (), known)
+            _check_names("ignore", policy.ignore, known)
+            _check_names("semantic", self.semantic.fields if self.semantic else (), known)
             if isinstance(policy.idempotency_key, str):
-                _check_names("idempotency_key", [policy.idempotency_key], names)
+                _check_names("idempotency_key", [policy.idempotency_key], known)
         if policy.instance_key is not None:
-            if not names or inspect.ismethod(function):
+            if not known or inspect.ismethod(function):
                 raise ConfigError("instance_key is for a method that is decorated in its class")
-            return names[0]
+            return known[0]
         if (
             self.kind != "write"
-            and names[:1] in (["self"], ["cls"])
-            and names[0] not in policy.ignore
+            and known[:1] in (["self"], ["cls"])
+            and known[0] not in policy.ignore
         ):
             raise ConfigError(
-                f"a method needs instance_key=..., or ignore=[{names[0]!r}] if all instances "
+                f"a method needs instance_key=..., or ignore=[{known[0]!r}] if all instances "
                 "give the same answers"
             )
         return None
@@ -165,21 +235,58 @@ class Tool:
 
     def key(self, caller: Identity, arguments: dict[str, Any], scope: Scope) -> str:
         space, who = caller.scoped(scope, self.name)
-        keyed = arguments if self._keys_all else self.keyed(arguments)
-        return f"{space}:e:{digests.digest(who + self._prefix, keyed)}"
+        keyed = arguments if self.keys_all else self.keyed(arguments)
+        return names.entry(space, digests.digest(who + self._prefix, keyed, self.codec))
 
-    def bucket(self, caller: Identity, arguments: dict[str, Any], fields: tuple[str, ...]) -> str:
-        """Where calls that differ only in these fields meet. Never shared between tenants."""
-        _, who = caller.scoped(self.scope, self.name)
+    def bucket(self, caller: Identity, arguments: dict[str, Any], code: str | None) -> str:
+        """Where calls that differ only in semantic fields meet. Never shared between tenants."""
+        assert self.semantic
+        fields, (_, who) = self.semantic.fields, caller.scoped(self.scope, self.name)
         others = {name: v for name, v in self.keyed(arguments).items() if name not in fields}
         prefix = who + self._prefix + digests.part(caller.tenant, fields)
-        return f"{caller.space}:v:{digests.digest(prefix, others)}"
+        bucket = names.bucket(caller.space, digests.digest(prefix, others, self.codec))
+        # Namesakes would each take the other's neighbours for dead, and drop them.
+        return bucket if not code or self.namesakes.is_first(code) else names.for_code(bucket, code)
 
-    def resources(self, caller: Identity, arguments: Mapping[str, Any]) -> list[Resource]:
-        return [found for template in self._templates for found in template.fill(arguments, caller)]
+    def is_read(self, arguments: Mapping[str, Any]) -> bool:
+        return self.kind != "write" and not (self.read_if and self.read_if.writes(arguments))
+
+    def is_relative(self, arguments: Mapping[str, Any]) -> bool:
+        ignored = self.policy.ignore
+        return midnight.is_relative({n: v for n, v in arguments.items() if n not in ignored})
+
+    def resources(
+        self, caller: Identity, arguments: Mapping[str, Any]
+    ) -> tuple[list[Resource], list[Resource]]:
+        """Those that the call names, and those below which its result will name some."""
+        if self._reads is not None and self.read_if and self.read_if.is_setting(arguments):
+            # It changes what any later statement means.
+            return [r for each in (*self.templates, *self._reads) for r in each.fill({})], []
+        values = self._values(caller, arguments)
+        named: list[Resource] = []
+        above: list[Resource] = []
+        for template in self.templates:
+            (above if template.needs_result else named).extend(template.fill(values))
+        return named, above
+
+    def result_resources(
+        self, caller: Identity, arguments: Mapping[str, Any]
+    ) -> Callable[[Any], list[Resource]] | None:
+        """A function from the call's result to the resources that it names, if any path asks."""
+        if not (templates := [template for template in self.templates if template.needs_result]):
+            return None
+        values = self._values(caller, arguments)
+        later = [template.given(values) for template in templates]
+        return lambda result: [found for fill in later for found in fill(result)]
+
+    def _values(self, caller: Identity, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """What placeholders stand for. An argument can't pose as one of ours."""
+        ours = {"@user": caller.user, "@session": caller.session}
+        tables = self.read_if.tables(arguments) if self.read_if else None
+        return {**arguments, **ours, "@tables": tables, RESULT: None}
 
 
-def _check_names(what: str, used: Iterable[str], names: list[str]) -> None:
-    for name in sorted(set(used) - set(names)):
-        hint = suggestion(name, names) if names else ""
+def _check_names(what: str, used: Iterable[str], known: list[str]) -> None:
+    for name in sorted(set(used) - set(known)):
+        hint = suggestion(name, known) if known else ""
         raise ConfigError(f"{what} names {name!r}, which is not an argument{hint}")

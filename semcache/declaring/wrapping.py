@@ -1,16 +1,25 @@
 """Putting a function's calls through a flow, with the driver that suits the function."""
 
+import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 from semcache.declaring.tools import Tool
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import ConfigError
+from semcache.keys.binding import is_async
 
 F = TypeVar("F", bound=Callable[..., Any])
 Start = Callable[[Driver, Tool, dict[str, Any], Callable[[], Any]], Flow[Any]]
+
+
+class TurnedOutAsync(BaseException):
+    """Leaves the sync flow with the coroutine that a function gave in place of a result."""
+
+    def __init__(self, pending: Coroutine[Any, Any, Any]) -> None:
+        self.pending = pending
 
 
 def wrapper(function: F, tool: Tool, start: Start) -> F:
@@ -23,8 +32,36 @@ def wrapper(function: F, tool: Tool, start: Start) -> F:
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await start(ASYNC, tool, bind(*args, **kwargs), lambda: function(*args, **kwargs))
 
-    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-    return cast(F, wraps(function)(acall if is_async else call))
+    def either(*args: Any, **kwargs: Any) -> Any:
+        """A plain decorator over an async function may hand its coroutine on, or run it."""
+        case = tool.code, asyncio._get_running_loop() is not None
+        if case in tool.namesakes.gives_coroutine:
+            return acall(*args, **kwargs)
+        arguments = bind(*args, **kwargs)
+        if not tool.is_read(arguments):  # the write flow deals with a coroutine itself
+            return call(*args, **kwargs)
+
+        def execute() -> Any:
+            result = function(*args, **kwargs)
+            if inspect.iscoroutine(result):
+                tool.namesakes.gives_coroutine.add(case)
+                raise TurnedOutAsync(result)
+            return result
+
+        try:
+            return run(start(SYNC, tool, arguments, execute))
+        except TurnedOutAsync as signal:
+            return resume(arguments, signal.pending)
+
+    async def resume(arguments: dict[str, Any], pending: Coroutine[Any, Any, Any]) -> Any:
+        try:
+            return await start(ASYNC, tool, arguments, lambda: pending)
+        finally:
+            pending.close()  # a hit never awaits it
+
+    return cast(
+        F, wraps(function)(acall if is_async(function) else either if tool.wraps_async else call)
+    )
 
 
 def name_of(function: Any) -> str:

@@ -1,16 +1,30 @@
 """Running a read tool, and storing its result if that is safe."""
 
-import inspect
-from typing import Any
+import contextlib
+import math
+from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
+from semcache.calls.call import Call, is_yes
+from semcache.calls.outcomes import Fetch, Miss, Ran
 from semcache.driver import Driver
-from semcache.flows.calls import Call
 from semcache.flows.runtime import Runtime
-from semcache.freshness.dependencies import Frame, current_frame
+from semcache.freshness import midnight, resources
+from semcache.freshness.dependencies import TOKEN_SECONDS, RunningRead, running_read
 from semcache.freshness.lifetimes import Lifetimes
-from semcache.semantic.search import Search
-from semcache.stores.base import Entry, Owner, Stamps
+from semcache.freshness.resources import Resource
+from semcache.stores.base import Entry, Stamps
 from semcache.values import codec
+
+_ROOTS = [Resource(False, ()), Resource(True, ())]
+
+
+class Stamped(NamedTuple):
+    """Tokens as they were before the tool began."""
+
+    own: Stamps  # of the resources that its arguments name
+    taken: Stamps  # with those above the resources that it may name later
 
 
 class _NotStored(Exception):
@@ -18,124 +32,182 @@ class _NotStored(Exception):
         self.reason = reason
 
 
-def _yes(verdict: object) -> bool:
-    if inspect.iscoroutine(verdict):  # which would count as true
-        verdict.close()
-        raise TypeError("cache_if must be a plain function")
-    return bool(verdict)
-
-
-def owner_of(call: Call) -> Owner:
-    caller = call.session.identity
-    return Owner(caller.namespace, caller.tenant, caller.user, call.tool.name)
+async def run_tool(io: Driver, call: Call, miss: Miss) -> Ran:
+    try:
+        return Ran(miss, await call.run_tool(io))
+    except Exception as error:
+        return Ran(miss, error=error)
 
 
 class Fetcher:
-    def __init__(self, runtime: Runtime, lifetimes: Lifetimes) -> None:
-        self._runtime, self._lifetimes = runtime, lifetimes
-        self._store, self._clock = runtime.store, runtime.clock
+    def __init__(self, runtime: Runtime) -> None:
+        self.lifetimes = Lifetimes(runtime.options.seed)
+        self.usual_seconds: dict[str, float] = {}  # of each semantic tool
+        self._runtime, self._store, self._clock = runtime, runtime.store, runtime.clock
         self._warn = runtime.reporter.warn_once
 
+    async def stamp(self, io: Driver, call: Call, miss: Miss) -> Stamped | Miss:
+        """A miss that bypasses the cache, if the call's resources can't be stamped now."""
+        if miss.bypass:
+            return miss
+        tool, caller = call.tool, call.session.identity
+        try:
+            named, above = tool.resources(caller, call.arguments)
+            own = resources.read_tokens(named, caller)
+            needed = {*own, *resources.read_tokens(above, caller)}
+            # Any read may call `depend`, after it has looked at the data. Only tokens from before
+            # can show that nothing was written in between, but it can do without them otherwise.
+            taken = None
+            with contextlib.suppress(Exception):
+                wanted = needed.union(resources.read_tokens(_ROOTS, caller))
+                taken = await self._store.stamp(io, sorted(wanted), TOKEN_SECONDS)
+            if taken is None:
+                taken = await self._store.stamp(io, sorted(needed), TOKEN_SECONDS) if needed else {}
+        except Exception:
+            return replace(miss, reason="store_error", bypass=True)
+        if taken is None:
+            return replace(miss, reason="write_in_progress", bypass=True)
+        self._runtime.reporter.writes.forget(own)
+        return Stamped({token: taken[token] for token in taken.keys() & own}, taken)
+
     async def fetch(
-        self, io: Driver, call: Call, key: str, stamps: Stamps, search: Search | None = None
-    ) -> Any:
-        """Run the tool under stamps that were taken beforehand."""
-        tool, event = call.tool, call.event
-        frame = Frame(self._store, call.session.identity, key, tool.scope, stamps)
-        # The tool may change its arguments, so a workflow's other key is worked out first.
-        keys = {tool.scope: key}
-        if tool.kind == "workflow":
-            keys["session"] = tool.key(call.session.identity, call.arguments, "session")
-        event.fetched_at, event.not_stored = self._clock(), "error"
-        outer = current_frame.set(frame)
-        if tool.kind == "workflow":
-            self._runtime.workflows.add(frame)
+        self, io: Driver, call: Call, miss: Miss, stamped: Stamped | Miss | None = None
+    ) -> Ran:
+        stamped = stamped or await self.stamp(io, call, miss)
+        if isinstance(stamped, Miss):
+            return await run_tool(io, call, stamped)
+        tool, caller = call.tool, call.session.identity
+        read = RunningRead(self._store, caller, miss.key, tool.scope, *stamped)
+        # The tool may change its arguments, so all that follows from them is worked out first.
+        keys, bucket = {tool.scope: miss.key}, None
+        if tool.kind == "workflow" and tool.scope != "session":
+            keys["session"] = miss.session_key or tool.key(caller, call.arguments, "session")
+        if miss.search and tool.scope == "session":
+            bucket = tool.bucket(caller, call.arguments, call.code)
+        result_names = tool.result_resources(caller, call.arguments)
+        began = self._clock()
+        if tool.is_relative(call.arguments):
+            read.expires_at = midnight.after(began, self._runtime.options.timezone)
+        await self._probe(io, call, read)
+
+        ran = await self._run(io, call, miss, read)
+        key = keys.get(read.scope, miss.key)
+        cost, ended = tool.policy.cost + read.cost, self._clock()
+        fetch = Fetch(key, began, ended, cost, read.approximate, read.scope, read.foreign)
         try:
-            result = await call.run_tool(io)
-        finally:
-            current_frame.reset(outer)
-            frame.close()
-            if tool.kind == "workflow":
-                self._runtime.workflows.remove(frame)
-            event.fetch_seconds = self._clock() - event.fetched_at
-            event.cost, event.approximate = tool.policy.cost + frame.cost, frame.approximate
-        entry = None
-        try:
-            payload = self._payload(call, result)
-            if frame.spoiled or frame.scope not in keys:
-                raise _NotStored(frame.spoiled or "nested_narrower_scope")
-            key = event.key = keys[frame.scope]
-            bucket = None
-            if search and tool.semantic:
-                bucket = tool.bucket(call.session.identity, call.arguments, tool.semantic.fields)
-            if frame.scope == "session" and not call.session.adopt(key, bucket):
+            payload = self._payload(call, ran)
+            if result_names:
+                await read.depend(io, self._store, caller, result_names(_content(call, ran.value)))
+            if read.spoiled or read.scope not in keys:
+                raise _NotStored(read.spoiled or "nested_narrower_scope")
+            if read.scope == "session" and not call.session.adopt(key, bucket):
                 raise _NotStored("session_ended")
-            entry = self._entry(call, key, frame, result, payload)
-            await self._put(io, key, entry)
+            entry = self._entry(call, ran, fetch, read, payload)
+            await self._put(io, call, key, entry)
         except _NotStored as refusal:
-            event.not_stored, entry = refusal.reason, None
+            ran = replace(ran, fetch=fetch, not_stored=refusal.reason)
         else:
-            event.not_stored, event.staleness = None, 0.0
-            event.ttl_remaining = entry.expires_at - self._clock()
-            call.stored = (entry, frame.scope)
-        if search and event.not_stored not in ("cache_if", "result_unstorable"):
-            await self.learn(io, call, search, result, entry)
-        return result
+            ran = replace(ran, fetch=replace(fetch, entry=entry))
+        if ran.not_stored not in ("error", "cache_if", "result_unstorable", "in_transaction"):
+            await self.teach(io, call, ran)
+        return ran
 
     def accepts(self, call: Call, result: Any) -> bool:
         """Whether a result is no error, by the policy and by the caller."""
         check, test = call.check, call.tool.policy.cache_if
         try:
-            return _yes(check(result)) and (test is None or _yes(test(check.content(result))))
+            return check(result) and (test is None or is_yes(test(check.content(result))))
         except Exception as error:
             self._warn(call.tool.name, "cache_if", f"cache_if raised {type(error).__name__}")
             return False
 
-    def _payload(self, call: Call, result: Any) -> bytes:
-        if isinstance(result, BaseException) or not self.accepts(call, result):
-            raise _NotStored("cache_if")
+    async def teach(self, io: Driver, call: Call, ran: Ran) -> None:
+        """Tell the semantic tier what the tool said."""
         try:
-            return codec.encode(result, self._runtime.options.max_entry_bytes)
-        except codec.Unstorable as error:
-            self._warn(call.tool.name, "result", f"a result was not cached, because {error}")
-            raise _NotStored("result_unstorable") from None
-
-    async def learn(
-        self, io: Driver, call: Call, search: Search, result: Any, entry: Entry | None
-    ) -> None:
-        try:
-            if search.learn:
-                await search.learn(io, result, entry)
+            if (search := ran.after.search) and search.learn:
+                await search.learn(io, ran.value, ran.fetch.entry if ran.fetch else None)
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
             self._warn(call.tool.name, "semantic", message)
 
-    def _entry(self, call: Call, key: str, frame: Frame, result: Any, payload: bytes) -> Entry:
-        event = call.event
-        began, after_write = event.fetched_at or 0.0, call.invalidated_by is not None
+    async def _probe(self, io: Driver, call: Call, read: RunningRead) -> None:
+        if self._runtime.in_transaction:  # it may see what is uncommitted, or an old snapshot
+            return read.spoil("in_transaction")
+        if probe := call.tool.probe:
+            try:
+                taken = await probe.take(io, call.arguments)
+            except Exception as error:
+                taken = None
+                self._warn(call.tool.name, "probe", f"its probe raised {type(error).__name__}")
+            read.probes.add(taken) if taken else read.spoil("probe_failed")
+
+    async def _run(self, io: Driver, call: Call, miss: Miss, read: RunningRead) -> Ran:
+        tool, waited = call.tool, call.waited
+        watches = tool.kind == "workflow"
+        outer = running_read.set(read)
         try:
-            lifetime = self._lifetimes.choose(call.tool, key, result, payload, began, after_write)
+            with self._runtime.stray_steps.watching(read) if watches else contextlib.nullcontext():
+                ran = await run_tool(io, call, miss)
+        finally:
+            read.close()
+            with contextlib.suppress(ValueError):  # an abandoned call is closed in any context
+                running_read.reset(outer)
+        if tool.semantic:  # a busy loop adds to the time, so it falls at once and rises slowly
+            took, usual = call.waited - waited, self.usual_seconds.get(tool.name, math.inf)
+            self.usual_seconds[tool.name] = min(took, 0.9 * usual + 0.1 * took)
+        return ran
+
+    def _payload(self, call: Call, ran: Ran) -> bytes:
+        if ran.failed:
+            raise _NotStored("error")
+        if isinstance(ran.value, BaseException) or not self.accepts(call, ran.value):
+            raise _NotStored("cache_if")
+        try:
+            return self._runtime.codec.encode(ran.value, self._runtime.options.max_entry_bytes)
+        except codec.Unstorable as error:
+            self._warn(call.tool.name, "result", f"a result was not cached, because {error}")
+            raise _NotStored("result_unstorable") from None
+
+    def _entry(
+        self, call: Call, ran: Ran, fetch: Fetch, read: RunningRead, payload: bytes
+    ) -> Entry:
+        tool, began, after_write = call.tool, fetch.began, ran.after.stale_token is not None
+        try:
+            lifetime = self.lifetimes.choose(
+                tool, fetch.key, ran.value, payload, began, after_write
+            )
         except Exception as error:
-            self._warn(call.tool.name, "ttl", f"its ttl function failed: {type(error).__name__}")
+            self._warn(tool.name, "ttl", f"its ttl function failed: {type(error).__name__}")
             raise _NotStored("no_lifetime") from None
         return Entry(
             payload,
-            frame.stamps,
+            read.stamps,
             fetched_at=began,
-            expires_at=min(began + lifetime, frame.expires_at),
-            owner=owner_of(call),
-            fetch_seconds=event.fetch_seconds or 0.0,
-            cost=event.cost,
-            approximate=frame.approximate,
+            expires_at=min(began + lifetime, read.expires_at),
+            owner=call.owner,
+            fetch_seconds=fetch.ended - began,
+            cost=fetch.cost,
+            approximate=read.approximate,
+            code=call.code,
+            probes=tuple(read.probes),
+            max_ages=tuple(read.oldest.items()),
         )
 
-    async def _put(self, io: Driver, key: str, entry: Entry) -> None:
+    async def _put(self, io: Driver, call: Call, key: str, entry: Entry) -> None:
         remaining = entry.expires_at - self._clock()
         if remaining <= 0:
             raise _NotStored("no_lifetime")
         try:
-            stored = await self._store.put(io, key, entry, remaining)
+            kept = remaining + (call.tool.policy.stale_if_error or 0.0)
+            stored = await self._store.put(io, key, entry, kept)
         except Exception:
             raise _NotStored("store_error") from None
         if not stored:
             raise _NotStored("raced_write")
+
+
+def _content(call: Call, result: Any) -> Any:
+    try:
+        return call.check.content(result)
+    except Exception:
+        return None

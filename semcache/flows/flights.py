@@ -6,108 +6,123 @@ same scope, stamp and lifetime checks as any hit, and each gets its own copy.
 
 import asyncio
 import contextlib
-import os
 import threading
-import time
-from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from hashlib import sha256
-from typing import NamedTuple, cast
+from time import perf_counter
+from typing import cast
 
+from msgspec.structs import replace
+
+from semcache.calls.call import Call
+from semcache.calls.outcomes import Hit, Miss, Ran
 from semcache.driver import Driver
+from semcache.flows.entries import Entries
+from semcache.flows.fetching import Fetcher, Stamped
+from semcache.flows.locks import Locks
+from semcache.flows.runtime import Runtime
+from semcache.freshness.dependencies import running_read
 from semcache.keys import digests
-from semcache.stores.base import SharedStore, Stamps, Store
+from semcache.keys.identity import Identity
+from semcache.stores import names
+from semcache.stores.base import SharedStore
 from semcache.support import forks
-from semcache.support.renewal import Keeper
 
 LOCK_SECONDS = 5.0  # how long a dead leader holds up other processes
-# After this many leaders have failed, followers stop queueing behind each other.
+# After this many leaders have failed, their followers share the last one's error.
 MAX_ELECTIONS = 3
 
 
-class Flight(NamedTuple):
-    name: str
-    landing: Future[bool]  # True if the leader failed, so that it is worth electing another
-    thread: int
+class _Flight:
+    def __init__(self, leader: Identity) -> None:
+        self.leader, self.thread = leader, threading.get_ident()
+        self.landing: Future[None] = Future()
+        self.failed = True  # so that it is worth electing another leader
+        self.failure: Ran | None = None
 
-
-def _blocks_a_loop(io: Driver) -> bool:
-    return not io.is_async and asyncio._get_running_loop() is not None
+    def error_for(self, caller: Identity) -> BaseException | None:
+        """An error may quote what the leader saw, so it goes only where the result would have."""
+        if (ran := self.failure) and ran.fetch and not ran.fetch.foreign:
+            return ran.error if self.leader.shares(caller, ran.fetch.scope) else None
+        return None
 
 
 class Flights:
-    def __init__(self, store: Store, timeout: float) -> None:
-        self._store = store
-        self._timeout = timeout
-        self._keeper = Keeper(LOCK_SECONDS / 5)
+    def __init__(self, runtime: Runtime, entries: Entries, fetcher: Fetcher) -> None:
+        self._runtime, self._entries, self._fetcher = runtime, entries, fetcher
+        self._timeout = runtime.options.flight_timeout
+        store = cast(SharedStore, runtime.store)
+        self._locks = Locks(store, LOCK_SECONDS, self._timeout) if store.shared else None
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._flying: dict[str, Flight] = {}
+        self._flying: dict[str, _Flight] = {}
 
-    def join(self, key: str, stamps: Stamps) -> tuple[Flight, bool]:
-        """The flight for this key under these stamps, and whether the caller leads it."""
-        name = f"{key.partition(':')[0]}:f:{sha256(digests.part(key, stamps)).hexdigest()}"
-        mine = Flight(name, Future(), threading.get_ident())
-        flight = self._flying.setdefault(name, mine)  # atomic, so one caller leads
-        return flight, flight is mine
+    async def fetch(self, io: Driver, call: Call, miss: Miss) -> Hit | Ran:
+        stamped = await self._fetcher.stamp(io, call, miss)
+        for left in reversed(range(0 if self._flies_alone(call, miss) else MAX_ELECTIONS)):
+            if isinstance(stamped, Miss):
+                break
+            digest = sha256(digests.part(miss.key, stamped.own, call.code)).hexdigest()
+            name = names.flight(names.space_of(miss.key), digest)
+            flight = mine = _Flight(call.session.identity)
+            try:
+                flight = self._flying.setdefault(name, mine)  # atomic, so one caller leads
+                if flight is mine:
+                    outcome = await self._lead(io, call, miss, stamped, name)
+                    mine.failure = outcome if isinstance(outcome, Ran) and outcome.failed else None
+                    mine.failed = mine.failure is not None
+                    return outcome
+            finally:
+                self._land(name, mine)
+            failed = await self._follow(io, call, name, flight)
+            if hit := await self._shared(io, call, miss):
+                return hit
+            if not left and (error := flight.error_for(call.session.identity)) is not None:
+                return Ran(replace(miss, reason="shared_failure"), error=error, not_stored="error")
+            before, stamped = stamped, await self._fetcher.stamp(io, call, miss)
+            if not failed and isinstance(stamped, Stamped) and stamped.own == before.own:
+                break  # the result can't be stored, so there is nothing to share
+        return await self._fetcher.fetch(io, call, miss, stamped)
 
-    async def follow(self, io: Driver, flight: Flight) -> bool:
+    def _flies_alone(self, call: Call, miss: Miss) -> bool:
+        if call.tool.shadow or miss.reason == "refresh":
+            return True
+        outer = running_read.get()
+        return self._runtime.in_transaction or (outer is not None and outer.within(miss.key))
+
+    async def _lead(
+        self, io: Driver, call: Call, miss: Miss, stamped: Stamped, name: str
+    ) -> Hit | Ran:
+        began, locks = perf_counter(), self._locks
+        lock = locks.leading(io, name, MAX_ELECTIONS) if locks else contextlib.nullcontext(False)
+        async with lock as waited:
+            call.waited += perf_counter() - began if waited else 0.0
+            # An earlier leader may have landed since the first lookup.
+            if hit := await self._shared(io, call, miss):
+                return hit
+            return await self._fetcher.fetch(io, call, miss, None if waited else stamped)
+
+    async def _follow(self, io: Driver, call: Call, name: str, flight: _Flight) -> bool:
         """Wait for the leader. True if it failed."""
-        if not io.is_async and (flight.thread == threading.get_ident() or _blocks_a_loop(io)):
+        on_a_loop = asyncio._get_running_loop() is not None
+        if not io.is_async and (flight.thread == threading.get_ident() or on_a_loop):
             return False  # the leader may need this very thread to finish
-        return await io.wait(flight.landing, self._timeout) and flight.landing.result()
+        began = perf_counter()
+        landed = await io.wait(flight.landing, self._timeout)
+        call.waited += perf_counter() - began
+        if not landed and self._flying.get(name) is flight:
+            self._flying.pop(name, None)  # later callers need not wait for it too
+        return landed and flight.failed
 
-    @contextlib.asynccontextmanager
-    async def leading(self, io: Driver, flight: Flight) -> AsyncIterator[bool]:
-        """Lead in this process, and among processes. Gives whether another led meanwhile."""
-        failed = True
-        try:
-            if self._store.shared:
-                async with self._locked(io, flight.name) as waited:
-                    yield waited
-            else:
-                yield False
-            failed = False
-        finally:
-            self._flying.pop(flight.name, None)
-            flight.landing.set_result(failed)
+    def _land(self, name: str, flight: _Flight) -> None:
+        if self._flying.get(name) is flight:
+            self._flying.pop(name, None)
+        flight.landing.set_result(None)
 
-    @contextlib.asynccontextmanager
-    async def _locked(self, io: Driver, name: str) -> AsyncIterator[bool]:
-        """Each election has its own lock, so that a failing tool doesn't make workers queue."""
-        deadline = time.monotonic() + self._timeout
-        for election in range(MAX_ELECTIONS):
-            async with self._lock(io, f"{name}:{election}", deadline) as waited:
-                if not waited:
-                    yield election > 0
-                    return
-        yield True
-
-    @contextlib.asynccontextmanager
-    async def _lock(self, io: Driver, name: str, deadline: float) -> AsyncIterator[bool]:
-        store, holder = cast(SharedStore, self._store), os.urandom(8).hex()
-        pause, held = 0.0, False
-
-        async def lock(io: Driver) -> None:
-            nonlocal held
-            held = await store.lock(io, name, holder, LOCK_SECONDS) or held
-
-        async def unlock(io: Driver) -> None:
-            with contextlib.suppress(Exception):  # it expires
-                await store.unlock(io, name, holder)
-
-        try:
-            with contextlib.suppress(Exception):  # without the store, each process runs the tool
-                while time.monotonic() < deadline:
-                    await io.protect(lock(io))  # or a cancelled caller might hold it unawares
-                    if held:
-                        break
-                    pause = min(2 * pause + 0.002, 0.05)
-                    await io.sleep(pause)
-            with self._keeper.renewing(lock, unlock) if held else contextlib.nullcontext():
-                yield pause > 0
-        finally:
-            if held:
-                await io.protect(unlock(io))
+    async def _shared(self, io: Driver, call: Call, miss: Miss) -> Hit | None:
+        found = await self._entries.again(io, call, miss)
+        if isinstance(found, Miss):
+            return None
+        return replace(found, reason="shared_flight", after=replace(miss, search=None))

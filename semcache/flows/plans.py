@@ -16,10 +16,11 @@ CallByName = Callable[[Driver, str, Mapping[str, Any], Callable[[], Any]], Flow[
 
 def sequence(steps: list[tuple[Tool, Mapping[str, Any]]], caller: Identity) -> list[str] | None:
     """The steps' own keys, which make the plan's. None if a step can never be cached."""
-    if any(tool.kind == "write" for tool, _ in steps):
+    calls = [(tool, tool.complete(arguments)) for tool, arguments in steps]
+    if not all(tool.is_read(arguments) for tool, arguments in calls):
         return None
     try:
-        return [tool.key(caller, tool.complete(arguments), tool.scope) for tool, arguments in steps]
+        return [tool.key(caller, arguments, tool.scope) for tool, arguments in calls]
     except Unstorable:
         return None
 

@@ -5,15 +5,21 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from semcache.declaring.tools import Tool
 from semcache.driver import Driver
 from semcache.errors import InputError
 from semcache.events import Event
-from semcache.freshness.dependencies import Workflows
-from semcache.freshness.resources import match_token
+from semcache.flows.switches import Switches
+from semcache.freshness import leases
+from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
+from semcache.keys.sessions import Session, only_caller
 from semcache.ledger import Account, Ledger
 from semcache.options import Options
+from semcache.stores import names
 from semcache.stores.base import Store
+from semcache.support.blocks import BlockVar
 from semcache.telemetry.reporting import Reporter
+from semcache.values.codec import Codec
 
 if TYPE_CHECKING:
     from semcache.semantic.tier import SemanticTier
@@ -22,10 +28,15 @@ if TYPE_CHECKING:
 class Runtime:
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self.store, self.options, self.clock = store, options, clock
+        self.tools: dict[str, Tool] = {}
+        self.codec = Codec()
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
-        self.workflows = Workflows(store)
-        self.exact_only: set[str] = set()  # tools whose semantic tier is switched off
+        self.session = BlockVar[Session](None, only_caller)  # type: ignore[arg-type]
+        self.transaction = leases.Current(None, leases.any_transaction)
+        self.stray_steps = StraySteps()
+        self.switches = Switches()
+        self.exact_only: set[str] = set()  # tools whose semantic tier is off in this process
 
     @cached_property
     def semantic(self) -> "SemanticTier":
@@ -38,6 +49,14 @@ class Runtime:
     def has_semantic(self) -> bool:
         return "semantic" in vars(self)
 
+    @property
+    def in_transaction(self) -> bool:
+        transaction = self.transaction.get() if self.transaction.used else None
+        return transaction is not None and transaction.blocks > 0
+
+    def who(self, session: Session) -> Who:
+        return NO_SESSION if session is self.session.default else (session.tenant, session.user)
+
     async def forget(self, io: Driver, keys: list[str], buckets: list[str]) -> None:
         """Remove what no caller can reach any more. If the store is down, it expires instead."""
         with contextlib.suppress(Exception):
@@ -45,13 +64,17 @@ class Runtime:
             if buckets:
                 await self.semantic.forget(io, buckets)
 
+    async def drop(self, io: Driver, keys: list[str]) -> None:
+        """Remove entries, and all that was built on them."""
+        await self.store.delete(io, [*keys, *map(names.reuse_token, keys)])
+
     async def report_wrong(self, io: Driver, event: Event, session: Account) -> None:
         if event.outcome != "hit" or event.key is None:
             raise InputError(f"only a hit can be reported wrong, and this was a {event.outcome}")
         self.ledger.record_wrong(event.tool, session)
-        names = [event.key, match_token(event.key)]
+        keys = [event.key]
         if event.tier == "semantic" and event.source:
             # The source goes too, or other workers would go on making the same match.
-            names.append(event.source)
+            keys.append(event.source)
             await self.semantic.report_wrong(io, event.tool, event.key, event.source)
-        await self.store.delete(io, names)
+        await self.drop(io, keys)

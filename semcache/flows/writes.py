@@ -1,119 +1,155 @@
 """The write flow: invalidate, hold a lease while the tool runs, and invalidate again."""
 
 import asyncio
+import contextlib
 import inspect
-import os
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
+from semcache.calls.call import WriteCall
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import IdentityError
-from semcache.flows.calls import Call
+from semcache.flows import streams
 from semcache.flows.runtime import Runtime
 from semcache.freshness import dependencies
+from semcache.freshness.dependencies import Step
+from semcache.freshness.leases import Lease, may_still_commit
 from semcache.freshness.resources import Resource, write_tokens
 from semcache.idempotency.once import Idempotency
 from semcache.keys.identity import HOW_TO_IDENTIFY, Identity
-from semcache.support.renewal import Keeper, Step
+from semcache.keys.sessions import Session
+from semcache.support.renewal import Renewer
 
-
-def may_still_commit(error: BaseException | None) -> bool:
-    """Whether the caller gave up on the back end, rather than heard from it."""
-    for _ in range(10):  # clients wrap a time-out in their own errors; chains can loop
-        if error is None:
-            break
-        # HTTP, database and RPC clients each have a time-out class that isn't TimeoutError.
-        names = " ".join(cls.__name__.lower() for cls in type(error).__mro__)
-        if not isinstance(error, Exception) or any(
-            word in names for word in ("timeout", "timedout", "deadline", "cancelled")
-        ):
-            return True
-        if isinstance(error, ExceptionGroup):
-            return any(map(may_still_commit, error.exceptions))
-        error = error.__cause__ or error.__context__
-    return False
+T = TypeVar("T")
 
 
 class Writer:
     def __init__(self, runtime: Runtime, store_target: Any) -> None:
-        self._runtime = runtime
-        self._store = runtime.store
-        self._keeper = Keeper(runtime.options.lease / 4)
-        self.idempotency = Idempotency(store_target, runtime.options, runtime.clock)
+        self._runtime, self._store = runtime, runtime.store
+        self._renewer = Renewer(runtime.options.lease / 4)
+        self.idempotency = Idempotency(store_target, runtime.options, runtime.clock, runtime.codec)
 
-    async def invalidate(self, io: Driver, caller: Identity, resources: list[Resource]) -> None:
+    async def invalidate(
+        self, io: Driver, session: Session, caller: Identity, resources: list[Resource]
+    ) -> None:
         tokens = _tokens("invalidate", caller, resources)
-        dependencies.spoil("nested_write")
-        await self._protected(io, lambda io: self._store.delete(io, tokens))
+        self._spoil_readers(session)
+        self._runtime.reporter.writes.forget(tokens)
+        if self._runtime.in_transaction:
+            write = _RunningWrite(self._runtime, tokens, [])
+            return await write.run(io, self._renewer, lambda io: write.end(io, gave_up=False))
+        deletion = self._store.delete(io, tokens)
+        await (io.protect(deletion) if self._store.shared else deletion)
 
-    async def write(self, io: Driver, call: Call) -> Any:
-        tool, caller = call.tool, call.session.identity
-        tokens = _tokens(tool.name, caller, tool.resources(caller, call.arguments))
-        dependencies.spoil("nested_write")
-        if dependencies.current_frame.get() is None:
-            self._runtime.workflows.adopt(caller, None)
-        result = None
+    async def write(self, io: Driver, call: WriteCall) -> Any:
+        tool, caller, reporter = call.tool, call.session.identity, self._runtime.reporter
+        named, above = tool.resources(caller, call.arguments)
+        tokens = _tokens(tool.name, caller, named), _tokens(tool.name, caller, above)
+        self._spoil_readers(call.session)
         try:
-            key = _idempotency_key(call)
-            if key is None:
-                result = await self._leased(io, call, tokens)
+            if (key := _idempotency_key(call)) is None:
+                result = await self._leased(io, call, *tokens)
             else:
                 result = await self.idempotency.once(
-                    io, call, key, lambda: self._leased(io, call, tokens)
+                    io, call, key, lambda: self._leased(io, call, *tokens)
                 )
-        finally:
-            self._runtime.reporter.finish(call, result)
+        except BaseException as error:
+            await reporter.finish(io, reporter.write(call, None, error), error)
+            raise
+        await reporter.finish(io, reporter.write(call, result, None))
         if inspect.iscoroutine(result):
             # A plain function handed back work that hasn't run yet: that is the real write.
-            rest = msgspec.structs.replace(call, execute=lambda: result)
-            return self._leased(ASYNC, rest, tokens)
+            return self._leased(ASYNC, replace(call, execute=lambda: result), *tokens)
         return result
 
-    async def _leased(self, io: Driver, call: Call, tokens: list[str]) -> Any:
-        if not tokens:
-            return await call.run_tool(io)
-        store, options = self._store, self._runtime.options
-        holder, grace = os.urandom(8).hex(), 0.0
+    def _spoil_readers(self, session: Session) -> None:
+        """Keep a read or workflow that this write is a step of from being stored."""
+        runtime = self._runtime
+        if read := dependencies.running_read.get():
+            read.spoil("nested_write")
+        elif runtime.stray_steps.wanted(who := runtime.who(session)):
+            runtime.stray_steps.add(who, Step(self._store, session.identity, "public"))
 
-        def lease(io: Driver) -> Flow[None]:
-            return store.lease(io, tokens, holder, options.lease)
+    async def _leased(
+        self, io: Driver, call: WriteCall, tokens: list[str], above: list[str]
+    ) -> Any:
+        tool, caller, check = call.tool, call.session.identity, call.check
+        write = _RunningWrite(self._runtime, tokens, above)
+        result_names = tool.result_resources(caller, call.arguments)
 
-        def release(io: Driver) -> Flow[None]:
-            return store.release(io, tokens, holder, grace)
+        def note(tokens: list[str]) -> None:
+            self._runtime.reporter.writes.add(
+                caller.space, tool.name, tokens, self._runtime.clock()
+            )
+
+        async def returned(io: Driver, result: Any) -> None:
+            gave_up = True
+            with contextlib.suppress(Exception):  # a reply that can't be read is in doubt
+                gave_up = bool(check.timed_out(result))
+                if result_names and check(result):
+                    write.lease.named = write_tokens(result_names(check.content(result)), caller)
+            note([*tokens, *(write.lease.named or above)])
+            await write.end(io, gave_up)
 
         def when_done(future: Any) -> None:
-            nonlocal grace
-            gave_up = future.cancelled() or may_still_commit(future.exception())
-            grace = options.grace if gave_up else 0.0
-            renewal.close()
-            run(release(SYNC))
+            if future.cancelled() or future.exception():
+                run(write.end(SYNC, future.cancelled() or may_still_commit(future.exception())))
+            else:
+                run(returned(SYNC, future.result()))
 
-        renewal, result = ExitStack(), None
-        try:
-            await self._protected(io, lease)
-            if store.shared:
-                renewal.enter_context(self._keeper.renewing(lease, release))
+        async def perform(io: Driver) -> Any:
+            note([*tokens, *above])
             try:
                 result = await call.run_tool(io)
             except BaseException as error:
-                grace = options.grace if may_still_commit(error) else 0.0
-                if isinstance(error, GeneratorExit):
-                    io = SYNC  # a coroutine that is being closed may not suspend
+                gave_up = may_still_commit(error) or bool(check.timed_out(error))
+                await write.end(io.after(error), gave_up)
                 raise
-            return result
-        finally:
+            if not (tokens or above):
+                return result
             if isinstance(result, asyncio.Future | Future):  # the real write is still running
                 result.add_done_callback(when_done)
+            elif (stream := streams.watched(result, write.end)) is not None:
+                return stream
+            elif inspect.iscoroutine(result):  # it hasn't begun, and takes a lease of its own
+                write.lease.named = []
+                await write.end(io, gave_up=False)
             else:
-                renewal.close()
-                await self._protected(io, release)
+                await returned(io, result)
+            return result
 
-    async def _protected(self, io: Driver, step: Step) -> None:
-        # A store in this process never suspends, so there is nothing to interrupt.
-        await (io.protect(step(io)) if self._store.shared else step(io))
+        return await write.run(io, self._renewer, perform)
+
+
+class _RunningWrite:
+    """A lease, which ends with the write or with the transaction that the write is in."""
+
+    def __init__(self, runtime: Runtime, tokens: list[str], above: list[str]) -> None:
+        options, current = runtime.options, runtime.transaction
+        self.lease = Lease(runtime.store, tokens, above, options.lease, options.grace)
+        self._transaction = current.get() if current.used else None
+
+    async def run(self, io: Driver, renewer: Renewer, perform: Callable[[Driver], Flow[T]]) -> T:
+        """`perform` sees to the ending, unless it is cut short."""
+        try:
+            try:
+                await self.lease.take(io, renewer)
+                return await perform(io)
+            except BaseException as error:
+                await self.end(io.after(error), gave_up=False)
+                raise
+        except BaseException:
+            # An interrupt can land anywhere, even in the handler above, but not in both.
+            run(self.end(SYNC, gave_up=False))
+            raise
+
+    async def end(self, io: Driver, gave_up: bool) -> None:
+        self.lease.gave_up |= gave_up
+        if not (self._transaction and self._transaction.keep(self.lease)):
+            await self.lease.end(io)
 
 
 def _tokens(what: str, caller: Identity, resources: list[Resource]) -> list[str]:
@@ -122,7 +158,7 @@ def _tokens(what: str, caller: Identity, resources: list[Resource]) -> list[str]
     return write_tokens(resources, caller)
 
 
-def _idempotency_key(call: Call) -> Any:
+def _idempotency_key(call: WriteCall) -> Any:
     source = call.tool.policy.idempotency_key
     if call.idempotency_key is not None or source is None:
         return call.idempotency_key

@@ -8,9 +8,9 @@ for. Feedback moves the allowance until the tool's stale share is the stated one
 
 import math
 import threading
-from collections import OrderedDict
 
 import msgspec
+from cachetools import LRUCache
 
 from semcache.policy import Adaptive
 from semcache.stores.base import Entry
@@ -49,7 +49,7 @@ class Learner:
     def __init__(self, settings: Adaptive, ttl: float) -> None:
         self._settings = settings
         self._first = self._bounded(ttl)
-        self._keys: OrderedDict[str, _Key] = OrderedDict()
+        self._keys: LRUCache[str, _Key] = LRUCache(MAX_KEYS)
         # The tool's average starts at the rate of change for which `ttl` would be right.
         self._changes = _PRIOR_CHANGES
         self._watched = _PRIOR_CHANGES * self._first / (2 * settings.stale_share)
@@ -60,7 +60,7 @@ class Learner:
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a finaliser may call a tool while it is held
 
     def fetched(self, key: str, payload: bytes, now: float, after_write: bool) -> float:
         """Learn from a result whose fetch began at `now`, and give its lifetime."""
@@ -77,7 +77,6 @@ class Learner:
             if known is None or known.fetched_at != entry.fetched_at:
                 # Another process fetched it, which is as good a look at the source as our own.
                 known = self._observe(key, entry.payload, entry.fetched_at, after_write=False)
-            self._keys.move_to_end(key)
             known.hits += 1
             known.ages += max(now - known.fetched_at, 0.0)
 
@@ -85,12 +84,11 @@ class Learner:
         digest, self._since = hash(payload), min(self._since, fetched_at)
         known = self._keys.get(key)
         if known is None:
-            known = self._keys[key] = _Key(digest, fetched_at)
-            if len(self._keys) > MAX_KEYS:
-                _, forgotten = self._keys.popitem(last=False)
+            if len(self._keys) >= MAX_KEYS:
+                _, forgotten = self._keys.popitem()
                 self._settle(forgotten, self._stale_chance(forgotten))
+            known = self._keys[key] = _Key(digest, fetched_at)
             return known
-        self._keys.move_to_end(key)
         gap, chance = fetched_at - known.fetched_at, self._stale_chance(known)
         # A write says nothing of the source's own pace, so the forecast stands.
         if gap > 0 and not after_write:

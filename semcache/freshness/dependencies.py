@@ -1,31 +1,61 @@
-"""What a running read has come to depend on, through the cached tools that it calls."""
+"""What a running read has come to depend on, through `depend` and the cached tools it calls."""
 
+import contextlib
 import threading
+from collections import Counter, deque
+from collections.abc import Iterator
 from contextvars import ContextVar
+from itertools import islice
 
+import msgspec
+
+from semcache.driver import Driver
+from semcache.freshness import resources
+from semcache.freshness.probes import Taken
+from semcache.freshness.resources import Resource
 from semcache.keys.identity import Identity
 from semcache.policy import Scope, narrowest
-from semcache.stores.base import Entry, Stamps
+from semcache.stores.base import Entry, Stamps, Store
 from semcache.support import forks
 
+# Tokens must outlast the fetch. Storing an entry then keeps them for its whole lifetime.
+TOKEN_SECONDS = 3600.0
+MAX_STAMPS = 10_000  # TEMPORARY
+MAX_STRAY_STEPS = 1000  # a workflow beside which more ran is not stored
 
-class Frame:
-    """Tasks and bound threads that the read starts see the same frame, and add to it."""
+
+class Step(msgspec.Struct, frozen=True):
+    """A call that has ended, as the read that made it sees it."""
+
+    store: object
+    caller: Identity
+    scope: Scope
+    entry: Entry | None = None  # with all that the read inherits; None if it can't build on it
+
+
+class RunningRead:
+    """Tasks and bound threads that the read starts see the same one, and add to it.
+
+    `stamps` go into its entry. `taken` has those and more, all from before the tool began, and
+    shows whether a resource that is named later was written meanwhile.
+    """
 
     def __init__(
-        self, store: object, caller: Identity, key: str, scope: Scope, stamps: Stamps
+        self, store: Store, caller: Identity, key: str, scope: Scope, stamps: Stamps, taken: Stamps
     ) -> None:
-        self.scope, self.stamps = scope, dict(stamps)
+        self.caller, self.scope, self.stamps = caller, scope, dict(stamps)
         self.expires_at = float("inf")
         self.cost = 0.0
         self.approximate = False
+        self.probes: set[Taken] = set()
+        self.oldest: dict[str, float] = {}  # the earliest fetch of each step's tool
+        self.foreign = False  # it used what another caller or cache has
         self.spoiled: str | None = None  # the reason why the result can't be stored
-        self._parent = current_frame.get()
-        self.caller, self.thread = caller, threading.get_ident()
-        self._store, self._key = store, key
+        self._parent = running_read.get()
+        self._store, self._key, self._taken = store, key, taken
         self._running = 0
         self._closed = False  # a task may outlive the read that started it
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # collecting an abandoned step ends it
 
     def spoil(self, reason: str) -> None:
         self.spoiled = self.spoiled or reason
@@ -34,24 +64,59 @@ class Frame:
         with self._lock:
             self._running += 1
 
-    def step_ended(
-        self, store: object, caller: Identity, stored: tuple[Entry, Scope] | None
-    ) -> None:
-        """Depend on the entry that holds a step's result."""
+    def step_ended(self, step: Step | None) -> None:
+        """None for a call that turned out not to have begun."""
         with self._lock:
             self._running -= 1
-            if stored is None or self._closed:
-                return self.spoil("nested_uncacheable")
-            entry, scope = stored
-            if store is not self._store or not self.caller.shares(caller, scope):
-                self.spoil("nested_other_identity")
-            self.scope = narrowest(self.scope, scope)
-            self.expires_at = min(self.expires_at, entry.expires_at)
-            self.cost += entry.cost
-            self.approximate |= entry.approximate
-            for token, value in entry.stamps.items():
-                if self.stamps.setdefault(token, value) != value:
-                    self.spoil("raced_write")
+            if step and not self._closed:
+                self.inherit(step)
+
+    def inherit(self, step: Step) -> None:
+        self.scope = narrowest(self.scope, step.scope)
+        self.foreign |= step.store is not self._store
+        self.foreign |= not self.caller.shares(step.caller, step.scope)
+        if (entry := step.entry) is None:
+            return self.spoil("nested_uncacheable")
+        if self.foreign:
+            self.spoil("nested_other_identity")
+        self.expires_at = min(self.expires_at, entry.expires_at)
+        self.cost += entry.cost
+        self.approximate |= entry.approximate
+        self.probes.update(entry.probes)
+        for tool, fetched_at in entry.max_ages:
+            self.oldest[tool] = min(fetched_at, self.oldest.get(tool, fetched_at))
+        self._hold(entry.stamps)
+
+    async def depend(self, io: Driver, store: Store, caller: Identity, on: list[Resource]) -> None:
+        """Add resources that the read may already have looked at."""
+        if not all(resource.public for resource in on):
+            if self.scope == "public":
+                return self.spoil("nested_narrower_scope")
+            if caller.space != self.caller.space:
+                return self.spoil("nested_other_identity")
+        if store is not self._store:
+            return self.spoil("nested_other_identity")
+        tokens, witnesses = resources.read_tokens(on, self.caller), set()
+        for resource in on:
+            if (found := resources.witnesses(resource, self.caller, self._taken)) is None:
+                return self.spoil("raced_write")
+            witnesses.update(found)
+        self.step_began()
+        reason: str | None = "store_error"
+        try:
+            with contextlib.suppress(Exception):
+                # Witnesses last: a store of several shards or scripts takes them in order.
+                now = await store.stamp(
+                    io, list(dict.fromkeys([*tokens, *witnesses])), TOKEN_SECONDS
+                )
+                reason = "raced_write"
+                if now is not None and all(now[name] == self._taken[name] for name in witnesses):
+                    self._hold({name: now[name] for name in tokens})
+                    reason = None
+        finally:
+            self.step_ended(None)
+            if reason:
+                self.spoil(reason)
 
     def close(self) -> None:
         with self._lock:
@@ -61,54 +126,88 @@ class Frame:
 
     def within(self, key: str) -> bool:
         """Whether a fetch of this key is among those that led here."""
-        frame: Frame | None = self
-        while frame is not None and frame._key != key:
-            frame = frame._parent
-        return frame is not None
+        read: RunningRead | None = self
+        while read is not None and read._key != key:
+            read = read._parent
+        return read is not None
 
-
-class Workflows:
-    """The workflows that are running, by user, for the steps that come with no frame.
-
-    A thread pool drops the frame unless `cache.bind` is used, and a step missed would leave its
-    workflow stale. So a user's calls from other threads count as steps, though some may not be.
-    """
-
-    def __init__(self, store: object) -> None:
-        self._store = store
-        self.after_fork()
-        forks.watch(self)
-
-    def after_fork(self) -> None:
-        self.running: dict[tuple[str | None, str | None], set[Frame]] = {}
-        self._lock = threading.RLock()  # collecting an abandoned workflow removes it
-
-    def add(self, frame: Frame) -> None:
-        with self._lock:
-            self.running.setdefault((frame.caller.tenant, frame.caller.user), set()).add(frame)
-
-    def remove(self, frame: Frame) -> None:
-        user = frame.caller.tenant, frame.caller.user
-        with self._lock:
-            frames = self.running.get(user, set())
-            frames.discard(frame)
-            if not frames:
-                self.running.pop(user, None)
-
-    def adopt(self, caller: Identity, stored: tuple[Entry, Scope] | None) -> None:
-        """A call with no frame has ended. `stored` is None for a write."""
-        for frame in tuple(self.running.get((caller.tenant, caller.user), ())):
-            if frame.thread != threading.get_ident():
-                frame.step_began()
-                frame.step_ended(self._store, caller, stored)
+    def _hold(self, stamps: Stamps) -> None:
+        if len(self.stamps) > MAX_STAMPS:
+            return
+        for token, value in stamps.items():
+            if self.stamps.setdefault(token, value) != value:
+                self.spoil("raced_write")
+        if len(self.stamps) > MAX_STAMPS:
+            self.spoil("too_many_resources")
 
 
 # Shared by all caches, so that a read notices calls to another cache's tools.
-current_frame: ContextVar[Frame | None] = ContextVar("semcache.frame", default=None)
+running_read: ContextVar[RunningRead | None] = ContextVar("semcache.read", default=None)
+current_frame = running_read  # TEMPORARY
 
 
 def spoil(reason: str) -> None:
     """Keep the read that is running, if there is one, from being stored."""
-    frame = current_frame.get()
-    if frame is not None:
-        frame.spoil(reason)
+    if read := running_read.get():
+        read.spoil(reason)
+
+
+Who = tuple[str | None, str | None]
+NO_SESSION: Who = (None, None)
+
+
+class _Log:
+    def __init__(self) -> None:
+        self.threads: Counter[int] = Counter()  # of the workflows that will read it
+        self.steps: deque[tuple[int, Step]] = deque(maxlen=MAX_STRAY_STEPS)
+        self.total = 0
+
+
+class StraySteps:
+    """Calls that may be steps of a running workflow, though they came with no running read.
+
+    A thread pool drops that unless `cache.bind` is used, and a step missed would leave its workflow
+    stale. So calls from other threads count as steps, though some may not be: those of its user,
+    of its tenant with no user, and with no session. Each is logged once for all workflows.
+    """
+
+    def __init__(self) -> None:
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self.logs: dict[Who, _Log] = {}
+        self._lock = threading.RLock()  # collecting an abandoned workflow ends its watch
+
+    def wanted(self, who: Who) -> bool:
+        log = self.logs.get(who)
+        return log is not None and len(log.threads) > (threading.get_ident() in log.threads)
+
+    def add(self, who: Who, step: Step) -> None:
+        with self._lock:
+            if log := self.logs.get(who):
+                log.steps.append((threading.get_ident(), step))
+                log.total += 1
+
+    @contextlib.contextmanager
+    def watching(self, read: RunningRead) -> Iterator[None]:
+        thread, tenant = threading.get_ident(), read.caller.tenant
+        with self._lock:
+            watched = []
+            for who in {(tenant, read.caller.user), (tenant, None), NO_SESSION}:
+                log = self.logs.setdefault(who, _Log())
+                log.threads[thread] += 1
+                watched.append((who, log, log.total))
+        try:
+            yield
+        finally:
+            with self._lock:
+                for who, log, since in watched:
+                    if log.total - since > MAX_STRAY_STEPS:
+                        read.spoil("nested_uncacheable")
+                    for origin, step in list(islice(reversed(log.steps), log.total - since)):
+                        if origin != thread:
+                            read.inherit(step)
+                    log.threads -= Counter([thread])
+                    if not log.threads and self.logs.get(who) is log:
+                        del self.logs[who]

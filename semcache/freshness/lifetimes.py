@@ -2,11 +2,17 @@
 
 import math
 import random
-from typing import Any
+from typing import Any, Protocol
 
-from semcache.declaring.tools import Tool
 from semcache.freshness.adaptive import Learner
+from semcache.policy import Policy
 from semcache.stores.base import Entry
+
+
+class Tool(Protocol):
+    name: str
+    policy: Policy
+    ttl: float
 
 
 class Lifetimes:

@@ -16,6 +16,10 @@ if sys.version_info >= (3, 14):
     _UNEVALUATED["annotation_format"] = Format.FORWARDREF
 
 
+def is_async(function: Any) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
 class Binder:
     """Binds calls to a function's signature, with defaults filled.
 

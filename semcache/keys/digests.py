@@ -24,7 +24,7 @@ def space(namespace: str, tenant: str | None) -> str:
     return sha256(part(namespace, tenant)).hexdigest()[:24]
 
 
-def digest(prefix: bytes, arguments: dict[str, Any]) -> str:
+def digest(prefix: bytes, arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> str:
     """Raises `codec.Unstorable` if the arguments can't be keyed."""
     for value in arguments.values():
         if type(value) not in _SCALARS:
@@ -36,4 +36,4 @@ def digest(prefix: bytes, arguments: dict[str, Any]) -> str:
                 return sha256(prefix + data).hexdigest()
         except (OverflowError, TypeError, UnicodeError):
             pass
-    return sha256(prefix + codec.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)).hexdigest()
+    return sha256(prefix + values.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)).hexdigest()

@@ -26,12 +26,23 @@ def as_name(value: Name | None, what: str) -> str | None:
 class Identity:
     """A caller, with the parts of keys that follow from it."""
 
-    __slots__ = ("_scopes", "_vary", "namespace", "public", "session", "space", "tenant", "user")
+    __slots__ = (
+        "_scopes",
+        "_vary",
+        "namespace",
+        "public",
+        "session",
+        "space",
+        "tenant",
+        "user",
+        "vary",
+    )
 
     def __init__(
         self, namespace: str, tenant: str | None, user: str | None, session: str, vary: Any = None
     ) -> None:
         self.namespace, self.tenant, self.user, self.session = namespace, tenant, user, session
+        self.vary = vary
         try:
             self._vary = digests.part(vary)
         except Unstorable as error:
@@ -39,6 +50,11 @@ class Identity:
         self.space = digests.space(namespace, tenant)
         self.public = digests.space(namespace, None)
         self._scopes: dict[Scope, tuple[str, bytes]] = {}
+
+    @property
+    def who(self) -> tuple[object, ...]:
+        """Equal for the sessions of one caller."""
+        return self.tenant, self.user, self._vary
 
     def scoped(self, scope: Scope, tool: str) -> tuple[str, bytes]:
         """The space of this caller's entries at a scope, and what stands for them in a key."""

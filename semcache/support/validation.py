@@ -15,6 +15,7 @@ def _seconds(value: Any) -> Any:
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True), BeforeValidator(_seconds)]
 Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
+Rate = Annotated[float, Field(ge=0, le=1, strict=True)]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 

@@ -1,6 +1,9 @@
 """An event's reason in plain words."""
 
+import json
+
 from semcache.events import Event
+from semcache.semantic.search import Search
 
 WORDS = {
     "same_arguments": "same arguments",
@@ -9,6 +12,21 @@ WORDS = {
     "expired": "its entry had expired",
     "invalidated": "its entry was invalidated",
     "unreadable": "its entry could not be decoded",
+    "code_changed": "its entry came from other code",
+    "probe_changed": "its probe gave another version",
+    "probe_failed": "its probe raised, or gave no version",
+    "step_in_shadow": "one of its steps is in shadow mode",
+    "stale_if_error": "the tool raised, so an expired entry was served",
+    "shared_failure": "shared the error of an identical call in flight",
+    "disabled": "it, or a tool that it is built on, is switched off",
+    "volatile": "its SQL gives another result each time",
+    "unknown_caller": "the request has no verified token, so its caller is unknown",
+    "continuation": "the call answers a question from the server, or asks for a task",
+    "later_middleware": "a hit would skip middleware that comes after the cache",
+    "credentials_unchecked": "the server has not lately accepted this caller's credentials",
+    "semantic_busy": "other calls were waiting for semantic matching, and the tool was quicker",
+    "in_transaction": "it ran inside a transaction",
+    "too_many_resources": "it depends on more than 10,000 resources",
     "refresh": "asked to refresh",
     "refresh_ahead": "refreshed ahead of expiry",
     "write_in_progress": "a write to its resources is in progress",
@@ -40,18 +58,23 @@ def _words(code: str) -> str:
     return WORDS.get(code) or code.replace("_", " ")
 
 
-def explain(event: Event, detail: str | None, invalidated_by: str | None) -> str:
+def explain(event: Event, search: Search | None) -> str:
     """May quote the call's arguments, which is why it is opt-in."""
+    near = f"similar at {event.similarity or 0.0:.2f}"
     if event.tier == "semantic":
-        text = f"similar at {event.similarity:.2f}"
+        text = near
     elif event.reason == "invalidated":
-        text = f"invalidated by a write to {invalidated_by}"
-    elif event.similarity is None or event.reason in WORDS:
+        text = f"invalidated by a write to {event.resource}"
+        text += f" ({event.written_by})" if event.written_by else ""
+    elif search is None or search.source is None or event.reason in WORDS:
         text = _words(event.reason)
     elif event.reason == "below_threshold":
-        text = f"nearest at {event.similarity:.2f}, below the threshold"
+        text = f"{near.replace('similar', 'nearest')}, below the threshold"
     else:
-        text = f"similar at {event.similarity:.2f}, refused: {detail or _words(event.reason)}"
+        text = f"{near}, refused: {search.detail or _words(event.reason)}"
+    if search and search.matched:
+        quoted = ", ".join(json.dumps(each, ensure_ascii=False) for each in search.matched)
+        text += f"; {'matched' if search.found else 'nearest was'} {quoted}"
     if event.approximate and event.tier != "semantic":
         text += "; built from a semantic hit"
     if event.right is not None:

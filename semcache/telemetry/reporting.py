@@ -1,57 +1,194 @@
-"""Handing events to the ledger, the hooks and the log."""
+"""Handing events to the ledger, the hooks, the log and the recording."""
 
+import asyncio
+import contextlib
+import contextvars
+import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
 from typing import Any
 
+from semcache.calls.call import Call, WriteCall
+from semcache.calls.outcomes import Hit, Ran
+from semcache.driver import ASYNC, Driver
 from semcache.events import Event
-from semcache.flows.calls import Call
+from semcache.freshness import resources
 from semcache.ledger import MAX_TOOLS, Ledger
 from semcache.options import Options
-from semcache.telemetry import explanations
+from semcache.telemetry import explanations, recording
+from semcache.telemetry.building import event_of
+from semcache.telemetry.recent_writes import RecentWrites
 
 Hook = Callable[[Event], object]
+Unfinished = Sequence[tuple[str, Awaitable[object]]]  # of async hooks, with the tool's name
 
 log = logging.getLogger("semcache")
 event_log = logging.getLogger("semcache.events")
+
+_PLAIN = (str, int, float, bool, list, dict, type(None))
 
 
 class Reporter:
     def __init__(self, options: Options, ledger: Ledger) -> None:
         self.hooks: list[Hook] = []
+        self.writes = RecentWrites()
+        self.literals: set[str] = set()  # the segments of paths that a policy spells out
+        self.recorder = None
+        if options.record is not None:
+            self.recorder = recording.Recorder(
+                options.record,
+                results=options.record_results,
+                max_bytes=options.record_max_bytes,
+                warn=log.warning,
+            )
         self._explain, self._record_data = options.explain, options.record_data
         self._ledger = ledger
         self._warned: set[tuple[str, str]] = set()
 
-    def finish(self, call: Call, result: Any) -> None:
-        event = call.event
-        event.duration = duration = perf_counter() - call.began
-        event.overhead = duration - call.waited
+    def before(self, call: Call, now: float) -> None:
+        """Keep what a recording needs, since the tool may change its arguments."""
+        tool = call.tool
+        with contextlib.suppress(Exception):  # instance_key is the user's code
+            # An ignored object is a framework's context or a connection.
+            given = {n: v for n, v in call.arguments.items() if isinstance(v, _PLAIN)}
+            keyed = {**call.arguments, **tool.keyed(call.arguments)}
+            kept = {n: v for n, v in keyed.items() if n in given or n not in tool.policy.ignore}
+            call.recorded = recording.Arguments(kept), now
+
+    def read(self, call: Call, outcome: Hit | Ran) -> Unfinished:
+        miss = outcome.after
+        listening = self.hooks or call.recorded or event_log.isEnabledFor(logging.DEBUG)
+        if type(outcome) is Hit and not (listening or miss) and outcome.in_place_of is None:
+            overhead = perf_counter() - call.began
+            entry, account = outcome.entry, call.session.account
+            saved = outcome.tier, outcome.staleness, entry.fetch_seconds, entry.cost
+            self._ledger.record_hit(call.tool.name, account, overhead, *saved)
+            return ()
+        event, resource = event_of(call, outcome), None
+        if miss and miss.stale_token:
+            resource = resources.describe(miss.stale_token)
+            event.resource = (
+                resource if self._explain or self._record_data else self._masked(resource)
+            )
+            event.written_by = miss.written_by
         if self._explain:
-            event.explanation = explanations.explain(event, call.detail, call.invalidated_by)
-        if self._record_data:
-            event.arguments, event.result = call.arguments, result
-        self._ledger.record(event, call.session.account, call.invalidated_by)
-        if self.hooks or event_log.isEnabledFor(logging.DEBUG):
-            self._publish(event, logging.DEBUG)
+            event.explanation = explanations.explain(event, miss.search if miss else None)
+        self._ledger.record(event, call.session.account, resource)
+        error = outcome.error if isinstance(outcome, Ran) else None
+        unasked = isinstance(outcome, Hit) or event.reason == "shared_failure"
+        return self._deliver(call, event, outcome.value, error, unasked)
+
+    def write(self, call: WriteCall, result: Any, error: BaseException | None) -> Unfinished:
+        event = call.event
+        event.error = event.error or (type(error).__name__ if error is not None else None)
+        event.duration = perf_counter() - call.began
+        event.overhead = event.duration - call.waited
+        if self._explain:
+            event.explanation = explanations.explain(event, None)
+        self._ledger.record(event, call.session.account, None)
+        return self._deliver(call, event, result, error, event.reason == "idempotent_repeat")
+
+    def interrupted(self, call: Call, outcome: Ran) -> None:
+        self._detach(self.read(call, outcome))
+
+    async def finish(
+        self, io: Driver, hooks: Unfinished, error: BaseException | None = None
+    ) -> None:
+        """Await async hooks, unless the caller is sync or is being cancelled."""
+        if io.is_async and (error is None or isinstance(error, Exception)):
+            await self._await(hooks)
+        else:
+            self._detach(hooks)
 
     def notify(self, tool: str, reason: str, words: str) -> None:
         """Report a change in a tool's state. The words hold no arguments."""
-        self._publish(Event(tool, "notice", reason, explanation=words), logging.INFO)
+        self._detach(self._publish(Event(tool, "notice", reason, explanation=words), logging.INFO))
+
+    def found_stale(self, call: Call, fetched_at: float) -> None:
+        if (call.tool.name, "audit") in self._warned:
+            return
+        writes = self.writes.since(call.session.identity.space, fetched_at)
+        cause = "no write ran in this process since the fetch, so its lifetime may be too long"
+        if writes:
+            named = ", ".join(map(repr, writes[:20]))
+            cause = f"these writes ran since the fetch, and one may lack a path: {named}"
+        self.warn_once(call.tool.name, "audit", f"an audit found a stale entry; {cause}")
 
     def warn_once(self, tool: str, kind: str, message: str) -> None:
         if (tool, kind) not in self._warned and len(self._warned) < 10 * MAX_TOOLS:
             self._warned.add((tool, kind))
             log.warning("%s: %s", tool, message)
 
-    def _publish(self, event: Event, level: int) -> None:
+    def _masked(self, resource: str) -> str:
+        """A path without the values that arguments put in it."""
+        if resource in resources.UNNAMED:
+            return resource
+        return "/".join(part if part in self.literals else "*" for part in resource.split("/"))
+
+    def _deliver(
+        self, call: Call, event: Event, result: Any, error: BaseException | None, unasked: bool
+    ) -> Unfinished:
+        if isinstance(error, GeneratorExit):
+            return ()  # the collector is closing an abandoned call, and a hook may take a lock
+        if self._record_data:
+            event.arguments, event.result = call.arguments, result
+        if self.recorder and call.recorded:
+            _record(self.recorder, call, result, error is not None, unasked)
+        return self._publish(event, logging.DEBUG)
+
+    def _publish(self, event: Event, level: int) -> Unfinished:
+        unfinished = []
         for hook in self.hooks:
             try:
-                hook(event)
+                if (answer := hook(event)) is not None and inspect.isawaitable(answer):
+                    unfinished.append((event.tool, answer))
             except Exception as error:
-                self.warn_once(event.tool, "hook", f"an event hook raised {type(error).__name__}")
+                self._hook_failed(event.tool, error)
         if event_log.isEnabledFor(level):
             words = f" ({event.explanation})" if event.explanation else ""
             message = (event.tool, event.outcome, event.reason, words)
             event_log.log(level, "%s %s: %s%s", *message, extra={"event": event})
+        return unfinished
+
+    async def _await(self, hooks: Unfinished) -> None:
+        for tool, hook in hooks:
+            try:
+                await hook
+            except Exception as error:
+                self._hook_failed(tool, error)
+
+    def _detach(self, hooks: Unfinished) -> None:
+        if hooks and asyncio._get_running_loop():
+            ASYNC.spawn(self._await(hooks), contextvars.copy_context())
+        elif hooks:
+            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+                runner.run(self._await(hooks))
+
+    def _hook_failed(self, tool: str, error: Exception) -> None:
+        self.warn_once(tool, "hook", f"an event hook raised {type(error).__name__}")
+
+
+def _record(
+    recorder: recording.Recorder, call: Call, result: Any, failed: bool, unasked: bool
+) -> None:
+    assert call.recorded
+    caller, check = call.session.identity, call.check
+    with contextlib.suppress(Exception):
+        failed = failed or not check(result)
+        result = check.content(result)
+    recorder.write(
+        call.tool.name,
+        call.recorded[0],
+        result,
+        error=failed,
+        tenant=caller.tenant,
+        user=caller.user,
+        session=caller.session,
+        vary=caller.vary,
+        time=call.recorded[1],
+        duration=call.waited,
+        hit=unasked,
+        workflow=call.tool.kind == "workflow",
+        annotations=check.annotations,
+    )

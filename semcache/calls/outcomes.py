@@ -1,0 +1,66 @@
+"""What the steps of a read give: a lookup a `Hit` or a `Miss`, and the whole a `Hit` or `Ran`."""
+
+from typing import Any
+
+import msgspec
+
+from semcache.events import Tier
+from semcache.policy import Scope
+from semcache.semantic.search import Search
+from semcache.stores.base import Entry
+
+
+class Miss(msgspec.Struct, frozen=True):
+    key: str  # where the result belongs; empty if the call has no key
+    reason: str
+    bypass: bool = False  # the cache can do nothing for this call
+    stale_token: str | None = None  # what invalidated its entry
+    written_by: str | None = None  # the write tool that deleted it, if that ran here
+    search: Search | None = None
+    session_key: str | None = None  # where a workflow belongs if a step has that scope
+
+
+class Hit(msgspec.Struct, frozen=True):
+    key: str  # the call's own, even if a similar call's entry answered
+    entry: Entry
+    value: Any  # a private copy
+    scope: Scope
+    now: float
+    tier: Tier
+    reason: str = "same_arguments"
+    after: Miss | None = None  # the lookup that came first, and found nothing
+    in_place_of: Exception | None = None  # the tool's error, under stale_if_error
+
+    @property
+    def staleness(self) -> float:
+        entry = self.entry
+        return (self.now - entry.fetched_at) / (entry.expires_at - entry.fetched_at)
+
+
+class Fetch(msgspec.Struct, frozen=True):
+    """A run of the tool whose result was meant for the store."""
+
+    key: str
+    began: float  # by the cache's clock
+    ended: float
+    cost: float
+    approximate: bool
+    scope: Scope  # of all that it used
+    foreign: bool  # it used what another caller or cache has
+    entry: Entry | None = None
+
+
+class Ran(msgspec.Struct, frozen=True):
+    """The tool was asked."""
+
+    after: Miss
+    value: Any = None
+    error: BaseException | None = None
+    fetch: Fetch | None = None
+    not_stored: str | None = None
+    shadowing: Hit | None = None  # what would have been served
+    right: bool | None = None  # whether the hit that was held back equals the result
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None  # an exception may be falsy

@@ -1,0 +1,212 @@
+"""Telling apart the functions that are given one tool's name.
+
+A fingerprint covers what a function does, and not where it stands: its bytecode, the plain values
+that it holds (closure, defaults, a partial's arguments), and the constants and functions that it
+names in its module. Any other object, such as a connection, counts only by its class.
+"""
+
+import contextlib
+import dataclasses
+import dis
+import functools
+import inspect
+import threading
+from collections.abc import Iterator
+from hashlib import sha256
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from cachetools import LRUCache
+from pydantic import BaseModel
+
+from semcache.support import forks
+from semcache.values import codec
+
+MAX_DEPTH = 12
+MAX_ITEMS = 10_000  # of all the containers that one function holds
+MAX_BYTES = 2**20  # of one value
+
+
+def fingerprint(function: Any, *extra: Any) -> str:
+    """`extra` is more plain data that defines the tool, such as its schema."""
+    return Fingerprint(function, *extra).digest()
+
+
+class Fingerprint:
+    """Takes what a function holds now, and what its module holds when `digest` is called.
+
+    So it doesn't matter whether a constant is defined above or below the function. Without
+    `code`, only the plain values that it holds count.
+    """
+
+    def __init__(self, function: Any, *extra: Any, code: bool = True) -> None:
+        self._code, self._left = code, MAX_ITEMS
+        self._functions: list[FunctionType] = []
+        self._parts = [*self._held(function, 0, callee=True), *self._held(extra, 0)]
+
+    def digest(self) -> str:
+        named = [part for _, value in self.named() for part in _constant(value)]
+        return sha256(repr([self._parts, named]).encode()).hexdigest()[:24]
+
+    def named(self) -> list[tuple[str, Any]]:
+        """What its code names in its module, with the name of that module."""
+        return [
+            (function.__module__, function.__globals__[name])
+            for function in (self._functions if self._code else ())
+            for name in _names(function.__code__, "LOAD_GLOBAL")
+            if name in function.__globals__
+            and name not in _names(function.__code__, "STORE_GLOBAL")
+        ]
+
+    def _held(self, value: Any, depth: int, callee: bool = False) -> Iterator[object]:
+        self._left -= 1
+        if depth > MAX_DEPTH or self._left < 0:
+            return
+        depth += 1
+        if isinstance(value, FunctionType):
+            yield from self._function(value, depth)
+        elif isinstance(value, functools.partial):
+            yield from self._held(value.func, depth, callee=True)
+            yield from self._held((*value.args, *sorted(value.keywords.items())), depth)
+        elif isinstance(value, MethodType):
+            yield from self._held(value.__func__, depth)
+        elif isinstance(value, tuple):
+            for item in value:
+                yield from self._held(item, depth)
+        elif isinstance(value, list | dict | set | BaseModel) or _is_record(value):
+            yield _first_seen.part(value, lambda: self._contents(value, depth))
+        elif (plain := _plain(value)) is not None:
+            yield plain
+        elif callee and isinstance(type(value).__call__, FunctionType):
+            yield from self._held(type(value).__call__, depth)
+            yield _first_seen.part(value, lambda: self._contents(value, depth))
+        elif self._code:
+            yield from _constant(value)
+        if callable(value) and not isinstance(value, FunctionType):
+            yield from self._wrapped(value, depth)
+
+    def _function(self, function: FunctionType, depth: int) -> Iterator[object]:
+        if function in self._functions:
+            return
+        self._functions.append(function)
+        code = function.__code__
+        if self._code:
+            yield _bytecode(code)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            # What it assigns is its state, such as a count of calls. A cell may still be empty.
+            if name not in _names(code, "STORE_DEREF"):
+                with contextlib.suppress(ValueError):
+                    yield from self._held(cell.cell_contents, depth)
+        if self._code:  # a default is in the key, unless the argument is ignored
+            defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+            yield from self._held(defaults, depth)
+        yield from self._wrapped(function, depth)
+
+    def _wrapped(self, function: Any, depth: int) -> Iterator[object]:
+        if wrapped := inspect.getattr_static(function, "__wrapped__", None):
+            yield from self._held(wrapped, depth, callee=True)
+
+    def _contents(self, value: Any, depth: int) -> str:
+        parts: list[object] = [_plain(value)]
+        if parts == [None]:
+            if not isinstance(value, list | set | dict):
+                value = {name: getattr(value, name, None) for name in _attributes(value)}
+            items = value.copy().items() if isinstance(value, dict) else value.copy()
+            inner = Fingerprint(None, code=self._code)
+            inner._functions, inner._left = self._functions.copy(), self._left
+            parts = [list(inner._held(item, depth)) for item in items]
+            self._left = inner._left
+        return repr(parts if isinstance(value, list) else sorted(map(repr, parts)))
+
+
+class _FirstSeen:
+    """What mutable objects held when they were first seen.
+
+    Two functions over one list are the same function, however that list has grown in between.
+    """
+
+    def __init__(self) -> None:
+        self._seen: LRUCache[int, tuple[Any, bytes]] = LRUCache(1024)
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    def part(self, value: Any, describe: Any) -> bytes:
+        with self._lock:
+            if id(value) not in self._seen:  # keeping the object keeps its id from being reused
+                self._seen[id(value)] = value, sha256(describe().encode()).digest()
+            return self._seen[id(value)][1]
+
+
+_first_seen = _FirstSeen()
+
+
+def _is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(type(value))
+
+
+def _attributes(value: Any) -> list[str]:
+    if _is_record(value):
+        return [field.name for field in dataclasses.fields(value)]
+    return list(getattr(value, "__dict__", ()))
+
+
+def _plain(value: Any) -> bytes | None:
+    try:
+        return sha256(codec.encode(value, MAX_BYTES, canonical=True)).digest()
+    except codec.Unstorable:
+        return None
+
+
+def is_constant(value: Any) -> bool:
+    """Whether a fingerprint tells this value of a module from every other."""
+    return isinstance(value, ModuleType) or (_is_immutable(value) and _plain(value) is not None)
+
+
+def _is_immutable(value: Any) -> bool:
+    try:
+        hash(value)
+    except Exception:
+        return False
+    return True
+
+
+def _constant(value: Any) -> Iterator[object]:
+    """A module's dicts and lists are its data, which may differ between workers."""
+    if isinstance(value, ModuleType | type):
+        yield value.__name__
+    elif isinstance(value, FunctionType):
+        inner = inspect.unwrap(value)
+        yield _bytecode(inner.__code__) if isinstance(inner, FunctionType) else ""
+    elif inspect.isbuiltin(value):
+        yield value.__qualname__
+    else:
+        yield (_plain(value) if _is_immutable(value) else None) or type(value).__name__
+
+
+@functools.lru_cache(4096)
+def _bytecode(code: CodeType) -> bytes:
+    """Without names of files, line numbers or the docstring."""
+    constants: list[object] = [
+        _bytecode(value) if isinstance(value, CodeType) else _plain(value) or repr(value)
+        for value in code.co_consts
+    ]
+    steps = [
+        (step.opname, constants[step.arg or 0] if step.opcode in dis.hasconst else step.argrepr)
+        for step in dis.get_instructions(code)
+        if step.opname != "NOP"
+    ]
+    parameters = code.co_varnames, code.co_argcount, code.co_kwonlyargcount
+    return sha256(repr([steps, parameters, code.co_exceptiontable]).encode()).digest()
+
+
+@functools.lru_cache(4096)
+def _names(code: CodeType, operation: str) -> tuple[str, ...]:
+    """The names that an operation uses, here or in a nested function."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == operation]
+    for value in code.co_consts:
+        if isinstance(value, CodeType):
+            names += _names(value, operation)
+    return tuple(dict.fromkeys(names))

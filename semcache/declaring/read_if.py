@@ -1,0 +1,48 @@
+"""Telling the reads of a tool that also writes. A call in doubt is a write."""
+
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any
+
+from semcache.declaring import sql
+from semcache.policy import ReadIf
+
+Arguments = Mapping[str, Any]
+
+
+class ReadTest:
+    def __init__(self, rule: ReadIf | Callable[[dict[str, Any]], Any]) -> None:
+        self._rule = rule
+        self.sql = rule.sql if isinstance(rule, ReadIf) else None  # the argument that holds it
+        self.arguments = [rule.sql or rule.argument or ""] if isinstance(rule, ReadIf) else []
+        if isinstance(rule, ReadIf) and rule.sql:
+            sql.check_dialect(rule.dialect)
+
+    def writes(self, arguments: Arguments) -> bool:
+        rule = self._rule
+        if statement := self._statement(arguments):
+            return statement.kind not in ("read", "volatile")
+        try:
+            if isinstance(rule, ReadIf):
+                value = arguments[self.arguments[0]]
+                return (value.value if isinstance(value, Enum) else value) not in rule.one_of
+            verdict = rule(dict(arguments))
+            return hasattr(verdict, "__await__") or not verdict
+        except Exception:
+            return True
+
+    def is_volatile(self, arguments: Arguments) -> bool:
+        return (
+            statement := self._statement(arguments)
+        ) is not None and statement.kind == "volatile"
+
+    def is_setting(self, arguments: Arguments) -> bool:
+        return (statement := self._statement(arguments)) is not None and statement.kind == "setting"
+
+    def tables(self, arguments: Arguments) -> tuple[str, ...] | None:
+        return statement.tables if (statement := self._statement(arguments)) else None
+
+    def _statement(self, arguments: Arguments) -> sql.Statement | None:
+        if isinstance(rule := self._rule, ReadIf) and rule.sql:
+            return sql.classify(arguments.get(rule.sql), rule.dialect)
+        return None

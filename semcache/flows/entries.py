@@ -1,0 +1,149 @@
+"""Is this entry still good? Every hit, of any tier, passes through `Entries.load`."""
+
+import contextlib
+
+from msgspec.structs import replace
+
+from semcache.calls.call import Call
+from semcache.calls.outcomes import Hit, Miss
+from semcache.declaring.tools import Tool
+from semcache.driver import Driver
+from semcache.flows.runtime import Runtime
+from semcache.freshness import midnight
+from semcache.freshness.probes import OWN
+from semcache.policy import Scope
+from semcache.stores import names
+from semcache.stores.base import Entry, Stale
+
+# How far ahead of ours another machine's clock may be, in seconds.
+CLOCK_SKEW = 5.0
+OTHER_CODE = "code_changed"
+
+
+class Entries:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._store, self._clock = runtime, runtime.store, runtime.clock
+        self._decode = runtime.codec.decode
+
+    async def load(
+        self, io: Driver, call: Call, key: str, scope: Scope, overdue: float = 0.0
+    ) -> Hit | Miss:
+        """The entry under one key. With `overdue`, one that expired no longer ago will do."""
+        try:
+            entry = await self._store.get(io, key)
+        except Exception:
+            return Miss(key, "store_error", bypass=True)
+        if type(entry) is not Entry:
+            if type(entry) is Stale:
+                writer = self._runtime.reporter.writes.that_deleted(entry.token)
+                return Miss(key, "invalidated", stale_token=entry.token, written_by=writer)
+            return Miss(key, "not_found")
+        tool, now = call.tool, self._clock()
+        if entry.fetched_at > now + CLOCK_SKEW:  # a clock has jumped, so its age is unknown
+            return await self._discard(io, key, "expired")
+        then = now - overdue
+        if then >= entry.expires_at or then - entry.fetched_at >= tool.max_ttl:
+            return Miss(key, "expired")
+        if entry.code != call.code and entry.code and call.code:
+            return Miss(key, OTHER_CODE)
+        if (entry.max_ages or tool.kind == "workflow") and (
+            why := self._step_fault(entry, tool, then)
+        ):
+            return Miss(key, why)
+        if entry.probes or tool.probe:
+            holds = await self._probes_hold(io, call, entry)
+            if holds is False:
+                return await self._discard(io, key, "probe_changed")
+            if holds is None and not overdue:  # a probe often fails when its tool does
+                return Miss(key, "probe_failed")
+        try:
+            return Hit(key, entry, self._decode(entry.payload), scope, now, tool.tier)
+        except Exception:
+            return Miss(key, "unreadable")
+
+    async def elsewhere(
+        self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0
+    ) -> Hit | Miss:
+        """After a miss under the call's plain key, look in the other places where it may be."""
+        tool = call.tool
+        found = await self._aside(io, call, miss, tool.scope, overdue)
+        if type(found) is Hit or tool.kind != "workflow" or tool.scope == "session":
+            return found
+        assert type(found) is Miss
+        key = tool.key(call.session.identity, call.arguments, "session")
+        narrow = await self.load(io, call, key, "session", overdue)
+        if isinstance(narrow, Miss):
+            narrow = await self._aside(io, call, narrow, "session", overdue)
+        if isinstance(narrow, Hit):
+            return replace(narrow, after=replace(found, session_key=narrow.key))
+        said = found if narrow.reason == "not_found" else narrow
+        return replace(said, key=found.key, session_key=narrow.key)
+
+    async def again(self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0) -> Hit | Miss:
+        found = await self.load(io, call, miss.key, call.tool.scope, overdue)
+        return found if isinstance(found, Hit) else await self.elsewhere(io, call, found, overdue)
+
+    async def in_place_of(self, io: Driver, call: Call, miss: Miss, error: Exception) -> Hit | None:
+        """An entry that `stale_if_error` allows. It is looked up anew, as a write may have come."""
+        found = await self.again(io, call, miss, call.tool.policy.stale_if_error or 0.0)
+        if isinstance(found, Miss) or self.is_of_another_day(call, found):
+            return None
+        return replace(found, reason="stale_if_error", in_place_of=error)
+
+    def is_of_another_day(self, call: Call, hit: Hit) -> bool:
+        """For an entry whose own expiry is not all that there is to it."""
+        zone = self._runtime.options.timezone
+        return hit.now >= midnight.after(hit.entry.fetched_at, zone) and call.tool.is_relative(
+            call.arguments
+        )
+
+    async def _aside(
+        self, io: Driver, call: Call, miss: Miss, scope: Scope, overdue: float
+    ) -> Hit | Miss:
+        """Where a namesake holds the plain key, this function has one of its own."""
+        if miss.reason != OTHER_CODE or not call.code:
+            return miss
+        found = await self.load(io, call, names.for_code(miss.key, call.code), scope, overdue)
+        is_new = type(found) is Miss and found.reason == "not_found"
+        return Miss(found.key, OTHER_CODE) if is_new else found
+
+    async def _discard(self, io: Driver, key: str, reason: str) -> Miss:
+        with contextlib.suppress(Exception):
+            await self._store.delete(io, [key])
+        return Miss(key, reason)
+
+    def _step_fault(self, entry: Entry, tool: Tool, now: float) -> str | None:
+        """Hold a workflow to its steps' policies as they are today."""
+        switches = self._runtime.switches
+        if switches.any and not entry.max_ages and entry.stamps:  # release 0.1 named no steps
+            return "disabled"
+        for name, fetched_at in entry.max_ages:
+            if switches.off(name) or (entry.approximate and switches.semantic_off(name)):
+                return "disabled"
+            if step := self._runtime.tools.get(name):
+                if step.kind == "write" or now - fetched_at >= step.max_ttl:
+                    return "expired"
+                if step.shadow and not tool.shadow:
+                    return "step_in_shadow"
+                if step.probe and not any(whose == name for whose, _, _ in entry.probes):
+                    return "probe_changed"
+        return None
+
+    async def _probes_hold(self, io: Driver, call: Call, entry: Entry) -> bool | None:
+        """None if one of them can't be taken."""
+        tool, verdict = call.tool, True
+        if tool.probe and not any(whose == OWN for whose, _, _ in entry.probes):
+            return False
+        for taken in entry.probes:
+            owner = tool if taken[0] == OWN else self._runtime.tools.get(taken[0])
+            try:
+                if owner is None:
+                    return False  # a step that this process doesn't know
+                arguments = call.arguments if taken[0] == OWN else {}
+                if owner.probe and not await owner.probe.holds(io, arguments, taken):
+                    return False
+            except Exception as error:
+                message = f"its probe raised {type(error).__name__}"
+                self._runtime.reporter.warn_once(taken[0] or tool.name, "probe", message)
+                verdict = False
+        return verdict or None

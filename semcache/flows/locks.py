@@ -1,0 +1,65 @@
+"""Leading a flight among the processes that share a store."""
+
+import contextlib
+import os
+import time
+from collections.abc import AsyncIterator
+
+from semcache.driver import SYNC, Driver
+from semcache.stores.base import SharedStore
+from semcache.support.renewal import Renewer
+
+
+class Locks:
+    def __init__(self, store: SharedStore, seconds: float, timeout: float) -> None:
+        self._store, self._seconds, self._timeout = store, seconds, timeout
+        self._renewer = Renewer(seconds / 5)
+
+    @contextlib.asynccontextmanager
+    async def leading(self, io: Driver, name: str, elections: int) -> AsyncIterator[bool]:
+        """Gives whether another process led meanwhile.
+
+        Each election has its own lock, so that a failing tool doesn't make workers queue.
+        """
+        deadline = time.monotonic() + self._timeout
+        for election in range(elections):
+            async with self._lock(io, f"{name}:{election}", deadline) as waited:
+                if not waited:
+                    yield election > 0
+                    return
+        yield True
+
+    @contextlib.asynccontextmanager
+    async def _lock(self, io: Driver, name: str, deadline: float) -> AsyncIterator[bool]:
+        store, holder = self._store, os.urandom(8).hex()
+        pause, held = 0.0, False
+
+        async def lock(io: Driver) -> None:
+            nonlocal held
+            held = await store.lock(io, name, holder, self._seconds) or held
+
+        async def unlock(io: Driver) -> None:
+            with contextlib.suppress(Exception):  # it expires
+                await store.unlock(io, name, holder)
+
+        renewal = self._renewer.renewing(lock, unlock)
+        try:
+            with contextlib.suppress(Exception):  # without the store, each process runs the tool
+                while time.monotonic() < deadline:
+                    await io.protect(lock(io))  # or a cancelled caller might hold it unawares
+                    if held:
+                        renewal.start()
+                        break
+                    pause = min(2 * pause + 0.002, 0.05)
+                    await io.sleep(pause)
+            try:
+                yield pause > 0
+            finally:
+                renewal.stop()
+        except GeneratorExit:
+            io = SYNC  # a coroutine that is being closed may not suspend
+            raise
+        finally:
+            renewal.stop()  # again, as an interrupt may have come before the first
+            if held:
+                await io.protect(unlock(io))

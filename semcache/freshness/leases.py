@@ -1,0 +1,162 @@
+"""Keeping reads of some resources out of the cache for as long as a write to them may commit."""
+
+import os
+import threading
+from typing import Self
+
+from semcache.driver import ASYNC, SYNC, Driver, run
+from semcache.stores import names, optional
+from semcache.stores.base import Store
+from semcache.support.blocks import Block, BlockVar
+from semcache.support.renewal import Renewal, Renewer, Step
+
+
+def may_still_commit(error: BaseException | None) -> bool:
+    """Whether the caller gave up on the back end, rather than heard from it."""
+    for _ in range(10):  # clients wrap a time-out in their own errors; chains can loop
+        if error is None:
+            break
+        # HTTP, database and RPC clients each have a time-out class that isn't TimeoutError.
+        classes = " ".join(cls.__name__.lower() for cls in type(error).__mro__)
+        if not isinstance(error, Exception) or any(
+            word in classes for word in ("timeout", "timedout", "deadline", "cancelled")
+        ):
+            return True
+        if isinstance(error, ExceptionGroup):
+            return any(map(may_still_commit, error.exceptions))
+        error = error.__cause__ or error.__context__
+    return False
+
+
+class Lease:
+    """One write's lease.
+
+    `maybe` has the tokens of the resources below which its result will name some. Readers there
+    are only suspended, and come back if `named` is known at the end and doesn't reach them.
+    """
+
+    def __init__(
+        self, store: Store, tokens: list[str], maybe: list[str], seconds: float, grace: float
+    ) -> None:
+        self.named: list[str] | None = None
+        self.gave_up = False  # the back end may yet commit
+        self._store, self._seconds, self._grace = store, seconds, grace
+        self._holder = os.urandom(8).hex()
+        self._suspended = sorted({n for n in maybe if names.kind_of(n) == "n"}.difference(tokens))
+        self._deleted = sorted({*tokens, *maybe}.difference(self._suspended))
+        self._ended = not self._deleted
+        self._renewal: Renewal | None = None
+
+    async def take(self, io: Driver, renewer: Renewer) -> None:
+        if self._ended:
+            return
+        await self._protected(io, self._take)
+        if self._store.shared:
+            self._renewal = renewer.renewing(self._take, self._release)
+            self._renewal.start()
+
+    async def end(self, io: Driver) -> None:
+        """May be called again, as it is if an interrupt cut it short."""
+        if self._renewal:
+            self._renewal.stop()
+            self._renewal = None
+        if not self._ended:
+            await self._protected(io, self._end)
+
+    async def _take(self, io: Driver) -> None:
+        await self._store.lease(io, self._deleted, self._holder, self._seconds)
+        if self._suspended:
+            await optional.suspend(self._store, io, self._suspended, self._holder, self._seconds)
+
+    async def _end(self, io: Driver) -> None:
+        if self._suspended and self.named is not None and not self.gave_up:
+            # As a lease, since a store that fails then owes it rather than raises.
+            await self._store.release(io, [*self._deleted, *self._named()], self._holder, 0.0)
+            await optional.resume(self._store, io, self._suspended, self._holder)
+        else:
+            await self._release(io)
+        self._ended = True
+
+    def _named(self) -> list[str]:
+        return sorted(set(self.named or ()).difference(self._deleted))
+
+    async def _release(self, io: Driver) -> None:
+        tokens, grace = self._deleted + self._suspended, self._grace if self.gave_up else 0.0
+        await self._store.release(io, tokens, self._holder, grace)
+
+    async def _protected(self, io: Driver, step: Step) -> None:
+        # A store in this process never suspends, so there is nothing to interrupt.
+        await (io.protect(step(io)) if self._store.shared else step(io))
+
+
+class OpenTransaction:
+    """What the nested blocks of one transaction share."""
+
+    def __init__(self) -> None:
+        self.blocks = 0
+        self._leases: list[Lease] = []
+        self._lock = threading.RLock()
+
+    def keep(self, lease: Lease) -> bool:
+        """Take over the ending of a lease. False if the transaction is over."""
+        with self._lock:
+            if self.blocks:
+                self._leases.append(lease)
+            return self.blocks > 0
+
+    def count(self, change: int) -> list[Lease]:
+        """Note a block's entry or exit. Gives the leases that are now due to end."""
+        with self._lock:
+            self.blocks += change
+            return [] if self.blocks else self._leases
+
+
+Current = BlockVar[OpenTransaction | None]
+
+
+def any_transaction(
+    outer: OpenTransaction | None, blocks: list[Block[OpenTransaction | None]]
+) -> OpenTransaction | None:
+    """A call that may be inside a transaction counts as inside."""
+    likely = sorted(blocks, key=lambda block: not block.running)
+    return next((b.value for b in likely if b.value and b.value.blocks), outer)
+
+
+class Transaction:
+    """Made by `cache.transaction()`, and used with `with` or `async with`."""
+
+    def __init__(self, current: Current) -> None:
+        self._current = current
+        self._entered: list[Block[OpenTransaction | None]] = []
+
+    def __enter__(self) -> Self:
+        outer = self._current.get()
+        shared = outer if outer and outer.blocks else OpenTransaction()
+        self._entered.append(self._current.enter(shared))
+        shared.count(1)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        run(self._leave(SYNC, error))
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await self._leave(ASYNC.after(error), error)
+
+    async def _leave(self, io: Driver, error: BaseException | None) -> None:
+        shared = self._current.exit(self._entered)
+        assert shared
+        due = shared.count(-1)
+
+        async def end(io: Driver) -> None:
+            for lease in due:
+                lease.gave_up |= may_still_commit(error)
+                await lease.end(io)
+
+        try:
+            await io.protect(end(io))
+        except BaseException:
+            run(end(SYNC))
+            raise

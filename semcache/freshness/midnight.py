@@ -1,0 +1,58 @@
+"""Calls that mean something else tomorrow."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime, time, timedelta, tzinfo
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+
+_DAYS = "(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+_SPANS = (
+    "(?:morning|afternoon|evening|night|day|date|weekend|week|fortnight|month|quarter|year|season"
+    "|spring|summer|autumn|fall|winter)s?"
+)
+_GAP = r"[\W_]{0,3}"  # as in "last_week" and "thisWeek"
+# A word too many costs only the hits after midnight, so this errs on that side.
+_WORDS = (
+    *("to-?days?", "toni(?:ght|te)", "tomorrows?", "tmrw", "yesterdays?", "overnight", "now"),
+    *("currently", "ago", "[wmqy]td", "to[ _-]date", "curdate", "getdate", "sysdate", "weekend"),
+    f"(?:this|next|last|past|previous|prev|current|coming|upcoming|in|within){_GAP}"
+    rf"(?:(?:\w{{1,12}}{_GAP}){{1,2}}?{_SPANS}|{_SPANS}|\d{{1,3}}[dwmy])",
+    f"{_DAYS}s?",
+    *("heute", "morgen", "übermorgen", "gestern", "aujourd.hui", "demain", "hier", "hoy", "mañana"),
+    *("ayer", "hoje", "amanhã", "ontem", "oggi", "domani", "ieri", "vandaag", "gisteren"),
+    *("сегодня", "завтра", "вчера"),
+)
+_RELATIVE = re.compile(
+    rf"(?<![^\W\d_])(?:{'|'.join(_WORDS)})(?![^\W\d_])"
+    "|[今明昨前后後][天日晚早夜年]|[这這本上下今来先][个個]?(?:周|週|星期|礼拜|月|季)|去年|现在"
+    "|(?:周|星期|礼拜)[一二三四五六日天末]|오늘|내일|어제",
+    re.IGNORECASE,
+)
+
+
+def is_relative(arguments: Mapping[str, Any]) -> bool:
+    """Whether any text in these arguments says today, next week or the like."""
+    return any(map(_RELATIVE.search, _texts(arguments, 0)))
+
+
+def after(moment: float, zone: tzinfo | None) -> float:
+    """The first midnight after a moment. With no zone, the machine's."""
+    day = datetime.fromtimestamp(moment, zone).date() + timedelta(days=1)
+    return datetime.combine(day, time(), zone).timestamp()
+
+
+def _texts(value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, Enum):
+        value = (value.name, value.value)
+    elif isinstance(value, BaseModel):
+        value = dict(value)
+    elif fields := getattr(type(value), "__dataclass_fields__", None):
+        value = [getattr(value, name, None) for name in fields]
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple | set | frozenset) and depth < 100:
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item, depth + 1)
