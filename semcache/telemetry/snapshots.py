@@ -142,7 +142,7 @@ class _Walk:
         return plain if isinstance(plain, str) else f"${_canonical(plain)}"
 
     def _hidden(self, value: Any, depth: int) -> Any:
-        cls = type(value)
+        cls: Any = type(value)
         ordinary = cls.__new__ is object.__new__ and hasattr(value, "__dict__")
         if ordinary and not hasattr(cls, "__array__"):
             state = object.__getstate__(value)  # runs none of its code, which may be a lazy query

@@ -165,11 +165,9 @@ def _example(
     exact = event.tier == "exact"
     similarity = 1.0 if exact else round(event.similarity or 0.0, 4)
     reason = "same arguments, but the result had changed" if exact else event.explanation or ""
-    source = (origin.line, origin.args) if origin else (None, None)
-    files = record.file, origin.file if origin else ""
-    return Example(
-        similarity, record.line, record.tool, reason, record.args, *source, served, recorded, *files
-    )
+    where = similarity, record.line, record.tool
+    line, args, file = (origin.line, origin.args, origin.file) if origin else (None, None, "")
+    return Example(*where, reason, record.args, line, args, served, recorded, record.file, file)
 
 
 def play(records: Iterable[Record], config: Config) -> Player:

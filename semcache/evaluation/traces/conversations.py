@@ -154,7 +154,7 @@ class Conversations:
 
 
 def is_call(record: Record) -> bool:
-    return record.result != _FINAL_OUTPUT
+    return bool(record.result != _FINAL_OUTPUT)
 
 
 def _is_random(call: Call) -> bool:

@@ -70,8 +70,8 @@ def moment(value: Any) -> float | None:
     match value:
         case None | "":
             return None
-        case [int(seconds), int(nanoseconds)]:
-            return seconds + nanoseconds / 1e9
+        case [int(whole), int(nanoseconds)]:
+            return whole + nanoseconds / 1e9
     seconds = _number(value)
     while seconds > _LATEST:
         seconds /= 1000

@@ -157,7 +157,7 @@ def _any_value(value: Any) -> Any:
         return _attributes(table(inner).get("values", []))
     if kind.startswith("array"):
         return [_any_value(item) for item in table(inner).get("values", [])]
-    return int(inner) if kind.startswith("int") else inner
+    return int(inner or 0) if kind.startswith("int") else inner
 
 
 def _langfuse(item: dict[str, Any]) -> Span:
