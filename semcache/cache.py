@@ -26,7 +26,7 @@ from semcache.flows.runtime import Runtime
 from semcache.flows.writes import Writer
 from semcache.freshness import resources
 from semcache.freshness.dependencies import running_read
-from semcache.freshness.leases import Transaction
+from semcache.freshness.transactions import Transaction
 from semcache.keys.identity import Identity, Name, as_name
 from semcache.keys.sessions import Session
 from semcache.ledger import Ledger

@@ -10,6 +10,7 @@ import msgspec
 from semcache.declaring.tools import Tool
 from semcache.driver import Driver
 from semcache.events import Event
+from semcache.freshness.transactions import OpenTransaction
 from semcache.keys.sessions import Session
 from semcache.stores.base import Owner
 
@@ -72,3 +73,4 @@ class Call(msgspec.Struct):
 class WriteCall(Call, kw_only=True):
     event: Event  # an idempotency key may change its reason
     idempotency_key: Any = None
+    transaction: OpenTransaction | None = None

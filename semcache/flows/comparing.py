@@ -33,7 +33,7 @@ class Comparer:
         overtaken = ran.after.bypass or ran.not_stored == "raced_write"
         if ran.failed or not self._fetcher.accepts(call, ran.value):
             return ran
-        if overtaken or self._runtime.in_transaction:
+        if overtaken or self._runtime.open_transaction:
             return ran
         ran = replace(ran, right=_compare(call, hit.value, ran.value))
         if call.tool.shadow:
@@ -46,7 +46,7 @@ class Comparer:
         if miss.search:
             return miss.search.audit
         share = call.tool.audit
-        return bool(share) and self._random.random() < share and not self._runtime.in_transaction
+        return bool(share) and self._random.random() < share and not self._runtime.open_transaction
 
     async def _was_stale(self, io: Driver, call: Call, hit: Hit, ran: Ran) -> None:
         replaced = ran.fetch and ran.fetch.entry and ran.fetch.key == hit.key

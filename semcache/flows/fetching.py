@@ -131,7 +131,7 @@ class Fetcher:
             self._warn(call.tool.name, "semantic", message)
 
     async def _probe(self, io: Driver, call: Call, read: RunningRead) -> None:
-        if self._runtime.in_transaction:  # it may see what is uncommitted, or an old snapshot
+        if self._runtime.open_transaction:  # it may see what is uncommitted, or an old snapshot
             return read.spoil("in_transaction")
         if probe := call.tool.probe:
             try:

@@ -90,7 +90,7 @@ class Flights:
         if call.tool.shadow or miss.reason == "refresh":
             return True
         outer = running_read.get()
-        return self._runtime.in_transaction or (outer is not None and outer.within(miss.key))
+        return bool(self._runtime.open_transaction or (outer and outer.within(miss.key)))
 
     async def _lead(
         self, io: Driver, call: Call, miss: Miss, stamped: Stamped, name: str

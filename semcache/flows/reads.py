@@ -119,7 +119,7 @@ class Reader:
         if call.tool.policy.adaptive:
             source = search.source if search else None
             self._fetcher.lifetimes.served(call.tool, source or hit.key, hit.now, hit.entry)
-        if call.tool.policy.refresh_ahead and not search and not self._runtime.in_transaction:
+        if call.tool.policy.refresh_ahead and not search and not self._runtime.open_transaction:
             self._refresh_ahead.on_hit(io, call, hit)
         return hit
 

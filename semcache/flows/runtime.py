@@ -10,7 +10,7 @@ from semcache.driver import Driver
 from semcache.errors import InputError
 from semcache.events import Event
 from semcache.flows.switches import Switches
-from semcache.freshness import leases
+from semcache.freshness import transactions
 from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
 from semcache.keys.sessions import Session, only_caller
 from semcache.ledger import Account, Ledger
@@ -33,7 +33,7 @@ class Runtime:
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
         self.session = BlockVar[Session](None, only_caller)  # type: ignore[arg-type]
-        self.transaction = leases.Current(None, leases.any_transaction)
+        self.transaction = transactions.Current(None, transactions.any_transaction)
         self.stray_steps = StraySteps()
         self.switches = Switches()
         self.exact_only: set[str] = set()  # tools whose semantic tier is off in this process
@@ -50,9 +50,9 @@ class Runtime:
         return "semantic" in vars(self)
 
     @property
-    def in_transaction(self) -> bool:
+    def open_transaction(self) -> transactions.OpenTransaction | None:
         transaction = self.transaction.get() if self.transaction.used else None
-        return transaction is not None and transaction.blocks > 0
+        return transaction if transaction and transaction.blocks else None
 
     def who(self, session: Session) -> Who:
         return NO_SESSION if session is self.session.default else (session.tenant, session.user)

@@ -38,7 +38,7 @@ class Writer:
         tokens = _tokens("invalidate", caller, resources)
         self._spoil_readers(session)
         self._runtime.reporter.writes.forget(tokens)
-        if self._runtime.in_transaction:
+        if self._runtime.open_transaction:
             write = _RunningWrite(self._runtime, tokens, [])
             return await write.run(io, self._renewer, lambda io: write.end(io, gave_up=False))
         deletion = self._store.delete(io, tokens)
@@ -49,6 +49,7 @@ class Writer:
         named, above = tool.resources(caller, call.arguments)
         tokens = _tokens(tool.name, caller, named), _tokens(tool.name, caller, above)
         self._spoil_readers(call.session)
+        call.transaction = self._runtime.open_transaction
         try:
             if (key := _idempotency_key(call)) is None:
                 result = await self._leased(io, call, *tokens)
@@ -128,9 +129,9 @@ class _RunningWrite:
     """A lease, which ends with the write or with the transaction that the write is in."""
 
     def __init__(self, runtime: Runtime, tokens: list[str], above: list[str]) -> None:
-        options, current = runtime.options, runtime.transaction
+        options = runtime.options
         self.lease = Lease(runtime.store, tokens, above, options.lease, options.grace)
-        self._transaction = current.get() if current.used else None
+        self._transaction = runtime.open_transaction
 
     async def run(self, io: Driver, renewer: Renewer, perform: Callable[[Driver], Flow[T]]) -> T:
         """`perform` sees to the ending, unless it is cut short."""
@@ -148,8 +149,12 @@ class _RunningWrite:
 
     async def end(self, io: Driver, gave_up: bool) -> None:
         self.lease.gave_up |= gave_up
-        if not (self._transaction and self._transaction.keep(self.lease)):
+        if not (self._transaction and self._transaction.keep(self._transaction_ended)):
             await self.lease.end(io)
+
+    async def _transaction_ended(self, io: Driver, error: BaseException | None) -> None:
+        self.lease.gave_up |= may_still_commit(error)
+        await self.lease.end(io)
 
 
 def _tokens(what: str, caller: Identity, resources: list[Resource]) -> list[str]:

@@ -1,13 +1,10 @@
 """Keeping reads of some resources out of the cache for as long as a write to them may commit."""
 
 import os
-import threading
-from typing import Self
 
-from semcache.driver import ASYNC, SYNC, Driver, run
+from semcache.driver import Driver
 from semcache.stores import names, optional
 from semcache.stores.base import Store
-from semcache.support.blocks import Block, BlockVar
 from semcache.support.renewal import Renewal, Renewer, Step
 
 
@@ -87,76 +84,3 @@ class Lease:
     async def _protected(self, io: Driver, step: Step) -> None:
         # A store in this process never suspends, so there is nothing to interrupt.
         await (io.protect(step(io)) if self._store.shared else step(io))
-
-
-class OpenTransaction:
-    """What the nested blocks of one transaction share."""
-
-    def __init__(self) -> None:
-        self.blocks = 0
-        self._leases: list[Lease] = []
-        self._lock = threading.RLock()
-
-    def keep(self, lease: Lease) -> bool:
-        """Take over the ending of a lease. False if the transaction is over."""
-        with self._lock:
-            if self.blocks:
-                self._leases.append(lease)
-            return self.blocks > 0
-
-    def count(self, change: int) -> list[Lease]:
-        """Note a block's entry or exit. Gives the leases that are now due to end."""
-        with self._lock:
-            self.blocks += change
-            return [] if self.blocks else self._leases
-
-
-Current = BlockVar[OpenTransaction | None]
-
-
-def any_transaction(
-    outer: OpenTransaction | None, blocks: list[Block[OpenTransaction | None]]
-) -> OpenTransaction | None:
-    """A call that may be inside a transaction counts as inside."""
-    likely = sorted(blocks, key=lambda block: not block.running)
-    return next((b.value for b in likely if b.value and b.value.blocks), outer)
-
-
-class Transaction:
-    """Made by `cache.transaction()`, and used with `with` or `async with`."""
-
-    def __init__(self, current: Current) -> None:
-        self._current = current
-        self._entered: list[Block[OpenTransaction | None]] = []
-
-    def __enter__(self) -> Self:
-        outer = self._current.get()
-        shared = outer if outer and outer.blocks else OpenTransaction()
-        self._entered.append(self._current.enter(shared))
-        shared.count(1)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        run(self._leave(SYNC, error))
-
-    async def __aenter__(self) -> Self:
-        return self.__enter__()
-
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        await self._leave(ASYNC.after(error), error)
-
-    async def _leave(self, io: Driver, error: BaseException | None) -> None:
-        shared = self._current.exit(self._entered)
-        assert shared
-        due = shared.count(-1)
-
-        async def end(io: Driver) -> None:
-            for lease in due:
-                lease.gave_up |= may_still_commit(error)
-                await lease.end(io)
-
-        try:
-            await io.protect(end(io))
-        except BaseException:
-            run(end(SYNC))
-            raise

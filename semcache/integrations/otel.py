@@ -15,7 +15,7 @@ with require("otel"):
 
 _FACTS = (
     *("key", "version", "fetched_at", "fetch_seconds", "ttl_remaining", "staleness"),
-    *("similarity", "approximate", "not_stored", "right", "explanation"),
+    *("similarity", "approximate", "not_stored", "right", "explanation", "resource", "written_by"),
 )
 
 
@@ -34,6 +34,7 @@ def instrument(
     calls = meter.create_counter("semcache.calls", "{call}", "Calls, by what the cache did")
     saved = meter.create_counter("semcache.time_saved", "s", "Tool time that hits avoided")
     cost = meter.create_counter("semcache.cost_saved", "1", "Tool cost that hits avoided")
+    audits = meter.create_counter("semcache.audits", "{call}", "Hits checked against the tool")
     notices = meter.create_counter("semcache.notices", "{notice}", "Changes in a tool's state")
 
     def record(event: Event) -> None:
@@ -46,6 +47,10 @@ def instrument(
         if event.outcome == "hit":
             saved.add(max(event.fetch_seconds or 0.0, 0.0), tool)
             cost.add(event.cost, tool)
+        elif event.audited:
+            audits.add(
+                1, {**tool, "semcache.tier": event.audited, "semcache.right": bool(event.right)}
+            )
         facts = ours | _facts(event)
         current = trace.get_current_span()
         if _is_span_of(current, event.tool):

@@ -22,6 +22,8 @@ class SemcacheCollector:
         self._saved = counter("saved_seconds", "Tool time that hits avoided")
         self._cost = counter("saved_cost", "Tool cost that hits avoided")
         self._shadow = counter("shadow_wrong", "Would-be hits that were wrong", "tier")
+        self._audits = counter("audits", "Hits that were checked against the tool", "tier")
+        self._wrong = counter("audits_wrong", "Audited hits that were stale or wrong", "tier")
         self._notices = counter("notices", "Changes in a tool's state", "reason")
         self._overhead = Histogram(
             "semcache_overhead_seconds",
@@ -37,7 +39,7 @@ class SemcacheCollector:
 
     def collect(self) -> Iterator[Metric]:
         counters = self._calls, self._saved, self._cost, self._shadow, self._notices
-        for metric in (*counters, self._overhead):
+        for metric in (*counters, self._audits, self._wrong, self._overhead):
             yield from metric.collect()
 
     def _record(self, event: Event) -> None:
@@ -50,5 +52,8 @@ class SemcacheCollector:
         if event.outcome == "hit":
             self._saved.labels(tool).inc(max(event.fetch_seconds or 0.0, 0.0))
             self._cost.labels(tool).inc(event.cost)
+        elif tier := event.audited:
+            self._audits.labels(tool, tier).inc()
+            self._wrong.labels(tool, tier).inc(not event.right)
         elif event.right is False:
             self._shadow.labels(tool, event.tier).inc()

@@ -1,0 +1,86 @@
+"""A block in which writes count as running until the database has committed them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Self
+
+from semcache.driver import ASYNC, SYNC, Driver, Flow, run
+from semcache.support.blocks import Block, BlockVar
+
+# Ends a write, given the exception that ended its transaction. It may be called again.
+Ending = Callable[[Driver, BaseException | None], Flow[None]]
+
+
+class OpenTransaction:
+    """What the nested blocks of one transaction share."""
+
+    def __init__(self) -> None:
+        self.blocks = 0
+        self._endings: deque[Ending] = deque()
+        self._lock = threading.RLock()
+
+    def keep(self, ending: Ending) -> bool:
+        """Take over the ending of a write. False if the transaction is over."""
+        with self._lock:
+            if self.blocks:
+                self._endings.append(ending)
+            return self.blocks > 0
+
+    def count(self, change: int) -> deque[Ending]:
+        """Note a block's entry or exit. Gives the endings that are now due."""
+        with self._lock:
+            self.blocks += change
+            return deque() if self.blocks else self._endings
+
+
+Current = BlockVar[OpenTransaction | None]
+
+
+def any_transaction(
+    outer: OpenTransaction | None, blocks: list[Block[OpenTransaction | None]]
+) -> OpenTransaction | None:
+    """A call that may be inside a transaction counts as inside."""
+    likely = sorted(blocks, key=lambda block: not block.running)
+    return next((b.value for b in likely if b.value and b.value.blocks), outer)
+
+
+class Transaction:
+    """Made by `cache.transaction()`, and used with `with` or `async with`."""
+
+    def __init__(self, current: Current) -> None:
+        self._current = current
+        self._entered: list[Block[OpenTransaction | None]] = []
+
+    def __enter__(self) -> Self:
+        outer = self._current.get()
+        shared = outer if outer and outer.blocks else OpenTransaction()
+        self._entered.append(self._current.enter(shared))
+        shared.count(1)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        run(self._leave(SYNC, error))
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await self._leave(ASYNC.after(error), error)
+
+    async def _leave(self, io: Driver, error: BaseException | None) -> None:
+        shared = self._current.exit(self._entered)
+        assert shared
+        due = shared.count(-1)
+
+        async def end(io: Driver) -> None:
+            while due:
+                await due[0](io, error)
+                due.popleft()
+
+        try:
+            if due:
+                await io.protect(end(io))
+        except BaseException:
+            run(end(SYNC))
+            raise
