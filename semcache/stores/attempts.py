@@ -1,4 +1,4 @@
-"""What an idempotency ledger holds for a key, and the one operation that it offers."""
+"""What an idempotency store holds for a key, and the one operation that it offers."""
 
 import os
 import zlib
@@ -20,7 +20,7 @@ class Attempts(Protocol):
     ) -> bytes:
         """Durably set a key's record, if its present tag is accepted. Gives what it then holds.
 
-        Raises `StoreError` if it can't tell, or `ConfigError` if it is unfit to be a ledger.
+        Raises `StoreError` if it can't tell, or `ConfigError` if it is unfit to keep records.
         """
 
     def close(self) -> None: ...

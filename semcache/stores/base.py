@@ -16,6 +16,7 @@ import msgspec
 from semcache.driver import Driver
 
 Stamps = dict[str, str]  # token name to the random value that it had before the fetch
+MAX_STAMPS = 10_000  # for an entry in a shared store, where each hit checks them all in one step
 
 
 class Owner(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -13,7 +13,17 @@ from semcache.driver import Driver, Flow
 from semcache.errors import SemcacheError, StoreError
 from semcache.options import Options
 from semcache.stores import optional
-from semcache.stores.base import Entry, Owner, Page, Scanned, SharedStore, Stale, Stamps, Stats
+from semcache.stores.base import (
+    MAX_STAMPS,
+    Entry,
+    Owner,
+    Page,
+    Scanned,
+    SharedStore,
+    Stale,
+    Stamps,
+    Stats,
+)
 from semcache.stores.outages import StoreFull, by_space, space_of
 from semcache.stores.recovery import Recovery, describe
 
@@ -54,6 +64,8 @@ class Resilient:
         return await self._attempt(self.inner.stamp, io, tokens, tokens, ttl) if tokens else {}
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
+        if len(entry.stamps) > MAX_STAMPS:
+            return False
         stored = await self._attempt(self.inner.put, io, key, [key], entry, ttl)
         self._recovery.full = False
         return stored

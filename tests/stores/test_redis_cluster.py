@@ -82,6 +82,25 @@ def test_resharding_and_failover(cluster, shops):
     assert shop.works()
 
 
+@pytest.mark.parametrize("change", ["write", "invalidate"])
+def test_a_slot_that_is_half_moved_still_takes_invalidations(cluster, shops, caplog, change):
+    reader = shops(cluster.url + PATIENT)
+    writer = shops(cluster.url + PATIENT, on_outage="refuse")
+    source, slot = home(cluster, reader, "acme")
+    target = next(server for server in cluster.servers if server is not source)
+    ids = {server: server.client.execute_command("CLUSTER", "MYID") for server in cluster.servers}
+    target.client.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", ids[source])
+    source.client.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", ids[target])
+    assert reader.hits()
+    if change == "write":
+        writer.add(during=lambda: reader.hits() and pytest.fail("a hit during a write"))
+    else:
+        writer.stock["acme", "pen"] += 1
+        writer.cache.invalidate("items/pen", tenant="acme")
+    assert not reader.hits()
+    assert not caplog.messages
+
+
 def test_a_dead_shard_takes_only_its_own_tenants(cluster, shops):
     shop = shops(cluster.url + PATIENT)
     homes = {tenant: home(cluster, shop, tenant)[0] for tenant in TENANTS}

@@ -1,4 +1,4 @@
-"""The idempotency ledger in Redis, under names that the cache's purge never scans."""
+"""The idempotency store in Redis, under names that the cache's purge never scans."""
 
 import logging
 from collections.abc import Sequence
@@ -46,8 +46,8 @@ return {{risk, present}}
 """)
 
 _WARNINGS = {
-    b"volatile": "the idempotency ledger's Redis has appendonly off, so a restart may forget keys",
-    b"unchecked": "the idempotency ledger's Redis refuses INFO; check that it never evicts keys",
+    b"volatile": "the idempotency store's Redis has appendonly off, so a restart may forget keys",
+    b"unchecked": "the idempotency store's Redis refuses INFO; check that it never evicts keys",
 }
 
 

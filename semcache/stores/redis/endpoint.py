@@ -27,6 +27,10 @@ _IGNORED = {
     *("decode_responses", "encoding", "encoding_errors", "protocol", "health_check_interval"),
     *("max_connections", "timeout", "retry_on_timeout"),
 }
+# Telling the server the client's name and version would cost each connection two round trips.
+_UNANNOUNCED = dict.fromkeys(
+    ["driver_info"] if redis.VERSION >= (8,) else ["lib_name", "lib_version"]
+)
 _FROM_ADDRESS = {"host", "port", "path", "connection_class"}
 _TLS = (redis.SSLConnection, redis.asyncio.SSLConnection)
 
@@ -41,7 +45,7 @@ class Login:
     def connection(self, address: Address, is_async: bool) -> Any:
         module: Any = redis.asyncio if is_async else redis
         host, port = address
-        settings = {**self.settings, "protocol": 2, "driver_info": None}
+        settings = {**self.settings, "protocol": 2, **_UNANNOUNCED}
         if not port:
             settings = {k: v for k, v in settings.items() if "keepalive" not in k}
             return module.UnixDomainSocketConnection(path=host, **settings)

@@ -10,7 +10,7 @@ key for the head, which could be evicted without it.
 """
 
 from semcache.stores.redis.link import Script
-from semcache.stores.redis.scripts import COVERS, INVALIDATES, NOW, READS, SERVER_ID, STORES
+from semcache.stores.redis.scripts import ALWAYS, COVERS, NOW, SERVER_ID, STORES
 
 _FEED = f"""{NOW}
 local key = KEYS[1]
@@ -53,7 +53,7 @@ redis.call('PEXPIRE', key, ARGV[2], 'GT')
 """)
 
 # ARGV: the generation and number that were reached, and a count. Gives the same, and the records.
-READ = Script(f"""{READS}{SERVER_ID}{_FEED}
+READ = Script(f"""{ALWAYS}{SERVER_ID}{_FEED}
 if not birth then return false end
 local generation = id .. birth .. edition
 local number, count, records = ARGV[1] == generation and ARGV[2] or 0, tonumber(ARGV[3]), {{}}
@@ -70,7 +70,7 @@ return {{generation, number, records}}
 
 # ARGV: an owner, 1 to remove what it covers, and the number to go on from.
 # Gives the next such number or -1, and how many live records and bytes it covered.
-SURVEY = Script(f"""{INVALIDATES}{_FEED}{COVERS}
+SURVEY = Script(f"""{ALWAYS}{_FEED}{COVERS}
 if not birth then return {{-1, 0, 0}} end
 local filter, records, bytes, removed = cmsgpack.unpack(ARGV[1]), 0, 0, false
 local batch, from = items(ARGV[3], 500)

@@ -11,8 +11,8 @@ from hashlib import sha1
 from typing import Any
 
 import redis
+from redis import exceptions
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
-from redis.exceptions import AskError, MovedError, NoScriptError
 
 from semcache.driver import Driver
 from semcache.stores.redis.endpoint import Address, endpoint_of
@@ -22,11 +22,28 @@ MAX_REDIRECTS = 4
 # A deposed master takes writes until Sentinel reaches it, so we ask who is master this often.
 SENTINEL_SECONDS = 1.0
 
+_CODES = {
+    exceptions.AskError: "ASK",
+    exceptions.MovedError: "MOVED",
+    exceptions.TryAgainError: "TRYAGAIN",
+    exceptions.ClusterCrossSlotError: "CROSSSLOT",
+    exceptions.OutOfMemoryError: "OOM",
+}
+
+
+def _code(error: redis.RedisError) -> tuple[str, str]:
+    """An error reply's first word and the rest. redis-py takes some off, by version."""
+    if code := _CODES.get(type(error)):
+        return code, str(error)
+    code, _, rest = str(error).partition(" ")
+    return code, rest
+
 
 class Script:
     """Lua source. It may run twice if a connection breaks, so that must be harmless."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, loads: bool = True) -> None:
+        self.loads = loads  # whether to send the source to a server that lacks it
         self.source = source.encode()
         self.sha = sha1(self.source, usedforsecurity=False).hexdigest().encode()
 
@@ -42,17 +59,22 @@ class Link:
         self._guides += [self._node(address) for address in endpoint.seeds]
         self._master: Node | None = None
         self._slots: list[Node | None] = []
+        self._proxied = False  # one address before several shards, as on Redis Software
         self._trusted_until = -math.inf
 
-    async def is_cluster(self, io: Driver) -> bool:
+    async def is_sharded(self, io: Driver) -> bool:
+        """Whether a script's keys must share a slot."""
         if time.monotonic() > self._trusted_until:
             await self._discover(io)
-        return bool(self._slots)
+        return bool(self._slots) or self._proxied
 
     def cluster_node(self, key: str) -> Node | None:
         """The node that had this key when we last looked. None outside a cluster."""
         slots = self._slots
         return slots[key_slot(key.encode())] if slots else None
+
+    def node_for(self, key: str) -> Node:
+        return self.cluster_node(key) or self._master or self._guides[0]
 
     async def masters(self, io: Driver) -> list[Node]:
         await self._discover(io)
@@ -65,22 +87,29 @@ class Link:
         if time.monotonic() > self._trusted_until:
             await self._discover(io)
         command = [b"EVALSHA", script.sha, len(keys), *keys, *arguments]
-        node, asking = self.cluster_node(keys[0]) or self._master or self._guides[0], False
+        node, asking = self.node_for(keys[0]), False
         for _ in range(MAX_REDIRECTS):
             try:
                 return await node.send(io, command, asking)
-            except NoScriptError:
+            except exceptions.NoScriptError:
+                if not script.loads:
+                    raise
                 command[:2] = b"EVAL", script.source
-            except AskError as redirect:
-                asking = not isinstance(redirect, MovedError)
-                node = self._announced(redirect.host, redirect.port, node)
-                if not asking:
+            except redis.RedisError as error:
+                code, rest = _code(error)
+                if code in ("ASK", "MOVED"):
+                    host, _, port = rest.partition(" ")[2].rpartition(":")
+                    node, asking = self._announced(host, int(port), node), code == "ASK"
+                    if not asking:
+                        self._trusted_until = -math.inf
+                    continue
+                if code == "TRYAGAIN":
+                    raise exceptions.TryAgainError(rest) from None
+                if code == "CROSSSLOT":
+                    self._proxied = True
+                elif code != "OOM":  # the server may no longer be the one to ask
+                    self._demote(node)
                     self._trusted_until = -math.inf
-            except redis.OutOfMemoryError:
-                raise
-            except redis.RedisError:
-                self._demote(node)
-                self._trusted_until = -math.inf
                 raise
         raise redis.RedisError("the cluster redirected a command too many times")
 

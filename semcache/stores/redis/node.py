@@ -21,6 +21,9 @@ Argument = bytes | str | int
 CONNECTIONS_PER_LOOP = 16
 _STEPS = 8  # of a deadline; however long a loop is blocked, that uses up only one
 
+# The server restarted or dropped an idle client, or its address now leads to a new master.
+_OUTDATED = (redis.ConnectionError, redis.ReadOnlyError)
+
 # Closing a parent's asyncio sockets in a child would take them out of the parent's selector.
 _inherited: list[object] = []
 
@@ -46,7 +49,7 @@ class Node:
         self.close()  # in a child, redis-py closes without shutting the socket down
 
     async def send(self, io: Driver, command: Sequence[Argument], asking: bool = False) -> Any:
-        """The reply, in bytes. A command is sent again if an idle connection proves dead."""
+        """The reply, in bytes. A command is sent again if an idle connection is outdated."""
         request = [_pack(["ASKING"]), _pack(command)] if asking else [_pack(command)]
         if not io.is_async:
             return self._send_blocking(request)
@@ -56,7 +59,13 @@ class Node:
             self._loops = {old: p for old, p in self._loops.copy().items() if not old.is_closed()}
             pool = self._loops[loop] = _LoopPool(self.address, self._login)
             await anext(pool.lifetime)
-        return await pool.send(request)
+        try:
+            return await pool.send(request)
+        except RuntimeError as error:
+            # asyncio can't look up a host name once the main thread has ended.
+            if "after interpreter shutdown" not in str(error) and "atexit" not in str(error):
+                raise
+            return await io.offload(self._send_blocking, request)
 
     def close(self) -> None:
         self._loops = {}  # each loop finalises its pool's generator
@@ -67,7 +76,7 @@ class Node:
             return self._exchange(self._idle.pop(), request)
         except IndexError:
             pass
-        except redis.ConnectionError:  # the server restarted, or dropped an idle client
+        except _OUTDATED:
             self._disconnect()
         connection = self._login.connection(self.address, False)
         connection.connect()
@@ -109,7 +118,7 @@ class _LoopPool:
             if self._idle:
                 try:
                     return await self._within(self._exchange(self._idle.pop(), request))
-                except redis.ConnectionError:
+                except _OUTDATED:
                     await _disconnect(self._idle)
             return await self._within(self._exchange(await self._connect(), request))
 

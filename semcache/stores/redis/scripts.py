@@ -1,33 +1,38 @@
 """The Lua that makes each operation on entries, tokens and locks one atomic step.
 
-| Key                         | Value                                               |
-| PREFIX:{SPACE}:e:HASH       | server id, then the record of `stores.records`      |
-| PREFIX:{SPACE}:n:PATH, b, m | server id, 16 random hex digits, any writers' marks |
-| the token's key + " lease"  | sorted set: holder to the time that its lease ends  |
-| PREFIX:{SPACE}:f:HASH       | a lock's holder                                     |
+| Key                         | Value                                                |
+| PREFIX:{SPACE}:e:HASH       | server id, then the record of `stores.records`       |
+| PREFIX:{SPACE}:n:PATH, b, m | server id, 16 random hex digits, any writers' marks  |
+| the token's key + " lease"  | sorted set: holder to the time that its lease ends   |
+| PREFIX:{SPACE}:f:HASH       | a lock's holder                                      |
 
 The server id is the start of the replication id, which a restart or a promotion replaces. Both
-can bring deleted keys back, so a value that starts with another id counts as missing.
+can bring deleted keys back, so a value that starts with another id counts as missing. Where a
+script may not ask for it, `server_ids` supplies one.
+
+Each script declares every key that it uses, but for GET, which finds its tokens in the entry.
 """
 
 from semcache.stores.optional import MAX_MARKS
 from semcache.stores.redis.link import Script
 
+LEASES = " lease"
 ID_LENGTH = 10
 _TOKEN_LENGTH = ID_LENGTH + 16
 _MARK_LENGTH = 17
 
 # A full server refuses a script with no flags. It must still serve hits and take invalidations.
-READS = "#!lua flags=no-writes\n"
+# Reads aren't flagged as such, so that a server which refuses invalidations refuses hits too.
 STORES = "#!lua\n"
-INVALIDATES = "#!lua flags=allow-oom\n"
+ALWAYS = "#!lua flags=allow-oom\n"
 
 SERVER_ID = f"""
-local info = redis.call('INFO', 'replication')
+local info = redis.pcall('INFO', 'replication')
+local at = type(info) == 'string' and select(2, info:find('master_replid:', 1, true))
+if not at then return redis.error_reply('NOINFO a script may not call INFO') end
 if not info:find('role:master', 1, true) then
   return redis.error_reply('READONLY this server is a replica')
 end
-local _, at = info:find('master_replid:', 1, true)
 local id = info:sub(at + 1, at + {ID_LENGTH})
 """
 
@@ -63,7 +68,7 @@ end
 """
 
 # ARGV[1] is the prefix. ARGV[2] is the one space whose tokens are here, or empty for all spaces.
-_CHANGED = """
+_KEY_OF = """
 local function key_of(name)
   local colon = name:find(':', 1, true)
   local space = name:sub(1, colon - 1)
@@ -71,29 +76,27 @@ local function key_of(name)
     return ARGV[1] .. ':{' .. space .. '}' .. name:sub(colon)
   end
 end
-local function changed(stamps, known)
-  for name, value in pairs(stamps) do
-    local key = key_of(name)
-    if key then
-      if redis.pcall('GET', key) ~= value then return name end
-    elseif known and known[name] and known[name] ~= value then
-      return name
-    end
-  end
-end
 """
 
 # An entry's id was checked against its tokens' when it was put, so equal values are enough here.
-GET = Script(f"""{READS}{SERVER_ID}{_CURRENT}{_FIELDS}{_CHANGED}
+GET = Script(f"""{ALWAYS}{SERVER_ID}{_CURRENT}{_FIELDS}{_KEY_OF}
 local value = current(KEYS[1])
 if not value then return false end
-local ok, name = pcall(function() return changed((fields(value, 1))) end)
-if not ok then return false end
-return name and {{name, value}} or value
+local ok, reply = pcall(function()
+  for name, stamp in pairs((fields(value, 1))) do
+    local key = key_of(name)
+    local held = not key and stamp or redis.pcall('GET', key)
+    if held ~= stamp then
+      return type(held) == 'table' and held.err:find('undeclared') and held or {{name, value}}
+    end
+  end
+  return value
+end)
+return ok and reply
 """)
 
-# ARGV[3] is the record, ARGV[4] the lifetime.
-PUT = Script(f"""{STORES}{SERVER_ID}{_CURRENT}{_FIELDS}{_CHANGED}
+# KEYS: the entry, then its tokens that are here. ARGV[3] is the record, ARGV[4] the lifetime.
+PUT = Script(f"""{STORES}{SERVER_ID}{_CURRENT}{_FIELDS}{_KEY_OF}
 local value = id .. ARGV[3]
 local stamps, fetched_at = fields(value, 2)
 for name, stamp in pairs(stamps) do
@@ -102,14 +105,14 @@ for name, stamp in pairs(stamps) do
 end
 local ok, newer = pcall(function()
   local old_stamps, old_fetched_at = fields(current(KEYS[1]), 2)
-  return old_fetched_at > fetched_at and not changed(old_stamps, stamps)
+  for name, stamp in pairs(old_stamps) do
+    if stamps[name] ~= stamp then return false end
+  end
+  return old_fetched_at > fetched_at
 end)
 if ok and newer then return 0 end
 redis.call('SET', KEYS[1], value, 'PX', ARGV[4])
-for name in pairs(stamps) do
-  local key = key_of(name)
-  if key then redis.call('PEXPIRE', key, ARGV[4], 'GT') end
-end
+for i = 2, #KEYS do redis.call('PEXPIRE', KEYS[i], ARGV[4], 'GT') end
 return 1
 """)
 
@@ -119,21 +122,26 @@ for i, key in ipairs(KEYS) do
   if current(key) ~= ARGV[i] then return i end
 end
 """
-CHECK = Script(f"{READS}{_CHECK} return 0")
+CHECK = Script(f"{ALWAYS}{_CHECK} return 0")
 CHECK_AND_KEEP = Script(f"""{STORES}{_CHECK}
 for _, key in ipairs(KEYS) do redis.call('PEXPIRE', key, ARGV[#ARGV], 'GT') end
 return 0
 """)
 
+DELETE = Script(f"{ALWAYS}for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end")
+
+# The KEYS of the next four are pairs: a token's leases, and the token.
+
 # The time goes into a new value so that a command sent twice can't bring a deleted value back.
 STAMP = Script(f"""{STORES}{SERVER_ID}{_CURRENT}
-for _, key in ipairs(KEYS) do
-  if redis.call('ZCARD', key .. ' lease') > 0 then return false end
+for i = 1, #KEYS, 2 do
+  if redis.call('ZCARD', KEYS[i]) > 0 then return false end
 end
 local time = redis.call('TIME')
 local fresh = id .. redis.sha1hex(ARGV[1] .. time[1] .. time[2]):sub(1, 16)
 local values = {{}}
-for i, key in ipairs(KEYS) do
+for i = 1, #KEYS / 2 do
+  local key = KEYS[2 * i]
   values[i] = current(key)
   if values[i] and #values[i] == {_TOKEN_LENGTH} then
     redis.call('PEXPIRE', key, ARGV[2], 'GT')
@@ -145,12 +153,9 @@ end
 return values
 """)
 
-DELETE = Script(f"{INVALIDATES}for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end")
-
-# Has the lease of ARGV[1] on a token end in ARGV[2] ms. A set lasts as long as its last lease.
-_HOLD = f"""{INVALIDATES}{NOW}
-local function hold(key)
-  local leases = key .. ' lease'
+# Has the lease of ARGV[1] end in ARGV[2] ms. A set lasts as long as its last lease.
+_HOLD = f"""{ALWAYS}{NOW}
+local function hold(leases)
   redis.call('ZADD', leases, now + ARGV[2], ARGV[1])
   redis.call('ZREMRANGEBYSCORE', leases, '-inf', now)
   local last = redis.call('ZRANGE', leases, -1, -1, 'WITHSCORES')[2]
@@ -158,9 +163,11 @@ local function hold(key)
 end
 """
 
+# Also takes half of a pair, which is all that a slot on the move allows.
 HOLD = Script(f"""{_HOLD}
-for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end
-for _, key in ipairs(KEYS) do hold(key) end
+for _, key in ipairs(KEYS) do
+  if key:sub(-{len(LEASES)}) == '{LEASES}' then hold(key) else redis.call('UNLINK', key) end
+end
 """)
 
 _MARK = f"""{_HOLD}
@@ -173,26 +180,28 @@ end
 
 # If the lease lapsed before this renewal, an older release may have stamped with the marked value.
 SUSPEND = Script(f"""{_MARK}
-for _, key in ipairs(KEYS) do
+for i = 1, #KEYS, 2 do
+  local leases, key = KEYS[i], KEYS[i + 1]
   local value, at = marked(key)
   if value and not at and #value < {_TOKEN_LENGTH + MAX_MARKS * _MARK_LENGTH} then
     redis.call('APPEND', key, mark)
-  elseif not at or (tonumber(redis.call('ZSCORE', key .. ' lease', ARGV[1])) or 0) <= now then
+  elseif not at or (tonumber(redis.call('ZSCORE', leases, ARGV[1])) or 0) <= now then
     redis.call('UNLINK', key)
   end
-  hold(key)
+  hold(leases)
 end
 """)
 
 RESUME = Script(f"""{_MARK}
-for _, key in ipairs(KEYS) do
+for i = 1, #KEYS, 2 do
+  local leases, key = KEYS[i], KEYS[i + 1]
   local value, at = marked(key)
   if at then
     redis.call('SET', key, value:sub(1, at - 1) .. value:sub(at + #mark), 'KEEPTTL')
   else
     redis.call('UNLINK', key)
   end
-  hold(key)
+  hold(leases)
 end
 """)
 
@@ -203,12 +212,12 @@ redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return 1
 """)
 
-UNLOCK = Script(f"""{INVALIDATES}
+UNLOCK = Script(f"""{ALWAYS}
 if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
 """)
 
 # The tool and size of each entry that the owner in ARGV[1] covers. Removes them if ARGV[2] is 1.
-SURVEY = Script(f"""{INVALIDATES}{_FIELDS}{COVERS}
+SURVEY = Script(f"""{ALWAYS}{_FIELDS}{COVERS}
 local filter, found = cmsgpack.unpack(ARGV[1]), {{}}
 for _, key in ipairs(KEYS) do
   local value = redis.pcall('GET', key)
@@ -222,7 +231,7 @@ return found
 """)
 
 # The value of each entry that the owner in ARGV[1] covers, until a megabyte has been read.
-LIST = Script(f"""{READS}{_FIELDS}{COVERS}
+LIST = Script(f"""{ALWAYS}{_FIELDS}{COVERS}
 local filter, found, bytes = cmsgpack.unpack(ARGV[1]), {{}}, 0
 for i, key in ipairs(KEYS) do
   local value = redis.pcall('GET', key) or ''
@@ -235,7 +244,7 @@ return found
 """)
 
 # The server id, and then the value of each token that is current.
-TOKENS = Script(f"""{READS}{SERVER_ID}{_CURRENT}
+TOKENS = Script(f"""{ALWAYS}{SERVER_ID}{_CURRENT}
 local values = {{id}}
 for i, key in ipairs(KEYS) do values[i + 1] = current(key) or '' end
 return values

@@ -1,4 +1,8 @@
-"""The store protocol on Redis. A space is a hash tag, so a tenant's keys share one slot."""
+"""The store protocol on Redis. A space is a hash tag, so a tenant's keys share one slot.
+
+While a slot is moving, a script with several keys in it gets TRYAGAIN. An invalidation then goes
+key by key, and anything else is a miss.
+"""
 
 import math
 import os
@@ -9,6 +13,7 @@ from typing import Any
 
 import msgspec
 import redis
+from redis.exceptions import OutOfMemoryError, TryAgainError
 
 from semcache.driver import Driver
 from semcache.errors import ConfigError
@@ -19,7 +24,9 @@ from semcache.stores.records import decode_entry, encode_entry
 from semcache.stores.redis import feeds, scripts
 from semcache.stores.redis.link import Link, Script
 from semcache.stores.redis.node import Argument
+from semcache.stores.redis.server_ids import ServerIds
 
+_NOWHERE = "-"  # no space has this name
 _BATCH = 1000
 _CENTURY = 100 * 365 * 86_400
 
@@ -36,14 +43,24 @@ class RedisStore:
             raise ConfigError("prefix: braces would put every tenant on one shard of a cluster")
         self._prefix = options.prefix
         self._link = Link(target, options.store_timeout)
+        self._ids = ServerIds(self._link, options.prefix)
+        self._send = self._link.run
+        self._reach = ""  # `_NOWHERE` if GET may not look at tokens, so that a hit takes two trips
 
     def shard(self, space: str) -> object:
         """Tells `Resilient` which spaces fail together."""
         return self._link.cluster_node(self._key(space + ":"))
 
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
-        here = space_of(key) if await self._link.is_cluster(io) else ""
-        reply = await self._link.run(io, scripts.GET, (self._key(key),), (self._prefix, here))
+        here = self._reach or (space_of(key) if await self._link.is_sharded(io) else "")
+        try:
+            reply = await self._send(io, scripts.GET, (self._key(key),), (self._prefix, here))
+        except redis.ResponseError as error:
+            if "undeclared" in str(error) and here != _NOWHERE:
+                self._reach = _NOWHERE
+            elif not self._does_without_info(error):
+                raise
+            return await self.get(io, key)
         if reply is None:
             return None
         changed, value = reply if type(reply) is list else (None, reply)
@@ -59,38 +76,50 @@ class RedisStore:
     async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
         stamps: Stamps = {}
         for group in await self._groups(io, tokens):
-            values = await self._run(io, scripts.STAMP, group, _random(), milliseconds(ttl))
+            try:
+                values = await self._run(
+                    io, scripts.STAMP, _paired(group), _random(), milliseconds(ttl)
+                )
+            except TryAgainError:
+                values = None
             if values is None:
                 return None
             stamps.update(zip(group, map(bytes.decode, values), strict=True))
         return stamps
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
-        here = space_of(key) if await self._link.is_cluster(io) else ""
+        here = space_of(key) if await self._link.is_sharded(io) else ""
         lifetime = milliseconds(ttl)
         if here and await self._changed_elsewhere(io, here, entry.stamps, lifetime):
             return False
+        names = [key, *(name for name in entry.stamps if here in ("", space_of(name)))]
         record = encode_entry(entry)
-        return bool(await self._run(io, scripts.PUT, [key], self._prefix, here, record, lifetime))
+        try:
+            return bool(
+                await self._run(io, scripts.PUT, names, self._prefix, here, record, lifetime)
+            )
+        except TryAgainError:
+            return False
 
     async def delete(self, io: Driver, names: Sequence[str]) -> None:
         for group in await self._groups(io, names):
-            await self._run(io, scripts.DELETE, group)
+            try:
+                await self._run(io, scripts.DELETE, group)
+            except TryAgainError:
+                for name in group:
+                    await self._run(io, scripts.DELETE, [name])
 
     async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
-        for group in await self._groups(io, tokens):
-            await self._run(io, scripts.HOLD, group, holder, milliseconds(seconds))
+        await self._hold(io, scripts.HOLD, tokens, holder, seconds)
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
-        await self.lease(io, tokens, holder, grace)
+        await self._hold(io, scripts.HOLD, tokens, holder, grace)
 
     async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
-        for group in await self._groups(io, tokens):
-            await self._run(io, scripts.SUSPEND, group, holder, milliseconds(seconds))
+        await self._hold(io, scripts.SUSPEND, tokens, holder, seconds)
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
-        for group in await self._groups(io, tokens):
-            await self._run(io, scripts.RESUME, group, holder, 0)
+        await self._hold(io, scripts.RESUME, tokens, holder, 0)
 
     async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
         return bool(await self._run(io, scripts.LOCK, [name], holder, milliseconds(seconds)))
@@ -149,13 +178,32 @@ class RedisStore:
 
     async def _run(self, io: Driver, script: Script, names: Sequence[str], *args: Argument) -> Any:
         try:
-            return await self._link.run(io, script, [self._key(name) for name in names], args)
-        except redis.OutOfMemoryError:
+            return await self._send(io, script, [self._key(name) for name in names], args)
+        except OutOfMemoryError:
             raise StoreFull("Redis is at maxmemory and may not evict") from None
+        except redis.ResponseError as error:
+            if not self._does_without_info(error):
+                raise
+            return await self._run(io, script, names, *args)
+
+    def _does_without_info(self, error: redis.ResponseError) -> bool:
+        if refused := str(error).startswith("NOINFO"):
+            self._send = self._ids.run
+        return refused
+
+    async def _hold(
+        self, io: Driver, script: Script, tokens: Sequence[str], holder: str, seconds: float
+    ) -> None:
+        for group in map(_paired, await self._groups(io, tokens)):
+            try:
+                await self._run(io, script, group, holder, milliseconds(seconds))
+            except TryAgainError:
+                for name in group:
+                    await self._run(io, scripts.HOLD, [name], holder, milliseconds(seconds))
 
     async def _groups(self, io: Driver, names: Sequence[str]) -> Iterable[Sequence[str]]:
         """The names in groups that one script can take, without holding the server up."""
-        groups = by_space(names).values() if names and await self._link.is_cluster(io) else [names]
+        groups = by_space(names).values() if names and await self._link.is_sharded(io) else [names]
         return [some[at : at + _BATCH] for some in groups for at in range(0, len(some), _BATCH)]
 
     async def _changed_elsewhere(
@@ -165,9 +213,13 @@ class RedisStore:
         for space, group in by_space(stamps).items():
             if space != here:
                 script = scripts.CHECK_AND_KEEP if keep else scripts.CHECK
-                if place := await self._run(
-                    io, script, group, *map(stamps.__getitem__, group), keep
-                ):
+                try:
+                    place = await self._run(
+                        io, script, group, *map(stamps.__getitem__, group), keep
+                    )
+                except TryAgainError:
+                    place = 1
+                if place:
                     return group[int(place) - 1]
         return None
 
@@ -206,6 +258,10 @@ class RedisStore:
         nodes = nodes if int(at) else nodes[1:]
         tagged = (key.decode(errors="replace").partition("{")[2] for key in keys)
         return [name.replace("}:", ":", 1) for name in tagged], (nodes, at) if nodes else None
+
+
+def _paired(tokens: Iterable[str]) -> list[str]:
+    return [name for token in tokens for name in (token + scripts.LEASES, token)]
 
 
 def _entries(names: Iterable[str]) -> list[str]:

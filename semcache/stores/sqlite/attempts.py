@@ -1,4 +1,4 @@
-"""The idempotency ledger in a SQLite file of its own. Nothing leaves it before it expires."""
+"""The idempotency store in a SQLite file of its own. Nothing leaves it before it expires."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from semcache.stores.sqlite.database import PATIENT, Database
 from semcache.stores.sqlite.file import Schema
 
 SCHEMA = Schema(
-    "idempotency ledger",
+    "idempotency store",
     application_id=int.from_bytes(b"semI"),
     version=1,
     statements=(
