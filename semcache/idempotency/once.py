@@ -16,15 +16,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from semcache.calls.call import NO_CHECK, WriteCall
 from semcache.driver import ASYNC, Driver, Flow
 from semcache.errors import ConfigError, IdempotencyError, SemcacheError, StoreError
-from semcache.flows.calls import NO_CHECK, Call
 from semcache.idempotency.records import Change, Records
 from semcache.keys import digests
 from semcache.keys.identity import Identity, Name
 from semcache.options import MEGABYTE, Options
 from semcache.stores.attempts import ABSENT, TAG, Attempt, decode_attempt, encode_attempt, new_tag
-from semcache.support.renewal import Keeper
+from semcache.support.renewal import Renewer
 from semcache.values import codec
 
 log = logging.getLogger("semcache")
@@ -46,7 +46,9 @@ class _Claim:
     An exception can't say how far: it may come before, from or after the tool.
     """
 
-    def __init__(self, io: Driver, call: Call, name: str, tag: bytes, attempt: Attempt) -> None:
+    def __init__(
+        self, io: Driver, call: WriteCall, name: str, tag: bytes, attempt: Attempt
+    ) -> None:
         self.event, self.name, self.tag, self.attempt = call.event, name, tag, attempt
         self.started = self.returned = False
         self.result: Any = None
@@ -88,9 +90,9 @@ class Idempotency:
     ) -> None:
         self._records = Records(store_target, options, clock)
         self._options, self._clock, self._values = options, clock, values
-        self._keeper = Keeper(options.lease / 4)
+        self._renewer = Renewer(options.lease / 4)
 
-    async def once(self, io: Driver, call: Call, key: Any, perform: Perform) -> Any:
+    async def once(self, io: Driver, call: WriteCall, key: Any, perform: Perform) -> Any:
         """The result of `perform()`, or of the earlier attempt that had this key."""
         try:
             name = _name(call.session.identity, call.tool.name, key)
@@ -189,7 +191,7 @@ class Idempotency:
 
         try:
             # A late renewal needs no undoing: the outcome has another tag.
-            with self._keeper.renewing(renew, lambda io: io.sleep(0)):
+            with self._renewer.renewing(renew, lambda io: io.sleep(0)):
                 result = await perform()
         except BaseException as error:
             await self._records.deliver_after(error, io, partial(self._outcome, claim, error))
@@ -265,7 +267,7 @@ def _name(caller: Identity, tool: str, key: Any) -> str:
         raise _refusal("bad_key", tool, f"this idempotency key can't be used: {error}") from None
 
 
-def _fingerprint(call: Call, values: codec.Codec) -> Attempt:
+def _fingerprint(call: WriteCall, values: codec.Codec) -> Attempt:
     caller, tool = call.session.identity, call.tool
     try:
         arguments = values.encode(tool.keyed(call.arguments), _MAX_ARGUMENT_BYTES, canonical=True)

@@ -1,23 +1,37 @@
 """Middleware for LangChain agents and for LangGraph's `ToolNode`."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, get_args, get_type_hints
+from functools import partial
+from typing import Any
 
 from semcache.cache import Cache
-from semcache.driver import ASYNC, SYNC, Driver, run
-from semcache.flows.calls import Check
+from semcache.calls.call import Check
+from semcache.driver import ASYNC, SYNC, Driver, Flow, run
+from semcache.freshness.leases import may_still_commit
+from semcache.freshness.resources import PUBLIC
+from semcache.freshness.templates import Template
 from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
+from semcache.integrations.timeouts import says_timed_out
 
 with require("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
     from langchain_core.messages import ToolMessage
-    from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool
+    from langgraph.errors import GraphInterrupt
+    from langgraph.types import Command
+
+    from semcache.integrations.langchain_tools import (
+        Invocation,
+        code_of,
+        defaults_of,
+        show,
+        stand_in,
+    )
 
 
+# Stored values name these two classes by their module and fields.
 @dataclass
 class _RichReply:
     """A reply with more than content. A plain one is stored as its content alone."""
@@ -31,16 +45,6 @@ class _Other:
     """An error, a `Command` or anything else that must reach the graph as it is, once."""
 
     value: Any
-
-
-_IS_ANSWER = Check(
-    lambda value: not isinstance(value, _Other),
-    content=lambda value: value.content if isinstance(value, _RichReply) else value,
-)
-
-
-class UnkeyedRunnableConfig:
-    """Stands for a tool's config, so that it is cached only if its policy ignores that."""
 
 
 class SemcacheMiddleware(AgentMiddleware[Any, Any]):
@@ -65,49 +69,141 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
             return await self._handle(ASYNC, request, handler)
 
     async def _handle(self, io: Driver, request: ToolCallRequest, handler: Any) -> Any:
-        policy = self._cache.policy(request.tool_call["name"])
-        if policy is None or policy.kind == "write":
-            # Around the handler, since later middleware may carry out the write itself.
-            call = request.tool_call
-            return await self._call(io, call, call["args"], lambda: handler(request))
-        if request.tool is not None:
-            request = request.override(tool=self._cached(request.tool))
+        tool, call = request.tool, request.tool_call
+        if not self._is_read(tool, call):
+            return await self._write(io, request, handler)
+        if tool is not None:
+            # At the tool itself, where the graph has injected its state, which is part of the key.
+            request = request.override(tool=stand_in(tool, partial(self._read, tool)))
         return await io.call(handler, request)
 
-    def _cached(self, tool: BaseTool) -> BaseTool:
-        """A stand-in for a read tool, which is reached only once all other middleware agrees.
-
-        By then the graph has injected its state too, so that becomes part of the key.
-        """
-        defaults = {name: spec["default"] for name, spec in tool.args.items() if "default" in spec}
-        configs = dict.fromkeys(_config_parameters(tool), UnkeyedRunnableConfig())
-
-        def flow(io: Driver, invoke: Any, call: Any, *rest: Any, **more: Any) -> Any:
-            arguments = defaults | call["args"] | configs
-            return self._call(io, call, arguments, lambda: invoke(call, *rest, **more))
-
-        return tool.model_copy(
-            update={
-                "invoke": lambda *args, **more: run(flow(SYNC, tool.invoke, *args, **more)),
-                "ainvoke": lambda *args, **more: flow(ASYNC, tool.ainvoke, *args, **more),
-            }
+    def _is_read(self, tool: BaseTool | None, call: Any) -> bool:
+        name, sent = call["name"], call["args"]
+        policy = self._cache.policy(name)
+        if policy is None or policy.kind == "write":
+            return False
+        # With `read_if` this is only a forecast. What the tool really gets is judged again.
+        return self._cache.is_read(name, sent) or (
+            tool is not None and self._cache.is_read(name, defaults_of(tool) | sent)
         )
 
-    async def _call(self, io: Driver, call: Any, arguments: Any, invoke: Callable[[], Any]) -> Any:
-        name = call["name"]
+    async def _read(self, tool: BaseTool, io: Driver, call: Any, *rest: Any, **more: Any) -> Any:
+        invocation = Invocation(tool, call)
 
-        async def reply() -> Any:
-            return _unpack(await io.call(invoke), name)
+        def is_answer(value: Any) -> bool:
+            return _is_answer(value) and not (invocation.takes_id and call["id"] in repr(value))
+
+        # Refused arguments have a code of their own, under which nothing is ever stored.
+        code = code_of(tool) if invocation.is_valid else "refused"
+        check = Check(is_answer, _content, code, partial(_timed_out, [invocation]), _is_interrupt)
+        execute = partial(invocation.run, io, *rest, **more)
+        reply, ran = await self._call(io, call, invocation.arguments, execute, check)
+        return reply if ran else await show(io, tool, reply, call, *rest, **more)
+
+    async def _write(self, io: Driver, request: ToolCallRequest, handler: Any) -> Any:
+        """Around the handler, since later middleware may carry out the write itself."""
+        tool, call = request.tool, request.tool_call
+        invocations: list[Invocation] = []
+
+        async def watched(io: Driver, given: Any, *rest: Any, **more: Any) -> Any:
+            assert tool
+            invocations.append(invocation := Invocation(tool, given))
+            try:
+                return await invocation.run(io, *rest, **more)
+            finally:
+                await self._cover(io, call, invocation.arguments)
+
+        def paused(outcome: Any) -> bool:
+            # Middleware may also pause once the tool is done, and that must not run it again.
+            return _is_interrupt(outcome) and all(outcome in one.errors for one in invocations)
+
+        inner = request.override(tool=stand_in(tool, watched)) if tool else request
+        check = Check(_is_answer, _content, None, partial(_timed_out, invocations), paused)
+        reply, ran = await self._call(
+            io, call, call["args"], lambda: io.call(handler, inner), check
+        )
+        if ran or tool is None:
+            return reply
+        return await show(io, tool, reply, {**call, "type": "tool_call"}, request.runtime.config)
+
+    async def _cover(self, io: Driver, call: Any, received: dict[str, Any]) -> None:
+        """Validation or middleware may have sent a write to another resource than was asked."""
+        policy, caller = self._cache.policy(call["name"]), self._cache.current_session.identity
+        who = {"@user": caller.user, "@session": caller.session}
+        missed = []
+        for template in map(Template, (policy and policy.writes) or ()):
+            leased = [resource.segments for resource in template.fill(call["args"] | who)]
+            for segments in (resource.segments for resource in template.fill(received | who)):
+                if not any(segments[: len(above)] == above for above in leased):
+                    missed.append(PUBLIC * template.public + "/".join(segments))
+        if missed:
+            invalidate = self._cache.ainvalidate if io.is_async else self._cache.invalidate
+            await io.call(invalidate, *missed)
+
+    async def _call(
+        self, io: Driver, call: Any, arguments: Any, execute: Callable[[], Flow[Any]], check: Check
+    ) -> tuple[Any, bool]:
+        """The reply, and whether it was made for this call."""
+        name = call["name"]
+        made: list[tuple[Any, Any]] = []
+
+        async def unpacked() -> Any:
+            reply = await execute()
+            made.append((value := _unpack(reply, name), reply))
+            return value
 
         if io.is_async:
-            value = await self._cache.acall(name, arguments, reply, cache_if=_IS_ANSWER)
+            value = await self._cache.acall(name, arguments, unpacked, cache_if=check)
         else:
-            value = self._cache.call(name, arguments, lambda: run(reply()), cache_if=_IS_ANSWER)
+            value = self._cache.call(name, arguments, lambda: run(unpacked()), cache_if=check)
+        if made and made[0][0] is value:
+            return made[0][1], True
         if isinstance(value, _Other):
-            return value.value
+            return _readdressed(value.value, call["id"]), False
         # Always a new message: one with an earlier message's id would replace it in the history.
         rich = value if isinstance(value, _RichReply) else _RichReply(value, {})
-        return ToolMessage(rich.content, tool_call_id=call["id"], **{"name": name, **rich.extras})
+        fields = {"name": name, **rich.extras}
+        return ToolMessage(rich.content, tool_call_id=call["id"], **fields), False
+
+
+def _is_answer(value: Any) -> bool:
+    return not isinstance(value, _Other)
+
+
+def _is_interrupt(outcome: Any) -> bool:
+    return isinstance(outcome, GraphInterrupt)
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, _Other):
+        message = _last_message(value.value)
+        return message.content if message else value.value
+    return value.content if isinstance(value, _RichReply) else value
+
+
+def _timed_out(invocations: list[Invocation], outcome: Any) -> bool:
+    if any(may_still_commit(error) for one in invocations for error in one.errors):
+        return True
+    message = _last_message(outcome.value) if isinstance(outcome, _Other) else None
+    return message is not None and message.status == "error" and says_timed_out(message.content)
+
+
+def _last_message(reply: Any) -> ToolMessage | None:
+    """The one that answers the call. A `Command` may carry the history before it."""
+    if isinstance(reply, Command):
+        reply = reply.update
+    if isinstance(reply, dict):
+        reply = list(reply.values())
+    if isinstance(reply, list | tuple):
+        return next(filter(None, map(_last_message, reversed(reply))), None)
+    return reply if isinstance(reply, ToolMessage) else None
+
+
+def _readdressed(reply: Any, call_id: str) -> Any:
+    """A private copy of an earlier call's reply, as an answer to this one."""
+    if message := _last_message(reply):
+        message.tool_call_id, message.id = call_id, None
+    return reply
 
 
 def _unpack(message: Any, name: str) -> Any:
@@ -122,9 +218,3 @@ def _unpack(message: Any, name: str) -> Any:
     if message.name != name:
         extras["name"] = message.name
     return _RichReply(message.content, extras) if extras else message.content
-
-
-def _config_parameters(tool: BaseTool) -> list[str]:
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-    hints = get_type_hints(function) if inspect.isroutine(function) else {}
-    return [name for name, hint in hints.items() if RunnableConfig in (hint, *get_args(hint))]

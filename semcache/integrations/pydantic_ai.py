@@ -1,15 +1,22 @@
 """A toolset, and a capability for a whole agent, for Pydantic AI."""
 
+import json
+from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from semcache.cache import Cache
+from semcache.calls.call import Check
+from semcache.declaring.fingerprints import fingerprint
+from semcache.errors import IdempotencyError
 from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
+from semcache.integrations.timeouts import says_timed_out
 
 with require("pydantic-ai"):
-    from pydantic_ai import RunContext
+    from pydantic_ai import FunctionToolset, ModelRetry, RunContext, ToolFailed
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
@@ -57,11 +64,35 @@ class _Leaf(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        # A tool may ask for approval in its own body. What it gave then is for approved calls.
-        arguments = {**tool_args, "(approved)": True} if ctx.tool_call_approved else tool_args
-        return await self.cache.acall(
-            _called_as.get(), arguments, lambda: self.wrapped.call_tool(name, tool_args, ctx, tool)
-        )
+        called_as = _called_as.get()
+        approved = {**tool_args, "(approved)": True} if ctx.tool_call_approved else tool_args
+
+        def call(arguments: dict[str, Any], code: str | None = None) -> Awaitable[Any]:
+            check = Check(lambda result: True, code=code, timed_out=_timed_out)
+            execute = partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
+            return self.cache.acall(called_as, arguments, execute, cache_if=check)
+
+        if self.cache.is_read(called_as, tool_args):
+            # A tool may ask for approval in its own body. What it gave then is for approved calls.
+            return await call(approved, self._code(name, tool))
+        try:
+            return await call(tool_args)
+        except IdempotencyError as error:
+            if error.reason != "idempotency_conflict" or approved is tool_args:
+                raise
+        return await call(approved)  # as version 0.1 recorded an approved write
+
+    def _code(self, name: str, tool: ToolsetTool[Any]) -> str:
+        """A fingerprint of the schema, and of the function or else the toolset behind it."""
+        schema = json.dumps(tool.tool_def.parameters_json_schema, sort_keys=True, default=str)
+        if isinstance(self.wrapped, FunctionToolset):
+            own = self.wrapped.tools.get(getattr(tool, "original_name", None) or name)
+            return fingerprint(own and own.function, schema)
+        return fingerprint(type(self.wrapped).call_tool, schema, self.id, tool.tool_def.description)
+
+
+def _timed_out(outcome: Any) -> bool:
+    return isinstance(outcome, ModelRetry | ToolFailed) and says_timed_out(outcome)
 
 
 @dataclass

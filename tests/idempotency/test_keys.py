@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from semcache import Cache, ConfigError, IdempotencyError
-from semcache.flows.calls import Check
+from semcache.calls.call import Check
 from tests.harness import Harness
 
 

@@ -1,5 +1,6 @@
 """The tools and the script that every framework's adapter is put through."""
 
+import json
 from dataclasses import dataclass
 
 from semcache import Cache, Semantic
@@ -15,9 +16,10 @@ def identity(caller):
 
 
 class Shop:
-    def __init__(self):
+    def __init__(self, folder=None, **options):
         self.status, self.runs, self.down = "open", [], True
-        self.cache = Cache()
+        self.cache = Cache(idempotency_store=folder and f"sqlite:///{folder}/keys.db", **options)
+        self.cache.declare("pay", idempotency_key="key")
         self.cache.declare("get_order", ttl=60, reads=["orders/{order_id}"])
         self.cache.declare("search", ttl=60, reads=[], semantic=Semantic("query"))
         self.cache.declare("flaky", ttl=60)
@@ -52,6 +54,7 @@ class Shop:
 
 
 GET = ("get_order", {"order_id": "7"})
+PAY = ("pay", {"key": "k"})
 SCRIPT = [
     GET,
     ("get_order", {"order_id": "7", "verbose": False}),
@@ -75,3 +78,32 @@ async def check_adapter(converse):
     assert shop.runs == []
     await converse(shop, True, "globex", [GET])
     assert shop.runs == ["get_order"]
+
+
+async def check_what_calls_say(returned, error, folder):
+    """`returned(shop, calls, *functions)` runs an agent. For `read_if`, results and traces."""
+    shop = Shop(record=folder / "trace.jsonl")
+    paths = {"reads": ["customers/{id}"], "writes": ["customers/{@result.customer}"]}
+    shop.cache.declare("http", ttl=60, read_if={"argument": "method", "one_of": ["GET"]}, **paths)
+
+    def http(id: str, method: str = "GET") -> dict:
+        """Send a request."""
+        shop.runs.append(f"{method} {id}")
+        if method == "FAIL":
+            raise error('{"customer": "a"}')
+        return {"customer": "a"}
+
+    def undeclared() -> str:
+        """Do something."""
+        return "done"
+
+    reads = [("http", {"id": "a"}), ("http", {"id": "b"})]
+    calls = [*reads, ("http", {"id": "x", "method": "POST"}), *reads]
+    calls += [("http", {"id": "x", "method": "FAIL"}), reads[1], ("undeclared", {})]
+    await returned(shop, calls, http, undeclared)
+    assert shop.runs == ["GET a", "GET b", "POST x", "GET a", "FAIL x", "GET b"]
+    lines = [json.loads(line) for line in (folder / "trace.jsonl").read_text().splitlines()]
+    assert [line["tool"] for line in lines] == [name for name, _ in calls]
+    assert [index for index, line in enumerate(lines) if line.get("error")] == [5]
+    assert lines[2]["result"] in ({"customer": "a"}, '{"customer": "a"}')
+    assert lines[-1]["result"] == "done"

@@ -1,23 +1,38 @@
+from functools import partial
 from typing import Annotated
 
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.tools import InjectedState, InjectedToolCallId, ToolRuntime, tool
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import StructuredTool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel, Field
 
+from semcache import IdempotencyError
+from semcache.driver import ASYNC
 from semcache.integrations.langchain import SemcacheMiddleware
-from tests.integrations.shop import GET, Caller, Shop, check_adapter, identity
+from tests.integrations.shop import (
+    GET,
+    PAY,
+    Caller,
+    Shop,
+    check_adapter,
+    check_what_calls_say,
+    identity,
+)
 
 
 class Scripted(GenericFakeChatModel):
+    disable_streaming: bool = True
+
     def bind_tools(self, tools, **options):
         return self
 
@@ -167,3 +182,267 @@ def test_cache_if_sees_the_content_of_a_reply_with_an_artifact(test):
 
     said = replies(agent_for(shop, [("rows", {})] * 3, [rows]))
     assert [message.content for message in said] == ["Error", "OK 1", "OK 1"]
+
+
+async def said(mode, shop, calls, tools, **node):
+    """The messages that a `ToolNode` gives for these calls."""
+    ours = SemcacheMiddleware(shop.cache, identity=identity)
+    hooks = {"wrap_tool_call": ours.wrap_tool_call, "awrap_tool_call": ours.awrap_tool_call}
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode(tools, **hooks, **node))
+    graph = graph.add_edge(START, "tools").compile()
+    return [(await invoke(mode, graph, [message], "acme"))[-1] for message in asking(calls)]
+
+
+async def contents(*args, **node):
+    return [message["content"] for message in await said(*args, **node)]
+
+
+async def test_a_call_is_keyed_by_what_the_tool_gets(mode):
+    shop, days = Shop(), iter("aabb")
+
+    class Arguments(BaseModel):
+        count: int
+        day: str = Field(default_factory=lambda: next(days))
+
+    @tool(args_schema=Arguments)
+    def flaky(count, day):
+        """Count."""
+        shop.runs.append(day)
+        return day
+
+    calls = [("flaky", {"count": count}) for count in (7, "07", 7, 7)]
+    assert await contents(mode, shop, calls, [flaky]) == list("aabb")
+    assert shop.runs == ["a", "b"]
+
+
+async def test_arguments_that_are_refused_reach_the_model_as_an_error(mode):
+    (message,) = await said(mode, (shop := Shop()), [("get_order", {})], tools_of(shop))
+    assert (message["status"], shop.runs) == ("error", [])
+
+
+async def test_a_write_reaches_the_resource_that_the_tool_gets(mode):
+    shop = Shop()
+
+    @tool
+    def close_order(order_id: int) -> str:
+        """Close an order."""
+        shop.status = f"closed {order_id}"
+        return "done"
+
+    calls = [GET, ("close_order", {"order_id": "8"}), GET, ("close_order", {"order_id": "07"}), GET]
+    answers = await contents(mode, shop, calls, [tools_of(shop)[0], close_order])
+    assert answers[::2] == ["open", "open", "closed 7"]
+
+
+class Region(BaseTool):
+    name: str = "flaky"
+    description: str = "Say where."
+    region: str
+    runs: int = 0
+
+    def _run(self) -> str:
+        self.runs += 1
+        return self.region
+
+
+class Loud(Region):
+    def run(self, *args, **options):
+        message = super().run(*args, **options)
+        return message.model_copy(update={"content": message.content + "!"})
+
+    async def arun(self, *args, **options):
+        return self.run(*args, **options)
+
+
+def answering(text, **schema):
+    schema = {"type": "object", **schema}
+    return StructuredTool(name="flaky", description="", args_schema=schema, func=lambda: text)
+
+
+async def test_namesakes_share_nothing(mode):
+    shop, first = Shop(), Region(region="eu")
+    tools = [first, first, Region(region="us"), Loud(region="eu"), answering("a"), answering("b")]
+    for _ in range(2):
+        answers = [(await contents(mode, shop, [("flaky", {})], [one]))[0] for one in tools]
+        assert answers == ["eu", "eu", "us", "eu!", "a", "b"]
+    assert (first.runs, shop.cache.ledger.total.hits) == (1, 7)
+    await said(mode, shop, [("flaky", {})], [answering("a")])
+    await said(mode, shop, [("flaky", {})], [answering("a", properties={"x": {}})])
+    assert shop.cache.ledger.total.hits == 8
+
+
+@pytest.mark.parametrize("schema", [{}, {"properties": {"anything": True}}])
+async def test_the_schemas_of_mcp_servers(mode, schema):
+    shop = Shop()
+    assert await contents(mode, shop, [("flaky", {})] * 2, [answering("a", **schema)]) == ["a", "a"]
+    assert shop.cache.ledger.total.hits == 1
+
+
+async def test_a_hit_shows_in_the_stream_as_a_call_does():
+    shop = Shop()
+
+    async def stream():
+        agent = agent_for(shop, [GET])
+        events = agent.astream_events({"messages": ["hi"]}, context=Caller("acme"))
+        return [
+            (event["event"], event["name"], len(event["parent_ids"]), event["data"]["input"])
+            + ((output.content, output.tool_call_id) if output else ())
+            async for event in events
+            if "_tool_" in event["event"]
+            for output in [event["data"].get("output")]
+        ]
+
+    miss = await stream()
+    assert (await stream(), len(miss), shop.runs) == (miss, 2, ["get_order"])
+
+
+def test_a_hit_reaches_the_tools_own_callbacks():
+    class Watcher(BaseCallbackHandler):
+        def on_tool_end(self, output, **more):
+            seen.append(output.tool_call_id)
+
+    shop, seen = Shop(), []
+    get_order = tools_of(shop)[0]
+    get_order.callbacks = [Watcher()]
+    replies(agent_for(shop, [GET] * 2, [get_order]))
+    assert (seen, shop.runs) == (["call0", "call1"], ["get_order"])
+
+
+@pytest.mark.parametrize(
+    ("cause", "text", "caught_by", "runs"),
+    [
+        (TimeoutError(), "sorry", "tool", 2),
+        (TimeoutError(), "sorry", "node", 2),
+        (None, "The request timed out", "tool", 2),
+        (KeyError(), "sorry", "tool", 1),
+    ],
+)
+async def test_a_time_out_that_became_a_message_gets_its_grace(mode, cause, text, caught_by, runs):
+    shop = Shop()
+
+    def close_order(order_id: str) -> str:
+        """Close an order."""
+        raise ToolException(text) from cause
+
+    close = StructuredTool.from_function(close_order, handle_tool_error=caught_by == "tool")
+    calls, tools = [("close_order", GET[1]), GET, GET], [tools_of(shop)[0], close]
+    answers = await contents(mode, shop, calls, tools, handle_tool_errors="sorry")
+    assert (answers[0], len(shop.runs)) == (text, runs)
+
+
+@pytest.mark.parametrize("reply", ["text", "error", "command"])
+async def test_a_repeat_of_a_write_answers_its_own_call(mode, reply, tmp_path):
+    shop = Shop(tmp_path)
+
+    @tool
+    def pay(key: str, call_id: Annotated[str, InjectedToolCallId]):
+        """Pay."""
+        shop.runs.append("pay")
+        status = "error" if reply == "error" else "success"
+        message = ToolMessage("paid", tool_call_id=call_id, status=status)
+        return Command(update={"messages": [message]}) if reply == "command" else message
+
+    messages = await said(mode, shop, [PAY] * 2, [pay])
+    assert [(one["tool_call_id"], one["content"]) for one in messages] == [
+        ("call0", "paid"),
+        ("call1", "paid"),
+    ]
+    assert shop.runs == ["pay"]
+
+
+async def test_a_write_with_a_key_finishes_after_an_interrupt(mode, tmp_path):
+    shop = Shop(tmp_path)
+
+    @tool
+    def pay(key: str) -> str:
+        """Pay."""
+        shop.runs.append(interrupt("May I?"))
+        return "paid"
+
+    agent = agent_for(shop, [PAY] * 2, [pay], checkpointer=InMemorySaver())
+    options = {"config": {"configurable": {"thread_id": "1"}}, "context": Caller("acme")}
+    for given in ({"messages": ["hi"]}, Command(resume="yes")):
+        call = agent.ainvoke if mode == "async" else agent.invoke
+        state = await ASYNC.call(partial(call, given, **options))
+    assert [message.content for message in state["messages"][2::2]] == ["paid", "paid"]
+    assert shop.runs == ["yes"]
+
+
+@pytest.mark.parametrize(("text", "runs"), [("fine", 1), ("see {}", 2)])
+async def test_a_reply_that_quotes_its_call_id_is_not_stored(mode, text, runs):
+    shop = Shop()
+
+    @tool
+    def flaky(call_id: Annotated[str, InjectedToolCallId]) -> str:
+        """Answer."""
+        shop.runs.append("flaky")
+        return text.format(call_id)
+
+    answers = await contents(mode, shop, [("flaky", {})] * 2, [flaky])
+    assert (answers[1], len(shop.runs)) == (text.format("call1"), runs)
+
+
+def test_a_workflows_hit_still_passes_through_approval():
+    shop = Shop()
+
+    @tool
+    @shop.cache.workflow()
+    def summary() -> str:
+        """Sum up."""
+        shop.runs.append("summary")
+        return "all well"
+
+    @wrap_tool_call
+    def deny_the_second(request, handler):
+        if request.tool_call["id"] == "call1":
+            return ToolMessage("denied", tool_call_id="call1")
+        return handler(request)
+
+    messages = replies(agent_for(shop, [("summary", {})] * 3, [summary], [deny_the_second]))
+    assert [message.content for message in messages] == ["all well", "denied", "all well"]
+    assert shop.runs == ["summary"]
+
+
+def test_an_interrupt_after_a_write_never_runs_it_again(tmp_path):
+    shop = Shop(tmp_path)
+
+    @tool
+    def pay(key: str) -> str:
+        """Pay."""
+        shop.runs.append("pay")
+        return "paid"
+
+    @wrap_tool_call
+    def review(request, handler):
+        return (handler(request), interrupt("Was that right?"))[0]
+
+    agent = agent_for(shop, [PAY], [pay], [review], checkpointer=InMemorySaver())
+    options = {"config": {"configurable": {"thread_id": "1"}}, "context": Caller("acme")}
+    agent.invoke({"messages": ["hi"]}, **options)
+    with pytest.raises(IdempotencyError, match="unknown"):
+        agent.invoke(Command(resume="yes"), **options)
+    assert shop.runs == ["pay"]
+
+
+def test_a_decorated_write_finishes_after_an_interrupt_without_the_middleware(tmp_path):
+    shop = Shop(tmp_path, tenant="acme")
+
+    @tool
+    @shop.cache.wrap
+    def pay(key: str) -> str:
+        """Pay."""
+        shop.runs.append(interrupt("May I?"))
+        return "paid"
+
+    agent = agent_for(shop, [PAY] * 2, [pay], cached=False, checkpointer=InMemorySaver())
+    for given in ({"messages": ["hi"]}, Command(resume="yes")):
+        state = agent.invoke(given, {"configurable": {"thread_id": "1"}})
+    assert (state["messages"][4].content, shop.runs) == ("paid", ["yes"])
+
+
+async def test_what_calls_say(mode, tmp_path):
+    def returned(shop, calls, *functions):
+        tools = [StructuredTool.from_function(f, handle_tool_error=True) for f in functions]
+        return said(mode, shop, calls, tools)
+
+    await check_what_calls_say(returned, ToolException, tmp_path)

@@ -1,13 +1,23 @@
+import asyncio
 import functools
 
 import pytest
 from agents import Agent, RunConfig, RunContextWrapper, Runner, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
+from pydantic import Field
 
 from semcache import ConfigError, IdentityError
 from semcache.integrations.callers import session_for
 from semcache.integrations.openai_agents import cached
-from tests.integrations.shop import GET, Caller, Shop, check_adapter, identity
+from tests.integrations.shop import (
+    GET,
+    PAY,
+    Caller,
+    Shop,
+    check_adapter,
+    check_what_calls_say,
+    identity,
+)
 
 OFFLINE = RunConfig(tracing_disabled=True)
 
@@ -72,3 +82,69 @@ def test_the_wrong_order_of_decorators_is_refused():
 def test_an_identity_of_the_wrong_shape_is_refused(who):
     with pytest.raises(IdentityError, match="must return a dict"):
         session_for(Shop().cache, lambda context: who, None)
+
+
+async def outputs(shop, calls, *functions, **options):
+    tools = [function_tool(cached(shop.cache, identity=identity)(f), **options) for f in functions]
+    items = (await run(agent_for(calls, tools))).to_input_list()
+    return [item["output"] for item in items if "output" in item]
+
+
+async def test_a_call_is_keyed_by_what_the_tool_gets():
+    shop, days = Shop(), iter("aabb")
+
+    def flaky(count: int, day: str = Field(default_factory=lambda: next(days))) -> str:
+        shop.runs.append(day)
+        return day
+
+    calls = [("flaky", {"count": count}) for count in (7, "07", 7, 7)]
+    assert (await outputs(shop, calls, flaky), shop.runs) == (list("aabb"), ["a", "b"])
+
+
+async def test_namesakes_share_nothing():
+    def answering(text):
+        def flaky() -> str:
+            return text
+
+        return flaky
+
+    shop = Shop()
+    for text in "abab":
+        assert await outputs(shop, [("flaky", {})], answering(text)) == [text]
+    assert shop.cache.ledger.total.hits == 2
+
+
+async def test_a_time_out_that_became_a_message_gets_its_grace():
+    shop = Shop()
+
+    async def close_order(order_id: str) -> None:
+        await asyncio.sleep(60)
+
+    assert (
+        "timed out" in (await outputs(shop, [("close_order", GET[1])], close_order, timeout=0.2))[0]
+    )
+    await outputs(shop, [GET, GET], shop.tools(RuntimeError)[0])
+    assert shop.runs == ["get_order"] * 2
+
+
+async def test_a_write_with_a_key_finishes_after_approval(tmp_path):
+    shop = Shop(tmp_path)
+
+    @function_tool(needs_approval=True)
+    @cached(shop.cache, identity=identity)
+    def pay(key: str) -> str:
+        shop.runs.append("pay")
+        return "paid"
+
+    for _ in range(2):
+        agent = agent_for([PAY], [pay])
+        paused = await run(agent)
+        state = paused.to_state()
+        state.approve(*paused.interruptions)
+        items = (await Runner.run(agent, state, run_config=OFFLINE)).to_input_list()
+        assert any(item.get("output") == "paid" for item in items)
+    assert shop.runs == ["pay"]
+
+
+async def test_what_calls_say(tmp_path):
+    await check_what_calls_say(outputs, RuntimeError, tmp_path)

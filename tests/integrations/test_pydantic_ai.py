@@ -1,4 +1,7 @@
+import asyncio
+
 import pytest
+from pydantic import Field
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
@@ -10,6 +13,7 @@ from pydantic_ai import (
     ModelRetry,
     RunContext,
     TextPart,
+    Tool,
     ToolCallPart,
     ToolFailed,
 )
@@ -17,7 +21,15 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
 from semcache.integrations.pydantic_ai import CachedToolset, SemcacheCapability
-from tests.integrations.shop import GET, Caller, Shop, check_adapter, identity
+from tests.integrations.shop import (
+    GET,
+    PAY,
+    Caller,
+    Shop,
+    check_adapter,
+    check_what_calls_say,
+    identity,
+)
 
 ACME = Caller("acme")
 
@@ -108,3 +120,68 @@ async def test_policies_go_by_the_name_that_the_model_sees():
     result = await agent_for(shop, calls, toolsets).run("hi", deps=ACME)
     assert [text for kind, text in replies(result) if "tool" in kind] == ["eu", "us"] * 2
     assert shop.cache.ledger.total.hits == 2
+
+
+async def returned(shop, calls, *tools):
+    result = await agent_for(shop, calls, [FunctionToolset(tools)]).run("hi", deps=ACME)
+    return [text for kind, text in replies(result) if kind == "tool-return"]
+
+
+async def test_a_call_is_keyed_by_what_the_tool_gets():
+    shop, days = Shop(), iter("aabb")
+
+    def flaky(count: int, day: str = Field(default_factory=lambda: next(days))) -> str:
+        shop.runs.append(day)
+        return day
+
+    calls = [("flaky", {"count": count}) for count in (7, "07", 7, 7)]
+    assert (await returned(shop, calls, flaky), shop.runs) == (list("aabb"), ["a", "b"])
+
+
+async def test_namesakes_share_nothing():
+    def answering(text):
+        return Tool(lambda: text, name="flaky")
+
+    shop = Shop()
+    for text in "abab":
+        assert await returned(shop, [("flaky", {})], answering(text)) == [text]
+    assert shop.cache.ledger.total.hits == 2
+
+
+@pytest.mark.parametrize("how", ["timeout", "text"])
+async def test_a_time_out_that_became_a_message_gets_its_grace(how):
+    shop = Shop()
+
+    async def close_order(order_id: str) -> str:
+        await asyncio.sleep(60 if how == "timeout" else 0)
+        raise ModelRetry("The request timed out")
+
+    close = Tool(close_order, timeout=0.01 if how == "timeout" else None)
+    await returned(shop, [("close_order", GET[1]), GET, GET], shop.tools(ModelRetry)[0], close)
+    assert shop.runs == ["get_order"] * 2
+
+
+async def test_a_write_with_a_key_finishes_after_approval(tmp_path):
+    shop = Shop(tmp_path)
+
+    def pay(ctx: RunContext, key: str) -> str:
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        shop.runs.append("pay")
+        return "paid"
+
+    result = await approved(agent_for(shop, [PAY] * 2, [FunctionToolset([pay])]))
+    assert (replies(result).count(("tool-return", "paid")), shop.runs) == (2, ["pay"])
+
+
+async def test_a_record_that_was_made_with_approval_as_an_argument_still_counts(tmp_path):
+    shop = Shop(tmp_path)
+    with shop.cache.session(**identity(ACME)):
+        shop.cache.call("pay", {"key": "k", "(approved)": True}, lambda: "paid before")
+    pay = Tool(lambda key: "paid again", name="pay", requires_approval=True)
+    result = await approved(agent_for(shop, [PAY], [FunctionToolset([pay])]))
+    assert ("tool-return", "paid before") in replies(result)
+
+
+async def test_what_calls_say(tmp_path):
+    await check_what_calls_say(returned, ModelRetry, tmp_path)
