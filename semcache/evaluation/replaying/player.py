@@ -98,7 +98,7 @@ class Player:
         if record.time is not None:
             self._now = record.time
             self._running.advance(self._now)
-        if policy is None or policy.kind != "read":
+        if policy is None or not self.cache.is_read(record.tool, record.args):
             self._call(record)
             self._running.add(record)
             self.played.append(Played(record))

@@ -7,6 +7,7 @@ import tomllib
 import pytest
 import tomlkit
 
+from semcache import Cache
 from semcache.evaluation.replay import replay
 from tests.cli.commands import semcache
 
@@ -83,6 +84,7 @@ def test_a_result_that_changes_by_itself_is_blamed_on_no_write(play, seed, drift
         (READ, write(args={"orders": [6, 7]}), ['writes = ["orders/{orders}"]']),
         (READ, write(args={"order": {"id": "7"}}), ['writes = ["orders/{order.id}"]']),
         (READ, write('x"\x1b.y'), ['writes = ["orders/{order}"]']),
+        (READ, write(args={"a": 1}, result={"id": 7}), ['writes = ["orders/{@result.id}"]']),
         (READ, write(tenant="other"), ["ttl = 30"]),
         ({"ttl": 99, "reads": ["carts/{@user}"]}, write(), ['writes = ["carts/{@user}"]']),
         ({"ttl": 99, "reads": []}, write(), ['writes = ["get"]', 'reads = ["get"]']),
@@ -149,3 +151,40 @@ def test_a_read_beside_a_running_write_goes_to_the_tool(play):
     tools = {"get": READ, "put": {"writes": ["orders/{order}"]}}
     total = play([*reads, *other, write(time=0, duration=100)], tools).exact.total
     assert (total.hits, total.wrong) == (2, 0)
+
+
+def test_read_if_decides_call_by_call(play):
+    http = {**READ, "read_if": {"argument": "method", "one_of": ["GET"]}, "writes": ["orders/{id}"]}
+    methods = [("GET", 1), ("GET", 1), ("PUT", 0), ("PUT", 0), ("GET", 2)]
+    calls = [write("http", {"method": method, "id": 7}, result) for method, result in methods]
+    total = play(calls, {"http": http}).exact.total
+    assert (total.reads, total.hits, total.wrong) == (3, 1, 0)
+
+
+def test_a_replay_draws_no_audit_probes_nothing_and_leaves_no_file(play, tmp_path):
+    options = {"audit": 1, "record": "new.jsonl", "store": f"sqlite:///{tmp_path}/new.db"}
+    read = {**READ, "ttl": 10, "audit": 1, "files": ["{id:path}"], "stale_if_error": 100}
+    outcome = play(
+        [get(1, time=0), get(1, time=1), get(1, time=20, error=True)], {"get": read}, options
+    )
+    assert (outcome.exact.total.hits, outcome.exact.total.wrong, outcome.unprobed) == (
+        1,
+        0,
+        ["get"],
+    )
+    assert not list(tmp_path.glob("new*"))
+
+
+@pytest.mark.parametrize("results", ["full", "hash"])
+def test_what_a_cache_records_is_replayed_and_blamed(play, tmp_path, results):
+    path, state = tmp_path / "recorded.jsonl", {"status": "open"}
+    with Cache(tenant="t", user="u", record=path, record_results=results) as cache:
+        for status in "open", "open", "closed":
+            if status != state["status"]:
+                cache.call("put", {"order": 7}, lambda: state.update(status="closed"))
+            cache.call("get", {"id": 7}, state.copy)
+    outcome = play(
+        map(json.loads, path.read_text().splitlines()), {"get": READ, "put": {"writes": []}}
+    )
+    assert (outcome.exact.total.hits, outcome.exact.total.wrong) == (2, 1)
+    assert outcome.blame[0].remedy[0].line == 'writes = ["orders/{order}"]'
