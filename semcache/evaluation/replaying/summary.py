@@ -115,7 +115,7 @@ def _judge(judge: JudgeStatus, counts: Counts) -> str:
         text += f" Replay found {wrong} wrong ({percent(counts.error_rate)})."
     if judge.error_high is not None:  # a sample's own rate would only mislead beside the true one
         interval = f"{percent(judge.error_low)} to {percent(judge.error_high)}"
-        text += f" The judge sees only a recent sample, from which it would report {interval}."
+        text += f" Its own estimate, from the few that it audits, is {interval}."
     return text
 
 
