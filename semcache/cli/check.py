@@ -1,0 +1,30 @@
+"""`semcache check`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def check(
+    trace: Annotated[
+        list[Path] | None, typer.Argument(help="Recorded calls to hold the policy against.")
+    ] = None,
+    config: Annotated[Path, typer.Option(help="The tools' policies.")] = Path("semcache.toml"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Find the silent mistakes in a config, such as a misspelt path. Exits 1 on a finding."""
+    from semcache.evaluation.check import check as find
+    from semcache.evaluation.reports.words import counted, printable
+
+    findings = find(config, trace or None)
+    if as_json:
+        typer.echo(json.dumps({"findings": [finding._asdict() for finding in findings]}))
+    else:
+        for finding in findings:
+            typer.echo(printable(f"{finding.tool}: {finding.message}"))
+        more = "" if trace else " Give a trace to check placeholders and undeclared tools too."
+        typer.echo(f"{counted(len(findings), 'finding')} in {config}.{more}")
+    if findings:
+        raise typer.Exit(1)

@@ -1,0 +1,135 @@
+"""Mistakes in a policy that raise no error: they only cost hits, or serve stale ones."""
+
+import difflib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from semcache.declaring.config import Config, load_config
+from semcache.errors import InputError
+from semcache.evaluation.reports.words import counted
+from semcache.evaluation.traces.reading import read_trace
+from semcache.evaluation.traces.records import Record
+from semcache.freshness.resources import FIELD, fold, split
+from semcache.freshness.templates import RESULT, Template
+from semcache.policy import Policy
+
+File = str | os.PathLike[str]
+
+
+class Finding(NamedTuple):
+    code: Literal["unread_path", "unfilled_placeholder", "unknown_argument", "no_policy"]
+    tool: str
+    message: str
+
+
+def check(config: File | Config, trace: File | Iterable[File] | None = None) -> list[Finding]:
+    """What is wrong in the policy itself, and with a trace, where it doesn't fit the calls."""
+    config = config if isinstance(config, Config) else load_config(config)
+    findings = list(_unread_paths(config.tools))
+    if trace is None:
+        return findings
+    calls = defaultdict(list)
+    for record in read_trace(trace):
+        calls[record.tool].append(record)
+    if not calls:
+        raise InputError("the trace holds no tool calls")
+    for tool, records in sorted(calls.items()):
+        if tool in config.tools:
+            findings += _unfilled(tool, config.tools[tool], records)
+            findings += _unknown_arguments(tool, config.tools[tool], records)
+        else:
+            hint = _hint(tool, config.tools.keys() - calls.keys())
+            times = counted(len(records), "call")
+            message = f"has no policy, so its {times} each invalidated everything{hint}"
+            findings.append(Finding("no_policy", tool, message))
+    return findings
+
+
+def _hint(word: str, choices: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, sorted(choices), n=1, cutoff=0.75)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def _unread_paths(tools: dict[str, Policy]) -> Iterator[Finding]:
+    readers = [policy for policy in tools.values() if policy.kind != "write"]
+    read = {path: _shape(path) for policy in readers for path in policy.reads or ()}
+    reads_all = any(policy.reads is None and policy.scope != "public" for policy in readers)
+    for tool, policy in tools.items():
+        for path in policy.writes or ():
+            public, parts = shape = _shape(path)
+            if not parts or any(_meet(shape, other) for other in read.values()):
+                continue
+            near = _nearest(path, read)
+            # A read with no `reads` watches every path, so only a near miss is suspicious.
+            if near or public or not reads_all:
+                hint = f"; did you mean {near!r}?" if near else ""
+                yield Finding("unread_path", tool, f"writes {path!r}, which no tool reads{hint}")
+
+
+def _shape(path: str) -> tuple[bool, list[str]]:
+    """Whether it is public, and its segments with `*` for each placeholder."""
+    public, parts = split(path)
+    shape = []
+    for part in filter(str.strip, parts):
+        if ":path}" in part:  # it may stand for anything below
+            break
+        shape.append(fold(FIELD.sub("*", part)))
+    return public, shape
+
+
+def _meet(a: tuple[bool, list[str]], b: tuple[bool, list[str]]) -> bool:
+    def same(x: str, y: str) -> bool:
+        if "*" not in x:
+            x, y = y, x
+        if "*" not in x:
+            return x == y
+        (head, *_, tail), other = x.split("*"), y.split("*")
+        if len(other) == 1:
+            return y.startswith(head) and y.endswith(tail)
+        heads = head.startswith(other[0]) or other[0].startswith(head)
+        return heads and (tail.endswith(other[-1]) or other[-1].endswith(tail))
+
+    return a[0] == b[0] and all(map(same, a[1], b[1]))
+
+
+def _nearest(path: str, read: Iterable[str]) -> str | None:
+    def words(text: str) -> str:
+        return re.sub(r"/?\*", "", "/".join(_shape(text)[1]))
+
+    by_words = {words(other): other for other in sorted(read)}
+    nearest = difflib.get_close_matches(words(path), by_words, n=1, cutoff=0.75)
+    return by_words[nearest[0]] if nearest else None
+
+
+def _unfilled(tool: str, policy: Policy, records: list[Record]) -> Iterator[Finding]:
+    paths = (*(policy.reads or ()), *(policy.writes or ()))
+    results = [r for r in records if r.answered and not (r.error or r.hashed)]
+    for name in sorted({name for path in paths for name in Template(path).names}):
+        if name.startswith("@") and not (name.startswith(RESULT) and results):
+            continue  # a trace need not name its callers, or hold results
+        template = Template(f"{{{name}}}")
+        filled = (template.fill({**record.args, RESULT: record.result}) for record in records)
+        if not any(resource.segments for resources in filled for resource in resources):
+            hint = _hint(name, {key for record in records for key in record.args} - {name})
+            message = f"no call has a value for {{{name}}}, so its path always widens{hint}"
+            yield Finding("unfilled_placeholder", tool, message)
+
+
+def _unknown_arguments(tool: str, policy: Policy, records: list[Record]) -> Iterator[Finding]:
+    known = {name for record in records for name in record.args}
+    named = {
+        "semantic": policy.semantic.fields if policy.semantic else (),
+        "files": policy.files,
+        "read_if": [getattr(policy.read_if, key, None) for key in ("argument", "sql")],
+        "idempotency_key": [policy.idempotency_key],
+        # A context or `self` is ignored but never recorded, so only a near miss counts.
+        "ignore": [name for name in policy.ignore if _hint(name, known)],
+    }
+    for setting, names in named.items():
+        for name in names:
+            if isinstance(name, str) and name not in known:
+                message = f"{setting} names {name!r}, which no call has{_hint(name, known)}"
+                yield Finding("unknown_argument", tool, message)
