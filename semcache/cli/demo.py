@@ -1,9 +1,12 @@
 """`semcache demo`."""
 
 import json
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from semcache.evaluation.demo import Learned
 
 _COLOURS = {"hit": "green", "miss": "yellow", "write": "magenta"}
 
@@ -11,21 +14,23 @@ _COLOURS = {"hit": "green", "miss": "yellow", "write": "magenta"}
 def demo(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Watch a small support agent use the cache, on a real database and the real model."""
+    """Watch the whole way: record an agent, suggest a policy, replay it, then match by meaning."""
     import msgspec
 
     from semcache.cache import Cache
-    from semcache.evaluation.demo import play
+    from semcache.evaluation.demo import learn, play
 
+    learned = learn()
+    if not as_json:
+        _show(learned)
     typer.echo("The first run downloads the embedding model (23 MB).", err=True)
     with Cache(explain=True) as cache:
         steps = list(play(cache))
         total = cache.ledger.total
     wrong = sum(not step.right for step in steps)
     if as_json:
-        typer.echo(
-            json.dumps(msgspec.to_builtins({"steps": steps, "total": total, "wrong": wrong}))
-        )
+        printed = {"learned": learned, "steps": steps, "total": total, "wrong": wrong}
+        typer.echo(json.dumps(msgspec.to_builtins(printed)))
         return
     for step in steps:
         outcome = step.event.outcome
@@ -39,3 +44,21 @@ def demo(
         f"prices.\nWrong answers: {wrong}. Each hit was checked against the database.",
         bold=True,
     )
+
+
+def _show(learned: "Learned") -> None:
+    def step(title: str, how: str) -> None:
+        typer.secho(f"{title:<17}", bold=True, nl=False)
+        typer.secho(f"{how}\n", fg="cyan")
+
+    step("1. Record", 'Cache(record="monday.jsonl")')
+    typer.echo(f"A support agent with no policy made {learned.recorded} calls to its database.\n")
+    step("2. Suggest", "semcache suggest monday.jsonl --output semcache.toml")
+    typer.echo(learned.config)
+    step("3. Replay", "semcache replay tuesday.jsonl --config semcache.toml")
+    typer.echo(
+        f"Of the next day's {learned.reads} reads, {learned.hits} were hits and {learned.stale} "
+        f"of those stale.\nA plain memo has {learned.memo_hits} hits, and {learned.memo_stale} "
+        "are stale.\n"
+    )
+    step("4. Add meaning", 'semantic=Semantic("question"), on a help search')

@@ -14,6 +14,10 @@ def test_the_demo_shows_each_case():
     assert "60 days" in steps["look-alike"]["result"]
     assert steps["read after write"]["result"] == "cancelled"
     assert printed["wrong"] == 0
+    learned = printed["learned"]
+    assert "customers/{@result.customer_id}" in learned["config"]
+    assert learned["hits"] > learned["reads"] / 2
+    assert learned["memo_stale"] > 0 == learned["stale"]
 
 
 def test_without_the_model_it_says_so_and_exact_caching_goes_on(tmp_path):

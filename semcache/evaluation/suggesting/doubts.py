@@ -1,0 +1,46 @@
+"""What a draft is least sure of, the costliest mistakes first."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from semcache.evaluation.reports.words import counted
+from semcache.evaluation.suggesting.draft import Draft
+from semcache.evaluation.suggesting.kinship import KINSHIPS
+
+_THIN = 5  # calm spans
+
+
+class Doubt(NamedTuple):
+    tool: str
+    text: str
+
+
+def doubts(draft: Draft) -> list[Doubt]:
+    tools = sorted(draft.tools.items(), key=lambda pair: -pair[1].calls)
+    found = [
+        Doubt(name, f"taken for a read: {tool.why}. If it changes anything, pass --write.")
+        for name, tool in tools
+        if tool.kind == "read" and not tool.sure
+    ]
+    spared = defaultdict(list)
+    for reach in sorted(draft.reaches, key=lambda r: (-KINSHIPS[r.kinship].prior, r.calm)):
+        thin = reach.calm < _THIN and reach.kinship != "other service"
+        if reach.extent == "none" and (thin or KINSHIPS[reach.kinship].kin):
+            spared[reach.write].append(reach)
+    for write, (first, *rest) in spared.items():
+        held = counted(first.calm, "repeat")
+        held = (
+            f"{held} held, though they look related" if first.calm >= _THIN else f"only {held} held"
+        )
+        others = f" The same goes for {counted(len(rest), 'other read')}." if rest else ""
+        found.append(Doubt(write, f"taken not to change {first.read}: {held}.{others}"))
+    for name, tool in tools:
+        if tool.kind == "write" and not tool.sure and tool.repeats:
+            gain = f"If it only reads, pass --read: {counted(tool.repeats, 'repeat')} agreed."
+            found.append(Doubt(name, f"left a write: {tool.why}. {gain}"))
+    found += [
+        Doubt(name, "taken for a read with no repeat to check it by.")
+        for name, tool in tools
+        if tool.kind == "read" and tool.sure and not tool.repeats and "ttl" in tool.lines
+    ]
+    return found

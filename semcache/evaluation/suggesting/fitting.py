@@ -1,0 +1,177 @@
+"""From calls to a draft: the kind of each tool, then what reaches each read, then its lines."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from semcache.evaluation.reports.words import counted
+from semcache.evaluation.suggesting import hints, names
+from semcache.evaluation.suggesting.calls import Call, Usage, by_tool
+from semcache.evaluation.suggesting.draft import Draft, Line, ToolDraft
+from semcache.evaluation.suggesting.kinds import Kind, kind_of, split
+from semcache.evaluation.suggesting.kinship import kinship_of
+from semcache.evaluation.suggesting.lifetimes import DEFAULT_TTL, Lifetime, lifetime
+from semcache.evaluation.suggesting.links import Writer
+from semcache.evaluation.suggesting.paths import add_paths
+from semcache.evaluation.suggesting.reach import Reach, reaches
+from semcache.evaluation.suggesting.spans import Flags, Spans, positions, spans_of
+
+_ENOUGH = 3  # spans
+_READ_KEYS = {"ttl", "category"}
+_WRITE_KEYS = {"writes", "idempotency_key"}
+
+
+@dataclass
+class _Study:
+    usage: Usage
+    spans: Spans
+    reaches: list[Reach]
+    ended: Flags
+    lifetime: Lifetime
+
+
+def fit(
+    calls: list[Call], given: Mapping[str, dict[str, Any]], stated: Mapping[str, bool]
+) -> Draft:
+    """`given` has the tables of an existing policy, and `stated` says which tools read."""
+    usages = {name: Usage(name) for name in given} | by_tool(calls)
+    tools: dict[str, ToolDraft] = {}
+    reading: dict[str, Usage] = {}
+    writing: dict[str, Usage] = {}
+    for name, usage in usages.items():
+        tool = tools[name] = _classify(usage, given.get(name, {}), stated.get(name))
+        if tool.kind == "both":
+            reading[name], writing[name] = split(usage, tool.settings["read_if"])
+        else:
+            (reading if tool.kind == "read" else writing)[name] = usage
+
+    shared = names.shared_start(usages)
+    studies = _study(reading, writing, tools, shared)
+    free = {name for name in reading if name not in stated and not _decided(tools[name].given)}
+    if unmasked := _secret_writers(studies, free, tools, shared):
+        for name, why in unmasked.items():
+            tools[name].kind, tools[name].why, tools[name].sure = "write", why, False
+            tools[name].lines.pop("read_if", None)
+            del reading[name]
+            writing[name] = usages[name]
+        studies = _study(reading, writing, tools, shared)
+
+    for name, study in studies.items():
+        _describe_read(tools[name], study)
+    for name, usage in writing.items():
+        if tools[name].kind == "write":
+            tools[name].lines.pop("ignore", None)
+            tools[name].repeats = int(spans_of(usage, (), positions(())).calm.sum())
+    cached = [study for name, study in studies.items() if tools[name].kind in ("read", "both")]
+    draft = Draft(tools, [reach for study in cached for reach in study.reaches])
+    add_paths(draft)
+    return draft
+
+
+def _decided(table: dict[str, Any]) -> bool:
+    return bool(table.keys() & (_READ_KEYS | _WRITE_KEYS))
+
+
+def _classify(usage: Usage, table: dict[str, Any], reads: bool | None) -> ToolDraft:
+    lines = {}
+    if "ignore" not in table and (ids := hints.trace_ids(usage)):
+        agreed = counted(max(ids.values()), "more repeat")
+        lines["ignore"] = Line(list(ids), f"looks like a trace id: {agreed} agreed without it")
+    if reads is not None:
+        kind = Kind(reads, "as you stated")
+    elif _decided(table):
+        kind = Kind(bool(table.keys() & _READ_KEYS), "as the config has it")
+    else:
+        kind = kind_of(usage, lines["ignore"].value if lines else [])
+    if kind.read_if:
+        lines["read_if"] = Line(kind.read_if, "any other call is a write")
+    tool = ToolDraft("write", kind.why, kind.sure, len(usage.calls), table, lines=lines)
+    if kind.reads:
+        tool.kind = "both" if "read_if" in tool.settings else "read"
+    return tool
+
+
+def _study(
+    reading: dict[str, Usage],
+    writing: dict[str, Usage],
+    tools: dict[str, ToolDraft],
+    shared: set[str],
+) -> dict[str, _Study]:
+    writers = [Writer(usage) for usage in writing.values()]
+    writes = positions(call for usage in writing.values() for call in usage.calls)
+    studies = {}
+    for name, usage in reading.items():
+        settings = tools[name].settings
+        ignored = _listed(settings.get("ignore"))
+        unusable = {*ignored, *_listed(settings.get("semantic", {}).get("fields"))}
+        spans = spans_of(usage, ignored, writes)
+        found, ended = reaches(usage, spans, writers, unusable, shared)
+        studies[name] = _Study(usage, spans, found, ended, lifetime(spans, ended))
+    return studies
+
+
+def _listed(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+def _secret_writers(
+    studies: dict[str, _Study], free: set[str], tools: dict[str, ToolDraft], shared: set[str]
+) -> dict[str, str]:
+    """Tools that seemed to be reads, with the evidence that they aren't."""
+    found = {}
+    for name, study in studies.items():
+        tool, kept = tools[name], ~study.ended & ~study.spans.failed
+        if study.lifetime.ttl is None and name in free and (tool.kind == "both" or not tool.sure):
+            found[name] = study.lifetime.why
+        changed, calm = kept & study.spans.changed, kept & study.spans.calm
+        if changed.sum() < _ENOUGH:
+            continue
+        for other in sorted(free - {name}):
+            usage = studies[other].usage
+            ran = study.spans.holding(positions(usage.calls))
+            # It must tell the changes from the calm spans, and better than their length does.
+            if (
+                not (changed & ~ran).any()
+                and (calm & ~ran).sum() >= _ENOUGH
+                and changed.sum() >= (calm & ran).sum()
+                and not np.max(study.spans.age[calm & ~ran]) < np.min(study.spans.age[changed])
+                and kinship_of(study.usage, usage, shared) != "unrelated"
+            ):
+                found[other] = f"{name} changed {changed.sum():,} times, and only after it ran"
+    return found
+
+
+def _describe_read(tool: ToolDraft, study: _Study) -> None:
+    usage, spans, (ttl, why, unexplained) = study.usage, study.spans, study.lifetime
+    given, lines = tool.given, tool.lines
+    tool.repeats = int(spans.calm.sum())
+    if given.keys() & _READ_KEYS:
+        if unexplained and ttl is None:
+            tool.sure, tool.why = False, f"{tool.why}, but {why}"
+        elif unexplained and ttl < given.get("ttl", 0) and "adaptive" not in given:
+            lines["ttl"] = Line(ttl, why)
+    elif ttl is None or (names.sounds_live(usage.tool) and tool.repeats < _ENOUGH):
+        if tool.kind == "read":
+            tool.kind, tool.why = "uncached", why if ttl is None else "it sounds like a clock"
+            lines.clear()
+            return
+        lines["ttl"] = Line(ttl or DEFAULT_TTL, why)
+    else:
+        lines["ttl"] = Line(ttl, why)
+
+    agreed, compared = spans.across_users
+    if "scope" not in given and spans.sharing == "session":
+        lines["scope"] = Line("session", "results held within a session, and differed between them")
+    elif given.get("scope", "user") == "user" and spans.sharing == "tenant" and agreed >= _ENOUGH:
+        why = f"users got equal results in {agreed:,} of {compared:,} comparisons; may they share?"
+        tool.offers["scope"] = Line("tenant", why)
+    if "cache_if" not in given and (errors := hints.error_pattern(usage)):
+        why = f"{counted(errors[1], 'result')} looked like errors"
+        lines["cache_if"] = Line({"not_matches": errors[0]}, why)
+    if "semantic" not in given and tool.kind == "read" and (prose := hints.prose_fields(usage)):
+        why = "free text; in shadow mode every call runs, so try it for a while"
+        tool.offers["semantic"] = Line({"fields": prose, "shadow": True}, why)
+    if "files" not in given and (files := hints.file_arguments(usage)):
+        tool.offers["files"] = Line(files, "if they are on this machine, to notice other editors")

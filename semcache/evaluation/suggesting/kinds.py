@@ -1,0 +1,144 @@
+"""Read or write. A write taken for a read is the worst mistake, so doubt makes a write."""
+
+import re
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from semcache.declaring.read_if import ReadTest
+from semcache.evaluation.reports.words import counted
+from semcache.evaluation.suggesting import names
+from semcache.evaluation.suggesting.calls import Call, Usage
+from semcache.evaluation.suggesting.spans import positions, spans_of
+from semcache.policy import ReadIf
+
+_DONE = """ok okay done success successful successfully succeeded acknowledged accepted created
+    updated deleted removed added saved sent queued submitted scheduled recorded logged posted
+    listed marked stored published moved"""
+_RECEIPT = re.compile(rf"(?i)\b({'|'.join(_DONE.split())})\b")
+_SQL = re.compile(
+    r"(?is)\W*(select\b.*\bfrom|with\b.*\bselect|insert\s+into|update\b.*\bset|delete\s+from|show"
+    r"|desc(ribe)?|explain|pragma|(create|drop|alter)\s+(table|index|view))\b"
+)
+_SELECTORS = {"method", "action", "operation", "op", "command", "verb"}
+_REPEATS = 3  # that must agree before a name that only may mean a read is believed
+
+
+class Kind(NamedTuple):
+    reads: bool
+    why: str
+    sure: bool = True
+    read_if: dict[str, Any] | None = None
+
+
+def kind_of(usage: Usage, ignored: list[str]) -> Kind:
+    name = names.parse(usage.tool)
+    hints = next((c.record.annotations for c in usage.calls[::-1] if c.record.annotations), {})
+    hint = hints.get("readOnlyHint")
+    if read_if := _condition(usage):
+        argument = read_if.get("sql") or read_if["argument"]
+        return Kind(True, f"its argument {argument} says which", read_if=read_if)
+    if hint is False or (hint is not True and hints.get("destructiveHint") is True):
+        return Kind(False, "its server says that it changes things")
+    if name.verb == "write":
+        doubt = ", though its server calls it read-only" if hint else ""
+        sure = not (hint or names.begins_like_a_read(usage.tool))
+        return Kind(False, f'its name says "{name.word}"{doubt}', sure)
+    if hint is True:
+        return Kind(True, "its server calls it read-only")
+    if _selector(usage) or _sql_argument(usage):
+        return Kind(False, "an argument seems to choose what it does", sure=False)
+    if _gives_receipts(usage):
+        return Kind(False, "its results look like receipts", sure="read" not in name.verb)
+    if name.verb == "read":
+        return Kind(True, f'its name says "{name.word}"')
+    only_ids = all(map(names.is_id, usage.arguments.keys() - set(ignored)))
+    if name.verb == "maybe read" or (names.could_be_nouns(usage.tool) and only_ids):
+        agreed = int(spans_of(usage, ignored, positions(())).calm.sum())
+        shown = len(usage.answers) if names.asks(usage.tool) else agreed
+        if shown >= _REPEATS and not _echoes(usage):
+            why = f"its name suggests so, it returns data, and {counted(agreed, 'repeat')} agreed"
+            return Kind(True, why, sure=False)
+        return Kind(False, "its name may mean a read, but its calls don't show it", sure=False)
+    if name.verb == "maybe write":
+        return Kind(
+            False, f'its name says "{name.word}"', sure=not names.could_be_nouns(usage.tool)
+        )
+    return Kind(False, "its name doesn't say, and a write can repeat its result too", sure=False)
+
+
+def _gives_receipts(usage: Usage) -> bool:
+    """A read returns data. "Done", or nothing at all, is what a write returns."""
+
+    def is_receipt(call: Call) -> bool:
+        text = call.result.text
+        if call.record.hashed:
+            return False
+        prose = re.sub(r"""["']?\w+["']? ?:""", "", text) if len(text) < 200 else ""
+        bare = text in ("null", '{"ok":true}', '{"success":true}')
+        return bare or (len(call.result.fields) <= 2 and bool(_RECEIPT.search(prose)))
+
+    return sum(map(is_receipt, usage.answers)) > 0.75 * len(usage.answers)
+
+
+def _echoes(usage: Usage) -> bool:
+    """Whether results are made of the arguments, as those of a tool that stores them are."""
+
+    def echoed(call: Call) -> bool:
+        given = [values[0] for name, values in call.fields.items() if name[0] != "@"]
+        text = call.result.text.casefold()
+        return len(given) >= 2 and all(value in text for value in given)
+
+    return all(map(echoed, usage.answers))
+
+
+def _condition(usage: Usage) -> dict[str, Any] | None:
+    """`read_if` for a tool that does whatever an argument tells it to."""
+    if names.parse(usage.tool).verb in ("write", "maybe write"):
+        first = names.parse(usage.tool).word
+        if first not in names.DISPATCHES or names.writing_words(usage.tool) - names.DISPATCHES:
+            return None  # `save_query` and `create_webhook` only keep such an argument
+    read_if: dict[str, Any]
+    if (argument := _sql_argument(usage)) and find_spec("sqlglot"):
+        read_if = {"sql": argument}
+    elif argument := _selector(usage):
+        values = sorted({value for value in usage.arguments[argument] if _reads(value)})
+        read_if = {"argument": argument, "one_of": values}
+    else:
+        return None
+    reading, _ = split(usage, read_if)
+    return read_if if reading.calls and not _gives_receipts(reading) else None
+
+
+def _reads(value: Any) -> bool:
+    if not isinstance(value, str) or not re.fullmatch(r"[\w./-]{1,40}", value):
+        return False
+    return value.upper() == "HEAD" or names.parse(value).verb == "read"
+
+
+def _selector(usage: Usage) -> str | None:
+    for name, values in usage.arguments.items():
+        if _SELECTORS & set(names.words(name)[-1:]) and any(
+            isinstance(value, str) and names.parse(value).verb != "none" for value in values
+        ):
+            return name
+    return None
+
+
+def _sql_argument(usage: Usage) -> str | None:
+    for name, values in usage.arguments.items():
+        statements = sum(isinstance(v, str) and bool(_SQL.match(v[:2000])) for v in values)
+        if statements > len(usage.calls) / 2:
+            return name
+    return None
+
+
+def split(usage: Usage, read_if: dict[str, Any]) -> tuple[Usage, Usage]:
+    """The calls that read, and those that write."""
+    test = ReadTest(ReadIf(**read_if))
+    reading, writing = Usage(usage.tool), Usage(usage.tool)
+    for call in usage.calls:
+        if tables := test.tables(call.record.args):
+            call.fields["@tables"] = tables
+        if not test.is_volatile(call.record.args):
+            (writing if test.writes(call.record.args) else reading).calls.append(call)
+    return reading, writing

@@ -1,0 +1,53 @@
+"""How close a write and a read are by their names, and so how much evidence can part them."""
+
+import math
+from typing import Literal, NamedTuple
+
+from semcache.evaluation.suggesting import names
+from semcache.evaluation.suggesting.calls import Usage
+
+Kinship = Literal["same subject", "related", "shared fields", "unrelated", "other service"]
+
+
+class Closeness(NamedTuple):
+    """The last two are the calm spans that show a write to leave a read alone."""
+
+    kin: bool
+    prior: float  # the write's chance to be the cause of a change, before any evidence
+    steady: float  # for a read whose result never changed
+    changing: float
+
+
+KINSHIPS: dict[Kinship, Closeness] = {
+    "same subject": Closeness(True, 0.8, 10, math.inf),
+    "related": Closeness(True, 0.4, 5, 15),
+    "shared fields": Closeness(False, 0.2, 2, 5),
+    "unrelated": Closeness(False, 0.1, 1, 3),
+    "other service": Closeness(False, 0.05, 0, 1),
+}
+
+
+def kinship_of(read: Usage, write: Usage, shared: set[str], same_id: bool = False) -> Kinship:
+    """`shared` are words that every name begins with. `same_id`: both name one entity."""
+    ours, theirs = names.parse(read.tool), names.parse(write.tool)
+    same_subject = ours.subject and set(ours.subject) <= theirs.nouns
+    same_subject = same_subject and not names.gives_an_id(read.tool)
+    if read.tool == write.tool or (same_subject and (same_id or names.edits(write.tool))):
+        return "same subject"
+    services = {names.service(read.tool), names.service(write.tool)}
+    home = set(names.nouns(names.words(names.service(read.tool)))) if len(services) == 1 else set()
+    about, touches = ours.nouns - shared - home, theirs.nouns - shared - home
+    elsewhere = len(services) == 2 and all(services)
+    if elsewhere and not same_id:
+        return "shared fields" if about & touches else "other service"
+    silent = "none" in (ours.verb, theirs.verb) or not (about and touches)
+    if same_id or silent or about & touches:
+        return "related"
+    if (
+        home - shared
+        or touches & (read.argument_nouns | read.result_nouns)
+        or about & (write.argument_nouns | write.result_nouns)
+        or write.argument_nouns & (read.argument_nouns | read.result_nouns)
+    ):
+        return "shared fields"
+    return "unrelated"

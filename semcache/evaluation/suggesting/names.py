@@ -1,0 +1,195 @@
+"""What the name of a tool or an argument says, in any naming convention."""
+
+import functools
+import re
+from collections.abc import Iterable
+from itertools import takewhile
+from typing import Literal, NamedTuple
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_READS = _set(
+    """get list search find lookup fetch read describe retrieve query view inspect browse grep glob
+    ls cat stat calculate calc compute"""
+)
+# Often a read, but `check_in`, `show_alert` and `bump_count` are not.
+_MAYBE_READS = _set(
+    """check show look count is has can does exists info information detail details status history
+    stats statistics summary total average forecast tree diff preview estimate compare summarize
+    translate convert validate whoami metadata overview balance price weather availability"""
+)
+_EDITS = _set(
+    """create add insert append prepend put update upsert modify edit change patch replace rename
+    move delete del remove rm drop destroy erase purge clear truncate reset set unset write save
+    cancel send post toggle"""
+)
+_WRITES = _EDITS - {"post"} | _set(
+    """submit publish unpublish notify invite reserve pay buy sell withdraw approve reject
+    deny accept decline assign unassign enable disable toggle activate deactivate suspend resume
+    restart reboot stop kill terminate revoke unlock mark acknowledge ack increment incr decrement
+    decr pop dequeue enqueue consume acquire allocate generate make mkdir register unregister
+    subscribe unsubscribe upload apply restore revert rollback attach detach connect disconnect
+    join leave kick ban mute follow unfollow confirm resolve reopen escalate rotate renew refresh
+    rebuild reindex sync flush evict expire invalidate login logout checkin checkout bump take
+    redeem provision install uninstall migrate initiate init configure adjust manage"""
+)
+# A verb in `order_pizza` and a noun in `get_order`.
+_MAYBE_WRITES = _set(
+    """order book post schedule transfer refund return exchange email mail message comment reply
+    forward share charge deposit purchase issue file record log store archive commit push pull
+    merge deploy release build start end open close lock grant copy import export tag label flag
+    vote like rate review report ship place call request run execute exec invoke trigger process
+    claim hold block sign print upgrade pin bid trade link track alert draft verify reschedule
+    rebook amend correct fix override overwrite fund credit debit raise lower reduce increase
+    decrease switch turn touch mv cp"""
+)
+_ASKING = _set("check is has can does count list look show compare estimate translate convert")
+_OFTEN_NOUNS = _set("order file book issue message email build release process transfer refund")
+_LIVE = _set("time now today clock datetime timestamp random uuid")
+_HANDED_OUT = _set("next new token lock lease nonce")  # getting one may use it up
+# What a tool that both reads and writes is called.
+DISPATCHES = _set("run execute exec invoke call request manage process make send")
+_JOINS = _set("and or then")
+_PREPOSITIONS = _set("by for of in from to with at on per")
+_PARTICLES = _set("in out off into")
+_PATHS = _set("path filepath filename dir directory folder")
+_IDS = _PATHS | _set("id uuid key sku slug url")
+# These say nothing of what a tool is about.
+_EMPTY = _set(
+    """a an the all my me id name tool mcp api function detail info information data result value
+    type item count total new current n v number text string arg input"""
+)
+
+Verb = Literal["read", "maybe read", "maybe write", "write", "none"]
+
+
+class Name(NamedTuple):
+    verb: Verb
+    word: str  # the one that decided
+    nouns: frozenset[str]
+    subject: tuple[str, ...]  # "order" in `shop.get_order_by_email`
+
+
+@functools.lru_cache(maxsize=8192)
+def words(name: str) -> tuple[str, ...]:
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name[:200])
+    return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
+
+
+def singular(word: str) -> str:
+    if word.endswith("ies") and len(word) > 4:
+        return f"{word[:-3]}y"
+    return re.sub(r"(?:(?<=ss)|(?<=[cs]h)|(?<=x))es$|(?<=..[^sui])s$", "", word)
+
+
+def plural(word: str) -> str:
+    if word.endswith("s") or not word.isascii():
+        return word
+    return re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(x|[cs]h)$", r"\1e", word)) + "s"
+
+
+def nouns(found: Iterable[str]) -> list[str]:
+    skipped = _EMPTY, _PREPOSITIONS, _JOINS, _READS, _WRITES
+    stems = (singular(word) for word in found if len(word) > 1)
+    return [stem for stem in stems if not any(stem in skip for skip in skipped)]
+
+
+def is_id(field: str) -> bool:
+    return not _IDS.isdisjoint(map(singular, words(field)[-1:]))
+
+
+def is_path(field: str) -> bool:
+    return not _PATHS.isdisjoint(map(singular, words(field)[-1:]))
+
+
+def writing_words(name: str) -> set[str]:
+    return set(words(name)) & (_WRITES | _MAYBE_WRITES)
+
+
+@functools.lru_cache(maxsize=8192)
+def parse(name: str) -> Name:
+    found = words(name)
+    verb, at = _verb(found)
+    before, after = found[: max(at, 0)], found[at + 1 :]
+    if verb == "maybe read" and not after:  # `order_status` is about both words
+        before = found
+    cut = next((i for i, word in enumerate(after) if i and word in _PREPOSITIONS), len(after))
+    subject = nouns(after[:cut]) or nouns(before[len(words(service(name))) :]) or nouns(before)
+    about = nouns(found if verb == "maybe write" else (*before, *after))
+    return Name(verb, found[at] if at >= 0 else "", frozenset(about), tuple(subject))
+
+
+def _verb(found: tuple[str, ...]) -> tuple[Verb, int]:
+    def first(among: frozenset[str], start: int = 0) -> int:
+        return next((at for at in range(start, len(found)) if found[at] in among), -1)
+
+    if found[:1] in (("can",), ("is",), ("has",)) and first(_JOINS) < 0:  # `can_send` only asks
+        return "maybe read", 0
+    if (at := first(_WRITES)) >= 0:
+        return "write", at
+    read, maybe, acts = first(_READS), first(_MAYBE_READS), first(_MAYBE_WRITES)
+    join = first(_JOINS)
+    if 0 <= first(_PREPOSITIONS) < maybe:  # `group_by_status` is about something else
+        maybe = -1
+    if join >= 0 and first(_MAYBE_WRITES, join) == join + 1:  # `find_and_book`
+        return "write", join + 1
+    if read >= 0:  # `book_search` reads, but `post_view` and `log_query` may not
+        sure = not 0 <= acts < read or found[read] not in ("view", "read", "query")
+        if not sure:
+            return "maybe write", acts
+        # `list_property` may put one up for sale.
+        lists_one = found[read] == "list" and all(singular(w) == w for w in found[read + 1 :])
+        doubtful = (lists_one and read < len(found) - 1) or _HANDED_OUT & set(found)
+        return "maybe read" if doubtful else "read", read
+    if maybe >= 0 and found[maybe] == "check" and _PARTICLES & set(found[maybe + 1 : maybe + 2]):
+        return "write", maybe
+    if acts >= 0 and not 0 <= maybe < acts:
+        return "maybe write", acts
+    return ("maybe read", maybe) if maybe >= 0 else ("none", -1)
+
+
+def asks(name: str) -> bool:
+    """Whether a name that may mean a read has the word for it where a verb would stand."""
+    parsed = parse(name)
+    return parsed.word in _ASKING and words(name)[-1] != parsed.word
+
+
+def could_be_nouns(name: str) -> bool:
+    """As `order_status` could, whose first word is also a verb."""
+    return parse(name).word in _OFTEN_NOUNS and words(name)[-1] in _MAYBE_READS
+
+
+def sounds_live(name: str) -> bool:
+    """Whether it names something that is new at each call, such as the time."""
+    return bool(_LIVE & {*parse(name).subject[-1:], *parse(name).subject[:1]})
+
+
+def begins_like_a_read(name: str) -> bool:
+    """As `get_login_history` does, whose "login" is likely a noun."""
+    before = takewhile(lambda word: word != parse(name).word, words(name))
+    return bool(_READS & (found := set(before))) and not _JOINS & found
+
+
+def edits(name: str) -> bool:
+    """Whether the verb itself says that its object is made, changed or removed."""
+    return parse(name).word in _EDITS
+
+
+def service(name: str) -> str:
+    """What stands before the last dot, slash or double underscore: "mail" in `mail.send`."""
+    found = re.match(r"(.+)(\.|/|::|__)", name[:200])
+    return found[1] if found else ""
+
+
+def gives_an_id(name: str) -> bool:
+    """As `find_user_id` does, which outlasts most changes to the user."""
+    return "id" in takewhile(lambda word: word not in _PREPOSITIONS, words(name))
+
+
+def shared_start(tools: Iterable[str]) -> set[str]:
+    """The words that all of them begin with, such as a server's name."""
+    columns = map(set, zip(*map(words, tools), strict=False))
+    return set().union(*takewhile(lambda column: len(column) == 1, columns))

@@ -1,0 +1,55 @@
+"""A suggestion in sentences, for the terminal and the report alike."""
+
+from collections import Counter
+
+from semcache.evaluation.reports.words import counted
+from semcache.evaluation.suggest import Score, Suggestion
+
+_NOUNS = {
+    "read": "read",
+    "write": "write",
+    "both": "read-or-write tool",
+    "uncached": "uncached read",
+}
+
+
+def overview(suggestion: Suggestion) -> str:
+    tools = suggestion.draft.tools.values()
+    kinds = Counter(tool.kind for tool in tools)
+    found = ", ".join(counted(kinds[kind], noun) for kind, noun in _NOUNS.items() if kinds[kind])
+    calls = counted(sum(tool.calls for tool in tools), "call")
+    return f"{calls} to {counted(len(tools), 'tool')}: {found}."
+
+
+def outcome(score: Score) -> str:
+    hits = f"{counted(score.hits, 'hit')} in {counted(score.reads, 'read')}, {score.stale:,} stale"
+    return f"{hits}, {score.unchecked:,} not checkable" if score.unchecked else hits
+
+
+def verdict(suggestion: Suggestion) -> str:
+    trial = suggestion.trial
+    return (
+        f"A draft fitted on the first {counted(trial.fitted_calls, 'call')} and replayed on the "
+        f"other {trial.tested_calls:,} gave {outcome(trial.total)}."
+    )
+
+
+def findings(suggestion: Suggestion) -> list[str]:
+    trial, lines = suggestion.trial, []
+    if trial.before:
+        lines.append(f"The policy that you started from gave {outcome(trial.before)}.")
+    if stale := [f"{name} ({s.stale:,})" for name, s in trial.tools.items() if s.stale]:
+        lines.append(f"Stale: {', '.join(stale)}.")
+    lines.append("The suggested policy is fitted on all the calls.")
+    for name, tool in suggestion.draft.tools.items():
+        shared, own = trial.tenant_scope.get(name), trial.tools.get(name)
+        if "scope" in tool.offers and shared and own:
+            lines.append(
+                f'{name}: users got equal results. If they may share them, `scope = "tenant"` '
+                f"gives {counted(shared.hits, 'hit')} ({shared.stale:,} stale) "
+                f"in place of {own.hits:,} ({own.stale:,} stale)."
+            )
+        if "semantic" in tool.offers:
+            fields = ", ".join(tool.offers["semantic"].value["fields"])
+            lines.append(f"{name}: {fields} holds free text, worth a try in semantic shadow mode.")
+    return lines
