@@ -177,3 +177,37 @@ async def test_workers_do_not_queue_behind_a_tool_that_keeps_failing(shared_url)
             cache.declare("get", ttl=60, cache_if=bool)
         await asyncio.gather(*(cache.acall("get", {}, fail) for cache in caches))
     assert overlap.is_set()
+
+
+async def test_followers_share_the_failure_once_the_retries_are_spent(stored_app):
+    app, gate = stored_app, stored_app.gate()
+
+    @app.read()
+    async def get():
+        await gate.pause()
+        await app.io.sleep(0.3)
+        raise ConnectionError
+
+    tasks = await following(app, 6, get)
+    gate.open()
+    errors = await asyncio.gather(*tasks, return_exceptions=True)
+    assert [type(error) for error in errors] == [ConnectionError] * 6
+    assert len(app.runs) == flights.MAX_ELECTIONS
+    assert app.cache.stats().entries == 0
+
+
+async def test_a_failure_that_saw_one_users_data_is_not_shared_with_another():
+    cache = Cache()
+    cache.declare("mine", ttl=60)
+
+    @cache.read(ttl=60, scope="tenant")
+    async def get():
+        await asyncio.sleep(0.01)
+        raise KeyError(await cache.acall("mine", {}, lambda: cache.current_session.user))
+
+    async def visit(user):
+        with cache.session(tenant="t", user=user), pytest.raises(KeyError) as raised:
+            await get()
+        return raised.value.args[0]
+
+    assert await asyncio.gather(*map(visit, "abcdef")) == list("abcdef")

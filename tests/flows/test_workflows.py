@@ -210,3 +210,50 @@ def test_steps_in_a_thread_pool_count_even_without_bind():
     assert pooled("get") == [1, 9]
     pooled("add"), pooled("add")
     assert (cache.ledger.total.workflow_hits, cache.ledger.total.writes) == (1, 5)
+
+
+@pytest.mark.parametrize("who", [None, {"tenant": "t"}, {"tenant": "t", "user": "u"}])
+def test_a_step_in_a_pool_counts_whatever_session_it_has_there(who):
+    cache, rates = Cache(), [1]
+    rate = cache.read(name="rate", ttl=60, scope="public", reads=["public:r"])(lambda: rates[0])
+
+    def step():
+        with cache.session(**who) if who else contextlib.nullcontext():
+            return rate()
+
+    @cache.workflow()
+    def quote():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(step).result()
+
+    with cache.session(tenant="t", user="u"):
+        assert [quote(), quote(), cache.ledger.total.workflow_hits] == [1, 1, 1]
+        rates[0] = 2
+        cache.invalidate("public:r")
+        assert quote() == 2
+
+
+async def test_it_goes_with_an_exact_hit_that_was_wrong(desk, outer):
+    @outer
+    async def total(name):
+        return await desk.row(name)
+
+    await total("a"), await total("b"), await desk.row("a")
+    desk.rows.update(a=10, b=20)
+    await desk.io.call(
+        desk.cache.areport_wrong if desk.io.is_async else desk.cache.report_wrong, desk.last
+    )
+    assert [await total("a"), await total("b")] == [10, 2]
+
+
+@pytest.mark.parametrize(
+    "changed", [{"ttl": 5}, {"ttl": 60, "shadow": True}, {"ttl": 60, "probe": len}]
+)
+def test_a_steps_new_policy_reaches_the_plans_that_are_stored(tmp_path, changed):
+    results = []
+    for now, policy in (0, {"ttl": 60}), (10, changed), (11, changed):
+        url = f"sqlite:///{tmp_path}/c.db"
+        with Cache(url, tenant="t", user="u", clock=lambda now=now: now) as cache:
+            cache.declare("get", **policy)
+            results += cache.plan([("get", {})], lambda *step, now=now: now)
+    assert results == [0, 10, 11 if "shadow" in changed else 10]

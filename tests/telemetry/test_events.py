@@ -1,5 +1,7 @@
 """Events, the log, shadow mode and the ledger."""
 
+import asyncio
+import json
 import logging
 
 import pytest
@@ -121,3 +123,66 @@ async def test_the_ledger_is_bounded(app):
     assert len(book.tools) == ledger.MAX_TOOLS + 1
     assert len(book.total.invalidated_by) == ledger.MAX_RESOURCES + 1
     assert (book.total.calls, book.total.invalidated) == (3600, 1200)
+
+
+async def test_an_async_hook_is_awaited(app):
+    seen = []
+
+    @app.cache.on_event
+    async def hook(event):
+        await asyncio.sleep(0)
+        seen.append(event.tool)
+
+    await app.start(app.call("first", {}))
+    assert seen == ["first"]
+    app.cache.call("on the loop", {}, int)
+    await asyncio.sleep(0.01)
+    assert seen == ["first", "on the loop"]
+
+
+@pytest.mark.parametrize(("explain", "resource"), [(False, "orders/*"), (True, "orders/7")])
+async def test_an_invalidated_event_names_the_resource_and_the_write(mode, explain, resource):
+    app = Harness(mode, tenant="t", user="u", explain=explain)
+    app.cache.declare("get", ttl=60, reads=["orders/{id}"])
+    app.cache.declare("cancel", writes=["orders/{id}"])
+    for tool in ("get", "cancel", "get"):
+        await app.call(tool, {"id": 7})
+    assert (app.last.resource, app.last.written_by) == (resource, "cancel")
+    await app.invalidate("orders/7")
+    await app.call("get", {"id": 7})
+    assert (app.last.resource, app.last.written_by) == (resource, None)
+
+
+async def test_an_explanation_quotes_the_text_that_was_matched(mode):
+    app = Harness(mode, tenant="t", user="u", explain=True)
+    app.cache.declare("ask", ttl=60, semantic=Semantic("q"))
+    for text in ("how do I reset my password", "How do I reset my password?"):
+        await app.call("ask", {"q": text})
+    assert 'matched "how do I reset my password"' in app.last.explanation
+
+
+async def test_a_refresh_ahead_carries_its_result(mode):
+    app = Harness(mode, tenant="t", user="u", record_data=True)
+    app.cache.declare("get", ttl=60, refresh_ahead=0.5)
+    for result in ("old", "old", "new"):
+        await app.call("get", {}, result)
+        app.clock.now += 20
+    while not (found := [event for event in app.events if event.reason == "refresh_ahead"]):
+        await asyncio.sleep(0.01)
+    assert found[0].result == "new"
+
+
+async def test_a_recording_has_every_call_as_it_was_made(mode, tmp_path):
+    app = Harness(mode, tenant="t", user="u", record=tmp_path / "calls.jsonl")
+
+    @app.read(ignore=["context"])
+    async def get(ids, context):
+        return ids.pop()
+
+    await get([1], object()), await get([1], object()), await app.call("undeclared", {}, "done")
+    lines = map(json.loads, (tmp_path / "calls.jsonl").read_text().splitlines())
+    assert [(it["tool"], it["args"], it["result"], it.get("hit"), it["user"]) for it in lines] == [
+        ("get", {"ids": [1]}, 1, None, "u"),
+        ("get", {"ids": [1]}, 1, True, "u"),
+        ("undeclared", {}, "done", None, "u"),
+    ]
