@@ -30,7 +30,7 @@ class Comparer:
         else:
             return hit
         # A difference says nothing if a write came between, or if only a transaction can see it.
-        overtaken = ran.after.bypass or ran.not_stored == "raced_write"
+        overtaken = ran.after.bypass or ran.not_stored in ("raced_write", "nested_write")
         if ran.failed or not self._fetcher.accepts(call, ran.value):
             return ran
         if overtaken or self._runtime.open_transaction:

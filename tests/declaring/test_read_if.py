@@ -63,7 +63,7 @@ def test_a_plan_with_a_write_runs_every_time(tmp_path):
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
-        ({"read_if": SQL}, "read_if is for read tools"),
+        ({"read_if": SQL}, "needs a ttl"),
         ({"ttl": 1, "writes": ["a"]}, "needs read_if"),
         ({"ttl": 1, "read_if": {"argument": "method"}}, "one_of"),
         ({"ttl": 1, "read_if": "GET"}, "give a function"),

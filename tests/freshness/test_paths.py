@@ -35,7 +35,7 @@ def survives(template, arguments, change):
         ("f/{a:path}/meta", {"a": "/d/a"}, {"a": "/d"}),
         ("f/{a:path}", {"a": "x"}, "f/../d/x"),
         ("f/{a}", {"a": "x"}, {"a": "e" + "\u0301\u0316" * 100_000}),
-        ("s/{a}-{b}-{c}", {"a": 1, "b": 1, "c": 1}, dict.fromkeys("abc", list(range(2, 87)))),
+        ("s/{a}-{b}-{c}", {"a": 1, "b": 1, "c": 1}, dict.fromkeys("abc", tuple(range(2, 87)))),
     ],
 )
 def test_a_change_reaches_its_reader(template, arguments, change):
