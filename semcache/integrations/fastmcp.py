@@ -1,12 +1,11 @@
 """FastMCP middleware, for a server or a streamable HTTP proxy."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, cast
 
 from semcache.cache import Cache
-from semcache.freshness import dependencies
 from semcache.integrations.extras import require
 from semcache.integrations.mcp import messages
 from semcache.keys.sessions import Session
@@ -16,15 +15,14 @@ with require("fastmcp"):
     from fastmcp.server.auth import AccessToken
     from fastmcp.server.dependencies import get_access_token
     from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
-    from fastmcp.server.middleware.authorization import _requested_version
     from fastmcp.server.providers.addressing import parse_hashed_backend_name
     from fastmcp.tools import Tool, ToolResult
 
     from semcache.integrations.fastmcp_calls import Calls
+    from semcache.integrations.fastmcp_tools import Target
 
 DEFAULT_TENANT = "default"
 _RENEWED_CLAIMS = frozenset({"exp", "iat", "nbf", "jti", "expires_at"})
-_HOOKS = ("__call__", "on_message", "on_request", "on_call_tool")
 
 
 class SemcacheMiddleware(Middleware):
@@ -32,6 +30,7 @@ class SemcacheMiddleware(Middleware):
 
     `identity(token)` gives the keywords of `cache.session` for a verified token, or None for an
     unknown caller. Without it, no two callers share an entry and a write invalidates for all.
+    `ignore_meta` names more keys of a call's `_meta` to leave out of the cache key.
     """
 
     def __init__(
@@ -39,8 +38,10 @@ class SemcacheMiddleware(Middleware):
         cache: Cache,
         *,
         identity: Callable[[AccessToken], Mapping[str, Any] | None] | None = None,
+        ignore_meta: Iterable[str] = (),
     ) -> None:
         self._cache, self._identity = cache, identity or self._each_alone
+        self._ignored = frozenset([ignore_meta] if isinstance(ignore_meta, str) else ignore_meta)
         self._calls = Calls(cache)
         cache.load_models(wait=False)
 
@@ -60,23 +61,25 @@ class SemcacheMiddleware(Middleware):
         request, params, run = context.fastmcp_context, context.message, partial(call_next, context)
         assert request
         was_last = self._go_last(request.fastmcp)
-        # This is where a tool's own `auth=` and its visibility are checked.
-        tool = await request.fastmcp.get_tool(params.name, _requested_version(params.meta))
-        if tool is None and was_last and not parse_hashed_backend_name(params.name):
-            return await run()  # to be refused
         name, arguments = params.name, params.arguments or {}
-        session, policy = self._session(request, tool), self._cache.policy(name)
+        target = await Target.find(request.fastmcp, name, params.meta)
+        if target is None and was_last and not parse_hashed_backend_name(name):
+            return await run()  # to be refused
+        session = self._session(request, target and target.tool)
         async with session or contextlib.nullcontext():
             if session and self._cache._tool(name).binder:
                 return await run()  # it is decorated, and only needed the session
-            if policy is None or policy.kind == "write":
-                write = self._calls.write if session else self._calls.write_unknown
-                return cast(ToolResult, await write(name, arguments, run))
-            continues = params.input_responses is not None or params.request_state is not None
-            if not (session and was_last and tool) or continues or await _guarded_inside(tool):
-                dependencies.spoil("nested_uncacheable")
-                return await run()
-            return cast(ToolResult, await self._calls.read(request, name, arguments, run))
+            bypass = None
+            if not session:
+                bypass = "unknown_caller"
+            elif not (was_last and target) or target.guarded:
+                bypass = "later_middleware"
+            elif params.input_responses is not None or params.request_state is not None:
+                bypass = "continuation"
+            elif target.hides_arguments:
+                bypass = "arguments_unkeyable"
+            result = await self._calls.call(request, name, arguments, target, run, bypass)
+            return cast(ToolResult, result)
 
     def _go_last(self, server: fastmcp.FastMCP[Any]) -> bool:
         """A hit skips whatever comes after us, so nothing may. Says whether that was so."""
@@ -118,29 +121,10 @@ class SemcacheMiddleware(Middleware):
             tool and [tool.version, tool.parameters, tool.output_schema],
             token and sorted(token.scopes),
             wire and wire.protocol_version,
-            {key: value for key, value in meta.items() if key not in messages.TRACE_META},
+            messages.keyed_meta(meta, self._ignored),
         ]
         has_sessions = wire and wire.protocol_version < messages.NEWER_PROTOCOL
         settings = {"id": request.session_id if has_sessions else None, **caller}
         return self._cache.session(
             **{**settings, "vary": [caller.get("vary"), messages.digest(facts)]}
         )
-
-
-async def _guarded_inside(tool: Any) -> bool:
-    """Whether the tool is a mounted server's, whose own middleware a hit here would skip."""
-    while tool is not None:
-        server = getattr(tool, "_server", None)
-        if server is None:
-            tool = getattr(tool, "parent_tool", None)  # what a transform was applied to
-        elif any(map(_sees_calls, server.middleware)):
-            return True
-        else:
-            tool = await server.get_tool(tool._original_name)
-    return False
-
-
-def _sees_calls(middleware: Middleware) -> bool:
-    return any(
-        getattr(type(middleware), hook, 0) is not getattr(Middleware, hook) for hook in _HOOKS
-    )

@@ -9,22 +9,29 @@ from typing import Any
 
 import fastmcp
 from fastmcp.tools import InputRequiredToolResult, ToolResult
+from mcp import MCPError
 from pydantic import BaseModel
 
 from semcache.cache import Cache
+from semcache.calls.call import Check
 from semcache.driver import ASYNC
-from semcache.flows.calls import Check
-from semcache.flows.reads import TOKEN_SECONDS
 from semcache.freshness import dependencies, resources
+from semcache.integrations.fastmcp_tools import Target
 from semcache.integrations.mcp import messages
+from semcache.integrations.mcp.messages import Json
+from semcache.integrations.mcp.server_cache import write_to
 from semcache.integrations.mcp.tasks import Tasks, task_of
-from semcache.policy import ResultPattern
+from semcache.policy import Policy, ResultPattern
 
 Run = Callable[[], Awaitable[Any]]
 
 # A caller who isn't known could belong to any tenant. So every entry watches this public path,
 # and such a caller's write covers all public paths.
-_ANY_TENANT = "public:fastmcp"
+_ANY_TENANT = "fastmcp"
+_WHY_UNKNOWN = (
+    "not cached, because the request has no verified token that names a tenant. Give the server "
+    "auth=, or put `semcache proxy --listen` before it if all its callers are one user"
+)
 
 log = logging.getLogger("semcache")
 
@@ -35,61 +42,98 @@ class Calls:
         self._tasks = Tasks()
         self._holds: set[asyncio.Task[None]] = set()  # the loop holds tasks only weakly
 
-    async def read(self, request: fastmcp.Context, name: str, arguments: Any, run: Run) -> Any:
-        async def execute() -> Any:
+    async def call(
+        self,
+        request: fastmcp.Context,
+        name: str,
+        given: Json,
+        target: Target | None,
+        run: Run,
+        bypass: str | None,
+    ) -> Any:
+        """`bypass` is the reason why a read can't be cached, if there is one."""
+        policy = self._cache.policy(name)
+        arguments = received = target.arguments(given) if target else given
+        if policy is None or policy.kind == "write":
+            # A default, even inside an object, may be new each time, and a repeat must be equal.
+            arguments = {n: v if _has_object(v) else received.get(n, v) for n, v in given.items()}
+        check = Check(
+            _is_answer,
+            content=_content(policy),
+            code=target.code if target else None,
+            annotations=target.annotations if target else None,
+            paused=lambda outcome: isinstance(outcome, _Paused),
+            bypass=bypass,
+        )
+
+        async def read() -> Any:
             await _watch(self._cache, _ANY_TENANT)
             if request.request_context:
                 _spoil_on_request(request.session)
-            return await run()
-
-        check = Check(_is_answer)
-        if isinstance(getattr(self._cache.policy(name), "cache_if", None), ResultPattern):
-            check = Check(_is_answer, content=lambda result: messages.text_of(_as_json(result)))
-        return await self._cache.acall(name, arguments, execute, cache_if=check)
-
-    async def write(self, name: str, arguments: Any, run: Run) -> Any:
-        async def execute() -> Any:
             result = await run()
-            if _is_answer(result):
-                return result
-            plain = _as_json(result)
-            if task := task_of(plain):
-                await self._hold(name, arguments, partial(self._tasks.wait, task))
-            elif messages.gave_up({"result": plain}):
-                raise _GaveUp(result)
-            raise _NoAnswer(result)
+            if target and target.arguments(given) != received:
+                dependencies.spoil("arguments_unkeyable")  # a default changed on the way
+            if policy and policy.stale_if_error and getattr(result, "is_error", False):
+                raise _NoAnswer(result)
+            return result
 
         try:
-            return await self._cache.acall(name, arguments, execute)
+            if not self._cache.is_read(name, arguments):
+                paths = policy.writes if policy else None
+                if bypass == "unknown_caller":
+                    paths = () if paths == () else ("public:",)
+                as_write = partial(write_to, self._cache, paths, name, arguments, check=check)
+                write = partial(self._write, run, as_write)
+                if bypass == "unknown_caller":
+                    return await as_write(write)
+                return await self._cache.acall(name, arguments, write, cache_if=check)
+            if bypass == "unknown_caller":
+                self._cache._runtime.reporter.warn_once(name, bypass, _WHY_UNKNOWN)
+            return await self._cache.acall(name, arguments, read, cache_if=check)
         except _NoAnswer as carrier:
-            return carrier.args[0]
-
-    async def write_unknown(self, name: str, arguments: Any, run: Run) -> Any:
-        """A write by a caller whose tenant isn't known."""
-        policy = self._cache.policy(name)
-        if policy and policy.writes == ():
-            return await run()
-        return await self.write(self._declared("(unknown caller)", writes="public:"), {}, run)
+            outcome = carrier.args[0]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def see_task(self, result: Any) -> None:
         self._tasks.see(_as_json(result))
 
-    async def _hold(self, name: str, arguments: Any, until: Run) -> None:
+    async def _write(self, run: Run, as_write: Callable[[Run], Awaitable[Any]]) -> Any:
+        try:
+            result = await run()
+        except Exception as error:
+            # FastMCP will turn it into an error message, and only the words may say "timed out".
+            if messages.gave_up({"error": {"message": str(error)}}):
+                raise _GaveUp(error) from error
+            if isinstance(error, MCPError) and messages.asks({"error": {"code": error.code}}):
+                raise _Paused(error) from error
+            raise
+        if isinstance(result, InputRequiredToolResult):
+            raise _Paused(result)
+        plain = _as_json(result)
+        if task := task_of(plain):
+            await self._hold(as_write, task)
+        elif messages.gave_up({"result": plain}):
+            raise _GaveUp(result)
+        elif _is_answer(result):
+            return result
+        raise _NoAnswer(result)
+
+    async def _hold(self, as_write: Callable[[Run], Awaitable[Any]], handle: Json) -> None:
         """Keep a write's lease in the background, from now until its task ends."""
-        if policy := self._cache.policy(name):
-            name = self._declared(f"{name} (task)", writes=policy.writes)
         leased = asyncio.Event()
 
         async def execute() -> None:
             leased.set()
-            await until()
+            await self._tasks.wait(handle)
 
         async def hold() -> None:
             try:
                 with contextlib.suppress(TimeoutError):
-                    await self._cache.acall(name, arguments, execute)
+                    await as_write(execute)
             except Exception as error:
-                log.warning("%s: reads may be cached while the task runs: %s", name, error)
+                log.warning("reads may be cached while a task runs: %s", error)
             finally:
                 leased.set()
 
@@ -98,18 +142,29 @@ class Calls:
         task.add_done_callback(self._holds.discard)
         await leased.wait()
 
-    def _declared(self, name: str, **policy: Any) -> str:
-        if self._cache.policy(name) is None:
-            self._cache.declare(name, **policy)
-        return name
-
 
 class _NoAnswer(Exception):
-    """Carries a write's result past the cache, which must not record it as a success."""
+    """Carries a result or an exception past the cache, which must not take it for a success."""
 
 
 class _GaveUp(_NoAnswer, TimeoutError):
     """The write may still land, so its lease gets the grace period."""
+
+
+class _Paused(_NoAnswer):
+    """The write asks the user something, and will be called again."""
+
+
+def _has_object(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_has_object, value)))
+
+
+def _content(policy: Policy | None) -> Callable[[Any], Any]:
+    """A `cache_if` function gets the `ToolResult`, and a pattern its text."""
+    test = policy and policy.cache_if
+    if test and not isinstance(test, ResultPattern):
+        return lambda result: result
+    return lambda result: (messages.text_of if test else messages.content_of)(_as_json(result))
 
 
 def _is_answer(result: Any) -> bool:
@@ -117,7 +172,7 @@ def _is_answer(result: Any) -> bool:
     return is_final and not result.is_error
 
 
-def _as_json(result: Any) -> messages.Json:
+def _as_json(result: Any) -> Json:
     """A result with the protocol's own field names."""
     if isinstance(result, ToolResult):
         plain = result.model_dump(mode="json", include={"content", "structured_content"})
@@ -131,29 +186,29 @@ def _as_json(result: Any) -> messages.Json:
     return messages.as_object(result)
 
 
-async def _watch(cache: Cache, path: str) -> None:
-    """Make the read that is running depend on a public path, beyond what its policy says."""
-    frame = dependencies.current_frame.get()
-    if frame is None:
+async def _watch(cache: Cache, public: str) -> None:
+    """As `adepend`, but only before the tool runs. So a write elsewhere needn't spoil the read."""
+    read = dependencies.running_read.get()
+    if read is None:
         return
-    tokens = resources.read_tokens(resources.spellings(path), cache.current_session.identity)
+    tokens = resources.read_tokens([resources.Resource(True, (public,))], read.caller)
     stamps = None
     with contextlib.suppress(Exception):
-        stamps = await cache._runtime.store.stamp(ASYNC, tokens, TOKEN_SECONDS)
+        stamps = await cache._runtime.store.stamp(ASYNC, tokens, dependencies.TOKEN_SECONDS)
     if stamps is None:
-        frame.spoil("raced_write")
+        read.spoil("raced_write")
     else:
-        frame.stamps = {**stamps, **frame.stamps}
+        read._hold(stamps)
 
 
 def _spoil_on_request(session: Any) -> None:
     """Keep a result out if the tool asks the client something. A session lasts one request."""
-    frame, send = dependencies.current_frame.get(), session.send_request
+    read, send = dependencies.running_read.get(), session.send_request
 
     async def send_request(*args: Any, **kwargs: Any) -> Any:
-        assert frame
-        frame.spoil("cache_if")
+        assert read
+        read.spoil("cache_if")
         return await send(*args, **kwargs)
 
-    if frame:
+    if read:
         session.send_request = send_request

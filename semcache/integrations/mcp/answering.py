@@ -4,22 +4,35 @@ import asyncio
 import contextlib
 import json
 import logging
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from semcache.cache import Cache
-from semcache.declaring.config import Config
+from semcache.calls.call import NO_CHECK, Check
 from semcache.errors import SemcacheError
 from semcache.integrations.mcp import messages
+from semcache.integrations.mcp.connection import Connection
 from semcache.integrations.mcp.framing import Line, Outlet
 from semcache.integrations.mcp.messages import Json, as_object
+from semcache.integrations.mcp.server_cache import ServerCache
 from semcache.integrations.mcp.tasks import Tasks, task_of
+from semcache.keys.sessions import Session
 
-LOCAL = "local"  # the tenant and the user, unless the config or a flag names them
+_NO_ANSWER = ""  # stands for a read's reply that goes to its own client only
 
 log = logging.getLogger("semcache")
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who sent a message. With no tenant, it is the cache's own user."""
+
+    tenant: str | None = None
+    user: str | None = None
+    session: str | None = None
+    rights: str | None = None  # a digest of a token's scopes and claims, which parts any entry
+    credentials: str | None = None  # a digest of what the server gets, which parts a user's
+    unchecked: bool = False  # the server has yet to accept those
 
 
 @dataclass(eq=False)
@@ -30,64 +43,59 @@ class Request:
     method: Any
     params: Json
     id: Any
+    caller: Caller
     writes: bool = False
+    bypass: str | None = None  # why a read can neither be served nor stored
     sent: bool = False
     spoiled: bool = False  # it overlapped a request from the server, or another with its id
     cancelled_at: float | None = None
+    substitute: Line | None = None  # an old result, to pass on in place of the server's error
     task: asyncio.Task[None] | None = None  # if it goes through the cache
     reply: asyncio.Future[tuple[Line, Json]] = field(default_factory=asyncio.Future)
     placed: asyncio.Event = field(default_factory=asyncio.Event)  # sent, or never will be
     settled: asyncio.Event = field(default_factory=asyncio.Event)  # its reply may be passed on
 
 
-class _NoAnswer(Exception):
-    """The reply was an error, a question or a task handle."""
+class ToolError(Exception):
+    """The reply was an error, or a write's task handle."""
+
+
+class InputRequired(Exception):
+    """A write stopped to ask the user something, and will be called again."""
 
 
 class Answerer:
     """The server's own reply is passed on by the relay. Only a hit or a refusal is sent here."""
 
-    def __init__(self, config: Config, server: str, to_client: Outlet, to_server: Outlet) -> None:
+    def __init__(
+        self, shared: ServerCache, connection: Connection, to_client: Outlet, to_server: Outlet
+    ) -> None:
+        self._shared, self._connection = shared, connection
         self._to_client, self._to_server = to_client, to_server
-        self._cache = Cache(config.store, **{"tenant": LOCAL, "user": LOCAL, **config.options})
-        self._session = os.urandom(16).hex()
-        # Every read watches this path. Being public, it is out of reach of a tenant's writes.
-        self._everything = f"public:mcp/{messages.digest(server)[:16]}"
-        self._patterns: dict[str, Callable[[str], object] | None] = {}
         self.tasks = Tasks()
-        for name, policy in config.tools.items():
-            settings = policy.given()
-            if policy.kind == "read":
-                reads = policy.reads
-                if reads is None:
-                    reads = () if policy.scope == "public" else ("",)
-                settings["reads"] = (*reads, self._everything)
-                self._patterns[name] = settings.pop("cache_if", None)
-                if settings.pop("refresh_ahead", None):
-                    log.warning("%s: the proxy makes no calls itself, so no refresh_ahead", name)
-            self._cache.declare(name, **settings)
-        self._cache.load_models(wait=False)
-
-    def caches(self, name: str) -> bool:
-        return name in self._patterns
 
     async def answer(self, request: Request, vary: str, on_send: Callable[[], None]) -> None:
         name, arguments = request.params["name"], as_object(request.params.get("arguments"))
         id = messages.raw_id(request.line) or json.dumps(request.id, default=float).encode()
+        failed = False
 
         async def execute() -> str:
+            nonlocal failed
             await self._to_server.send(request.line, on_send)
-            return await self._outcome(request)
+            failed = True
+            result = await (self._written if request.writes else self._fetched)(request)
+            failed = False
+            return result
 
-        def keeps(_: str) -> object:
-            pattern = self._patterns.get(name)
-            result = request.reply.result()[1]["result"]
-            return not request.spoiled and (not pattern or pattern(messages.text_of(result)))
-
+        caller = request.caller
+        personal = not request.writes and self._shared.is_personal(name)
         try:
-            async with self._cache.session(vary=vary, id=self._session):
-                result = await self._cache.acall(name, arguments, execute, cache_if=keeps)
+            async with self._session(caller, vary, caller.credentials if personal else None):
+                result = await self._shared.call(name, arguments, execute, self._check(request))
             own = messages.result_line(id, result)
+            request.substitute = own if failed else None
+        except ToolError as error:  # of an identical call, if this one wasn't sent
+            own = messages.reply_line(id, error.args[0])
         except Exception as error:
             if not request.sent and not isinstance(error, SemcacheError):
                 log.exception("%s: the cache failed", name)
@@ -96,19 +104,48 @@ class Answerer:
             request.placed.set()
             await self._to_client.send(own)
 
-    async def _outcome(self, request: Request) -> str:
+    def _session(self, caller: Caller, vary: str, credentials: str | None = None) -> Session:
+        if caller.rights or credentials:
+            vary = messages.digest([vary, caller.rights, credentials])
+        cache = self._shared.cache
+        return cache.session(tenant=caller.tenant, user=caller.user, vary=vary, id=caller.session)
+
+    def _check(self, request: Request) -> Check:
+        name = request.params["name"]
+        listed = self._connection.tools.get(name)
+        return Check(
+            lambda text: text != _NO_ANSWER and self._shared.keeps(name, text),
+            content=lambda text: messages.content_of(json.loads(text or "{}")),
+            code=listed.schemas if listed else None,
+            annotations=listed.annotations if listed else None,
+            paused=lambda outcome: isinstance(outcome, InputRequired),
+            bypass=request.bypass,
+        )
+
+    async def _fetched(self, request: Request) -> str:
         line, reply = await request.reply
         result = as_object(reply.get("result"))
-        if request.writes and (task := task_of(result)):
+        if request.spoiled or messages.asks(reply) or messages.refused_credentials(reply):
+            return _NO_ANSWER
+        if "error" in reply or result.get("isError"):
+            raise ToolError(reply)
+        return (messages.is_answer(result) and messages.raw_result(line)) or _NO_ANSWER
+
+    async def _written(self, request: Request) -> str:
+        line, reply = await request.reply
+        result = as_object(reply.get("result"))
+        if task := task_of(result):
             request.settled.set()  # the client gets its handle, and the lease stays
             await self.tasks.wait(task)
-        elif request.writes and messages.gave_up(reply):
+        elif messages.asks(reply):
+            raise InputRequired
+        elif messages.gave_up(reply):
             raise TimeoutError  # which keeps the lease for the grace period
         elif messages.is_answer(result) and (text := messages.raw_result(line)):
             return text
-        raise _NoAnswer
+        raise ToolError(reply)
 
-    async def send_blind(self, line: Line) -> None:
+    async def send_blind(self, line: Line, caller: Caller) -> None:
         """Send what may be any write, with an end that can't be recognised."""
 
         async def execute() -> None:
@@ -117,16 +154,7 @@ class Answerer:
 
         try:
             with contextlib.suppress(TimeoutError):
-                await self._cache.acall("(unreadable)", {}, execute)
+                async with self._session(caller, ""):
+                    await self._shared.call("(unreadable)", {}, execute, NO_CHECK)
         except SemcacheError as error:
             log.warning("dropped a message that may be a write: %s", error)
-
-    async def flush(self, *paths: str) -> None:
-        """Invalidate all of this server's entries, and whatever reads these paths."""
-        try:
-            await self._cache.ainvalidate(self._everything, *paths)
-        except SemcacheError as error:
-            log.warning("%s", error)
-
-    def close(self) -> None:
-        self._cache.close()

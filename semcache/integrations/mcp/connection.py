@@ -3,14 +3,14 @@
 import os
 import platform
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from semcache.integrations.mcp.messages import (
-    TRACE_META,
     Json,
     as_list,
     as_object,
     digest,
+    keyed_meta,
     server_info,
 )
 
@@ -31,16 +31,25 @@ def fingerprint(command: Sequence[str]) -> str:
     return digest([list(command), os.getcwd(), environment, platform.node(), account])
 
 
+class Listed(NamedTuple):
+    """What `tools/list` said of a tool."""
+
+    schemas: str  # a digest
+    annotations: Json | None
+
+
 class Connection:
     def __init__(self, server: str, ignore_meta: Collection[str] = ()) -> None:
-        self._ignored = TRACE_META | set(ignore_meta)
+        self.tools: dict[str, Listed] = {}
+        self._ignored = frozenset(ignore_meta)
         self._facts = {"server": server}
         self._pages: list[str] = []
+        self._names: set[str] = set()  # on those pages
         self._listed: str | None = None
 
     def vary(self, meta: Json) -> str:
         """The part of a key that isn't the call. `meta` holds the newer protocol's version."""
-        return digest([self._facts, {k: v for k, v in meta.items() if k not in self._ignored}])
+        return digest([self._facts, keyed_meta(meta, self._ignored)])
 
     def agreed(self, request: Json, result: Json) -> None:
         """Take in a handshake."""
@@ -56,9 +65,15 @@ class Connection:
     def listed(self, request: Json, result: Json) -> bool:
         """Take in a page of tools. True if it ends a list that differs from the one before."""
         if request.get("cursor") is None:
-            self._pages = []
-        self._pages += map(digest, as_list(result.get("tools")))
-        if result.get("nextCursor"):
+            self._pages, self._names = [], set()
+        for tool in map(as_object, as_list(result.get("tools"))):
+            self._pages.append(digest(tool))
+            if isinstance(name := tool.get("name"), str):
+                schemas = digest([tool.get("inputSchema"), tool.get("outputSchema")])
+                self.tools[name] = Listed(schemas, as_object(tool.get("annotations")) or None)
+                self._names.add(name)
+        if result.get("nextCursor") is not None:
             return False
+        self.tools = {name: self.tools[name] for name in self._names}
         before, self._listed = self._listed, digest(sorted(set(self._pages)))
         return before not in (None, self._listed)

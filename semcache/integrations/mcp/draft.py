@@ -7,9 +7,9 @@ from typing import Any
 
 import tomlkit
 
-from semcache.integrations.mcp.answering import LOCAL
 from semcache.integrations.mcp.listing import Listing
 from semcache.integrations.mcp.messages import Json, as_object
+from semcache.integrations.mcp.server_cache import LOCAL
 
 _FREE_TEXT = ("query", "question", "q", "search_query", "topic")
 
@@ -17,6 +17,8 @@ _HEADER = """\
 # Drafted by `semcache init`. Nothing is cached until you give a tool a lifetime.
 # A tool with no settings always runs, and invalidates every entry in case it changed something.
 # The hints are the server's own words: a clock is "read-only" too, so check each one.
+# To have the settings worked out from real use instead, run `semcache proxy --record calls.jsonl`
+# for a while, and then `semcache suggest calls.jsonl --output semcache.toml`.
 
 # Without a store, entries last as long as the proxy. Clients start it in any folder, so give
 # an absolute path.

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from decimal import Decimal
 from hashlib import sha256
 from typing import Any
@@ -17,7 +17,7 @@ Json = dict[str, Any]
 OLDER_PROTOCOL, NEWER_PROTOCOL = "2025-11-25", "2026-07-28"
 PROTOCOL_META = "io.modelcontextprotocol/protocolVersion"
 # These say which request this is, not what it asks.
-TRACE_META = frozenset(
+_PER_CALL_META = frozenset(
     {
         "progressToken",
         "traceparent",
@@ -26,11 +26,20 @@ TRACE_META = frozenset(
         "io.modelcontextprotocol/logLevel",
         "claudecode/toolUseId",
         "vscode.requestId",
+        "callId",  # this and the next two are Codex's
+        "itemId",
+        "x-codex-turn-metadata",
+        "agent-tool-call-request-id",  # goose
     }
 )
 
+# In the `data` of an error that the proxy makes about its server.
+MAY_HAVE_RUN, REFUSED = "semcache/mayHaveRun", "semcache/credentialsRefused"
+
 _REQUEST_TIMEOUT = -32001
+_URL_ELICITATION_REQUIRED = -32042
 _INTERNAL_ERROR = -32603
+_ERROR_TEXT = re.compile(r"\s*(error|failed)\b", re.IGNORECASE)
 _GAVE_UP = re.compile(r"timed?[ _-]?out|deadline|cancell?ed", re.IGNORECASE)
 
 
@@ -82,6 +91,11 @@ def digest(value: Any) -> str:
     return sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()
 
 
+def keyed_meta(meta: Mapping[str, Any], ignored: Collection[str]) -> Json:
+    """The part of a call's `_meta` that its result may depend on."""
+    return {k: v for k, v in meta.items() if k not in _PER_CALL_META and k not in ignored}
+
+
 def raw_id(request: Line) -> bytes | None:
     """The id as the client spelled it, or None unless the request is strict JSON."""
     try:
@@ -98,8 +112,19 @@ def raw_result(reply: Line) -> str | None:
         return None
 
 
+def line_of(**message: Any) -> Line:
+    return Line(json.dumps({"jsonrpc": "2.0", **message}, default=float).encode() + b"\n")
+
+
 def result_line(id: bytes, result: str) -> Line:
     return Line(b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (id, result.encode()))
+
+
+def reply_line(id: bytes, reply: Json) -> Line:
+    """A reply's result or error under another id."""
+    kind = "error" if "error" in reply else "result"
+    body = json.dumps(reply.get(kind), default=float)
+    return Line(b'{"jsonrpc":"2.0","id":%b,"%b":%b}\n' % (id, kind.encode(), body.encode()))
 
 
 def error_line(id: bytes, message: str, code: int = _INTERNAL_ERROR) -> Line:
@@ -131,8 +156,42 @@ def text_of(result: Mapping[str, Any]) -> str:
     return msgspec.json.encode(result["structuredContent"]).decode()
 
 
+def content_of(result: Mapping[str, Any]) -> Any:
+    """What a result says, as a recording holds it: its text, unless that leaves something out."""
+    blocks, structured = as_list(result.get("content")), result.get("structuredContent")
+    if [as_object(block).get("type") for block in blocks] in ([], ["text"]):
+        text = text_of(result)
+        if structured is None or _restates(structured, text):
+            return text
+    return {key: result[key] for key in ("content", "structuredContent") if result.get(key)}
+
+
+def _restates(structured: Any, text: str) -> bool:
+    """Servers wrap what is no object in one with a single field."""
+    values = [structured, *(structured.values() if len(as_object(structured)) == 1 else ())]
+    try:
+        return text in values or json.loads(text) in values
+    except (ValueError, RecursionError):
+        return False
+
+
+def asks(reply: Json) -> bool:
+    """Whether a call stopped for the user's input, after which the client makes it again."""
+    return (
+        as_object(reply.get("result")).get("resultType") == "input_required"
+        or as_object(reply.get("error")).get("code") == _URL_ELICITATION_REQUIRED
+    )
+
+
+def refused_credentials(reply: Json) -> bool:
+    return REFUSED in as_object(as_object(reply.get("error")).get("data"))
+
+
 def gave_up(reply: Json) -> bool:
     """Whether an error says that the server stopped waiting, so that a write may still land."""
     error, result = as_object(reply.get("error")), as_object(reply.get("result"))
-    words = text_of(result) if result.get("isError") else str(error.get("message", ""))
-    return error.get("code") == _REQUEST_TIMEOUT or bool(_GAVE_UP.search(words))
+    if error.get("code") == _REQUEST_TIMEOUT or MAY_HAVE_RUN in as_object(error.get("data")):
+        return True
+    words = str(error.get("message", "")) if error else text_of(result)
+    is_error = error or result.get("isError") or _ERROR_TEXT.match(words)
+    return bool(is_error and _GAVE_UP.search(words))

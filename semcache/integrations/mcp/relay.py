@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections import Counter
 from collections.abc import Collection, Hashable
@@ -10,10 +11,11 @@ from typing import Any
 
 from semcache.declaring.config import Config
 from semcache.integrations.mcp import messages
-from semcache.integrations.mcp.answering import Answerer, Request
+from semcache.integrations.mcp.answering import Answerer, Caller, Request
 from semcache.integrations.mcp.connection import HANDSHAKES, Connection
 from semcache.integrations.mcp.framing import Line, Outlet, Write, lines
 from semcache.integrations.mcp.messages import Json, Unreadable, as_id, as_list, as_object
+from semcache.integrations.mcp.server_cache import ServerCache
 from semcache.options import Options
 
 # How long a message waits for earlier reads to be looked up, so as not to overtake them. One
@@ -35,6 +37,8 @@ _CHANGES = (
 
 
 class Relay:
+    """One connection to a server. It has a cache of its own, unless it is given a `shared` one."""
+
     def __init__(
         self,
         config: Config,
@@ -42,10 +46,15 @@ class Relay:
         to_client: Write,
         to_server: Write,
         ignore_meta: Collection[str] = (),
+        *,
+        shared: ServerCache | None = None,
+        credentials: str | None = None,
     ) -> None:
+        self._shared, self._owns_cache = shared or ServerCache(config, server), shared is None
+        self._caller = Caller(session=os.urandom(16).hex(), credentials=credentials)
         self._to_client, self._to_server = Outlet(to_client), Outlet(to_server)
-        self._answerer = Answerer(config, server, self._to_client, self._to_server)
         self._connection = Connection(server, ignore_meta)
+        self._answerer = Answerer(self._shared, self._connection, self._to_client, self._to_server)
         self._grace = Options(**config.options).grace
         self._open: dict[Hashable, Request] = {}  # by id, oldest first
         self._reused: Counter[Hashable] = Counter()  # further open requests with the same id
@@ -56,26 +65,34 @@ class Relay:
 
     async def close(self) -> None:
         """Give up on the calls that the server has left unanswered."""
-        tasks = [request.task for request in self._running if request.task]
-        for request in list(self._running):
+        # A write that became a task goes on without this connection, and so does its lease.
+        ending = [r for r in self._running if self._owns_cache or not r.settled.is_set()]
+        tasks = [request.task for request in ending if request.task]
+        for request in ending:
             if request.sent or not request.placed.is_set():  # a hit is still worth sending
                 self._abandon(request)
         await asyncio.gather(*tasks, return_exceptions=True)
-        self._answerer.close()
+        if self._owns_cache:
+            self._shared.cache.close()
 
     # From the client
 
     async def from_client(self, reader: asyncio.StreamReader) -> None:
         """Returns when the client has finished, and the server has been sent all of it."""
         async for line in lines(reader):
-            try:
-                await self._on_client(line, messages.parse(line))
-            except (Unreadable, RecursionError):
-                await self._send_blind(line)
+            await self.take(line, self._caller)
         for request in list(self._running):
             await request.placed.wait()
 
-    async def _on_client(self, line: Line, value: Any) -> None:
+    async def take(self, line: Line, caller: Caller) -> None:
+        """Returns once the client's next line may follow."""
+        try:
+            await self._on_client(line, messages.parse(line), caller)
+        except (Unreadable, RecursionError):
+            await self._keep_order()
+            await self._answerer.send_blind(line, caller)
+
+    async def _on_client(self, line: Line, value: Any, caller: Caller) -> None:
         message = as_object(value)
         method, params = message.get("method"), as_object(message.get("params"))
         id = as_id(message.get("id"))
@@ -88,7 +105,7 @@ class Relay:
             if method == "tools/call":
                 raise Unreadable
         elif id is not None:
-            return await self._on_request(Request(line, method, params, id))
+            return await self._on_request(Request(line, method, params, id, caller))
         elif method == "tools/call":
             raise Unreadable
         elif method == _CANCELLED:
@@ -99,14 +116,16 @@ class Relay:
         else:
             await self._keep_order()
             if method == "notifications/roots/list_changed":
-                await self._answerer.flush()
+                await self._shared.flush()
         return await self._to_server.send(line)
 
     async def _on_request(self, request: Request) -> None:
         name = request.params.get("name")
         is_call = request.method == "tools/call" and isinstance(name, str)
-        request.writes = is_call and not self._answerer.caches(str(name))
-        is_read = is_call and not request.writes and _is_plain(request)
+        arguments = as_object(request.params.get("arguments"))
+        request.writes = is_call and not self._shared.cache.is_read(str(name), arguments)
+        request.bypass = self._bypass(request) if is_call and not request.writes else None
+        is_read = is_call and not request.writes and not request.bypass
         if not is_read and request.method != "ping":
             await self._keep_order()
         if is_read and self._handshake:
@@ -116,7 +135,7 @@ class Relay:
             self._handshake = request
         vary = self._connection.vary(as_object(request.params.get("_meta"))) if is_call else ""
         self._track(request)
-        if not (is_read or request.writes):
+        if not is_call:
             return await self._to_server.send(request.line, partial(self._on_send, request))
         answer = self._answerer.answer(request, vary, partial(self._on_send, request))
         request.task = asyncio.create_task(answer)
@@ -126,6 +145,17 @@ class Relay:
             await _within(LEASE_SECONDS, [request.placed])
         else:
             self._unplaced.add(request)
+
+    def _bypass(self, request: Request) -> str | None:
+        """The reason why a read must go to the server, with its result not kept."""
+        params, arguments = request.params, request.params.get("arguments")
+        if any(key not in _PLAIN_CALL and value is not None for key, value in params.items()):
+            return "continuation"
+        if not isinstance(arguments, dict | None) or not messages.raw_id(request.line):
+            return "arguments_unkeyable"
+        if not self._shared.can_probe(params["name"], arguments or {}):
+            return "probe_failed"
+        return "credentials_unchecked" if request.caller.unchecked else None
 
     def _reuses(self, id: Hashable) -> bool:
         """Note an id that is still in use. No reply to it can then be told from another."""
@@ -166,10 +196,6 @@ class Relay:
         earlier, self._unplaced = self._unplaced, set()
         await _within(ORDER_SECONDS, [request.placed for request in earlier])
 
-    async def _send_blind(self, line: Line) -> None:
-        await self._keep_order()
-        await self._answerer.send_blind(line)
-
     # From the server
 
     async def from_server(self, reader: asyncio.StreamReader) -> None:
@@ -178,7 +204,9 @@ class Relay:
             try:
                 value = messages.parse(line)
                 for message in value if isinstance(value, list) else [value]:
-                    await self._on_server(line, as_object(message))
+                    substitute = await self._on_server(line, as_object(message))
+                    if substitute and message is value:
+                        line = substitute
             except (Unreadable, RecursionError):
                 # It may be the only reply that any one of these will get.
                 for request in list(self._running):
@@ -186,12 +214,13 @@ class Relay:
                         self._abandon(request)
             await self._to_client.send(line)
 
-    async def _on_server(self, line: Line, message: Json) -> None:
+    async def _on_server(self, line: Line, message: Json) -> Line | None:
+        """Gives a line only if the client is to get that in place of the message."""
         method, params = message.get("method"), as_object(message.get("params"))
         id = as_id(message.get("id"))
         if method is None:
             if id is not None:
-                await self._on_reply(id, line, message)
+                return await self._on_reply(id, line, message)
         elif id is not None:
             if method != "ping":
                 self._asked[id] = method
@@ -200,14 +229,15 @@ class Relay:
         elif method == _CANCELLED:
             self._asked.pop(as_id(params.get("requestId")), None)
         elif method in _CHANGES:
-            await self._answerer.flush()
+            await self._shared.flush()
         elif str(method).startswith("notifications/tasks"):
             self._answerer.tasks.see(params)
+        return None
 
-    async def _on_reply(self, id: Hashable, line: Line, reply: Json) -> None:
+    async def _on_reply(self, id: Hashable, line: Line, reply: Json) -> Line | None:
         request = self._open.pop(id) if id in self._open and self._open[id].sent else None
         if request is None or id in self._reused or self._outlived_its_lease(request):
-            await self._answerer.flush("")  # a write may have ended just now
+            await self._shared.flush("")  # a write may have ended just now
         if request is None:
             self._reused -= Counter([id])
         elif request.method == "tools/call":
@@ -219,6 +249,7 @@ class Relay:
             request.settled.set()
             if "result" in reply:
                 await self._learn(request, as_object(reply["result"]))
+        return request.substitute if request else None
 
     def _outlived_its_lease(self, request: Request) -> bool:
         since = request.cancelled_at
@@ -229,20 +260,11 @@ class Relay:
             self._connection.agreed(request.params, result)
         elif request.method == "tools/list":
             if self._connection.listed(request.params, result):
-                await self._answerer.flush()
+                await self._shared.flush()
         elif request.method == "tasks/result":  # answered only once the task has ended
             self._answerer.tasks.see({**request.params, "status": "completed"})
         elif str(request.method).startswith("tasks/"):
             self._answerer.tasks.see(result)
-
-
-def _is_plain(request: Request) -> bool:
-    params = request.params
-    return (
-        all(key in _PLAIN_CALL or value is None for key, value in params.items())
-        and isinstance(params.get("arguments"), dict | None)
-        and messages.raw_id(request.line) is not None
-    )
 
 
 async def _within(seconds: float, events: list[asyncio.Event]) -> None:

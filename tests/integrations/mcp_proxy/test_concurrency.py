@@ -92,6 +92,7 @@ async def test_a_cancelled_follower_is_never_sent_or_answered(wire):
         None,
         {"error": {"code": -32001, "message": ""}},
         {"result": text("upstream timed out", isError=True)},
+        {"result": text("Error: the deadline passed")},
     ],
 )
 async def test_a_write_that_was_given_up_on_has_not_finished(wire, reply):
@@ -101,9 +102,10 @@ async def test_a_write_that_was_given_up_on_has_not_finished(wire, reply):
     assert await wire.caches("get", EIGHT)
 
 
-async def test_a_write_that_failed_has_finished(wire):
+@pytest.mark.parametrize("result", [text("half done", isError=True), text("order cancelled")])
+async def test_a_write_that_failed_or_succeeded_has_finished(wire, result):
     assert await wire.caches("get", SEVEN)
-    await wire.hits("put", SEVEN, {"result": text("half done", isError=True)})
+    await wire.hits("put", SEVEN, {"result": result})
     assert [await wire.hits("get", SEVEN) for _ in range(2)] == [False, True]
 
 
@@ -148,6 +150,30 @@ async def test_a_task_that_is_never_polled_holds_for_its_lifetime():
         while not await wire.hits("get", SEVEN):
             await asyncio.sleep(0.01)
         assert wire.result["content"]
+
+
+@pytest.mark.parametrize(("first", "later"), [(500, 600_000), (500, None), (600_000, 1)])
+async def test_a_task_s_lifetime_may_change(first, later):
+    async with Wire(grace=0) as wire:
+        await wire.hits("put", SEVEN, {"result": {"task": {**WORKING, "ttlMs": first}}})
+        await wire.ask("tasks/get", {**WORKING, "ttlMs": later}, taskId="t")
+        await asyncio.sleep(0.6)
+        assert await wire.caches("get", SEVEN) == (later == 1)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        {"result": {"resultType": "input_required", "requestState": "s"}},
+        {"error": {"code": -32042, "message": "sign in first"}},
+    ],
+)
+async def test_an_idempotent_write_that_asks_for_input_can_finish(tmp_path, question):
+    async with Wire({"pay": {"idempotency_key": "key"}}, f"sqlite:///{tmp_path}/c.db") as wire:
+        assert not await wire.hits("pay", {"key": "a"}, question)
+        assert not await wire.hits("pay", {"key": "a"}, {"result": text("paid")}, requestState="s")
+        assert await wire.hits("pay", {"key": "a"})
+        assert wire.result == text("paid")
 
 
 async def test_replies_to_a_reused_id_are_not_stored(wire):

@@ -92,6 +92,7 @@ async def test_what_in_meta_is_part_of_the_key():
     async with Wire(ignore=["turn"]) as wire:
         await wire.hits("pi", _meta={VERSION: "2026-07-28", "progressToken": 1})
         trace = {"progressToken": 2, "traceparent": "00-a-b-01", "claudecode/toolUseId": "t"}
+        trace |= {"callId": "c", "itemId": "i", "x-codex-turn-metadata": {"turn_id": "u"}}
         assert await wire.hits("pi", _meta={VERSION: "2026-07-28", "turn": 5, **trace})
         assert not await wire.hits("pi", _meta={VERSION: "2027-01-01"})
         assert not await wire.hits("pi", _meta={VERSION: "2026-07-28", "locale": "fr"})
@@ -138,6 +139,24 @@ async def test_a_change_invalidates_even_what_reads_nothing(wire, change):
     await wire.down(line(id=1, result=text("from before")))
     assert not any([await wire.hits(name) for name in ("get", "pi", "rates")])
     assert not await wire.hits("pi", {"digits": 9})
+
+
+async def test_an_empty_cursor_does_not_end_a_list(wire):
+    for _ in range(2):
+        await wire.ask("tools/list", {"tools": [{"name": "get"}], "nextCursor": ""})
+        await wire.ask("tools/list", {"tools": [{"name": "pi"}]}, cursor="")
+        hit = await wire.hits("pi")
+    assert hit
+
+
+async def test_namesakes_with_different_schemas_share_nothing(tmp_path):
+    async def hits(default):
+        async with Wire(store=f"sqlite:///{tmp_path}/c.db") as wire:
+            schema = {"properties": {"digits": {"default": default}}}
+            await wire.ask("tools/list", {"tools": [{"name": "pi", "inputSchema": schema}]})
+            return await wire.hits("pi")
+
+    assert [await hits(3), await hits(3), await hits(9)] == [False, True, False]
 
 
 @pytest.mark.parametrize("id", [b"1e2", b'"\\u00e9"', b"123456789012345678901234567890", b'""'])

@@ -1,0 +1,133 @@
+"""What lies behind a FastMCP tool: its function, the arguments that gets, and other servers."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, get_type_hints
+
+from fastmcp import FastMCP
+from fastmcp.server.dependencies import without_injected_parameters
+from fastmcp.server.middleware import Middleware
+from fastmcp.server.providers.fastmcp_provider import FastMCPProviderTool
+from fastmcp.tools import FunctionTool, Tool
+from fastmcp.tools.tool_transform import TransformedTool
+from fastmcp.utilities.versions import VersionSpec
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from semcache.declaring.fingerprints import fingerprint
+from semcache.integrations.mcp.messages import Json, as_object
+from semcache.keys import digests
+from semcache.values.codec import Unstorable
+
+_HOOKS = ("__call__", "on_message", "on_request", "on_call_tool")
+_fingerprint = functools.lru_cache(maxsize=4096)(fingerprint)
+
+
+class Target:
+    """A tool, followed through mounts and transforms to the one that does the work."""
+
+    def __init__(self, tool: Tool) -> None:
+        self.tool = self._inner = tool
+        self.guarded = False  # by a mounted server's middleware, which a hit would skip
+        self._transforms: list[TransformedTool] = []
+
+    @classmethod
+    async def find(cls, server: FastMCP[Any], name: str, meta: Any) -> "Target | None":
+        """This is where a tool's own `auth=` and its visibility are checked."""
+        tool = await server.get_tool(name, _requested_version(as_object(meta)))
+        target = cls(tool) if tool else None
+        while target and await target._descend():
+            pass
+        return target
+
+    async def _descend(self) -> bool:
+        outer, inner = self._inner, None
+        if isinstance(outer, TransformedTool):
+            self._transforms.append(outer)
+            inner = outer.parent_tool
+        elif isinstance(outer, FastMCPProviderTool):
+            # FastMCP has no public way to a mounted server. Should these go, nothing is cached.
+            server, name = getattr(outer, "_server", None), getattr(outer, "_original_name", None)
+            if server and name:
+                version = VersionSpec(eq=outer.version) if outer.version else None
+                inner = await server.get_tool(name, version)
+            self.guarded |= not (server and inner) or any(map(_sees_calls, server.middleware))
+        self._inner = inner or outer
+        return inner is not None
+
+    @property
+    def code(self) -> str | None:
+        """Stands for the bodies that a call runs. A remote tool's can't be known."""
+        layers = [*self._transforms, self._inner]
+        bodies = [layer.fn for layer in layers if isinstance(layer, FunctionTool | TransformedTool)]
+        bodies += [tool.forwarding_fn for tool in self._transforms]  # holds the hidden arguments
+        return "".join(map(_fingerprint, bodies)) or None
+
+    @property
+    def annotations(self) -> Json | None:
+        hints = self.tool.annotations
+        return hints.model_dump(by_alias=True, exclude_none=True) if hints else None
+
+    @property
+    def hides_arguments(self) -> bool:
+        """Whether, behind a transform, a factory makes an argument that we don't get to see."""
+        changes = [change for tool in self._transforms for change in tool.transform_args.values()]
+        if any(callable(change.default_factory) for change in changes):
+            return True
+        schema = self._inner.parameters
+        optional = as_object(schema.get("properties")).keys() - set(schema.get("required", ()))
+        made = any("default" not in as_object(schema["properties"][name]) for name in optional)
+        return bool(self._transforms) and isinstance(self._inner, FunctionTool) and made
+
+    def arguments(self, given: Json) -> Json:
+        """As the function gets them: converted, and with defaults. Else as they were given."""
+        if self._transforms or not isinstance(self._inner, FunctionTool):
+            return given
+        try:
+            received = _receiver(self._inner.fn)(given)
+        except Exception:  # the tool will refuse them too
+            return given
+        return {name: _spelled(value, given, name) for name, value in received.items()}
+
+
+def _spelled(value: Any, given: Json, name: str) -> Any:
+    """Keep the client's plain JSON where it says the same, or the value can't be keyed."""
+    if name in given:
+        if to_jsonable_python(value, serialize_unknown=True, bytes_mode="hex") == given[name]:
+            return value if type(value) in (int, float, bool) else given[name]
+        try:
+            digests.part(value)
+        except Unstorable:
+            return given[name]
+    return value
+
+
+@functools.lru_cache(maxsize=4096)
+def _receiver(function: Callable[..., Any]) -> Callable[[Json], Json]:
+    """Validates arguments as FastMCP does, but for a stand-in that just hands them back."""
+
+    def stand_in(**arguments: Any) -> Json:
+        return arguments
+
+    seen_by_clients = without_injected_parameters(function)
+    signature = inspect.signature(seen_by_clients)
+    stand_in.__signature__ = signature  # type: ignore[attr-defined]
+    stand_in.__annotations__ = get_type_hints(seen_by_clients, include_extras=True)
+    stand_in.__annotations__.pop("return", None)
+    return TypeAdapter[Json](stand_in).validate_python
+
+
+def _requested_version(meta: Mapping[str, Any]) -> VersionSpec | None:
+    """A client asks for one version of a tool, or a range, in `_meta.fastmcp.version`."""
+    asked = as_object(meta.get("fastmcp")).get("version")
+    bounds = {"eq": asked} if isinstance(asked, str) else as_object(asked)
+    known = {key: bounds.get(key) for key in ("gte", "lt", "eq")}
+    usable = isinstance(asked, str | dict) and all(type(v) is str for v in known.values() if v)
+    return VersionSpec(**known) if usable else None
+
+
+def _sees_calls(middleware: Middleware) -> bool:
+    return any(
+        getattr(type(middleware), hook, 0) is not getattr(Middleware, hook) for hook in _HOOKS
+    )
