@@ -6,25 +6,32 @@ from typing import Annotated
 
 import typer
 
+from semcache.cli.proxy import Command, Header, Url, check_server
 from semcache.errors import InputError
 
 
 def init(
-    command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="What starts the server.")
-    ],
+    command: Command = None,
     output: Annotated[
         Path | None, typer.Option(help="A new file to write. Default: standard output.")
     ] = None,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the server.")] = 60,
+    url: Url = None,
+    header: Header = None,
 ) -> None:
-    """Draft a config from the tools of a stdio MCP server. It calls none of them."""
+    """Draft a config from the tools of an MCP server. It calls none of them."""
     import asyncio
 
+    from semcache.integrations.mcp import settings
     from semcache.integrations.mcp.draft import draft
-    from semcache.integrations.mcp.listing import list_tools
+    from semcache.integrations.mcp.listing import list_remote_tools, list_tools
 
-    listing = asyncio.run(list_tools(command, timeout))
+    check_server(command, url, header)
+    if url is None:
+        listing = asyncio.run(list_tools(command or (), timeout))
+    else:
+        headers = settings.headers({}, header or ())
+        listing = asyncio.run(list_remote_tools(settings.server_url(url), headers, timeout))
     text = draft(listing).encode()
     if output is None:
         sys.stdout.buffer.write(text)

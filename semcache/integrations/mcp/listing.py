@@ -1,16 +1,15 @@
-"""Asking a stdio server for its name and tools, on either protocol."""
+"""Asking a server for its name and tools, on either protocol."""
 
 import asyncio
 import contextlib
 import itertools
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import NamedTuple
 
 from semcache.errors import InputError
 from semcache.integrations.mcp import messages
-from semcache.integrations.mcp.framing import MAX_LINE, lines
+from semcache.integrations.mcp.framing import MAX_LINE, Write, lines
 from semcache.integrations.mcp.messages import Json, Unreadable, as_list, as_object
 from semcache.integrations.mcp.pipes import Server
 
@@ -27,19 +26,42 @@ async def list_tools(command: Sequence[str], timeout: float) -> Listing:
     server = Server()
     await server.start(command)
     try:
+        return await _list(server.reader, server.write, timeout)
+    except _Ended as ended:
+        code = await server.process.wait()
+        raise InputError(f"the server exited with code {code} before it answered {ended}") from None
+    finally:
+        await _stop(server)
+
+
+async def list_remote_tools(url: str, headers: Mapping[str, str], timeout: float) -> Listing:
+    from semcache.integrations.mcp.network.link import Link
+    from semcache.integrations.mcp.network.upstreams import Remote
+
+    link = Link(Remote(url, headers))
+    try:
+        return await _list(link.reader, link.write, timeout)
+    finally:
+        await link.close()
+
+
+class _Ended(Exception):
+    """The server's output ended before the reply to this method."""
+
+
+async def _list(reader: asyncio.StreamReader, write: Write, timeout: float) -> Listing:
+    try:
         async with asyncio.timeout(timeout):
-            return await _Client(server).listing()
+            return await _Client(reader, write).listing()
     except TimeoutError:
         raise InputError(
-            f"{command[0]!r} listed no tools in {timeout:g} s; is it a stdio MCP server? "
+            f"the server listed no tools in {timeout:g} s; does it speak MCP? "
             "If it is slow to start, raise --timeout"
         ) from None
     except Unreadable:
         raise InputError(
             f"the server sent a line over {MAX_LINE:,} bytes, or one nested too deeply"
         ) from None
-    finally:
-        await _stop(server)
 
 
 async def _stop(server: Server) -> None:
@@ -52,8 +74,8 @@ async def _stop(server: Server) -> None:
 
 
 class _Client:
-    def __init__(self, server: Server) -> None:
-        self._server, self._lines, self._ids = server, lines(server.reader), itertools.count(1)
+    def __init__(self, reader: asyncio.StreamReader, write: Write) -> None:
+        self._write, self._lines, self._ids = write, lines(reader), itertools.count(1)
 
     async def listing(self) -> Listing:
         info, common = await self._greet()
@@ -64,7 +86,7 @@ class _Client:
             for tool in map(as_object, as_list(result.get("tools"))):
                 if isinstance(tool.get("name"), str):
                     tools.setdefault(tool["name"], tool)
-            if not result.get("nextCursor"):
+            if result.get("nextCursor") is None:
                 name = info.get("name")
                 return Listing(name if isinstance(name, str) else None, list(tools.values()))
             page = {"cursor": result["nextCursor"]}
@@ -87,8 +109,7 @@ class _Client:
         return messages.server_info(result), {"_meta": meta}
 
     async def _send(self, message: Json) -> None:
-        text = json.dumps({"jsonrpc": "2.0", **message}, default=float)
-        await self._server.write(f"{text}\n".encode())
+        await self._write(messages.line_of(**message).head)
 
     async def _ask(self, method: str, params: Json) -> Json:
         id = next(self._ids)
@@ -101,8 +122,7 @@ class _Client:
                 refusal = {"error": {"code": _METHOD_NOT_FOUND, "message": "Method not found"}}
                 answer: Json = {"result": {}} if message["method"] == "ping" else refusal
                 await self._send({"id": message["id"], **answer})
-        code = await self._server.process.wait()
-        raise InputError(f"the server exited with code {code} before it answered {method}")
+        raise _Ended(method)
 
 
 def _result(reply: Json, action: str) -> Json:

@@ -1,4 +1,4 @@
-"""The proxy as a process: it lives as long as its server, and ends the same way."""
+"""The proxy as a process, for each kind of client and server."""
 
 import asyncio
 import contextlib
@@ -9,9 +9,14 @@ from collections.abc import Collection, Sequence
 from typing import NoReturn
 
 from semcache.declaring.config import Config
+from semcache.integrations.mcp import settings
 from semcache.integrations.mcp.connection import fingerprint
+from semcache.integrations.mcp.messages import digest
 from semcache.integrations.mcp.pipes import Server, Stdin, Stdout
 from semcache.integrations.mcp.relay import Relay
+from semcache.integrations.mcp.settings import ProxySettings
+
+LAST_REPLIES_SECONDS = 60.0  # to wait for a remote server once the client has finished
 
 _FORWARDED = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
@@ -19,8 +24,64 @@ _FORWARDED = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 def run_proxy(
     config: Config, command: Sequence[str], server_id: str | None, ignore_meta: Collection[str]
 ) -> NoReturn:
+    """Live as long as the server, and end the same way."""
     name = server_id or fingerprint(command)  # before a library can change the environment
     _exit_as(asyncio.run(_serve(config, command, name, ignore_meta)))
+
+
+def run_bridge(
+    config: Config,
+    url: str,
+    headers: dict[str, str],
+    server_id: str | None,
+    ignore_meta: Collection[str],
+) -> NoReturn:
+    """Serve an HTTP server to a stdio client, for as long as that stays."""
+    from semcache.integrations.mcp.network.link import Link
+    from semcache.integrations.mcp.network.upstreams import Remote
+
+    async def serve() -> None:
+        link, credentials = Link(remote), digest(headers) if headers else None
+        name, out = server_id or remote.id, Stdout().write
+        relay = Relay(config, name, out, link.write, ignore_meta, credentials=credentials)
+
+        async def upstream() -> None:
+            await relay.from_client(Stdin().reader)
+            await link.finish(LAST_REPLIES_SECONDS)
+
+        pump, feeding = map(asyncio.create_task, (relay.from_server(link.reader), upstream()))
+        if sys.platform != "win32":
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, feeding.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            await feeding
+        await link.close()
+        await pump
+        await relay.close()
+
+    remote = Remote(url, headers)
+    asyncio.run(serve())
+    _exit_as(0)
+
+
+def run_gateway(
+    config: Config,
+    table: ProxySettings,
+    listen: str,
+    server: Sequence[str] | str,
+    headers: dict[str, str],
+    server_id: str | None,
+    ignore_meta: Collection[str],
+) -> NoReturn:
+    """Serve HTTP before `server`, which is a URL or a command."""
+    from semcache.integrations.mcp.network.serving import Address, Gateway, serve
+    from semcache.integrations.mcp.network.upstreams import Command, Remote
+
+    address = Address.parse(listen, verified=table.auth is not None)
+    secrets = settings.variables((table.auth and table.auth.key) or "")
+    upstream = Remote(server, headers) if isinstance(server, str) else Command(server, secrets)
+    serve(Gateway(config, table, upstream, server_id, ignore_meta), address)
+    _exit_as(0)
 
 
 async def _serve(

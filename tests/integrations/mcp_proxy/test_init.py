@@ -25,7 +25,7 @@ for request in map(json.loads, sys.stdin):
     elif "cursor" in params:
         reply = {"result": {"tools": [{"name": "b.c"}]}}
     else:
-        reply = {"result": {"tools": [{"name": "a"}], "nextCursor": "2"}}
+        reply = {"result": {"tools": [{"name": "a"}], "nextCursor": ""}}
     print(json.dumps({"id": request["id"], **reply}))
 """)
 

@@ -1,0 +1,187 @@
+"""The gateway: an SDK server whose one middleware hands every message to a channel."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mcp import MCPError
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from mcp_types import INVALID_REQUEST
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from semcache.declaring.config import Config
+from semcache.integrations.mcp.answering import Caller
+from semcache.integrations.mcp.framing import MAX_LINE
+from semcache.integrations.mcp.messages import Json, as_object
+from semcache.integrations.mcp.network.callers import Callers, Verifier
+from semcache.integrations.mcp.network.channel import Channel
+from semcache.integrations.mcp.network.link import Link, sent_with
+from semcache.integrations.mcp.network.upstreams import Remote, Upstream
+from semcache.integrations.mcp.relay import Relay
+from semcache.integrations.mcp.server_cache import ServerCache
+from semcache.integrations.mcp.settings import ProxySettings
+from semcache.integrations.prometheus import SemcacheCollector
+
+IDLE_SECONDS = 600.0  # after which a user's channel is closed
+MAX_SESSIONS, MAX_PROCESSES = 10_000, 64
+
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+
+
+class Gateway:
+    """A session of the older protocol has a channel of its own, as the server's questions name no
+    call. Requests of the newer share one: per user over HTTP, and all of them over stdio.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        settings: ProxySettings,
+        upstream: Upstream,
+        server_id: str | None = None,
+        ignore_meta: Collection[str] = (),
+    ) -> None:
+        self._settings, self._upstream = settings, upstream
+        self._is_remote = isinstance(upstream, Remote)
+        self._verifier = settings.auth and Verifier(settings.auth)
+        self._callers = Callers(settings, upstream, config.options)
+        server = server_id or upstream.id
+        has_tenants = bool(settings.auth and settings.auth.tenant_claim)
+        self._shared = ServerCache(config, server, has_tenants and not self._callers.forwarded)
+        self._relay = partial(Relay, config, server, ignore_meta=ignore_meta, shared=self._shared)
+        self._channels: dict[Any, Channel] = {}  # by session, or by who shares it
+        self._closing: set[asyncio.Task[None]] = set()
+        self._limit = settings.max_sessions or (MAX_SESSIONS if self._is_remote else MAX_PROCESSES)
+        self._reached: bool | None = None  # at the last attempt
+        self._metrics = CollectorRegistry()
+        SemcacheCollector(self._shared.cache, registry=self._metrics)
+        for name, words, value in (
+            ("channels", "Open connections to the server", lambda: len(self._channels)),
+            (
+                "upstream_up",
+                "0 while the server is lost",
+                lambda: self._reached is not False,
+            ),
+        ):
+            Gauge(f"semcache_gateway_{name}", words, registry=self._metrics).set_function(value)
+
+    def app(self, host: str) -> Starlette:
+        """Serves /mcp, /health and /metrics. `host` is as in a URL."""
+        hosts = [f"{name}{port}" for name in {*_LOOPBACK, host} for port in ("", ":*")]
+        origins = [] if self._verifier else [f"http://{name}" for name in hosts]
+        security = TransportSecuritySettings(
+            allowed_hosts=hosts,
+            allowed_origins=[*origins, *self._settings.allowed_origins],
+            validate_host=not self._verifier,  # a page that rebinds DNS has no token
+        )
+        guard = TransportSecurityMiddleware(security)
+
+        async def health(request: Request) -> Response:
+            upstream = {None: "unknown", True: "up", False: "down"}[self._reached]
+            refusal = await guard.validate_request(request)
+            return refusal or JSONResponse({"status": "ok", "upstream": upstream})
+
+        async def metrics(request: Request) -> Response:
+            refusal = await guard.validate_request(request)
+            text = generate_latest(self._metrics)
+            return refusal or Response(text, media_type=CONTENT_TYPE_LATEST)
+
+        server = Server("semcache", lifespan=self._lifespan)
+        server.middleware[:] = [self._on_message]
+        return server.streamable_http_app(
+            transport_security=security,
+            auth=self._verifier.settings if self._verifier else None,
+            token_verifier=self._verifier,
+            custom_starlette_routes=[Route("/health", health), Route("/metrics", metrics)],
+            max_request_body_size=MAX_LINE,
+            max_sessions=self._limit,
+        )
+
+    def close(self) -> None:
+        self._shared.cache.close()
+
+    @contextlib.asynccontextmanager
+    async def _lifespan(self, server: Server[Any]) -> AsyncIterator[Json]:
+        sweeping = asyncio.create_task(self._sweep())
+        try:
+            yield {}
+        finally:
+            sweeping.cancel()
+            for key in list(self._channels):
+                self._drop(key)
+            await asyncio.gather(*self._closing)
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(IDLE_SECONDS / 4)
+            for key, channel in list(self._channels.items()):
+                if isinstance(key, tuple) and channel.idle_seconds > IDLE_SECONDS:
+                    self._drop(key)
+
+    async def _on_message(self, ctx: ServerRequestContext[Any, Any], call_next: Any) -> Json | None:
+        assert ctx.request
+        headers = self._callers.headers(ctx.request)
+        sent_with.set(headers)
+        caller = self._callers.identify(ctx.request, headers)
+        params = None if ctx.params is None else dict(ctx.params)
+        if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            channel = await self._shared_channel(ctx, caller)
+        else:
+            caller = replace(caller, session=self._session_of(ctx))
+            channel = self._channels[caller.session]
+        caller = replace(caller, unchecked=not channel.link.accepts(headers.credentials))
+        if ctx.request_id is None:
+            await channel.notify(ctx.method, params, caller)
+            return None
+        try:
+            return await channel.request(ctx.method, params, caller, ctx)
+        except MCPError:
+            if ctx.method == "initialize":
+                self._drop(caller.session)
+            raise
+
+    def _session_of(self, ctx: ServerRequestContext[Any, Any]) -> str:
+        connection = ctx.session._connection  # the SDK has no public word of a session's end
+        id: str = connection.state.setdefault("semcache", os.urandom(16).hex())
+        if id not in self._channels:
+            if ctx.method != "initialize":
+                raise MCPError(INVALID_REQUEST, "The session's handshake failed; connect again")
+            self._channels[id] = Channel(self._link(), self._relay, ctx.session)
+            connection.exit_stack.callback(self._drop, id)
+        return id
+
+    async def _shared_channel(self, ctx: ServerRequestContext[Any, Any], caller: Caller) -> Channel:
+        key = (caller.tenant, caller.user) if self._is_remote else None
+        if key not in self._channels:
+            private = self._is_remote or not self._verifier
+            self._channels[key] = Channel(self._link(), self._relay, private=private)
+        channel = self._channels[key]
+        if ctx.method == "tools/call" and not channel.greeted:
+            # The server's version is in every key, and the client may have asked another gateway.
+            meta = as_object(as_object(ctx.params).get("_meta"))
+            envelope = {k: v for k, v in meta.items() if k.startswith("io.modelcontextprotocol/")}
+            headers = sent_with.set(replace(sent_with.get(), routing={}))
+            with contextlib.suppress(MCPError):
+                await channel.request("server/discover", {"_meta": envelope}, caller)
+            sent_with.reset(headers)
+        return channel
+
+    def _link(self) -> Link:
+        return Link(self._upstream, partial(setattr, self, "_reached"))
+
+    def _drop(self, key: Any) -> None:
+        if channel := self._channels.pop(key, None):
+            task = asyncio.create_task(channel.close())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)

@@ -1,0 +1,303 @@
+"""Lines to and from a server, over a connection that is made again when it is lost."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import httpx2
+from cachetools import TTLCache
+from mcp.shared import inbound
+from mcp.shared.message import ClientMessageMetadata, SessionMessage
+from mcp_types import (
+    CONNECTION_CLOSED,
+    INVALID_REQUEST,
+    JSONRPCError,
+    JSONRPCMessage,
+    JSONRPCNotification,
+    JSONRPCRequest,
+    JSONRPCResponse,
+    jsonrpc_message_adapter,
+)
+
+from semcache.integrations.mcp import messages
+from semcache.integrations.mcp.framing import MAX_LINE, Line
+from semcache.integrations.mcp.messages import Json, as_id, as_list, as_object
+from semcache.integrations.mcp.network.upstreams import Refusal, Upstream, Wire
+
+HANDSHAKE_SECONDS = 60.0
+CLOSE_SECONDS = 5.0
+ACCEPTED_SECONDS = 300.0  # how long the server's acceptance of a caller's credentials counts
+
+# What a session keeps, and a new one must be told again.
+_STANDING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
+_OWN = "semcache-resume-"  # starts the id of a request that we repeat
+
+log = logging.getLogger("semcache")
+
+
+@dataclass(frozen=True)
+class Headers:
+    """What the gateway's client sent with a message, and the server is to get."""
+
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    routing: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+# Lines reach a link through the relay, but in the context of whoever sent them.
+sent_with: ContextVar[Headers] = ContextVar("semcache.headers")
+
+
+@dataclass(eq=False)
+class _Outgoing:
+    message: JSONRPCMessage
+    headers: Headers
+    session: int | None = None  # which one it was sent in, once it has been
+    retried: bool = False
+    answer: asyncio.Future[Json] = field(default_factory=asyncio.Future)
+
+    @property
+    def method(self) -> str | None:
+        return getattr(self.message, "method", None)
+
+    @property
+    def params(self) -> Json:
+        return as_object(getattr(self.message, "params", None))
+
+
+class Link:
+    """Every request gets a reply on `reader`: the server's, or an error that says what happened."""
+
+    def __init__(self, upstream: Upstream, on_contact: Callable[[bool], None] | None = None):
+        self.reader = asyncio.StreamReader(MAX_LINE)
+        self._upstream, self._on_contact = upstream, on_contact or (lambda reached: None)
+        self._wire, self._pieces = Wire(), list[bytes]()
+        self._outbox = asyncio.Queue[_Outgoing | None]()
+        self._waiting: dict[Any, _Outgoing] = {}  # requests, by id
+        self._standing: dict[tuple[Any, str], _Outgoing] = {}
+        self._version: str | None = None  # as a handshake agreed
+        self._session, self._lost = 0, False
+        self._own_ids = (f"{_OWN}{n}" for n in itertools.count())
+        self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}  # arguments that go in headers
+        self._accepted = TTLCache[str, bool](64, ACCEPTED_SECONDS)
+        self._task = asyncio.create_task(self._run())
+
+    def accepts(self, credentials: Mapping[str, str]) -> bool:
+        """Whether the server has lately taken them. Having none will do until it objects."""
+        return self._accepted.get(messages.digest(credentials), not credentials)
+
+    async def write(self, data: bytes) -> None:
+        self._pieces.append(data)
+        if data.endswith(b"\n"):
+            text, self._pieces = b"".join(self._pieces), []
+            if text.strip():
+                self._post(text)
+
+    async def finish(self, seconds: float) -> None:
+        """Wait for the replies that are still to come."""
+        await self.write(b"\n")
+        waiting = [out for out in self._waiting.values() if out.method != "subscriptions/listen"]
+        if waiting:
+            await asyncio.wait([out.answer for out in waiting], timeout=seconds)
+
+    async def close(self) -> None:
+        self._outbox.put_nowait(None)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._task, CLOSE_SECONDS)
+        self._fail_all("the connection to the server was closed")
+        self.reader.feed_eof()
+
+    # To the server
+
+    def _post(self, text: bytes) -> None:
+        try:
+            message = jsonrpc_message_adapter.validate_json(text, by_name=False)
+        except ValueError:
+            id = messages.raw_id(Line(text)) or b"null"
+            words = "semcache can send only single, well-formed JSON-RPC messages over HTTP"
+            return self.reader.feed_data(messages.error_line(id, words, INVALID_REQUEST).head)
+        out = _Outgoing(message, sent_with.get(Headers()))
+        if isinstance(message, JSONRPCRequest):
+            self._waiting[message.id] = out
+        elif out.method == "notifications/cancelled":
+            self._settle(as_id(out.params.get("requestId")), {})
+        self._outbox.put_nowait(out)
+
+    async def _run(self) -> None:
+        while first := await self._outbox.get():
+            words, closed = "the server has exited", False
+            try:
+                async with self._upstream.connect(self._wire) as (incoming, outgoing):
+                    closed = await self._converse(incoming, outgoing, first)
+            except Exception as error:  # its text may quote a URL or a header
+                words = f"the connection to the server failed with {type(error).__name__}"
+            if closed:
+                return
+            log.warning("%s", words)
+            self._on_contact(False)
+            self._lost = True
+            self._fail_all(words)
+            while not self._outbox.empty():
+                if self._outbox.get_nowait() is None:
+                    return
+
+    async def _converse(self, incoming: Any, outgoing: Any, first: _Outgoing) -> bool:
+        """True if we ended it, and False if the server did."""
+
+        async def receive() -> None:
+            async for item in incoming:
+                if isinstance(item, SessionMessage):
+                    self._on_message(item)
+            sending.cancel()
+
+        async def send() -> None:
+            out: _Outgoing | None = first
+            while out:
+                await self._forward(outgoing, out)
+                out = await self._outbox.get()
+            receiving.cancel()
+
+        async with asyncio.TaskGroup() as group:
+            receiving, sending = group.create_task(receive()), group.create_task(send())
+        return not sending.cancelled()
+
+    async def _forward(self, outgoing: Any, out: _Outgoing) -> None:
+        is_request = isinstance(out.message, JSONRPCRequest)
+        if out.method == "initialize":
+            self._standing.clear()
+            self._lost = False
+        elif self._lost and not is_request:
+            return  # it was for the session that has gone
+        elif self._lost and (error := await self._resume(outgoing, out.headers)):
+            return self._reply(out, {"error": error})
+        if out.answer.done():
+            return  # cancelled before its turn
+        await self._send(outgoing, out)
+        subject = str(out.params.get("uri"))
+        if out.method in _STANDING:
+            self._standing[out.method, subject] = out
+        elif out.method == "resources/unsubscribe":
+            self._standing.pop(("resources/subscribe", subject), None)
+
+    async def _send(self, outgoing: Any, out: _Outgoing) -> None:
+        out.session, self._wire.credentials = self._session, out.headers.credentials
+        metadata = ClientMessageMetadata(headers=self._headers(out))
+        await outgoing.send(SessionMessage(out.message, metadata))
+        if out.method == "initialize":  # all that follows needs the session that it opens
+            await asyncio.wait([out.answer], timeout=HANDSHAKE_SECONDS)
+            self._fail(out, "the server did not answer the handshake")
+
+    async def _resume(self, outgoing: Any, headers: Headers) -> Json | None:
+        """Open a new session as the client opened the old one. Gives the error if that fails."""
+        for earlier in self._standing.values():
+            out = _Outgoing(earlier.message, replace(headers, routing={}))
+            if isinstance(out.message, JSONRPCRequest):
+                out.message = out.message.model_copy(update={"id": next(self._own_ids)})
+                self._waiting[out.message.id] = out
+            await self._send(outgoing, out)
+            if out.method == "initialize" and "error" in out.answer.result():
+                return as_object(out.answer.result()["error"])
+        self._session, self._lost = self._session + 1, False
+        self._emit(method="notifications/tools/list_changed")  # it may be a new release
+        return None
+
+    def _headers(self, out: _Outgoing) -> dict[str, str]:
+        params, headers = out.params, {}
+        version = as_object(params.get("_meta")).get(messages.PROTOCOL_META)
+        if out.method == "initialize":
+            pass
+        elif out.method and isinstance(version, str):
+            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = inbound.encode_header_value(version)
+            headers[inbound.MCP_METHOD_HEADER] = inbound.encode_header_value(out.method)
+            name = params.get(inbound.NAME_BEARING_METHODS.get(out.method, "taskId"))
+            if isinstance(name, str):
+                headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
+                mirrored = self._mirrored.get(name, {}) if out.method == "tools/call" else {}
+                made = inbound.mcp_param_headers(mirrored, as_object(params.get("arguments")))
+                headers |= {key.lower(): value for key, value in made.items()}
+        elif self._version:
+            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = self._version
+        return {**headers, **out.headers.routing, **out.headers.credentials}
+
+    # From the server
+
+    def _on_message(self, item: SessionMessage) -> None:
+        message = item.message
+        if isinstance(message, JSONRPCRequest | JSONRPCNotification):
+            return self._pass_on(message)
+        refusal = self._wire.refusals.pop(message.id, None)
+        out = self._waiting.get(message.id)
+        if out is None:  # a cancelled write may have ended, which the relay must see
+            return self._pass_on(message) if isinstance(message, JSONRPCResponse) else None
+        if isinstance(message, JSONRPCError):
+            return self._on_error(out, message, refusal, getattr(item.metadata, "cause", None))
+        self._on_contact(True)
+        self._learn(out, message.result)
+        self._settle(message.id, {"result": message.result})
+        self._pass_on(message)
+
+    def _on_error(
+        self, out: _Outgoing, message: JSONRPCError, refusal: Refusal | None, cause: Any
+    ) -> None:
+        error, status = message.error, refusal.status if refusal else 200
+        # The protocol says 404 for a session that is gone, but many servers say 400.
+        gone = status == 404 or (status == 400 and "session" in error.message.lower())
+        if refusal and refusal.in_session and gone and not out.retried:
+            self._lost |= out.session == self._session
+            out.session, out.retried = None, True  # it has not run, so it can be sent again
+            return self._outbox.put_nowait(out)
+        cut_off = error.code == CONNECTION_CLOSED and error.message.startswith(("SSE ", "HTTP "))
+        self._on_contact(not cut_off and status < 500)
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            out.session = None
+            self._fail(out, "the server can't be reached")
+        elif cut_off or status >= 500:
+            how = error.message if cut_off else f"HTTP {status}: {error.message}"
+            self._fail(out, f"the server failed before it answered ({how})")
+        elif status in (401, 403):
+            self._accepted[messages.digest(out.headers.credentials)] = False
+            self._fail(out, f"the server refused the credentials (HTTP {status})", messages.REFUSED)
+        else:
+            self._reply(out, {"error": error.model_dump(by_alias=True, exclude_unset=True)})
+
+    def _learn(self, out: _Outgoing, result: Json) -> None:
+        self._accepted[messages.digest(out.headers.credentials)] = True
+        if out.method == "initialize":
+            self._version = inbound.encode_header_value(str(result.get("protocolVersion")))
+        elif out.method == "tools/list":
+            for tool in map(as_object, as_list(result.get("tools"))):
+                if not inbound.find_invalid_x_mcp_header(schema := tool.get("inputSchema")):
+                    self._mirrored[str(tool.get("name"))] = inbound.x_mcp_header_map(schema)
+
+    def _fail_all(self, words: str) -> None:
+        for out in list(self._waiting.values()):
+            self._fail(out, words)
+
+    def _fail(self, out: _Outgoing, words: str, fact: str | None = None) -> None:
+        error: Json = {"code": CONNECTION_CLOSED, "message": f"semcache: {words}"}
+        if fact or out.session is not None:
+            error["data"] = {fact or messages.MAY_HAVE_RUN: True}
+        self._reply(out, {"error": error})
+
+    def _reply(self, out: _Outgoing, reply: Json) -> None:
+        id = getattr(out.message, "id", None)
+        if not out.answer.done():
+            self._settle(id, reply)
+            if not str(id).startswith(_OWN):
+                self._emit(id=id, **reply)
+
+    def _settle(self, id: Any, reply: Json) -> None:
+        if out := self._waiting.pop(id, None):
+            out.answer.set_result(reply)
+
+    def _pass_on(self, message: JSONRPCMessage) -> None:
+        if not (isinstance(message, JSONRPCResponse) and str(message.id).startswith(_OWN)):
+            text = message.model_dump_json(by_alias=True, exclude_unset=True)
+            self.reader.feed_data(f"{text}\n".encode())
+
+    def _emit(self, **message: Any) -> None:
+        self.reader.feed_data(messages.line_of(**message).head)
