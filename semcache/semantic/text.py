@@ -16,6 +16,8 @@ _TYPOGRAPHY = str.maketrans(
         "…": "...",
     }
 )
+# Sorting combining marks takes quadratic time, so a run that no language has is left as it is.
+_PILE_OF_MARKS = re.compile(r"([^\w\x00-\x7f]{32,})")
 _RANGE_DASH = re.compile(r"--(?<=\d --)(?= \d)")  # a typed en dash
 _CLOSING = ".?!。؟। "
 _MEANINGFUL_MARK = re.compile(
@@ -30,7 +32,9 @@ def normalise(text: str) -> str:
     """Fold Unicode form, spacing and closing punctuation, and keep every other difference."""
     if not text.isascii():
         text = _WIDTH_FORMS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-        text = unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY))
+        parts = _PILE_OF_MARKS.split(text.translate(_TYPOGRAPHY))
+        parts[::2] = [unicodedata.normalize("NFC", part) for part in parts[::2]]
+        text = "".join(parts)
     text = _RANGE_DASH.sub("-", " ".join(text.split()))
     bare = text.rstrip(_CLOSING)
     if not bare or bare == text:

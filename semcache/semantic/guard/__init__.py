@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from semcache.semantic.guard.chinese import read_chinese
+from semcache.semantic.guard.code import code_difference
 from semcache.semantic.guard.comparison import compare_with_rules, compare_without_rules, key_of
 from semcache.semantic.guard.detection import detect
 from semcache.semantic.guard.english import read_english
@@ -16,7 +17,7 @@ from semcache.semantic.text import normalise
 
 __all__ = ["EQUIVALENT", "RULES_VERSION", "Guard", "Verdict", "compare", "rewrite", "terms"]
 
-# Part of the vector fingerprint: raise it whenever `rewrite` changes for any text.
+# Part of the vector fingerprint: raise it when `rewrite` changes for ordinary texts.
 RULES_VERSION = "2"
 
 _READERS = {"en": read_english, "zh": read_chinese}
@@ -39,6 +40,10 @@ class Guard:
         """Say whether two texts ask the same. The level doesn't depend on their order."""
         if a == b:
             return EQUIVALENT
+        verdict = self._compare_words(a, b)
+        return (code_difference(a, b) or verdict) if verdict is EQUIVALENT else verdict
+
+    def _compare_words(self, a: str, b: str) -> Verdict:
         (a, left), (b, right) = self._parse(a), self._parse(b)
         if a == b:
             return EQUIVALENT
@@ -46,7 +51,7 @@ class Guard:
         if left.language and left.language == right.language and is_certain:
             verdict = compare_with_rules(left, right, self._keywords)
         else:
-            ours, theirs = self._tokens(a, left), self._tokens(b, right)
+            ours, theirs = _tokenise(a, self._synonyms), _tokenise(b, self._synonyms)
             verdict = compare_without_rules(ours, theirs, self._keywords)
         if verdict is EQUIVALENT and left.key != right.key:  # what `key` promises
             return Verdict("unsure", "form_differs", "the words are written differently")
@@ -76,9 +81,6 @@ class Guard:
             return text
         words = [token.text for token in _tokenise(text, self._synonyms)]
         return (_sorted(words) if self._keywords else " ".join(words)) or text
-
-    def _tokens(self, text: str, reading: Reading) -> list[Term]:
-        return _tokenise(text, self._synonyms) if reading.language else reading.terms
 
     def _parse(self, text: str) -> tuple[str, Reading]:
         """Return the normal form of a text, and its reading."""

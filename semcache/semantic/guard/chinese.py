@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from semcache.semantic.guard.grammar import assemble
+from semcache.semantic.guard.grammar import ASKS, ESSENTIAL, LEADING, assemble
 from semcache.semantic.guard.language import Phrases, language
 from semcache.semantic.guard.quantities import split_quantity
 from semcache.semantic.guard.reading import Kind, Reading, Term
@@ -20,9 +20,14 @@ class _Tables:
         self.rules = rules = language("zh")
         self.unspoken = rules.words("unspoken")
         self.openers = rules.words("openers")
+        self.doubtful_openers = rules.words("doubtful_openers")
         self.particles = rules.words("final_particles")
         self.counters = rules.words("counters")
         self.date_parts = {word: row[0] for row in rules.rows("date_parts") for word in row}
+        self.asking: dict[str, list[str]] = {}
+        for kind, *words in rules.rows("asking"):
+            for word in words:
+                self.asking.setdefault(word, []).append(kind)
         listed = [
             *(rules.filler, rules.links, rules.marks, rules.negations, rules.times, rules.names),
             *(rules.optional, rules.questions, rules.actions, rules.contrasts, self.openers),
@@ -42,7 +47,15 @@ _tables = cache(_Tables)
 def read_chinese(tokens: list[Term]) -> Reading:
     tables = _tables()
     tokens = [part for token in tokens for part in _split_latin(token)]
-    tokens = _dates(_numerals(_drop_frames(_fold_questions(_segment(tokens)))))
+    tokens = _fold_questions(_segment(tokens))
+    framing = {ASKS + kind for token in tokens for kind in tables.asking.get(token.key, ())}
+    if len(tokens) > 1 and tokens[0].key in tables.openers:
+        framing.add("request")
+        first, second = tokens[0].key, tokens[1].key
+        is_unlisted = len(second) == 1 and second not in tables.openers and second not in _DIGITS
+        if is_unlisted and first in tables.doubtful_openers:
+            framing.add(LEADING + first)
+    tokens = _dates(_numerals(_drop_frames(tokens)))
     spoken = [t for t in tokens if t.kind is not Kind.BREAK and t.text not in tables.unspoken]
     rewritten = "".join(t.text if _HAN.search(t.text) else f" {t.text} " for t in spoken)
     terms, marks = assemble(tokens, tables.rules)
@@ -54,7 +67,9 @@ def read_chinese(tokens: list[Term]) -> Reading:
         subject.optional = True
     if any(term.key in ("谁", "我") and not term.optional for term in terms):
         marks.add("clause")
-    return Reading("zh", terms, " ".join(rewritten.split()), marks)
+    if "done" in marks and any(token.key == "有" for token in tokens):
+        marks.add(f"{ESSENTIAL}有…了")  # "has got", where 有 alone is filler
+    return Reading("zh", terms, " ".join(rewritten.split()), marks | framing)
 
 
 def _split_latin(token: Term) -> list[Term]:

@@ -2,7 +2,7 @@
 
 from itertools import pairwise, takewhile
 
-from semcache.semantic.guard.grammar import is_function_word
+from semcache.semantic.guard.grammar import ESSENTIAL, is_function_word
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
 
@@ -10,7 +10,7 @@ _AUXILIARIES = frozenset({"is", "are", "was", "were", "do", "does", "did", "has"
 _BE = ("is", "are", "was", "were")
 _PLACING = ("in", "on", "with", "at", "inside")
 _UNIVERSAL = ("all", "every", "each")
-_SMALL_WORDS = frozenset({*_BE, *_UNIVERSAL, "current", "my", "what"})
+_SMALL_WORDS = frozenset({*_BE, *_UNIVERSAL, "current", "my", "what", "am"})
 _ARTICLES = {"a": "what is a", "an": "what is a", "the": "what is the"}
 
 
@@ -51,6 +51,9 @@ def read_small_words(tokens: list[Term], marks: set[str], rules: Language) -> No
         elif word == "what":  # "what uses Redis"
             if after and tokens[at + 1].form and rules.key(after) in rules.actions:
                 marks.add("clause")
+        elif word == "am":
+            if "i" not in (before, after) and after:
+                marks.add(f"{ESSENTIAL}'am'")  # "am flights"
         elif word in _UNIVERSAL:
             if at and _tests_everything(tokens[at - 1], marks, rules):
                 marks.add("without exception")

@@ -7,7 +7,7 @@ from itertools import filterfalse
 from msgspec.structs import replace
 
 from semcache.semantic.guard.keywords import keyword_findings
-from semcache.semantic.guard.language import Language, language
+from semcache.semantic.guard.language import Language, foreign, language
 from semcache.semantic.guard.links import link_findings, partner_positions
 from semcache.semantic.guard.lists import with_sorted_names
 from semcache.semantic.guard.order import order_findings
@@ -46,9 +46,17 @@ def compare_with_rules(a: Reading, b: Reading, keywords: bool) -> Verdict:
 
 def compare_without_rules(a: list[Term], b: list[Term], keywords: bool) -> Verdict:
     """Allow only case, spacing and punctuation to differ between two lists of tokens."""
+    pauses = _pauses(a), _pauses(b)
     a, b = ([token for token in side if token.kind is not Kind.BREAK] for side in (a, b))
     rules = language("")
-    if [token.key for token in a] == [token.key for token in b]:
+    keys = [token.key for token in a], [token.key for token in b]
+    if keywords and keys[0] != keys[1] and sorted(keys[0]) == sorted(keys[1]):
+        if doubt := next(keyword_findings(a, b, rules), None):
+            return doubt
+        b, keys = [b[at] for at in partner_positions(a, b)], (keys[0], keys[0])
+    if keys[0] == keys[1]:
+        if pauses[0] != pauses[1]:
+            return Verdict("unsure", "scope_differs", "a comma may change what is negated")
         for ours, theirs in zip(a, b, strict=True):
             # MB is not Mb, and US is not us.
             is_short_form = len(ours.text) < 4 and ours.text[1:] != theirs.text[1:]
@@ -59,6 +67,18 @@ def compare_without_rules(a: list[Term], b: list[Term], keywords: bool) -> Verdi
     vetoes = (veto for veto in term_vetoes(a, b, rules) if veto.reason != "name_differs")
     no_rules = Verdict("unsure", "no_rules", "the wording differs in a language without rules")
     return next(vetoes, no_rules)
+
+
+def _pauses(tokens: list[Term]) -> list[tuple[str, str]]:
+    """The words around each break that may cut a negation off: "no, quiero" is not "no quiero"."""
+    negations = foreign("negations")
+    return [
+        (before.key, after.key)
+        for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if token.kind is Kind.BREAK
+        # Past Cyrillic, the list has no script's negations.
+        and (before.key in negations or after.key in negations or before.key >= "\u0530")
+    ]
 
 
 def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterator[Verdict]:
@@ -101,10 +121,7 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
     if is_reordered and keywords:
         yield from keyword_findings(left, right, rules)
     elif is_reordered:
-        has_clause = "clause" in marks or "whether" in marks
-        yield from order_findings(
-            left, right, rules, has_clause=has_clause, is_sentence=is_sentence
-        )
+        yield from order_findings(left, right, rules, marks, is_sentence=is_sentence)
     yield from spelling_findings(left, right, partners, rules, has_past="past" in marks)
     if is_sentence:
         yield from stance_findings(a, b, rules)

@@ -61,7 +61,8 @@ def read_english(tokens: list[Term]) -> Reading:
     tables = _tables()
     rules = tables.rules
     tokens = _replace(_settle_capitals(tokens), tables.contractions)
-    tokens = read_quantities(drop_frames(_join_compounds(quote_translated(tokens))))
+    framing: set[str] = set()
+    tokens = read_quantities(drop_frames(_join_compounds(quote_translated(tokens)), framing))
     tokens = _replace(_read_bounds(tokens), tables.phrases)
     for token in tokens:
         _stem(token)
@@ -72,7 +73,7 @@ def read_english(tokens: list[Term]) -> Reading:
     terms, marks = assemble(tokens, rules)
     read_clause(terms, marks)
     read_small_words(tokens, marks, rules)
-    return Reading("en", _without_echoes(terms), rewritten, marks)
+    return Reading("en", _without_echoes(terms), rewritten, marks | framing)
 
 
 def _stem(token: Term) -> None:

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from semcache.semantic.guard.grammar import LEADING
 from semcache.semantic.guard.language import Phrases, language
 from semcache.semantic.guard.reading import Kind, Term
 
@@ -16,8 +17,16 @@ class _Tables:
         self.asides = self._phrases("asides")
         self.request_verbs = rules.words("request_verbs")
         self.noun_heads = rules.keys("noun_heads")
+        self.doubtful_openers = rules.words("doubtful_openers")
+        self.after_common_openers = {
+            opener: set(map(rules.key, words))
+            for opener, *words in rules.rows("after_common_openers")
+        }
+        self.modifiers = rules.adjectives | rules.qualifiers | rules.optional | rules.times
         self.determiners = rules.words("determiners")
         self.clause_starts = self.request_verbs | rules.words("clause_starts")
+        numbers = {word for row in rules.rows("cardinals") for word in row}
+        self.never_nouns = self.clause_starts | rules.function_words | rules.politeness | numbers
 
     def _phrases(self, section: str) -> Phrases:
         return Phrases((entry.split(), "") for entry in self.rules.words(section))
@@ -42,9 +51,10 @@ def quote_translated(tokens: list[Term]) -> list[Term]:
     return tokens
 
 
-def drop_frames(tokens: list[Term]) -> list[Term]:
+def drop_frames(tokens: list[Term], marks: set[str]) -> list[Term]:
     """Drop "please", and the "could you tell me" that opens a clause."""
     tables = _tables()
+    first = tokens[0] if tokens else None
     tokens = _drop_politeness(tokens)
     keys = ["" if token.quoted else token.key for token in tokens] + [""]
     result: list[Term] = []
@@ -53,9 +63,11 @@ def drop_frames(tokens: list[Term]) -> list[Term]:
         token = tokens[at]
         length = tables.openers.match(keys, at)[0] if opening else 0
         if length and at + length < len(tokens) and not _opens_title(tokens, at, length):
+            _mark_opener(tokens, at, length, token is first, marks)
             at += length
             continue
         if opening and keys[at] in tables.request_verbs and at + 1 < len(tokens):
+            _mark_opener(tokens, at, 1, token is first, marks)
             if keys[at + 1] in tables.determiners:
                 at += 1
                 continue
@@ -66,6 +78,22 @@ def drop_frames(tokens: list[Term]) -> list[Term]:
         result.append(token)
         at += 1
     return result
+
+
+def _mark_opener(tokens: list[Term], at: int, length: int, is_first: bool, marks: set[str]) -> None:
+    """Note that the text is a request, and whether its first word might be content after all."""
+    tables = _tables()
+    rules, following = tables.rules, tokens[at + length]
+    marks.add("request")
+    opener = " ".join(token.key for token in tokens[at : at + length])
+    if not is_first or following.kind is not Kind.WORD or following.key in tables.never_nouns:
+        return
+    key = rules.key(following.key)
+    if opener in tables.doubtful_openers:
+        if opener == "hello" or not (following.named or key in tables.modifiers):
+            marks.add(LEADING + opener)
+    elif key in tables.after_common_openers.get(opener, ()):
+        marks.add(LEADING + opener)
 
 
 def _drop_politeness(tokens: list[Term]) -> list[Term]:

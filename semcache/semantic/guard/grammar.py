@@ -4,7 +4,10 @@ from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
 
 COMMA = ","
+ASKS = "asks "
 STRANDED = "ends in "
+ESSENTIAL = "has "  # starts a mark that the other text must have too
+LEADING = "starts with "  # a dropped word that may be content
 _PREPOSITIONLESS = frozenset({COMMA, "be", "that", "and"})
 
 
@@ -12,10 +15,13 @@ def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]
     terms: list[Term] = []
     marks: set[str] = set()
     pending: list[str] = []
+    cut_off: list[int] = []
     phrase = 0
     for token in tokens:
         after_verb = len(terms) > 1 or (bool(terms) and "clause" in marks)
         if token.kind is Kind.BREAK:
+            if terms and terms[-1].kind is Kind.NEGATION and not pending:
+                cut_off.append(len(terms))
             pending.append(COMMA)
         elif is_function_word(token, rules) and not _is_object(token, pending, after_verb, rules):
             word = token.text.lower()
@@ -31,10 +37,14 @@ def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]
             token.phrase = phrase
             terms.append(token)
             pending = []
+    # "No, cancel it" negates nothing.
+    marks.update(
+        f"{ESSENTIAL}a pause before '{terms[at].key}'" for at in cut_off if at < len(terms)
+    )
     stranded = _strongest(pending, rules)
     if stranded not in rules.weak_links and stranded not in ("", COMMA):
         terms.append(Term(stranded, stranded, phrase=phrase))  # "who does Ann report to"
-    elif stranded not in _PREPOSITIONLESS and stranded not in ("", "'s", "with"):
+    elif stranded not in _PREPOSITIONLESS and stranded not in rules.never_stranded:
         marks.add(STRANDED + stranded)  # "what is it for"
     return terms, marks
 

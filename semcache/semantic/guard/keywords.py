@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from semcache.semantic.guard.grammar import COMMA
-from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.language import Language, foreign
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict
 
@@ -45,9 +45,15 @@ def _operands(terms: list[Term], rules: Language) -> Counter[tuple[str, ...]]:
             # "Wifi not working" has a subject, and "no smoking" has none.
             has_subject = after.form in ("ed", "ing") and not term.link and not term.written
             bound[before.key if has_subject else "", term.key, after.key] += 1
-        elif term.key in rules.binding:
+        elif not rules.data and _may_be_grammar(term):
             bound[term.key, after.key] += 1
     return bound
+
+
+def _may_be_grammar(term: Term) -> bool:
+    """In a language without rules, whether a word might be its "not", "from" or "to"."""
+    is_short = len(term.key) <= 3 and term.kind is Kind.WORD
+    return is_short or term.key in foreign("negations") or term.key in foreign("directions")
 
 
 def _quotations(terms: list[Term]) -> list[list[str]]:

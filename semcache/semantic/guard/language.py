@@ -74,6 +74,7 @@ class Language:
         self.function_words = frozenset({*self.filler, *self.links, *self.marks})
         self.clashes = self._pairs("clashes")
         self.weak_links = self.words("weak_links")
+        self.never_stranded = self.words("never_stranded") | {""}
         self.coordinators = self.words("coordinators")
         self.alike_links = self._pairs("alike_links")
         self.opposite_links = self._pairs("opposite_links")
@@ -84,7 +85,6 @@ class Language:
         self.politeness = self.words("politeness") | self.words("asides") | self.words("openers")
         # Every term that a reader may make optional.
         self.droppable = self.optional | self.keys("request_verbs") | self.keys("subjects")
-        self.binding = self.words("binding")
         self.questions = self.keys("questions")
         self.actions = self.keys("actions")
         self.adjectives = self.keys("adjectives")
@@ -128,6 +128,7 @@ class Language:
         """Map the stem of every Latin word in the data to its plainest spelling."""
         # Names and tools are written alike in every language.
         neutral = ("names", "places", "technical", "case_matters")
+        neutral += ("after_common_openers",)  # the vocabulary shapes what is embedded
         prose = [text for name, text in self.data.items() if name not in neutral]
         words = {word for text in prose for word in re.findall("[a-zé]{3,}", text)}
         ranked = sorted(words, key=lambda word: (bool(self.stem(word)[1]), len(word), word))
@@ -152,3 +153,9 @@ class Language:
 @cache
 def language(name: str) -> Language:
     return Language(name)
+
+
+@cache
+def foreign(section: str) -> frozenset[str]:
+    """A list of words from the languages that have no rules."""
+    return frozenset(entries(load("other")[section]))

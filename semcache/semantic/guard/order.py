@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, pairwise, takewhile
 
-from semcache.semantic.guard.grammar import COMMA
-from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.grammar import ASKS, COMMA
+from semcache.semantic.guard.language import Language, language
 from semcache.semantic.guard.links import partner_positions
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict
@@ -20,6 +20,7 @@ _MOST_BLOCKS_VOUCHED = 6
 _SHUFFLED_BLOCKS = 5
 # A long text has several clauses, and only a parser could follow a part from one to another.
 _PROSE_TERMS = 8
+_LONGEST_CHINESE_QUESTION = 20  # terms, most of which are single characters
 _MOST_BLOCKS_IN_PROSE = 2
 
 
@@ -36,18 +37,25 @@ class _Block:
 
 
 def order_findings(
-    a: list[Term], b: list[Term], rules: Language, *, has_clause: bool, is_sentence: bool
+    a: list[Term], b: list[Term], rules: Language, marks: set[str], *, is_sentence: bool
 ) -> Iterator[Verdict]:
-    """Both lists hold the same terms. `has_clause` says that a subject and verb are present."""
+    """Both lists hold the same terms. `marks` are those of both texts."""
     # The search walks one text, so it must be the same one whichever was given first.
     a, b = sorted((a, b), key=lambda side: [term.key for term in side])
     a, b = _without_floating(a, b, rules)
     blocks = _blocks(a, b, rules)
     if len(blocks) < 2:
         return
-    most = _MOST_BLOCKS_IN_PROSE if len(a) >= _PROSE_TERMS else _MOST_BLOCKS_VOUCHED
+    has_clause = "clause" in marks or "whether" in marks
+    is_question = any(mark.startswith(ASKS) for mark in marks)
+    is_prose = len(a) >= (_LONGEST_CHINESE_QUESTION if is_question else _PROSE_TERMS)
+    most = _MOST_BLOCKS_IN_PROSE if is_prose else _MOST_BLOCKS_VOUCHED
     if len(blocks) > most or _moves_operand(a, b, rules):
         yield _doubt("the word order differs")
+    if rules is language("zh") and _regroups(a, b):
+        yield _doubt("the words are grouped differently")
+    if _hangs_from(a, b, rules) and _hangs_from(b, a, rules):
+        yield _doubt("they ask for different things: the head of each describes that of the other")
     is_ranked = any(term.key == "sort" for term in a)  # by price and rating, or the reverse
     for (i, first), (j, second) in combinations(enumerate(blocks[:_MOST_BLOCKS_SEARCHED]), 2):
         if first.place < second.place:
@@ -65,6 +73,30 @@ def order_findings(
             yield from _shuffles(first, between, second, len(blocks))
     for doubt in _moved_modifiers(a, b, rules):
         yield Verdict("different", "roles_differ", doubt.detail) if is_sentence else doubt
+
+
+def _regroups(a: list[Term], b: list[Term]) -> bool:
+    """In Chinese, tell whether a move also changes a joint, or can't be followed for repeats."""
+    if len({any(term.link == "and" for term in side) for side in (a, b)}) == 2:
+        return True
+    words = [term.key for term in a if len(term.key) > 1]
+    return len(set(words)) < len(words)
+
+
+def _hangs_from(a: list[Term], b: list[Term], rules: Language) -> bool:
+    """Tell whether b has what a asks for behind a preposition, as "largest in population" has."""
+    opening = [a[0], *takewhile(lambda term: term.link in ("", "'s"), a[1:])]
+    head = opening[-1]
+    if a[0].link or head.named or head.kind is not Kind.WORD or not head.key.isascii():
+        return False
+    link = ""
+    for term in b:
+        link = term.link or link
+        if term.key == head.key:
+            return link not in ("", COMMA, "'s", "be", "that", *rules.coordinators)
+        if term.named or term.kind is not Kind.WORD:
+            link = ""  # in "Battle of Hastings date" the preposition ends at the name
+    return False
 
 
 def _shuffles(

@@ -95,21 +95,19 @@ def _numbers(tokens: list[Term]) -> list[Term]:
     at = 0
     while at < len(tokens):
         token, before = tokens[at], _key(result, len(result) - 1)
-        if token.kind is Kind.WORD and token.key not in tables.first_words:
+        if token.quoted or (token.kind is Kind.WORD and token.key not in tables.first_words):
             result.append(token)
             at += 1
             continue
-        end, value = _spelled_number(tokens, at)
+        end, text = _spelled_number(tokens, at)
         ordinal = tables.ordinals.get(_key(tokens, end))
         is_duration = token.key == "second" and (before in ("per", "a") or before[:1].isdigit())
-        if token.quoted or is_duration or (end == at and not ordinal):
+        if is_duration or (end == at and not ordinal):
             result.append(token)
             at += 1
             continue
-        if ordinal and (end == at or (value in (20, 30) and len(ordinal) == 3)):
-            text, end = (f"{value // 10}{ordinal}" if value else ordinal), end + 1
-        else:
-            text = f"{value.normalize():f}"
+        if ordinal and (end == at or (text in ("20", "30") and len(ordinal) == 3)):
+            text, end = text[:-1] + ordinal, end + 1
         if before == "a" and token.key in tables.scales:
             result.pop()
         result.append(_number(text))
@@ -117,7 +115,7 @@ def _numbers(tokens: list[Term]) -> list[Term]:
     return result
 
 
-def _spelled_number(tokens: list[Term], start: int) -> tuple[int, Decimal]:
+def _spelled_number(tokens: list[Term], start: int) -> tuple[int, str]:
     """Read as many words as make one number: "two five" is two numbers, not 7."""
     tables = _tables()
     total = group = Decimal(0)
@@ -136,12 +134,33 @@ def _spelled_number(tokens: list[Term], start: int) -> tuple[int, Decimal]:
         elif scale and 1000 <= scale < last_scale:
             total += (group or Decimal(1)) * scale
             group, room, last_scale = Decimal(0), 100, scale
-        elif key == "point" and at > start and following is not None and following < 10:
-            group, room, at = group + Decimal(following) / 10, 0, at + 1
+        elif key == "point" and at > start and following is not None:
+            end, decimals = _decimals(tokens, at)
+            if decimals.count(".") > 1 or group % 1 or _key(tokens, end) not in tables.scales:
+                return end, f"{(total + group).normalize():f}{decimals}"
+            group, room, at = group + Decimal(decimals), 0, end - 1
         elif not (key == "and" and at > start and room == 100 and following):
             break
         at += 1
-    return at, total + group
+    return at, f"{(total + group).normalize():f}"
+
+
+def _decimals(tokens: list[Term], at: int) -> tuple[int, str]:
+    """Read "point one four" as .14, and the "point two point ten" of a version as .2.10."""
+    cardinals = _tables().cardinals
+    parts: list[str] = []
+    while _key(tokens, at) == "point" and _key(tokens, at + 1) in cardinals:
+        parts.append(".")
+        at, last = at + 1, 0
+        while (value := cardinals.get(_key(tokens, at))) is not None:
+            if last >= 20 and 0 < value < 10:
+                parts[-1] = str(last + value)
+            elif parts[-1] == "." or max(last, value) < 10:
+                parts.append(str(value))
+            else:
+                break
+            at, last = at + 1, value
+    return at, "".join(parts)
 
 
 def _amounts(tokens: list[Term]) -> list[Term]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from semcache.semantic.guard.grammar import STRANDED
+from semcache.semantic.guard.grammar import ASKS, ESSENTIAL, LEADING, STRANDED
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.verdict import Verdict, difference
@@ -42,6 +42,9 @@ def stance_findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict
     left, right = (r.marks | {term.key for term in r.terms if term.optional} for r in (a, b))
     if left == right:
         return
+    asked = [{mark for mark in side if mark.startswith(ASKS)} for side in (left, right)]
+    if all(asked) and asked[0].isdisjoint(asked[1]):
+        yield Verdict("unsure", "scope_differs", f"one {min(asked[0])}, the other {min(asked[1])}")
     if "howto" in left & right:  # "how do I reset my password", "how do you reset your password"
         left, right = left - _PERSONS, right - _PERSONS
     for ours, theirs, other in ((left, right, b), (right, left, a)):
@@ -68,8 +71,16 @@ def _one_sided(
             return "asks about every one"
         case "under way":
             return "asks about something under way"
+    if mark.startswith(ESSENTIAL):
+        return mark
+    if mark.startswith(LEADING):
+        word = rules.key(mark.removeprefix(LEADING))
+        if "request" not in theirs and all(term.key != word for term in other.terms):
+            return f"starts with '{mark.removeprefix(LEADING)}', which may be no filler"
     if mark.startswith(STRANDED):
         link = mark.removeprefix(STRANDED)
-        if not any(term.link == link for term in other.terms[:1]):  # "in which city"
+        # "In which city" has it first. Chinese has it anywhere, where 用 is the verb "use".
+        places = other.terms if other.language == "zh" else other.terms[:1]
+        if not any(term.link == link for term in places):
             return f"ends in '{link}'"
     return ""

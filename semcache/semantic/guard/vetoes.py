@@ -65,12 +65,12 @@ def _respelled(left: list[Term], right: list[Term]) -> bool:
     """Tell whether the sides are "Face Book" and "Facebook", or "3rd" and "3"."""
     if left[0].kind is Kind.NUMBER:
         return {t.key.rstrip("stndrh") for t in left} == {t.key.rstrip("stndrh") for t in right}
-    joined = [_plain("".join(term.text for term in side)) for side in (left, right)]
-    return left[0].kind is Kind.WORD and joined[0] == joined[1]
+    return left[0].kind is Kind.WORD and _letters(left) == _letters(right)
 
 
-def _plain(text: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFD", text.lower()) if c.isalnum())
+def _letters(terms: list[Term]) -> str:
+    decomposed = "".join(unicodedata.normalize("NFD", term.text.lower()) for term in terms)
+    return "".join(filter(str.isalnum, decomposed))
 
 
 def _abbreviated(left: list[Term], right: list[Term]) -> bool:

@@ -68,7 +68,20 @@ SAME = {
         status of order #12 | status of order number 12
         二十五公里是多少英里 | 25千米是多少英里
     """,
+    "spoken decimals": """
+        notes for version one point two point three | notes for version 1.2.3
+        python three point eleven changes | python 3.11 changes
+        the value three point one four | the value 3.14
+        cities over one point five million | cities over 1,500,000
+    """,
+    "code": """
+        SELECT name  FROM users; | SELECT name FROM users
+        please explain items[1:] | explain items[1:]
+        what does f(a, b) return | what does f(a,b) return?
+        select a flight from Oslo | choose a flight from Oslo
+    """,
     "no rules": """
+        Hola, qué tal el clima | hola qué tal el clima
         Quel temps fait-il à Paris ? | quel temps fait-il à  paris
         Погода в Москве | погода в москве!
     """,
@@ -85,6 +98,14 @@ DIFFERENT = {
         le prix de 2 billets | le prix de 3 billets
     """,
     "identifier_differs": """
+        explain a[1:] | explain a[:1]
+        what does len(items) do | what does len(item) do
+        explain x = price | explain x = cost
+        select name from user | select name from users
+        run SELECT cost FROM parts | run SELECT price FROM parts
+        DESCRIBE country | DESCRIBE countries
+        pip install request | pip install requests
+        rm -r logs | rm -r log
         blood type O- donors | blood type O+ donors
         status of ORD-1234 | status of ORD-1243
         read /etc/App.conf | read /etc/app.conf
@@ -158,6 +179,23 @@ DIFFERENT = {
 
 # No veto is owed, but the guard must not vouch for these.
 NOT_SAME = """
+    version one point two point three | version 1.5
+    release two point one point one | release 2.2
+    display cabinets | cabinets
+    check valves for sale | valves for sale
+    get well cards | well cards
+    show tunes | tunes
+    hi vis jackets | vis jackets
+    看书的好处 | 书的好处
+    No, quiero cancelar el pedido | No quiero cancelar el pedido
+    нет, отправлять заказ | нет отправлять заказ
+    no, refunds are allowed | no refunds are allowed
+    不，要退款 | 不要退款
+    what state is the largest in population | what is the population of the largest state
+    which river is the longest in length | the length of the longest river
+    am flights to Oslo | flights to Oslo
+    这款耳机怎么用 | 这款耳机怎么样
+    瑜伽是什么 | 瑜伽怎么样
     hotels with no 5 star rating | hotels with 5 star rating
     what uses redis | what redis uses
     what is the matrix | what is a matrix
@@ -333,6 +371,21 @@ def test_other_differences_are_left_to_later_stages(reason, a, b):
 )
 def test_only_some_swaps_are_trades(a, b, move):
     assert worst_move(a, b) == move
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "level"),
+    [
+        ("if a:\n  b()\nc()", "if a:\n  b()\n  c()", "different"),
+        ("server:\n  port: 1\nhost: a", "server:\n  port: 1\n  host: a", "different"),
+        ("x = 1 # old\ny = 2", "x = 1 # old y = 2", "different"),
+        ("select a from t where b = 'x  y'", "select a from t where b = 'x y'", "different"),
+        ("SELECT a\n  FROM t", "SELECT a FROM t", "same"),
+        ("hotels in\n  Rome", "hotels in Rome", "same"),
+    ],
+)
+def test_layout_counts_only_in_code(a, b, level):
+    assert compare(a, b).level == compare(b, a).level == level
 
 
 def test_the_detail_names_what_differs():

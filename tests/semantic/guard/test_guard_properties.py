@@ -1,5 +1,6 @@
 import cProfile
 import pstats
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -57,8 +58,22 @@ def calls_to_compare(piece, length):
 
 
 @pytest.mark.parametrize(
-    "piece", ["a", "a-", "1,", '"', "one ", "not Rome to ", "北京的", "a.", "! ", "Ann, "]
+    "piece",
+    ["a", "a-", "1,", '"', "one ", "not Rome to ", "北京的", "a.", "! ", "Ann, ", "point one "],
 )
 def test_work_grows_about_linearly_with_length(piece):
     compare("the 7 cats", "北京")  # loads the word lists
     assert calls_to_compare(piece, 1560) < 3.5 * calls_to_compare(piece, 520)
+
+
+@pytest.mark.parametrize("pile", ["\u0301\u0316", "\uff9e\u0301", "\u0f73\u0f72"])
+@pytest.mark.parametrize("frame", ["the Cat {}", "translate {} to French", "see http://x{}"])
+def test_a_pile_of_combining_marks_is_never_sorted(monkeypatch, pile, frame):
+    lengths, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(
+        unicodedata,
+        "normalize",
+        lambda form, text: lengths.append(len(text)) or normalize(form, text),
+    )
+    compare(frame.format(pile * 400) + " Ann", frame.format(pile * 401) + " Bo")
+    assert max(lengths) < 40
