@@ -16,7 +16,9 @@ from semcache.semantic.search import Query
 
 UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
 QUICKEST_TOOL = 0.005  # below this, timings are mostly the scheduler's noise
-SHARE = 0.5  # of the interval; the rest is for the exact tier and the program itself
+# What a call earns: a share of the interval, less seconds for the exact tier and the program.
+SHARE, RESERVE, LEAST_SHARE = 0.7, 0.0003, 0.1
+BURST = 0.5  # of the tool's time, by which searches may overspend
 RELAXED = 0.008  # an interval that leaves time for embeddings which no answer depends on
 LONGEST_STEP = 0.01  # past this it was a pause of the whole process, such as a collection
 LINGER = 1.0  # seconds beyond a run of the tool for which a crowd is believed to be there still
@@ -63,12 +65,13 @@ class LoadLimit:
 
     def arrive(self) -> Arrival:
         self._begun += 1
-        self._debt = max(0.0, self._debt - SHARE * self._interval) if self.crowded else 0.0
+        earned = max(SHARE * self._interval - RESERVE, LEAST_SHARE * self._interval)
+        self._debt = max(0.0, self._debt - earned) if self.crowded else 0.0
         return Arrival(self._begun, self._ended)
 
     def admit(self, query: Query) -> None:
         """Raises `Busy` if earlier searches have overspent by more than this one could save."""
-        if self._debt > SHARE * tool_seconds(query):
+        if self._debt > BURST * tool_seconds(query):
             raise Busy
 
     @contextmanager

@@ -31,7 +31,7 @@ class Rules:
         alike = await self._neighbours.with_terms(io, query, matcher, nearby)
         if alike and (search := await self._among(io, alike)).found:
             return search
-        if alike is not None and not query.settings.verifier and query.tool_seconds:
+        if alike is not None and not query.settings.verifier:
             return None  # the guard would refuse all the others
         await self._neighbours.find(io, query, matcher, nearby)
         return await self._best(io, nearby.candidates)

@@ -200,7 +200,7 @@ class Neighbours:
         self._backlog.wake()
         if self._feeds:
             await self._feeds.publish(io, nearby.address, new)
-        if len(self.buckets) > PROBE_ABOVE:
+        if len(self.buckets) > PROBE_ABOVE and self.limit.can_read:
             await self._shed_dead(io)
         return new
 
