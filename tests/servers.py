@@ -53,7 +53,12 @@ class Server:
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.folder = Path(folder) / str(self.port)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.client = redis.Redis("127.0.0.1", self.port, retry=Retry(NoBackoff(), 1))
+        self.client = redis.Redis(
+            "127.0.0.1",
+            self.port,
+            retry=Retry(NoBackoff(), 1),
+            retry_on_error=[redis.ConnectionError],
+        )
         lines = [f"port {self.port}", "bind 127.0.0.1", *([] if sentinel else ['save ""'])]
         (self.folder / "redis.conf").write_text("\n".join([*lines, *settings, ""]))
         self._command = [binary(), "./redis.conf", *(["--sentinel"] if sentinel else [])]

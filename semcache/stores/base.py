@@ -1,8 +1,6 @@
 """The store protocol and the records that cross it.
 
-Every name (of an entry, token, lock or feed) is `SPACE:rest`. The space is a hash that stands for
-one tenant of one namespace, or for that namespace's public data. A sharded store keeps a space
-on one shard.
+Every name (see `names`) starts with its space, which a sharded store keeps on one shard.
 
 Methods are flows (see `semcache.driver`), so a store has one body for sync and async callers.
 A store raises when it fails; the callers decide what that means.

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +10,13 @@ import msgspec
 
 from semcache.driver import Driver
 from semcache.stores.base import Entry, Owner, Scanned, Stale, Stamps, Stats
+from semcache.stores.finalisers import collector
 from semcache.stores.optional import MAX_MARKS
 from semcache.support import forks
 
 # What Python's objects add to the bytes that we can count, by tracemalloc.
-_ITEM_OVERHEAD = 330
-_ENTRY_OVERHEAD = 480
+_ITEM_OVERHEAD = 340
+_ENTRY_OVERHEAD = 600
 _STAMP_OVERHEAD = 120
 _SWEEP = 2
 
@@ -47,8 +48,9 @@ class MemoryStore:
         self._bytes = 0
         # A writer can't die apart from this store, so a lease lasts until it is released.
         self._leases: dict[str, set[str]] = {}
-        self._graces: OrderedDict[str, float] = OrderedDict()
-        self._lock = threading.RLock()  # collecting an abandoned write may release its lease
+        self._graces: OrderedDict[str, tuple[float, float]] = OrderedDict()  # its end and length
+        self._released: deque[tuple[Sequence[str], str, float, float]] = deque()
+        self._lock = threading.RLock()
         forks.watch(self)
 
     def after_fork(self) -> None:
@@ -76,8 +78,9 @@ class MemoryStore:
 
     async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
         with self._lock:
+            self._apply_releases()
             now = self._clock()
-            if any(name in self._leases or self._graces.get(name, now) > now for name in tokens):
+            if any(name in self._leases or self._in_grace(name, now) for name in tokens):
                 return None
             stamps = {}
             for name in tokens:
@@ -88,6 +91,8 @@ class MemoryStore:
             return stamps
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
+        # A copy, since an encoder's output may sit in a buffer half as large again.
+        entry = msgspec.structs.replace(entry, payload=bytes(memoryview(entry.payload)))
         size = len(entry.payload) + _ENTRY_OVERHEAD
         size += sum(len(name) + _STAMP_OVERHEAD for name in entry.stamps)
         size += sum(sum(map(len, probe)) + 2 * _STAMP_OVERHEAD for probe in entry.probes)
@@ -118,15 +123,10 @@ class MemoryStore:
                 self._leases.setdefault(name, set()).add(holder)
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
-        with self._lock:
-            now = self._clock()
-            for name in tokens:
-                self._remove(name)
-                self._end_lease(name, holder)
-                if grace:
-                    self._graces[name] = max(self._graces.pop(name, now), now + grace)
-            while self._graces and next(iter(self._graces.values())) <= now:
-                self._graces.popitem(last=False)
+        self._released.append((tokens, holder, self._clock(), grace))
+        if not collector.running:  # or else the lease holds until the next stamp
+            with self._lock:
+                self._apply_releases()
 
     async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
         with self._lock:
@@ -138,6 +138,8 @@ class MemoryStore:
                         self._remove(name)
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
+        if collector.running:
+            return await self.release(io, tokens, holder, 0.0)
         with self._lock:
             for name in tokens:
                 if (token := self._items.get(name)) and holder in token.marks:
@@ -190,6 +192,23 @@ class MemoryStore:
             (token := self._items.get(name)) and token.value == value and not token.gone
             for name, value in stamps.items()
         )
+
+    def _apply_releases(self) -> None:
+        while self._released:
+            tokens, holder, now, grace = self._released.popleft()
+            for name in tokens:
+                self._remove(name)
+                self._end_lease(name, holder)
+                if grace:
+                    self._graces[name] = max(self._graces.pop(name, (now, 0)), (now + grace, grace))
+            while self._graces and next(iter(self._graces.values()))[0] <= now:
+                self._graces.popitem(last=False)
+
+    def _in_grace(self, name: str, now: float) -> bool:
+        until, length = self._graces.get(name, (now, 0))
+        if until > now + length:  # the clock was set back
+            self._graces[name] = now + length, length
+        return until > now
 
     def _end_lease(self, name: str, holder: str) -> None:
         holders = self._leases.get(name, set())

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from semcache.errors import StoreError
+from semcache.stores.names import space_of, token
 
 MAX_NAMES = 10_000  # past this, whole spaces are invalidated
 MAX_SPACES = 50_000  # past this, the whole namespace is purged
@@ -16,10 +17,6 @@ MAX_SPACES = 50_000  # past this, the whole namespace is purged
 
 class StoreFull(StoreError):
     """A store refuses new data, but still serves hits and takes invalidations."""
-
-
-def space_of(name: str) -> str:
-    return name.partition(":")[0]
 
 
 def by_space(names: Iterable[str]) -> dict[str, list[str]]:
@@ -102,7 +99,8 @@ class Backlog:
     def _collapse(self, space: str, debts: Iterable[Debt]) -> None:
         # Every stamped read in a space holds one of its two root tokens.
         until, holder = max(debt.until for debt in debts), os.urandom(8).hex()
-        self.spaces[space] = {space: Debt((f"{space}:n:", f"{space}:b:"), holder, until)}
+        roots = token(space, "n", ""), token(space, "b", "")
+        self.spaces[space] = {space: Debt(roots, holder, until)}
 
     def debts(self) -> Iterator[tuple[str, object, Debt]]:
         for space, debts in list(self.spaces.items()):

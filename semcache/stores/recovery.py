@@ -50,7 +50,7 @@ class Recovery:
 
     def after_fork(self) -> None:
         # The child keeps the backlog: it must not serve what its parent has overwritten either.
-        self._lock = threading.RLock()  # collecting an abandoned write may release its lease
+        self._lock = threading.RLock()
         self._thread: threading.Thread | None = None
 
     def by_shard(self, names: Sequence[str]) -> Iterable[Sequence[str]]:
@@ -102,6 +102,13 @@ class Recovery:
             if self.backlog.overflow:
                 self.overflowed_at = self._clock()
             self._wake()
+
+    def follow_the_clock(self) -> None:
+        """If it was set back, times no longer tell what came before an overflow. Purge again."""
+        with self._lock:
+            if self._clock() < self.overflowed_at:
+                self.backlog.overflow = object()
+                self.owe([], None, 0.0)
 
     def close(self) -> None:
         """Give the backlog a last chance, and say so if it is lost."""

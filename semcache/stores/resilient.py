@@ -7,9 +7,10 @@ spaces that it touches. `Recovery` holds that state and mends it in the backgrou
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
-from semcache.driver import Driver, Flow
+from semcache.driver import SYNC, Driver, Flow, run
 from semcache.errors import SemcacheError, StoreError
 from semcache.options import Options
 from semcache.stores import optional
@@ -24,7 +25,9 @@ from semcache.stores.base import (
     Stamps,
     Stats,
 )
-from semcache.stores.outages import StoreFull, by_space, space_of
+from semcache.stores.finalisers import collector, elsewhere
+from semcache.stores.names import space_of
+from semcache.stores.outages import StoreFull, by_space
 from semcache.stores.recovery import Recovery, describe
 
 T = TypeVar("T")
@@ -52,6 +55,7 @@ class Resilient:
         entry = await self._attempt(self.inner.get, io, key, [key])
         if type(entry) is Entry:
             if entry.fetched_at <= self._recovery.overflowed_at:
+                self._recovery.follow_the_clock()
                 return None
             if owed:
                 # Its stamps may be in other spaces, whose debts were open when they were read.
@@ -74,6 +78,8 @@ class Resilient:
         return await self._attempt(self.inner.lock, io, name, [name], holder, seconds)
 
     async def unlock(self, io: Driver, name: str, holder: str) -> None:
+        if collector.running:
+            return elsewhere(lambda: run(self.unlock(SYNC, name, holder)))
         # Tried as often as a write is, since other processes wait for a lock that is left.
         if not self._recovery.stops_writes([name]):
             await _or_store_error(self.inner.unlock(io, name, holder))
@@ -101,13 +107,15 @@ class Resilient:
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
         # Each step that wasn't acknowledged is owed, and may be the one that made this safe.
-        if self._backlog:
+        if self._backlog or collector.running:
             return await self.release(io, tokens, holder, 0.0)
         await self._invalidate(
             tokens, lambda group: optional.resume(self.inner, io, group, holder), holder
         )
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
+        if collector.running:
+            return elsewhere(lambda: run(self.release(SYNC, tokens, holder, grace)))
         await self._invalidate(
             tokens, lambda group: self.inner.release(io, group, holder, grace), holder, grace
         )
@@ -180,7 +188,8 @@ class Resilient:
                 recovery.owe(group, holder, grace)
                 recovery.failed(group, error, began)
             except BaseException:
-                recovery.owe(names, holder, grace)
+                owe = partial(recovery.owe, names, holder, grace)
+                elsewhere(owe) if collector.running else owe()
                 raise
         return fault
 

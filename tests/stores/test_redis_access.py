@@ -100,7 +100,7 @@ def test_tls_by_url_and_by_client(tls, shops, mode):
 
 def test_a_certificate_that_is_not_trusted_is_refused(tls, shops, caplog, mode):
     assert not shops(f"rediss://127.0.0.1:{tls[0]}{PATIENT}", mode=mode).hits()
-    assert "certificate" in caplog.text
+    assert "certificate" in caplog.text or redis.VERSION < (6,)  # whose asyncio error is terse
 
 
 def test_a_unix_socket(tmp_path, shops, mode):

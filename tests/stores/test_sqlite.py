@@ -3,6 +3,9 @@
 import os
 import random
 import sqlite3
+import subprocess
+import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from semcache.stores.outages import StoreFull
 from semcache.stores.sqlite import database
 from semcache.stores.sqlite.store import SQLiteStore
 from tests.harness import Clock
+from tests.servers import eventually
 
 MEGABYTE = 2**20
 
@@ -98,7 +102,7 @@ def _later_version(path):
         db.execute("PRAGMA user_version = 2")
 
 
-def _ledger(path):
+def _idempotency_records(path):
     with Cache(tenant="acme", idempotency_store=f"sqlite:///{path}") as cache:
         cache.call("pay", {}, lambda: 1, idempotency_key="k")
 
@@ -109,7 +113,7 @@ def _ledger(path):
         (lambda path: path.write_text("\n"), "not a semcache cache"),
         (lambda path: path.write_text("a line of notes\n" * 500), "not a semcache cache"),
         (_database, "not a semcache cache"),
-        (_ledger, "not a semcache cache"),
+        (_idempotency_records, "not a semcache cache"),
         (_later_version, "version 2 cache.*upgrade semcache"),
     ],
 )
@@ -138,6 +142,89 @@ def test_a_damaged_file_is_never_a_hit(path, damage):
         with outside(path) as db:
             db.execute(damage)
     assert ask("second") == "second"
+
+
+@pytest.mark.parametrize("make", [lambda path: opened(path).close(), _idempotency_records])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: bytes(4096) + data[4096:],
+        lambda data: random.Random(1).randbytes(100) + data[100:],
+        lambda data: data[:16] + b"\1\1" + data[18:],
+        lambda data: data[:100],
+        lambda data: data[:7],
+    ],
+)
+def test_a_damaged_header_is_an_outage_and_is_left_alone(path, caplog, make, damage):
+    make(path)
+    path.write_bytes(before := damage(path.read_bytes()))
+    with Cache(f"sqlite:///{path}", tenant="acme", user="ann") as cache:
+        cache.declare("get", ttl=60)
+        assert [cache.call("get", {}, lambda n=n: n) for n in range(2)] == [0, 1]
+        assert f"{path} is damaged" in caplog.text
+        assert path.read_bytes() == before
+        path.unlink()
+        eventually(lambda: cache.call("get", {}, time.time) == cache.call("get", {}, time.time))
+
+
+def test_a_damaged_application_id_is_an_outage(path):
+    opened(path).close()
+    with outside(path) as db:
+        db.execute("PRAGMA application_id = 0")
+    with closing(opened(path)) as store, pytest.raises(StoreError, match="damaged"):
+        hits(store, "a")
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("wrote_before", [False, True])
+@pytest.mark.parametrize("next_call", ["read", "write"])
+def test_a_restored_backup_hides_no_write_from_its_writer(path, in_place, wrote_before, next_call):
+    backup = path.with_name("backup")
+    with closing(opened(path)) as store, closing(opened(path)) as other:
+        if wrote_before:
+            run(store.delete(SYNC, ["s:b:a"]))
+        put(store, "a")
+        with outside(path) as db, outside(backup) as copy:
+            db.backup(copy)
+        run(store.release(SYNC, ["s:b:a"], "writer", 0))
+        if in_place:
+            with outside(path) as db, outside(backup) as copy:
+                copy.backup(db)
+        else:
+            for file in files(path):
+                file.unlink()
+            backup.rename(path)
+        for _ in range(3):
+            run(other.delete(SYNC, ["s:b:unrelated"]))
+        if next_call == "write":
+            run(store.delete(SYNC, ["s:b:unrelated"]))
+        assert not hits(store, "a")
+        assert not hits(other, "a")
+        put(store, "a")
+        assert hits(store, "a")
+
+
+AFTER_MAIN = """
+import asyncio, sys, threading
+from semcache import Cache
+
+async def serve():
+    threading.main_thread().join()
+    events = []
+    cache = Cache(sys.argv[1], tenant="t", user="u", on_event=events.append, store_timeout=10)
+    cache.declare("get", ttl=300)
+    for _ in range(2):
+        await cache.acall("get", {}, int)
+    print(*(event.outcome for event in events))
+
+threading.Thread(target=asyncio.run, args=(serve(),)).start()
+"""
+
+
+def test_async_calls_work_after_the_main_thread_has_ended(path, redis_url):
+    for url in (f"sqlite:///{path}", redis_url.replace("127.0.0.1", "localhost")):
+        ended = subprocess.run([sys.executable, "-c", AFTER_MAIN, url], capture_output=True)
+        assert ended.stdout.split() == [b"miss", b"hit"], ended.stderr
 
 
 @pytest.mark.parametrize("suffixes", [("",), ("", "-wal", "-shm")])

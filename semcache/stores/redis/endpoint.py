@@ -77,9 +77,14 @@ def _login(settings: Mapping[str, Any], tls: bool, timeout: float) -> Login:
     kept = {
         key: value
         for key, value in settings.items()
-        if key in _KEPT or (tls and key.startswith("ssl_") and (value or "ocsp" not in key))
+        if key in _KEPT or (tls and key.startswith("ssl_") and _is_set(key, value))
     }
     return Login(tls, kept | dict.fromkeys(_DEADLINES, timeout))
+
+
+def _is_set(key: str, value: object) -> bool:
+    """A blocking client lists TLS settings that an asyncio connection doesn't know."""
+    return bool(value) or key in ("ssl_cert_reqs", "ssl_check_hostname")
 
 
 def _checked(endpoint: Endpoint) -> Endpoint:
@@ -115,7 +120,7 @@ def _from_url(url: str, timeout: float) -> Endpoint:
             raise ConfigError("store: write a Unix socket's URL as unix:///path/redis.sock?db=0")
     elif not re.fullmatch(r"/?[0-9]*/?", parts.path):
         raise ConfigError("store: the path of a Redis URL is a database number, such as /0")
-    elif any(node.get("port") == 0 for node in nodes):
+    elif re.search(r":0+(,|$)", hosts):
         raise ConfigError("store: the port of a Redis URL can't be 0")
     for key in settings.keys() - _KEPT - _DEADLINES - _IGNORED - _FROM_ADDRESS:
         if not key.startswith("ssl_"):

@@ -61,9 +61,9 @@ class Node:
             await anext(pool.lifetime)
         try:
             return await pool.send(request)
-        except RuntimeError as error:
+        except redis.ConnectionError as error:
             # asyncio can't look up a host name once the main thread has ended.
-            if "after interpreter shutdown" not in str(error) and "atexit" not in str(error):
+            if not isinstance(error.__cause__, RuntimeError):
                 raise
             return await io.offload(self._send_blocking, request)
 

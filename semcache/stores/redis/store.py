@@ -19,7 +19,8 @@ from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
 from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
-from semcache.stores.outages import StoreFull, by_space, space_of
+from semcache.stores.names import is_entry, space_of, token
+from semcache.stores.outages import StoreFull, by_space
 from semcache.stores.records import decode_entry, encode_entry
 from semcache.stores.redis import feeds, scripts
 from semcache.stores.redis.link import Link, Script
@@ -69,8 +70,8 @@ class RedisStore:
             await self.delete(io, [key])  # or its damaged fetch time could keep a new one out
         elif changed:
             return Stale(changed.decode())
-        elif here and (token := await self._changed_elsewhere(io, here, entry.stamps)):
-            return Stale(token)
+        elif here and (name := await self._changed_elsewhere(io, here, entry.stamps)):
+            return Stale(name)
         return entry
 
     async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
@@ -158,7 +159,7 @@ class RedisStore:
                 if value and (entry := decode_entry(value[scripts.ID_LENGTH :])):
                     found.append((name, entry, value[: scripts.ID_LENGTH].decode("latin-1")))
         # An entry must have the id of its server, which is asked for by a token of its space.
-        roots = {key: f"{space_of(key)}:n:" for key, _, _ in found}
+        roots = {key: token(space_of(key), "n", "") for key, _, _ in found}
         tokens = {*roots.values(), *(name for _, entry, _ in found for name in entry.stamps)}
         ids, current = {}, {}
         for group in await self._groups(io, list(tokens)):
@@ -261,11 +262,11 @@ class RedisStore:
 
 
 def _paired(tokens: Iterable[str]) -> list[str]:
-    return [name for token in tokens for name in (token + scripts.LEASES, token)]
+    return [name for own in tokens for name in (own + scripts.LEASES, own)]
 
 
 def _entries(names: Iterable[str]) -> list[str]:
-    return [name for name in names if name.split(":")[1] == "e"]
+    return [name for name in names if name.count(":") > 1 and is_entry(name)]
 
 
 def _random() -> str:

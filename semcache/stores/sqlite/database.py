@@ -46,7 +46,7 @@ class _Lane:
         self.reset()
 
     def reset(self) -> None:
-        self.lock = threading.RLock()  # collecting an abandoned write may release its lease
+        self.lock = threading.RLock()
         self.thread = ThreadPoolExecutor(1, "semcache-sqlite")
 
     def close(self) -> None:
@@ -56,7 +56,8 @@ class _Lane:
             self.connection, self.synchronous = None, ""
 
     def __del__(self) -> None:
-        self.close()
+        if self.connection:
+            self.connection.close()
 
 
 class Database:

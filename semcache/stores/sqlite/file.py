@@ -6,14 +6,15 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from semcache.errors import ConfigError
+from semcache.errors import ConfigError, StoreError
 
 PAGE = 4096
 _SMALLEST = 512  # of any database; SQLite would take a file of one byte for an empty one
+_MAGIC = b"SQLite format 3\0"
 
 # Closing any descriptor of a file drops this process's locks on it, so nobody may open a new
 # file until its creator has closed it.
-_creating = threading.Lock()
+_creating = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,10 @@ def path_of(url: str) -> Path:
 
 
 def connect(path: Path, schema: Schema, wal_bytes: int) -> sqlite3.Connection:
-    """Raises `ConfigError`, having written nothing, unless the file is new or has this schema."""
+    """Writes only to a file that is new or has this schema.
+
+    Raises `ConfigError` for another file, and `StoreError` for what may be ours but is damaged.
+    """
     _create(path, schema)
     # No time-out: `Database` does the waiting, in finer steps than SQLite's.
     db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
@@ -54,7 +58,9 @@ def connect(path: Path, schema: Schema, wal_bytes: int) -> sqlite3.Connection:
     except BaseException as error:
         db.close()
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
-            raise _foreign(path, schema) from None
+            # With no header, only its size can say: ours is whole pages, and never very few.
+            pages, rest = divmod(path.stat().st_size, PAGE)
+            raise (_foreign if rest or pages < 5 else _damaged)(path, schema) from None
         raise
     return db
 
@@ -64,8 +70,11 @@ def _create(path: Path, schema: Schema) -> None:
         with _creating:  # results are private, so the file is its owner's alone
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
     except FileExistsError:
-        if not path.is_file() or 0 < path.stat().st_size < _SMALLEST:
+        if not path.is_file():
             raise _foreign(path, schema) from None
+        if 0 < path.stat().st_size < _SMALLEST:
+            cut_short = _MAGIC.startswith(path.read_bytes()[: len(_MAGIC)])
+            raise (_damaged if cut_short else _foreign)(path, schema) from None
     except OSError as error:
         raise ConfigError(f"can't create {path}: {error.strerror}") from None
 
@@ -78,7 +87,8 @@ def _is_empty(db: sqlite3.Connection, path: Path, schema: Schema) -> bool:
     if (application_id, version, tables) == (0, 0, 0):
         return True
     if application_id != schema.application_id:
-        raise _foreign(path, schema)
+        made_by = {sql for (sql,) in db.execute("SELECT sql FROM sqlite_master")}
+        raise (_damaged if made_by.issuperset(schema.statements) else _foreign)(path, schema)
     if version != schema.version:
         raise ConfigError(
             f"{path} is a version {version} {schema.what}, and this release reads version"
@@ -106,3 +116,7 @@ def _foreign(path: Path, schema: Schema) -> ConfigError:
     return ConfigError(
         f"{path} is not a semcache {schema.what}, so it was left alone; name another file"
     )
+
+
+def _damaged(path: Path, schema: Schema) -> StoreError:
+    return StoreError(f"{path} is damaged or is no semcache {schema.what}, so it was left alone")

@@ -137,20 +137,27 @@ def mark(db: Connection, names: Iterable[str], holder: str, on: bool) -> None:
             )
 
 
-# Leases and locks
+# Leases and locks. The holder column is `HOLDER|SECONDS`, or from older releases only the holder.
 
 
 def holders(db: Connection, names: Iterable[str], now: float) -> set[str]:
-    rows = db.execute(
-        f"SELECT holder FROM holds WHERE {_NAMED} AND until > ?", (_listed(names), now)
+    """Also mends each hold that has more than its length to go, as the clock was set back."""
+    length, listed = "substr(holder, instr(holder, '|') + 1)", _listed(names)
+    db.execute(
+        f"UPDATE holds SET until = ?2 + {length}"
+        f" WHERE {_NAMED.replace('?', '?1')} AND instr(holder, '|') AND until > ?2 + {length}",
+        (listed, now),
     )
-    return {holder for (holder,) in rows}
+    rows = db.execute(f"SELECT holder FROM holds WHERE {_NAMED} AND until > ?", (listed, now))
+    return {holder.partition("|")[0] for (holder,) in rows}
 
 
 def hold(db: Connection, names: list[str], holder: str, now: float, seconds: float) -> None:
     """Set when a hold ends. With no seconds, that is now."""
+    db.execute(
+        f"DELETE FROM holds WHERE {_NAMED} AND instr(holder, ?) = 1", (_listed(names), f"{holder}|")
+    )
     if seconds <= 0:
-        db.execute(f"DELETE FROM holds WHERE {_NAMED} AND holder = ?", (_listed(names), holder))
         return
     db.execute(
         "DELETE FROM holds WHERE (name, holder) IN"
@@ -159,7 +166,7 @@ def hold(db: Connection, names: list[str], holder: str, now: float, seconds: flo
     )
     db.execute(
         "INSERT OR REPLACE INTO holds SELECT value, ?, ? FROM json_each(?)",
-        (holder, now + seconds, _listed(names)),
+        (f"{holder}|{min(seconds, 1e18)}", now + seconds, _listed(names)),
     )
 
 

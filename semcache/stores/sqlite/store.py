@@ -12,7 +12,7 @@ from semcache.errors import StoreError
 from semcache.options import MEGABYTE, Options
 from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
 from semcache.stores.records import encode_entry
-from semcache.stores.sqlite import items
+from semcache.stores.sqlite import items, witness
 from semcache.stores.sqlite.database import Database
 from semcache.stores.sqlite.file import PAGE, path_of
 
@@ -37,13 +37,22 @@ class SQLiteStore:
         self._budget = (max_bytes - wal_bytes - _INDEX_BYTES) // PAGE
         # A lock's holder may lose the processor for a while, which a server's client never sees.
         self._db = Database(path_of(url), items.SCHEMA, 4 * options.store_timeout, wal_bytes)
+        self._witness = witness.Witness()
         self._used: set[str] = set()
         self._noted_at = time.monotonic()
-        with suppress(StoreError):  # a wrong file is an error now; a locked one is an outage
+        with suppress(StoreError):  # a wrong file is an error; a locked or damaged one, an outage
             self._db.open()
 
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
-        found = await self._db.read(io, lambda db: items.entry(db, key))
+        def look(db: Connection) -> tuple[Entry | Stale | None, bool]:
+            found = items.entry(db, key)
+            return found, isinstance(found, Entry) and not witness.holds(db, last)
+
+        last = self._witness.last
+        found, restored = await self._db.read(io, look)
+        if restored:
+            await self.delete(io, [])
+            return None
         if isinstance(found, Entry):
             self._note([key, *found.stamps])
             if time.monotonic() - self._noted_at > _NOTE_SECONDS:
@@ -87,20 +96,20 @@ class SQLiteStore:
         return self._fits(record) and await self._db.write_or(io, self._growing(keep), False)
 
     async def delete(self, io: Driver, names: Sequence[str]) -> None:
-        await self._db.write(io, lambda db: items.remove(db, names), durable=True)
+        await self._invalidate(io, lambda db: items.remove(db, names), durable=True)
 
     async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
-        await self._db.write(io, self._holding(tokens, holder, seconds), durable=True)
+        await self._invalidate(io, self._holding(tokens, holder, seconds), durable=True)
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
         # If a power cut loses this, the lease and its deletions are still there.
-        await self._db.write(io, self._holding(tokens, holder, grace), patient=True)
+        await self._invalidate(io, self._holding(tokens, holder, grace), patient=True)
 
     async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
-        await self._db.write(io, self._marking(tokens, holder, seconds, on=True), durable=True)
+        await self._invalidate(io, self._marking(tokens, holder, seconds, on=True), durable=True)
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
-        await self._db.write(io, self._marking(tokens, holder, 0, on=False), patient=True)
+        await self._invalidate(io, self._marking(tokens, holder, 0, on=False), patient=True)
 
     async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
         def take(db: Connection) -> bool:
@@ -132,7 +141,7 @@ class SQLiteStore:
         )
 
     async def purge(self, io: Driver, owner: Owner) -> int:
-        count = await self._db.write(io, lambda db: items.purge(db, owner), durable=True)
+        count = await self._invalidate(io, lambda db: items.purge(db, owner), durable=True)
         try:
             # A token's name spells its resource, which may be someone's address.
             await self.delete(io, list(await self._db.read(io, items.unheld_tokens, scan=True)))
@@ -154,6 +163,14 @@ class SQLiteStore:
 
     def close(self) -> None:
         self._db.close()
+
+    async def _invalidate(self, io: Driver, work: Callable[[Connection], T], **how: bool) -> T:
+        def signed(db: Connection) -> tuple[witness.Mark, T]:
+            return self._witness.sign(db, self._clock()), work(db)
+
+        mark, result = await self._db.write(io, signed, **how)
+        self._witness.committed(mark)
+        return result
 
     def _fits(self, record: bytes) -> bool:
         return len(record) <= self._budget * PAGE // 2
