@@ -24,6 +24,7 @@ from semcache.support.validation import suggestion
 File = str | os.PathLike[str]
 
 _FITTED = 2 / 3  # of the trace; the rest tests the draft
+_MAX_TESTED = 20_000  # calls; replaying one costs far more than fitting on it
 _SHARED_KEYS = {"version", "cost", "ignore", "instance_key"}
 
 
@@ -107,7 +108,7 @@ def suggest(
         calls = prepare(records)
     except RecursionError:
         raise InputError("a call in the trace is nested too deeply") from None
-    cut = int(len(calls) * _FITTED)
+    cut = max(int(len(calls) * _FITTED), len(calls) - _MAX_TESTED)
     draft = fit(calls, given, stated)
     trial = _trial(fit(calls[:cut], given, stated), cut, records[cut:], before)
     text = to_toml(draft, existing, has_users=any(record.user for record in records))
@@ -148,12 +149,14 @@ def _trial(draft: Draft, fitted: int, records: list[Record], before: Config | No
     def score(counts: Counts) -> Score:
         return Score(counts.reads, counts.hits, counts.wrong, counts.unchecked)
 
-    def scores(config: Config) -> tuple[Score, dict[str, Score]]:
+    def scores(config: Config, records: list[Record] = records) -> tuple[Score, dict[str, Score]]:
         player = play(records, config)
         return score(player.total), {name: score(c) for name, c in sorted(player.tools.items())}
 
     sharing = [name for name, tool in draft.tools.items() if "scope" in tool.offers]
-    shared = scores(_config(draft, before, sharing))[1] if sharing else {}
+    idle = {name for name, tool in draft.tools.items() if tool.kind == "read"} - set(sharing)
+    concerned = [record for record in records if record.tool not in idle]
+    shared = scores(_config(draft, before, sharing), concerned)[1] if sharing else {}
     return Trial(
         fitted,
         len(records),

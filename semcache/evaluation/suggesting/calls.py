@@ -68,6 +68,11 @@ class Usage:
 
     tool: str
     calls: list[Call] = field(default_factory=list)
+    conditional: bool = False  # an argument says whether it writes
+
+    @cached_property
+    def runs_anything(self) -> bool:
+        return self.conditional or names.runs_code(self.tool, self.arguments)
 
     @cached_property
     def answers(self) -> list[Call]:

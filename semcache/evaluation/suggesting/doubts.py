@@ -18,14 +18,19 @@ class Doubt(NamedTuple):
 def doubts(draft: Draft) -> list[Doubt]:
     tools = sorted(draft.tools.items(), key=lambda pair: -pair[1].calls)
     found = [
-        Doubt(name, f"taken for a read: {tool.why}. If it changes anything, pass --write.")
+        Doubt(name, f"taken for a read: {tool.why}. To never cache it, pass --write.")
         for name, tool in tools
         if tool.kind == "read" and not tool.sure
     ]
     spared = defaultdict(list)
     for reach in sorted(draft.reaches, key=lambda r: (-KINSHIPS[r.kinship].prior, r.calm)):
         thin = reach.calm < _THIN and reach.kinship != "other service"
-        if reach.extent == "none" and (thin or KINSHIPS[reach.kinship].kin):
+        if "writes" in draft.tools[reach.write].given:
+            continue  # a person's paths may reach it all the same
+        if reach.extent == "entity" and reach.kinship == "runs anything":
+            text = f"taken to change only what {{{reach.field}}} names; a trigger may do more."
+            found.append(Doubt(reach.write, text))
+        elif reach.extent == "none" and (thin or KINSHIPS[reach.kinship].kin):
             spared[reach.write].append(reach)
     for write, (first, *rest) in spared.items():
         held = counted(first.calm, "repeat")
@@ -34,10 +39,13 @@ def doubts(draft: Draft) -> list[Doubt]:
         )
         others = f" The same goes for {counted(len(rest), 'other read')}." if rest else ""
         found.append(Doubt(write, f"taken not to change {first.read}: {held}.{others}"))
-    for name, tool in tools:
-        if tool.kind == "write" and not tool.sure and tool.repeats:
-            gain = f"If it only reads, pass --read: {counted(tool.repeats, 'repeat')} agreed."
-            found.append(Doubt(name, f"left a write: {tool.why}. {gain}"))
+    for name, tool in sorted(tools, key=lambda pair: -pair[1].repeats):
+        agreed = f"{counted(tool.repeats, 'repeat')} agreed"
+        if tool.kind == "write" and not tool.sure:
+            text = f"left a write: {tool.why}. If it only reads, pass --read ({agreed})."
+            found.append(Doubt(name, text))
+        elif "ttl" in tool.offers:
+            found.append(Doubt(name, f"not cached: {tool.why}, though {agreed}."))
     found += [
         Doubt(name, "taken for a read with no repeat to check it by.")
         for name, tool in tools

@@ -156,6 +156,10 @@ def _describe_read(tool: ToolDraft, study: _Study) -> None:
         if tool.kind == "read":
             tool.kind, tool.why = "uncached", why if ttl is None else "it sounds like a clock"
             lines.clear()
+            if tool.repeats > unexplained:
+                why = "in place of `writes`, if answers that old will do"
+                tool.offers["ttl"] = Line(DEFAULT_TTL, why)
+                _offer_semantic(tool, usage)
             return
         lines["ttl"] = Line(ttl or DEFAULT_TTL, why)
     else:
@@ -170,8 +174,13 @@ def _describe_read(tool: ToolDraft, study: _Study) -> None:
     if "cache_if" not in given and (errors := hints.error_pattern(usage)):
         why = f"{counted(errors[1], 'result')} looked like errors"
         lines["cache_if"] = Line({"not_matches": errors[0]}, why)
-    if "semantic" not in given and tool.kind == "read" and (prose := hints.prose_fields(usage)):
-        why = "free text; in shadow mode every call runs, so try it for a while"
-        tool.offers["semantic"] = Line({"fields": prose, "shadow": True}, why)
+    if "semantic" not in given and tool.kind == "read":
+        _offer_semantic(tool, usage)
     if "files" not in given and (files := hints.file_arguments(usage)):
         tool.offers["files"] = Line(files, "if they are on this machine, to notice other editors")
+
+
+def _offer_semantic(tool: ToolDraft, usage: Usage) -> None:
+    if prose := hints.prose_fields(usage):
+        why = "free text; in shadow mode every call runs, so try it for a while"
+        tool.offers["semantic"] = Line({"fields": prose, "shadow": True}, why)

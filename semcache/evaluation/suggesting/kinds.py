@@ -45,7 +45,7 @@ def kind_of(usage: Usage, ignored: list[str]) -> Kind:
         return Kind(False, f'its name says "{name.word}"{doubt}', sure)
     if hint is True:
         return Kind(True, "its server calls it read-only")
-    if _selector(usage) or _sql_argument(usage):
+    if _selector(usage) or _sql_argument(usage) or usage.runs_anything:
         return Kind(False, "an argument seems to choose what it does", sure=False)
     if _gives_receipts(usage):
         return Kind(False, "its results look like receipts", sure="read" not in name.verb)
@@ -110,17 +110,17 @@ def _condition(usage: Usage) -> dict[str, Any] | None:
 
 
 def _reads(value: Any) -> bool:
-    if not isinstance(value, str) or not re.fullmatch(r"[\w./-]{1,40}", value):
-        return False
-    return value.upper() == "HEAD" or names.parse(value).verb == "read"
+    return isinstance(value, str) and (value.upper() == "HEAD" or names.parse(value).verb == "read")
 
 
 def _selector(usage: Usage) -> str | None:
+    """An argument whose values are names of operations."""
     for name, values in usage.arguments.items():
-        if _SELECTORS & set(names.words(name)[-1:]) and any(
-            isinstance(value, str) and names.parse(value).verb != "none" for value in values
-        ):
-            return name
+        if _SELECTORS & set(names.words(name)[-1:]):
+            texts = {value for value in values if isinstance(value, str)}
+            verbs = any(_reads(text) or names.edits(text) for text in texts)
+            if verbs and all(re.fullmatch(r"\w[\w./-]{0,60}", text) for text in texts):
+                return name
     return None
 
 
@@ -135,7 +135,7 @@ def _sql_argument(usage: Usage) -> str | None:
 def split(usage: Usage, read_if: dict[str, Any]) -> tuple[Usage, Usage]:
     """The calls that read, and those that write."""
     test = ReadTest(ReadIf(**read_if))
-    reading, writing = Usage(usage.tool), Usage(usage.tool)
+    reading, writing = Usage(usage.tool), Usage(usage.tool, conditional=True)
     for call in usage.calls:
         if tables := test.tables(call.record.args):
             call.fields["@tables"] = tables

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 from semcache.evaluation.suggesting import names
 from semcache.evaluation.suggesting.calls import Usage
 
-Kinship = Literal["same subject", "related", "shared fields", "unrelated", "other service"]
+Kinship = Literal[
+    "runs anything", "same subject", "related", "shared fields", "unrelated", "other service"
+]
 
 
 class Closeness(NamedTuple):
@@ -19,6 +21,7 @@ class Closeness(NamedTuple):
 
 
 KINSHIPS: dict[Kinship, Closeness] = {
+    "runs anything": Closeness(True, 0.8, math.inf, math.inf),
     "same subject": Closeness(True, 0.8, 10, math.inf),
     "related": Closeness(True, 0.4, 5, 15),
     "shared fields": Closeness(False, 0.2, 2, 5),
@@ -29,10 +32,12 @@ KINSHIPS: dict[Kinship, Closeness] = {
 
 def kinship_of(read: Usage, write: Usage, shared: set[str], same_id: bool = False) -> Kinship:
     """`shared` are words that every name begins with. `same_id`: both name one entity."""
+    if read.tool == write.tool or write.runs_anything:
+        return "runs anything"  # what one command spared, the next may change
     ours, theirs = names.parse(read.tool), names.parse(write.tool)
     same_subject = ours.subject and set(ours.subject) <= theirs.nouns
     same_subject = same_subject and not names.gives_an_id(read.tool)
-    if read.tool == write.tool or (same_subject and (same_id or names.edits(write.tool))):
+    if same_subject and (same_id or names.edits(write.tool)):
         return "same subject"
     services = {names.service(read.tool), names.service(write.tool)}
     home = set(names.nouns(names.words(names.service(read.tool)))) if len(services) == 1 else set()

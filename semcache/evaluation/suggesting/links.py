@@ -27,7 +27,7 @@ class Link:
 
     @functools.cached_property
     def reached(self) -> Flags:
-        return np.any([self.unknown, *self.equal], axis=0)  # type: ignore[return-value]
+        return functools.reduce(np.logical_or, self.equal, self.unknown)
 
 
 class Writer:

@@ -57,6 +57,7 @@ _PREPOSITIONS = _set("by for of in from to with at on per")
 _PARTICLES = _set("in out off into")
 _PATHS = _set("path filepath filename dir directory folder")
 _IDS = _PATHS | _set("id uuid key sku slug url")
+_CODE = _set("bash shell sh terminal python repl eval command cmd code script sql statement")
 # These say nothing of what a tool is about.
 _EMPTY = _set(
     """a an the all my me id name tool mcp api function detail info information data result value
@@ -193,3 +194,10 @@ def shared_start(tools: Iterable[str]) -> set[str]:
     """The words that all of them begin with, such as a server's name."""
     columns = map(set, zip(*map(words, tools), strict=False))
     return set().union(*takewhile(lambda column: len(column) == 1, columns))
+
+
+def runs_code(tool: str, arguments: Iterable[str]) -> bool:
+    """Whether it seems to take a command or a program, as a shell does."""
+    runs = parse(tool).verb == "none" or parse(tool).word in DISPATCHES
+    takes = [words(name) for name in arguments]
+    return runs and bool(_CODE & {*words(tool), *(found[0] for found in takes if len(found) == 1)})

@@ -150,7 +150,8 @@ def _decide(
         return reach, suspect.ran
     apart = calm & ~np.any(link.equal, axis=0)
     reach.field, reach.sources, reach.calm_apart = link.field, tuple(link.sources), int(apart.sum())
-    if link is own or _enough(spans, apart, writer, _APART[link.identity]):
+    by_id = link.identity and kinship != "runs anything"
+    if link is own or _enough(spans, apart, writer, _APART[by_id]):
         reach.extent = "entity"
         return reach, link.reached
     return reach, suspect.ran

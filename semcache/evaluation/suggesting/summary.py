@@ -15,7 +15,7 @@ _NOUNS = {
 
 def overview(suggestion: Suggestion) -> str:
     tools = suggestion.draft.tools.values()
-    kinds = Counter(tool.kind for tool in tools)
+    kinds: Counter[str] = Counter(tool.kind for tool in tools)
     found = ", ".join(counted(kinds[kind], noun) for kind, noun in _NOUNS.items() if kinds[kind])
     calls = counted(sum(tool.calls for tool in tools), "call")
     return f"{calls} to {counted(len(tools), 'tool')}: {found}."

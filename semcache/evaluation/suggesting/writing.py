@@ -30,7 +30,7 @@ def to_toml(draft: Draft, existing: str | None, has_users: bool) -> str:
     if existing is None:
         calls = counted(sum(tool.calls for tool in draft.tools.values()), "recorded call")
         top = _HEADER.format(calls=calls) + ("" if has_users else _NO_USER)
-        top, present = f"{top}\naudit = {AUDIT}  # {_AUDIT_WHY}\n", set()
+        top, present = f"{top}\naudit = {AUDIT}  # {_AUDIT_WHY}\n", set[str]()
     else:
         top, present = _edited(draft, existing)
     new = sorted(draft.tools.keys() - present, key=lambda n: (draft.tools[n].kind == "write", n))

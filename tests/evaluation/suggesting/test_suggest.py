@@ -161,6 +161,19 @@ def test_an_argument_may_choose_between_reading_and_writing(fit):
     assert "ttl" not in found["create_hook"] and "ttl" not in found["save_query"]
 
 
+def test_harmless_commands_clear_no_tool_that_runs_anything(fit):
+    calls = [
+        ("read_file", {"name": "a"}, "text"),
+        ("run_command", {"command": "ls -l"}, "a b"),
+        ("run_command", {"command": "ls"}, "a b"),
+        ("db", {"q": "SELECT a FROM b"}, [1]),
+        ("db", {"q": "CALL tidy()"}, []),
+        ("db", {"q": "SELECT a FROM b"}, [1]),
+    ]
+    found = tables(fit(calls * 40))
+    assert found["run_command"] == {} and "writes" not in found["db"] and "ttl" in found["db"]
+
+
 def test_the_id_that_is_asked_for_is_no_trace_id(fit):
     calls = [("get_request", {"request_id": f"r{n}", "full": True}, "pending") for n in range(20)]
     assert "ignore" not in tables(fit(calls))["get_request"]
