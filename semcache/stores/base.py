@@ -50,6 +50,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     code: str | None = None  # a fingerprint of the tool's code
     probes: tuple[tuple[str, bytes, bytes], ...] = ()
     max_ages: tuple[tuple[str, float], ...] = ()  # each step's tool, and its oldest fetch time
+    bucket: str | None = None  # the feed that holds its semantic text, for a purge by resource
 
 
 class Stale(msgspec.Struct, frozen=True):

@@ -194,7 +194,11 @@ def test_an_entrys_later_fields_are_kept_and_counted(s):
     plain = fill(s)
     before = s.stats("app").bytes
     made = msgspec.structs.replace(
-        plain, code="c0de", probes=(("file", b"a" * 3000, b"\xff"),), max_ages=(("step", 99.5),)
+        plain,
+        code="c0de",
+        bucket=FEED,
+        probes=(("file", b"a" * 3000, b"\xff"),),
+        max_ages=(("step", 99.5),),
     )
     assert s.put(KEY, made, LONG)
     assert s.get(KEY) == made
