@@ -4,27 +4,26 @@ An attempt claims its key before the tool runs, renews the claim while it does, 
 outcome. Only an attempt that never started, or that paused for approval, gives its key back.
 """
 
-import asyncio
-import inspect
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable, Generator
-from concurrent.futures import Future
+import weakref
+from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
 from typing import Any
 
 from msgspec.structs import replace
 
-from semcache.calls.call import NO_CHECK, WriteCall
+from semcache.calls.call import WriteCall
 from semcache.driver import ASYNC, Driver, Flow
 from semcache.errors import ConfigError, IdempotencyError, SemcacheError, StoreError
+from semcache.idempotency.claims import Claim
 from semcache.idempotency.records import Change, Records
 from semcache.keys import digests
 from semcache.keys.identity import Identity, Name
 from semcache.options import MEGABYTE, Options
 from semcache.stores.attempts import ABSENT, TAG, Attempt, decode_attempt, encode_attempt, new_tag
-from semcache.support.renewal import Renewer
+from semcache.support.renewal import Renewal, Renewer
 from semcache.values import codec
 
 log = logging.getLogger("semcache")
@@ -35,49 +34,6 @@ _MAX_ARGUMENT_BYTES = 256 * MEGABYTE  # a write may carry a whole file
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
 _UNFINISHED = "returned a stream or a future"
 _HOW_TO_RESOLVE = "check the back end, then call cache.resolve(tool, key, applied=...)"
-# For a decorated tool, which has no adapter to say what a pause is.
-_PAUSES = {("langgraph", "GraphInterrupt"), ("pydantic_ai", "ApprovalRequired")}
-_STILL_WORKING = (Generator, AsyncGenerator, Future, asyncio.Future)
-
-
-class _Claim:
-    """A key that this call holds, and how far its tool has got.
-
-    An exception can't say how far: it may come before, from or after the tool.
-    """
-
-    def __init__(
-        self, io: Driver, call: WriteCall, name: str, tag: bytes, attempt: Attempt
-    ) -> None:
-        self.event, self.name, self.tag, self.attempt = call.event, name, tag, attempt
-        self.started = self.returned = False
-        self.result: Any = None
-        self._io, self._execute, self._check = io, call.execute, call.check
-        call.execute = self._run
-
-    def _run(self) -> Any:
-        self.started = True
-        result = self._execute()
-        if inspect.iscoroutine(result) and not self._io.is_async:
-            return result
-        return self.finish(result) if self._io.is_async else self._keep(result)
-
-    async def finish(self, result: Any) -> Any:
-        return self._keep(await result if inspect.isawaitable(result) else result)
-
-    def paused(self, error: BaseException | None) -> bool:
-        """Whether the tool stopped to ask. Its framework then runs it again from the start."""
-        if self._check.paused is NO_CHECK.paused:
-            classes = () if self.returned else type(error).__mro__
-            return any((cls.__module__.split(".")[0], cls.__name__) in _PAUSES for cls in classes)
-        try:
-            return bool(self._check.paused(self.result if self.returned else error))
-        except Exception:
-            return False
-
-    def _keep(self, result: Any) -> Any:
-        self.returned, self.result = True, result
-        return result
 
 
 class Idempotency:
@@ -91,13 +47,14 @@ class Idempotency:
         self._records = Records(store_target, options, clock)
         self._options, self._clock, self._values = options, clock, values
         self._renewer = Renewer(options.lease / 4)
+        self._uncommitted = weakref.WeakValueDictionary[bytes, Claim]()  # by tag
 
     async def once(self, io: Driver, call: WriteCall, key: Any, perform: Perform) -> Any:
         """The result of `perform()`, or of the earlier attempt that had this key."""
         try:
             name = _name(call.session.identity, call.tool.name, key)
             mine, tag = _fingerprint(call, self._values), new_tag()
-            earlier = await self._claim(io, call.tool.name, name, tag, mine)
+            earlier = await self._claim(io, call, name, tag, mine)
             if earlier:
                 call.event.reason = "idempotent_repeat"
                 if earlier.deferred and not io.is_async:
@@ -107,7 +64,7 @@ class Idempotency:
             call.event.error = type(error).__name__
             call.event.reason = getattr(error, "reason", "store_error")
             raise
-        return await self._attempt(io, _Claim(io, call, name, tag, mine), perform)
+        return await self._attempt(io, Claim(io, call, name, tag, mine), perform)
 
     async def resolve(
         self, io: Driver, caller: Identity, tool: str, key: Any, applied: bool, result: Any = None
@@ -138,16 +95,20 @@ class Idempotency:
         self._records.close()
 
     async def _claim(
-        self, io: Driver, tool: str, name: str, tag: bytes, mine: Attempt
+        self, io: Driver, call: WriteCall, name: str, tag: bytes, mine: Attempt
     ) -> Attempt | None:
         """None once the key is ours. Otherwise the earlier attempt, once it has stopped."""
         deadline, pause = time.monotonic() + self._options.flight_timeout, _FIRST_PAUSE
-        accepted = [ABSENT]
+        tool, accepted = call.tool.name, [ABSENT]
         while True:
             present = await self._try_claim(io, tool, self._running(name, accepted, tag, mine))
             if present[:TAG] == tag:
                 return None
-            earlier = decode_attempt(present)
+            held = self._uncommitted.get(present[:TAG])
+            if held and held.transaction is call.transaction:
+                earlier = held.outcome
+            else:
+                earlier = decode_attempt(present)
             if earlier is None:
                 why = "this key's record is damaged, or was made by a later release"
                 raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
@@ -182,47 +143,81 @@ class Idempotency:
             await self._records.deliver_after(error, io, lambda: undo)
             raise
 
-    async def _attempt(self, io: Driver, claim: _Claim, perform: Perform) -> Any:
-        def renewal() -> Change:
-            return self._running(claim.name, [claim.tag], claim.tag, claim.attempt)
-
-        def renew(io: Driver) -> Flow[bytes]:
-            return self._records.attempts.swap(io, *renewal())
-
+    async def _attempt(self, io: Driver, claim: Claim, perform: Perform) -> Any:
         try:
-            # A late renewal needs no undoing: the outcome has another tag.
-            with self._renewer.renewing(renew, lambda io: io.sleep(0)):
+            with self._renewing(claim):
                 result = await perform()
         except BaseException as error:
-            await self._records.deliver_after(error, io, partial(self._outcome, claim, error))
+            await self._records.deliver_after(error, io, partial(self._ended, claim, error))
             raise
         if claim.returned:
-            await self._records.deliver(io, self._outcome(claim, None))
+            claim.outcome = self._outcome(claim, None)
+            if not self._left_to_transaction(claim):
+                await self._records.deliver(io, self._recording(claim, claim.outcome))
             return result
         # A plain function handed back a coroutine, so the attempt lasts until that has run.
         claim.attempt = replace(claim.attempt, deferred=True)
-        await self._records.deliver(io, renewal())
+        await self._records.deliver(io, self._renewal(claim))
         rest = self._attempt(ASYNC, claim, lambda: claim.finish(result))
         return await rest if io.is_async else rest
 
-    def _outcome(self, claim: _Claim, error: BaseException | None) -> Change:
+    def _left_to_transaction(self, claim: Claim) -> bool:
+        """Keep a write running for other callers, for as long as it may be rolled back."""
+        if not (claim.transaction and claim.outcome and claim.outcome.state == "returned"):
+            return False
+        renewal = self._renewing(claim)
+
+        async def ending(io: Driver, error: BaseException | None) -> None:
+            renewal.stop()
+            if error is None:
+                await self._records.deliver(io, self._recording(claim, claim.outcome))
+            else:
+                outcome = _raised(claim.attempt, f"{type(error).__name__} in its transaction")
+                change = partial(self._recording, claim, outcome)
+                await self._records.deliver_after(error, io, change)
+
+        self._uncommitted[claim.tag] = claim
+        renewal.start()
+        if not (kept := claim.transaction.keep(ending)):
+            renewal.stop()
+        return kept
+
+    def _renewing(self, claim: Claim) -> Renewal:
+        def renew(io: Driver) -> Flow[bytes]:
+            return self._records.attempts.swap(io, *self._renewal(claim))
+
+        # A late renewal needs no undoing: the outcome has another tag.
+        return self._renewer.renewing(renew, lambda io: io.sleep(0))
+
+    def _renewal(self, claim: Claim) -> Change:
+        return self._running(claim.name, [claim.tag], claim.tag, claim.attempt)
+
+    def _ended(self, claim: Claim, error: BaseException) -> Change:
+        if claim.returned and claim.transaction:  # cut short, so nobody will see it commit
+            return self._recording(claim, _raised(claim.attempt, type(error).__name__))
+        return self._recording(claim, self._outcome(claim, error))
+
+    def _outcome(self, claim: Claim, error: BaseException | None) -> Attempt | None:
+        """None if the key is to be given back."""
         if not claim.started or claim.paused(error):
+            return None
+        if not claim.returned:
+            return _raised(claim.attempt, type(error).__name__)
+        if claim.is_unfinished:
+            return replace(claim.attempt, note=_UNFINISHED)
+        outcome = self._returned(claim.attempt, claim.result)
+        if outcome.result is None:
+            claim.event.not_stored = "result_unstorable"
+            log.warning("a repeat of %s can't get its result: %s", claim.event.tool, outcome.note)
+        return outcome
+
+    def _recording(self, claim: Claim, outcome: Attempt | None) -> Change:
+        if outcome is None:
             return claim.name, [claim.tag], ABSENT, 0
         ttl = self._options.idempotency_ttl
-        if isinstance(claim.result, _STILL_WORKING):  # it may yet fail, or never be run
-            outcome = replace(claim.attempt, note=_UNFINISHED, expires_at=self._clock() + ttl)
-        elif claim.returned:
-            outcome = self._returned(claim.attempt, claim.result)
-            if outcome.result is None:
-                claim.event.not_stored = "result_unstorable"
-                log.warning(
-                    "a repeat of %s can't get its result: %s", claim.event.tool, outcome.note
-                )
-        else:
-            note, expires_at = type(error).__name__, self._clock() + ttl
-            outcome = replace(claim.attempt, state="raised", note=note, expires_at=expires_at)
+        record = encode_attempt(new_tag(), replace(outcome, expires_at=self._clock() + ttl))
         # Absent too: the claim may have been lost, or freed while this process was stalled.
-        return claim.name, [claim.tag, ABSENT], encode_attempt(new_tag(), outcome), ttl
+        return claim.name, [claim.tag, ABSENT], record, ttl
 
     def _running(self, name: str, accepted: list[bytes], tag: bytes, mine: Attempt) -> Change:
         now, lease = self._clock(), self._options.lease
@@ -242,6 +237,10 @@ class Idempotency:
 
     def _is_running(self, attempt: Attempt) -> bool:
         return attempt.state == "running" and attempt.alive_until > self._clock()
+
+
+def _raised(attempt: Attempt, what: str) -> Attempt:
+    return replace(attempt, state="raised", note=what)
 
 
 def _refusal(code: str, tool: str, why: str) -> IdempotencyError:

@@ -10,6 +10,7 @@ from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
+from langchain_core.utils.pydantic import model_json_schema
 from pydantic_core import to_jsonable_python
 
 from semcache.declaring.fingerprints import fingerprint
@@ -132,7 +133,9 @@ def defaults_of(tool: BaseTool) -> dict[str, Any]:
 
 def _schema(tool: BaseTool) -> dict[str, Any]:
     schema = tool.tool_call_schema
-    return schema if isinstance(schema, dict) else {"properties": tool.args}
+    if isinstance(schema, dict):  # from a server, whose description is all we know of its body
+        return schema
+    return {key: part for key, part in model_json_schema(schema).items() if key != "description"}
 
 
 def _means(sent: Any, value: Any) -> bool:

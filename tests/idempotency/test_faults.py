@@ -1,13 +1,17 @@
 """Idempotency keys when processes die, calls are cancelled and stores fail."""
 
 import asyncio
+import gc
+import itertools
 import multiprocessing
 import os
 import signal
 import sqlite3
+import sys
 import threading
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -263,3 +267,36 @@ def test_a_collected_write_leaves_the_store_to_another_thread(url, monkeypatch):
         assert threading.get_ident() not in threads
         with pytest.raises(IdempotencyError, match="raised GeneratorExit"):
             pay(cache)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_interrupt_leaves_a_claim_renewed_or_lets_a_key_run_twice(url):
+    def interrupt(frame, event, argument):
+        if event in ("call", "c_return") and next(countdown) == 0:
+            raise KeyboardInterrupt
+
+    runs = []
+    with opened(url, flight_timeout=0.001, clock=(clock := Clock())) as cache:
+        cache.declare("pay", writes=[])
+        pay(cache, int, "warm")
+        for point in itertools.count():
+            countdown = itertools.count(point, -1)
+            try:
+                sys.setprofile(interrupt)
+                pay(cache, partial(runs.append, point), point)
+            except KeyboardInterrupt:
+                pass
+            finally:
+                sys.setprofile(None)
+            if next(countdown) >= 0:
+                break
+        gc.collect()
+        assert point > 100
+        assert not cache._writer.idempotency._renewer._held
+        clock.now += 3600
+        for key in range(point):
+            try:
+                pay(cache, partial(runs.append, key), key)
+            except IdempotencyError as error:
+                assert error.reason == "idempotency_unknown"
+    assert len(runs) == len(set(runs))

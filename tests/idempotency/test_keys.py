@@ -1,6 +1,8 @@
 """The rules of idempotency keys, on every idempotency store, sync and async."""
 
 import asyncio
+import contextlib
+import contextvars
 import threading
 from datetime import date
 from decimal import Decimal
@@ -209,3 +211,23 @@ async def test_a_key_outlasts_an_edit_of_the_tool(app):
     app.cache.declare("pay", idempotency_key="key")
     bodies = [lambda key: "first", lambda key: "edited"]
     assert [app.cache.wrap(body, name="pay")("k") for body in bodies] == ["first", "first"]
+
+
+@pytest.mark.parametrize("commits", [True, False])
+async def test_a_write_in_a_transaction_is_settled_when_that_ends(mode, shared_url, commits):
+    app = Harness(mode, shared_url, tenant="acme", store_timeout=10, flight_timeout=0.05)
+    pay, outside = paying(app), contextvars.copy_context()
+    with app.cache:
+        with contextlib.suppress(KeyError), app.cache.transaction():
+            first = await pay(5, "k")
+            assert await pay(5, "k") == first
+            assert await refused(pay(6, "k")) == "conflict"
+            other = asyncio.create_task(pay(5, "k"), context=outside)
+            assert await refused(other) == "in_progress"
+            if not commits:
+                raise KeyError
+        if commits:
+            assert await pay(5, "k") == first
+        else:
+            assert await refused(pay(5, "k")) == "unknown"
+    assert app.runs == ["pay"]
