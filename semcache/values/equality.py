@@ -70,7 +70,7 @@ def _names(value: Any) -> list[Any]:
 
 def _fields(value: Any) -> Any:
     """What to compare of a record, unless its class has a test of its own."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls.__eq__ is BaseModel.__eq__:
         return [vars(value), value.__pydantic_extra__, value.__pydantic_private__]
     if cls.__eq__ is object.__eq__:  # by which a copy would always differ

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from semcache import Cache, Semantic
 
 
@@ -78,6 +80,27 @@ async def check_adapter(converse):
     assert shop.runs == []
     await converse(shop, True, "globex", [GET])
     assert shop.runs == ["get_order"]
+
+
+async def check_keys(returned):
+    """A call is keyed by what its tool gets, and namesakes share nothing."""
+    shop, days = Shop(), iter("aabb")
+
+    def flaky(count: int, day: str = Field(default_factory=lambda: next(days))) -> str:
+        return day
+
+    def answering(text):
+        def flaky() -> str:
+            return text
+
+        return flaky
+
+    calls = [("flaky", {"count": count}) for count in (7, "07", 7, 7)]
+    assert await returned(shop, calls, flaky) == list("aabb")
+    assert shop.cache.ledger.total.hits == 2
+    for text in "abab":
+        assert await returned(shop, [("flaky", {})], answering(text)) == [text]
+    assert shop.cache.ledger.total.hits == 4
 
 
 async def check_what_calls_say(returned, error, folder):

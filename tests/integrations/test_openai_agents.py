@@ -4,7 +4,6 @@ import functools
 import pytest
 from agents import Agent, RunConfig, RunContextWrapper, Runner, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
-from pydantic import Field
 
 from semcache import ConfigError, IdentityError
 from semcache.integrations.callers import session_for
@@ -15,6 +14,7 @@ from tests.integrations.shop import (
     Caller,
     Shop,
     check_adapter,
+    check_keys,
     check_what_calls_say,
     identity,
 )
@@ -90,28 +90,8 @@ async def outputs(shop, calls, *functions, **options):
     return [item["output"] for item in items if "output" in item]
 
 
-async def test_a_call_is_keyed_by_what_the_tool_gets():
-    shop, days = Shop(), iter("aabb")
-
-    def flaky(count: int, day: str = Field(default_factory=lambda: next(days))) -> str:
-        shop.runs.append(day)
-        return day
-
-    calls = [("flaky", {"count": count}) for count in (7, "07", 7, 7)]
-    assert (await outputs(shop, calls, flaky), shop.runs) == (list("aabb"), ["a", "b"])
-
-
-async def test_namesakes_share_nothing():
-    def answering(text):
-        def flaky() -> str:
-            return text
-
-        return flaky
-
-    shop = Shop()
-    for text in "abab":
-        assert await outputs(shop, [("flaky", {})], answering(text)) == [text]
-    assert shop.cache.ledger.total.hits == 2
+async def test_keys():
+    await check_keys(outputs)
 
 
 async def test_a_time_out_that_became_a_message_gets_its_grace():

@@ -1,7 +1,6 @@
 import asyncio
 
 import pytest
-from pydantic import Field
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
@@ -27,6 +26,7 @@ from tests.integrations.shop import (
     Caller,
     Shop,
     check_adapter,
+    check_keys,
     check_what_calls_say,
     identity,
 )
@@ -127,25 +127,8 @@ async def returned(shop, calls, *tools):
     return [text for kind, text in replies(result) if kind == "tool-return"]
 
 
-async def test_a_call_is_keyed_by_what_the_tool_gets():
-    shop, days = Shop(), iter("aabb")
-
-    def flaky(count: int, day: str = Field(default_factory=lambda: next(days))) -> str:
-        shop.runs.append(day)
-        return day
-
-    calls = [("flaky", {"count": count}) for count in (7, "07", 7, 7)]
-    assert (await returned(shop, calls, flaky), shop.runs) == (list("aabb"), ["a", "b"])
-
-
-async def test_namesakes_share_nothing():
-    def answering(text):
-        return Tool(lambda: text, name="flaky")
-
-    shop = Shop()
-    for text in "abab":
-        assert await returned(shop, [("flaky", {})], answering(text)) == [text]
-    assert shop.cache.ledger.total.hits == 2
+async def test_keys():
+    await check_keys(returned)
 
 
 @pytest.mark.parametrize("how", ["timeout", "text"])

@@ -9,6 +9,7 @@ import pytest
 
 from semcache import ConfigError
 from semcache.values import codec
+from tests.harness import Harness
 
 LIMIT = 10_000
 IMPORTS = """
@@ -145,3 +146,18 @@ async def later(value): ...
 def test_a_bad_registration(arguments, message):
     with pytest.raises(ConfigError, match=message):
         knowing().register_type(*arguments)
+
+
+async def test_each_cache_keeps_its_own_registration(mode, tmp_path):
+    def paying(per_unit):
+        app = Harness(mode, f"sqlite:///{tmp_path}/cache.db", tenant="acme", user="ann")
+        app.cache.register_type(Money, lambda m: m.cents * per_unit, lambda n: Money(n // per_unit))
+        app.cache.declare("price", ttl=60)
+        return app
+
+    for per_unit, runs in [(1, 1), (1, 0), (100, 1)]:
+        app = paying(per_unit)
+        with app.cache:
+            for _ in range(2):
+                assert (await app.call("price", {"above": Money(1)}, Money(5))).cents == 5
+        assert len(app.runs) == runs
