@@ -35,7 +35,9 @@ def normalise(text: str) -> str:
         parts = _PILE_OF_MARKS.split(text.translate(_TYPOGRAPHY))
         parts[::2] = [unicodedata.normalize("NFC", part) for part in parts[::2]]
         text = "".join(parts)
-    text = _RANGE_DASH.sub("-", " ".join(text.split()))
+    text = " ".join(text.split())
+    if "--" in text:
+        text = _RANGE_DASH.sub("-", text)
     bare = text.rstrip(_CLOSING)
     if not bare or bare == text:
         return text

@@ -48,17 +48,17 @@ def read_chinese(tokens: list[Term]) -> Reading:
     tables = _tables()
     tokens = [part for token in tokens for part in _split_latin(token)]
     tokens = _fold_questions(_segment(tokens))
-    framing = {ASKS + kind for token in tokens for kind in tables.asking.get(token.key, ())}
+    marks = {ASKS + kind for token in tokens for kind in tables.asking.get(token.key, ())}
     if len(tokens) > 1 and tokens[0].key in tables.openers:
-        framing.add("request")
+        marks.add("request")
         first, second = tokens[0].key, tokens[1].key
         is_unlisted = len(second) == 1 and second not in tables.openers and second not in _DIGITS
         if is_unlisted and first in tables.doubtful_openers:
-            framing.add(LEADING + first)
+            marks.add(LEADING + first)
     tokens = _dates(_numerals(_drop_frames(tokens)))
     spoken = [t for t in tokens if t.kind is not Kind.BREAK and t.text not in tables.unspoken]
     rewritten = "".join(t.text if _HAN.search(t.text) else f" {t.text} " for t in spoken)
-    terms, marks = assemble(tokens, tables.rules)
+    terms = assemble(tokens, marks, tables.rules)
     # A lone 我 is filler when it is the subject: first in the text, or after the time.
     subject = next(
         (term for term in terms if term.kind is not Kind.TIME and not term.optional), None
@@ -69,7 +69,7 @@ def read_chinese(tokens: list[Term]) -> Reading:
         marks.add("clause")
     if "done" in marks and any(token.key == "有" for token in tokens):
         marks.add(f"{ESSENTIAL}有…了")  # "has got", where 有 alone is filler
-    return Reading("zh", terms, " ".join(rewritten.split()), marks | framing)
+    return Reading("zh", terms, " ".join(rewritten.split()), marks)
 
 
 def _split_latin(token: Term) -> list[Term]:

@@ -29,13 +29,14 @@ _PROGRAM = re.compile(
 _SIGN_OF_CODE = re.compile(r"\n[ \t]++\S|[=;{#]|\w[(\[]|//|--", re.ASCII)
 _OPENING = re.compile(r"(?<![\w.])[\w.]++(?:[(\[]| ?[<>!+*-]?==? ?[^\s=])|[\[{]", re.ASCII)
 _PIECE = re.compile(r"""'[^'\n]{0,200}'|"[^"\n]{0,200}"|\w+|\n[ \t]*+(?=\S)|\S""")
-# Nearly all prose has none of these, and is spared the search.
-_HINT = re.compile(r"[\n(\[{=|]| -|(?i:select|insert|delete|update)\s")
+_MARK = re.compile(r"[\n(\[{=|]")
 
 
 def code_difference(a: str, b: str) -> Verdict | None:
     """Compare the code in two texts as it was written. They are otherwise the same."""
     a, b = a.strip(), b.strip()
+    if not (_may_be_code(a) or _may_be_code(b)):
+        return None
     for ours, theirs in zip_longest(*_code(a, b), fillvalue=""):
         if ours != theirs:
             is_layout = "\n" in (ours[:1], theirs[:1])
@@ -44,10 +45,17 @@ def code_difference(a: str, b: str) -> Verdict | None:
     return None
 
 
+def _may_be_code(text: str) -> bool:
+    """Spares nearly all prose the searches."""
+    if _MARK.search(text) or _SQL.match(text) or _PROGRAM.match(text):
+        return True
+    text = text.lower()
+    return "select" in text or "insert" in text or "delete" in text or "update" in text
+
+
 def _code(a: str, b: str) -> tuple[list[str], list[str]]:
     """A statement has to be one in both texts, since "select flights from Oslo" may be English."""
-    find = _SQL.search if _HINT.search(a) else _SQL.match
-    if (ours := find(a)) and (theirs := _SQL.search(b)):
+    if (ours := _SQL.search(a)) and (theirs := _SQL.search(b)):
         return _statement(a[ours.start() :]), _statement(b[theirs.start() :])
     is_laid_out = any("\n" in text and _SIGN_OF_CODE.search(text) for text in (a, b))
     if (_PROGRAM.match(a) and _PROGRAM.match(b)) or (is_laid_out and _has_lines(a, b)):
@@ -72,7 +80,7 @@ def _statement(text: str) -> list[str]:
 
 def _expression(text: str) -> list[str]:
     """From the first call, subscript or assignment in a sentence to the end of the last."""
-    if not _HINT.search(text) or not (openings := list(_OPENING.finditer(text))):
+    if not (openings := list(_OPENING.finditer(text))):
         return []
     last_word = text.find(" ", openings[-1].end())
     end = max(len(text) if last_word < 0 else last_word, *(text.rfind(c) + 1 for c in ")]}"))

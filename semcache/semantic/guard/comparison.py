@@ -7,7 +7,7 @@ from itertools import filterfalse
 from msgspec.structs import replace
 
 from semcache.semantic.guard.keywords import keyword_findings
-from semcache.semantic.guard.language import Language, foreign, language
+from semcache.semantic.guard.language import Language, language, listed
 from semcache.semantic.guard.links import link_findings, partner_positions
 from semcache.semantic.guard.lists import with_sorted_names
 from semcache.semantic.guard.order import order_findings
@@ -71,7 +71,7 @@ def compare_without_rules(a: list[Term], b: list[Term], keywords: bool) -> Verdi
 
 def _pauses(tokens: list[Term]) -> list[tuple[str, str]]:
     """The words around each break that may cut a negation off: "no, quiero" is not "no quiero"."""
-    negations = foreign("negations")
+    negations = listed("negations")
     return [
         (before.key, after.key)
         for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
@@ -109,12 +109,12 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
         shared = {key for key, count in counts[0].items() if count == 1 == counts[1].get(key)}
         left, right = _keep(left, shared), _keep(right, shared)
 
-    partners = partner_positions(left, right)
+    partners = list(range(len(left))) if ours == theirs else partner_positions(left, right)
     if partners != sorted(partners):
         left, right = with_sorted_names(left), with_sorted_names(right)
         partners = partner_positions(left, right)
     is_reordered = partners != sorted(partners)
-    if is_reordered or any(term.link != right[at].link for at, term in enumerate(left)):
+    if is_reordered or [term.link for term in left] != [term.link for term in right]:
         yield from link_findings(left, right, rules)
         yield from link_findings(right, left, rules)
     marks = a.marks | b.marks
@@ -138,7 +138,7 @@ def _are_near_copies(a: list[str], b: list[str]) -> bool:
 
 def _required(reading: Reading, other: Reading) -> list[Term]:
     """Leave out optional terms, unless the other text needs the same word."""
-    if not any(term.optional for term in reading.terms):
+    if not [term for term in reading.terms if term.optional]:
         return reading.terms
     needed = {term.key for term in other.terms if not term.optional}
     result: list[Term] = []

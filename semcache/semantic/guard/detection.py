@@ -1,9 +1,9 @@
 """Choose the rules for a text. English rules would misread French "on" or German "an"."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
-from semcache.semantic.guard.language import entries, language, load
+from semcache.semantic.guard.language import language, listed, load
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.tokens import HAN
 
@@ -19,34 +19,33 @@ _ENGLISH_SHAPE = re.compile(
 
 def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
     """Return the name of the rules, or "", and whether the text gives evidence for them."""
-    if _KANA.search(text) or _NEITHER_LATIN_NOR_HAN.search(text):
-        return "", True
-    if _HAN.search(text):
-        return ("zh" if set(text).isdisjoint(load("other")["japanese_characters"]) else ""), True
-    foreign_words, shared_words, likely_words = _word_lists()
-    rules = language("en")
+    if not text.isascii():
+        if _KANA.search(text) or _NEITHER_LATIN_NOR_HAN.search(text):
+            return "", True
+        if _HAN.search(text):
+            is_chinese = set(text).isdisjoint(load("other")["japanese_characters"])
+            return ("zh" if is_chinese else ""), True
     foreign = english = grammar = 0
     for at, token in enumerate(tokens):
         if token.kind is not Kind.WORD or token.quoted:
             continue
-        if token.key in shared_words:
+        sign = _sign(token.key)
+        if sign == "grammar":
+            grammar += 1
+        elif sign == "english":
+            english += 1
+        elif sign == "shared":
             foreign += 0 < at < len(tokens) - 1 and _is_preposition(token, tokens[at + 1])
-            continue
-        is_listed = rules.key(token.key) in rules.vocabulary
-        if token.key in foreign_words or not (is_listed or token.key.isascii()):
+        elif sign:
             # "Los Angeles", "Rio de Janeiro" and "Zürich" are at home in English.
             between_names = 0 < at < len(tokens) - 1 and all(
                 tokens[beside].text.istitle() for beside in (at - 1, at + 1)
             )
-            is_name = token.named or (token.text.istitle() and token.key not in foreign_words)
+            is_name = token.named or (token.text.istitle() and sign == "accented")
             foreign += not (is_name or (between_names and token.key in ("de", "da", "del")))
-        elif token.key in _grammar_words():
-            grammar += 1
-        elif is_listed or _ENGLISH_SHAPE.search(token.key):
-            english += 1
     if foreign and 2 * foreign >= 2 * grammar + english:
         return "", True
-    return "en", grammar + english > 0 or any(token.key in likely_words for token in tokens)
+    return "en", grammar + english > 0 or any(t.key in listed("mostly_english") for t in tokens)
 
 
 def _is_preposition(token: Term, following: Term) -> bool:
@@ -56,18 +55,27 @@ def _is_preposition(token: Term, following: Term) -> bool:
     return token.text in ("do", "am", "i") and following.named and following.text.istitle()
 
 
-@cache
-def _grammar_words() -> frozenset[str]:
-    english = language("en")
-    return english.function_words | english.words("questions")
+@lru_cache(8192)
+def _sign(word: str) -> str:
+    """What a word says of its text's language, if anything."""
+    rules = language("en")
+    if word in listed("shared_with_english"):
+        return "shared"
+    if word in _foreign_words():
+        return "foreign"
+    is_known = rules.key(word) in rules.vocabulary
+    if not (is_known or word.isascii()):
+        return "accented"
+    if word in rules.function_words or word in _questions():
+        return "grammar"
+    return "english" if is_known or _ENGLISH_SHAPE.search(word) else ""
 
 
 @cache
-def _word_lists() -> tuple[set[str], set[str], set[str]]:
-    other = load("other")
-    foreign = {word for words in other["words"].values() for word in words.split()}
-    return (
-        foreign,
-        set(entries(other["shared_with_english"])),
-        set(entries(other["mostly_english"])),
-    )
+def _questions() -> frozenset[str]:
+    return language("en").words("questions")
+
+
+@cache
+def _foreign_words() -> set[str]:
+    return {word for words in load("other")["words"].values() for word in words.split()}

@@ -8,7 +8,7 @@ from semcache.semantic.guard.clauses import read_clause, read_small_words
 from semcache.semantic.guard.fillers import drop_frames, quote_translated
 from semcache.semantic.guard.grammar import assemble, is_function_word
 from semcache.semantic.guard.inflection import base_form
-from semcache.semantic.guard.language import Phrases, entries, language
+from semcache.semantic.guard.language import Phrases, entries, language, spliced
 from semcache.semantic.guard.quantities import read_quantities
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.tokens import classify, word
@@ -43,6 +43,15 @@ class _Tables:
         self.implied = {rules.key(row[0]): rules.key(row[1]) for row in rules.rows("implies")}
         self.unspoken = rules.words("unspoken")
         self.periods = rules.times | rules.durations
+        # Each step runs only on a text that has one of its words.
+        self.steps = [
+            (frozenset(map(rules.key, self.time_modifiers)) | self.time_modifiers, _join_times),
+            (frozenset(map(rules.key, self.extremes)), _read_extremes),
+            (frozenset(rules.units), _read_conversion),
+            (frozenset([rules.key("compare")]), _read_comparison),
+            (frozenset(self.implied), _drop_implied),
+            (frozenset(self.senses), _settle_senses),
+        ]
 
     def _by_spelling(self, section: str) -> Phrases:
         rows = self.rules.rows(section)
@@ -60,51 +69,69 @@ _tables = cache(_Tables)
 def read_english(tokens: list[Term]) -> Reading:
     tables = _tables()
     rules = tables.rules
+    marks: set[str] = set()
     tokens = _replace(_settle_capitals(tokens), tables.contractions)
-    framing: set[str] = set()
-    tokens = read_quantities(drop_frames(_join_compounds(quote_translated(tokens)), framing))
+    tokens = read_quantities(drop_frames(_join_compounds(quote_translated(tokens)), marks))
     tokens = _replace(_read_bounds(tokens), tables.phrases)
-    for token in tokens:
-        _stem(token)
-    tokens = _join_times(_replace(tokens, tables.synonyms, stemmed=True))
-    tokens = _drop_implied(_read_comparison(_read_conversion(_read_extremes(tokens))))
-    tokens = _replace(_settle_senses(tokens), tables.kindred, stemmed=True)
-    rewritten = " ".join(_spoken(token) for token in tokens if _is_embedded(token))
-    terms, marks = assemble(tokens, rules)
+    _stem(tokens)
+    tokens = _replace(tokens, tables.synonyms, stemmed=True)
+    keys = {token.key for token in tokens}
+    for words, step in tables.steps:
+        if not words.isdisjoint(keys):
+            tokens = step(tokens)
+            keys = {token.key for token in tokens}
+    tokens = _replace(tokens, tables.kindred, stemmed=True)
+    rewritten = _spoken(tokens)
+    terms = assemble(tokens, marks, rules)
     read_clause(terms, marks)
     read_small_words(tokens, marks, rules)
-    return Reading("en", _without_echoes(terms), rewritten, marks | framing)
+    return Reading("en", _without_echoes(terms), rewritten, marks)
 
 
-def _stem(token: Term) -> None:
-    if token.kind is Kind.WORD and not (token.named and token.text.isupper()):
-        if not token.key.isascii() and token.text.istitle() and not token.quoted:
-            token.text = _without_accents(token.text)  # Zürich is Zurich
-            token.key = token.text.lower()
-        token.key, form = _tables().rules.stem(token.key)
-        token.form = token.form or form
+def _stem(tokens: list[Term]) -> None:
+    stem = _tables().rules.stem
+    for token in tokens:
+        if token.kind is Kind.WORD and not (token.named and token.text.isupper()):
+            if not token.key.isascii() and token.text.istitle() and not token.quoted:
+                token.text = _without_accents(token.text)  # Zürich is Zurich
+                token.key = token.text.lower()
+            token.key, form = stem(token.key)
+            if form and not token.form:
+                token.form = form
 
 
 def _without_accents(name: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
 
 
-def _spoken(token: Term) -> str:
-    if token.named or not token.form:
-        return token.text
-    listed = _tables().rules.vocabulary.get(token.key)
-    return listed or base_form(token.text.lower(), token.key, token.form)
-
-
-def _is_embedded(token: Term) -> bool:
-    if token.kind is Kind.BREAK or token.optional:
-        return False
-    return token.named or token.text.lower() not in _tables().unspoken
+def _spoken(tokens: list[Term]) -> str:
+    tables = _tables()
+    unspoken, vocabulary = tables.unspoken, tables.rules.vocabulary
+    words = []
+    for token in tokens:
+        if token.optional or token.kind is Kind.BREAK:
+            continue
+        if token.named:
+            words.append(token.text)
+        elif (spelling := token.text.lower()) not in unspoken:
+            if token.form:
+                words.append(
+                    vocabulary.get(token.key) or base_form(spelling, token.key, token.form)
+                )
+            else:
+                words.append(token.text)
+    return " ".join(words)
 
 
 def _settle_capitals(tokens: list[Term]) -> list[Term]:
     """Decide what capitals mean: "US" and "vitamin A" are names, a title's "Of" is not."""
     tables = _tables()
+    # Lower-case words have nothing to settle, but for the letter "a".
+    unsettled = [
+        at for at, token in enumerate(tokens) if token.text != token.key or token.key == "a"
+    ]
+    if not unsettled or (unsettled == [0] and tokens[0].text[1:].islower()):
+        return tokens
     words = [token for token in tokens[1:] if token.kind is Kind.WORD]
     long_words = [token for token in words if len(token.text) > 3]
     is_title = all(token.named for token in long_words) and (
@@ -130,52 +157,40 @@ def _settle_capitals(tokens: list[Term]) -> list[Term]:
 
 def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> list[Term]:
     # Quoted words are meant as written.
-    keys = ["" if token.quoted else token.key.lower() for token in tokens]
-    if not table.may_match(keys):
+    found = table.find(["" if token.quoted else token.key.lower() for token in tokens])
+    if not found:
         return tokens
     rules = _tables().rules
-    result: list[Term] = []
-    at = 0
-    while at < len(tokens):
-        length, replacement = table.match(keys, at)
-        first = tokens[at]
-        if not length:
-            result.append(first)
-            at += 1
-            continue
-        written = " ".join(token.written or token.text for token in tokens[at : at + length])
+    changes = []
+    for start, end, replacement in found:
+        first = tokens[start]
+        written = " ".join([token.written or token.text for token in tokens[start:end]])
         # A verb is inflected on its first word, "signed up", and a noun on its last.
-        form = first.form or ("s" if tokens[at + length - 1].form == "s" else "")
+        form = first.form or ("s" if tokens[end - 1].form == "s" else "")
+        parts = []
         for part in replacement.strip("_").split():
             token = classify(part) if part.replace(".", "").isdigit() else word(part)
             token.written = written
             if stemmed:
-                token.key, token.form = rules.key(part), form
+                token.key, token.form = rules.stem(part)[0], form
             token.named = first.named and not is_function_word(token, rules)
             token.optional = first.optional
-            result.append(token)
-        at += length
-    return result
+            parts.append(token)
+        changes.append((start, end, parts))
+    return spliced(tokens, changes)
 
 
 def _join_compounds(tokens: list[Term]) -> list[Term]:
     """Make one term of "current account", whose words are neither filler nor synonyms."""
-    compounds = _tables().compounds
-    keys = ["" if token.quoted else token.key for token in tokens]
-    if not compounds.may_match(keys):
+    found = _tables().compounds.find(["" if token.quoted else token.key for token in tokens])
+    if not found:
         return tokens
-    result: list[Term] = []
-    at = 0
-    while at < len(tokens):
-        length, compound = compounds.match(keys, at)
-        result.append(word(compound) if length else tokens[at])
-        at += length or 1
-    return result
+    return spliced(tokens, [(start, end, [word(compound)]) for start, end, compound in found])
 
 
 def _read_bounds(tokens: list[Term]) -> list[Term]:
     """Read "higher than" as "over" before an amount. Higher than K2 is not bigger than K2."""
-    for at in reversed(range(1, len(tokens) - 1)):
+    for at in range(len(tokens) - 2, 0, -1):
         if tokens[at].key == "than" and tokens[at + 1].kind is Kind.NUMBER:
             tokens[at - 1 : at + 1] = _replace(tokens[at - 1 : at + 1], _tables().bounds)
     return tokens
@@ -266,6 +281,8 @@ def _read_conversion(tokens: list[Term]) -> list[Term]:
 def _without_echoes(terms: list[Term]) -> list[Term]:
     """Keep one price of the two in "how much is the cost"."""
     rules = _tables().rules
+    if len([term for term in terms if term.key in rules.questions]) < 2:
+        return terms
     seen: set[str] = set()
     result = []
     for term in terms:

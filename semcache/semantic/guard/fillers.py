@@ -15,6 +15,7 @@ class _Tables:
         self.politeness = self._phrases("politeness")
         self.openers = self._phrases("openers")
         self.asides = self._phrases("asides")
+        self.courtesies = self._phrases("politeness", "asides")
         self.request_verbs = rules.words("request_verbs")
         self.noun_heads = rules.keys("noun_heads")
         self.doubtful_openers = rules.words("doubtful_openers")
@@ -28,8 +29,8 @@ class _Tables:
         numbers = {word for row in rules.rows("cardinals") for word in row}
         self.never_nouns = self.clause_starts | rules.function_words | rules.politeness | numbers
 
-    def _phrases(self, section: str) -> Phrases:
-        return Phrases((entry.split(), "") for entry in self.rules.words(section))
+    def _phrases(self, *sections: str) -> Phrases:
+        return Phrases((entry.split(), "") for name in sections for entry in self.rules.words(name))
 
 
 _tables = cache(_Tables)
@@ -38,9 +39,9 @@ _tables = cache(_Tables)
 def quote_translated(tokens: list[Term]) -> list[Term]:
     """Every word counts in "translate thank you to French", as if it stood in quotes."""
     keys = [token.key for token in tokens]
-    start = next((at + 1 for at, key in enumerate(keys) if key in ("translate", "say")), 0)
-    if not start:
+    if "translate" not in keys and "say" not in keys:
         return tokens
+    start = next(at + 1 for at, key in enumerate(keys) if key in ("translate", "say"))
     rules = _tables().rules
     for end in range(start + 1, len(keys) - 1):
         if keys[end] in _TARGET_LINKS and rules.key(keys[end + 1]) in rules.targets:
@@ -55,28 +56,30 @@ def drop_frames(tokens: list[Term], marks: set[str]) -> list[Term]:
     """Drop "please", and the "could you tell me" that opens a clause."""
     tables = _tables()
     first = tokens[0] if tokens else None
-    tokens = _drop_politeness(tokens)
-    keys = ["" if token.quoted else token.key for token in tokens] + [""]
+    keys = ["" if token.quoted else token.key for token in tokens]
+    if tables.courtesies.find(keys):
+        tokens = _drop_politeness(tokens, keys)
+        keys = ["" if token.quoted else token.key for token in tokens]
     result: list[Term] = []
-    at, opening = 0, True
-    while at < len(tokens):
-        token = tokens[at]
-        length = tables.openers.match(keys, at)[0] if opening else 0
-        if length and at + length < len(tokens) and not _opens_title(tokens, at, length):
-            _mark_opener(tokens, at, length, token is first, marks)
-            at += length
-            continue
-        if opening and keys[at] in tables.request_verbs and at + 1 < len(tokens):
-            _mark_opener(tokens, at, 1, token is first, marks)
-            if keys[at + 1] in tables.determiners:
-                at += 1
+    start, opening, last = 0, True, len(tokens) - 1
+    for at, token in enumerate(tokens):
+        if opening:
+            if at < start:
                 continue
-            # "Display settings" and "GET users" name things; "display orders" asks for one.
-            is_noun = tables.rules.key(keys[at + 1]) in tables.noun_heads
-            token.optional = not (is_noun or token.text.isupper())
+            length = tables.openers.match(keys, at)[0]
+            if length and at + length <= last and not _opens_title(tokens, at, length):
+                _mark_opener(tokens, at, length, token is first, marks)
+                start = at + length
+                continue
+            if keys[at] in tables.request_verbs and at < last:
+                _mark_opener(tokens, at, 1, token is first, marks)
+                if keys[at + 1] in tables.determiners:
+                    continue
+                # "Display settings" and "GET users" name things; "display orders" asks for one.
+                is_noun = tables.rules.key(keys[at + 1]) in tables.noun_heads
+                token.optional = not (is_noun or token.text.isupper())
         opening = token.kind is Kind.BREAK
         result.append(token)
-        at += 1
     return result
 
 
@@ -96,11 +99,8 @@ def _mark_opener(tokens: list[Term], at: int, length: int, is_first: bool, marks
         marks.add(LEADING + opener)
 
 
-def _drop_politeness(tokens: list[Term]) -> list[Term]:
+def _drop_politeness(tokens: list[Term], keys: list[str]) -> list[Term]:
     tables = _tables()
-    keys = ["" if token.quoted else token.key for token in tokens]
-    if not (tables.politeness.may_match(keys) or tables.asides.may_match(keys)):
-        return tokens
     result: list[Term] = []
     at = 0
     while at < len(tokens):

@@ -11,42 +11,50 @@ LEADING = "starts with "  # a dropped word that may be content
 _PREPOSITIONLESS = frozenset({COMMA, "be", "that", "and"})
 
 
-def assemble(tokens: list[Term], rules: Language) -> tuple[list[Term], set[str]]:
+def assemble(tokens: list[Term], marks: set[str], rules: Language) -> list[Term]:
+    """Return the terms, and add to `marks`."""
     terms: list[Term] = []
-    marks: set[str] = set()
     pending: list[str] = []
     cut_off: list[int] = []
     phrase = 0
     for token in tokens:
-        after_verb = len(terms) > 1 or (bool(terms) and "clause" in marks)
-        if token.kind is Kind.BREAK:
+        if token.kind is Kind.WORD:
+            word = token.text.lower()
+            if (
+                word in rules.function_words
+                and not token.named
+                and not (token.key in rules.people and _is_object(token, pending, terms, marks))
+            ):
+                if word in rules.marks:
+                    marks.update(rules.marks[word])
+                if word in rules.links:
+                    pending.append(rules.links[word])
+                continue
+            if word in rules.negations:
+                token.kind = Kind.NEGATION
+            elif token.key in rules.special:
+                _set_kind(token, rules)
+        elif token.kind is Kind.BREAK:
             if terms and terms[-1].kind is Kind.NEGATION and not pending:
                 cut_off.append(len(terms))
             pending.append(COMMA)
-        elif is_function_word(token, rules) and not _is_object(token, pending, after_verb, rules):
-            word = token.text.lower()
-            marks.update(rules.marks.get(word, ()))
-            if word in rules.links:
-                pending.append(rules.links[word])
-        else:
-            _set_kind(token, rules)
-            token.link = _strongest(pending, rules)
-            if not terms and token.link in _PREPOSITIONLESS:
-                token.link = ""
-            phrase += bool(token.link)
-            token.phrase = phrase
-            terms.append(token)
-            pending = []
+            continue
+        if pending:
+            link, pending = _strongest(pending, rules), []
+            if link and (terms or link not in _PREPOSITIONLESS):
+                token.link = link
+                phrase += 1
+        token.phrase = phrase
+        terms.append(token)
     # "No, cancel it" negates nothing.
-    marks.update(
-        f"{ESSENTIAL}a pause before '{terms[at].key}'" for at in cut_off if at < len(terms)
-    )
+    for at in cut_off:
+        marks.update(f"{ESSENTIAL}a pause before '{term.key}'" for term in terms[at : at + 1])
     stranded = _strongest(pending, rules)
     if stranded not in rules.weak_links and stranded not in ("", COMMA):
         terms.append(Term(stranded, stranded, phrase=phrase))  # "who does Ann report to"
     elif stranded not in _PREPOSITIONLESS and stranded not in rules.never_stranded:
         marks.add(STRANDED + stranded)  # "what is it for"
-    return terms, marks
+    return terms
 
 
 def is_function_word(token: Term, rules: Language) -> bool:
@@ -55,20 +63,15 @@ def is_function_word(token: Term, rules: Language) -> bool:
     )
 
 
-def _is_object(token: Term, pending: list[str], after_verb: bool, rules: Language) -> bool:
+def _is_object(token: Term, pending: list[str], terms: list[Term], marks: set[str]) -> bool:
     """The "me" of "assigned to me" and "who follows me" is content, unlike that of "book me"."""
-    if token.key not in rules.people:
-        return False
+    after_verb = len(terms) > 1 or (bool(terms) and "clause" in marks)
     follows_verb = token.key in ("me", "us") and after_verb and not pending
     return follows_verb or not _PREPOSITIONLESS.issuperset(pending)
 
 
 def _set_kind(token: Term, rules: Language) -> None:
-    if token.kind is not Kind.WORD:
-        return
-    if token.text.lower() in rules.negations:
-        token.kind = Kind.NEGATION
-    elif token.key in rules.times:
+    if token.key in rules.times:
         token.kind = Kind.TIME
     elif token.key in rules.units:
         token.kind = Kind.UNIT

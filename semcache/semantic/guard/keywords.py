@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from semcache.semantic.guard.grammar import COMMA
-from semcache.semantic.guard.language import Language, foreign
+from semcache.semantic.guard.language import Language, listed
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict
 
@@ -53,7 +53,7 @@ def _operands(terms: list[Term], rules: Language) -> Counter[tuple[str, ...]]:
 def _may_be_grammar(term: Term) -> bool:
     """In a language without rules, whether a word might be its "not", "from" or "to"."""
     is_short = len(term.key) <= 3 and term.kind is Kind.WORD
-    return is_short or term.key in foreign("negations") or term.key in foreign("directions")
+    return is_short or term.key in listed("negations") or term.key in listed("directions")
 
 
 def _quotations(terms: list[Term]) -> list[list[str]]:
@@ -65,7 +65,7 @@ def _quotations(terms: list[Term]) -> list[list[str]]:
 def _numbered(terms: list[Term], side: int) -> list[tuple[str, str]]:
     """Each number with its unit, or else its neighbour on one side. A lone one may go anywhere."""
     bound: list[tuple[str, str]] = []
-    loose: dict[Kind, list[tuple[str, str]]] = {}
+    loose: dict[str, list[tuple[str, str]]] = {}
     for before, term, after in _with_neighbours(terms):
         if term.kind is Kind.NUMBER and after.kind is Kind.UNIT:
             bound.append((term.key, after.key))

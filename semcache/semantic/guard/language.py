@@ -3,11 +3,14 @@
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import resources
 from typing import Any
 
 from semcache.semantic.guard.inflection import strip_inflection
+from semcache.semantic.guard.reading import Term
+
+_REMEMBERED_STEMS = 8192
 
 
 def entries(text: str) -> list[str]:
@@ -30,21 +33,50 @@ class Phrases:
     """Finds the longest listed run of words at a position."""
 
     def __init__(self, pairs: Iterable[tuple[Sequence[str], str]]) -> None:
-        self._table = {tuple(words): value for words, value in pairs}
-        self._longest: dict[str, int] = {}
-        for words in self._table:
-            self._longest[words[0]] = max(len(words), self._longest.get(words[0], 0))
-
-    def may_match(self, words: Iterable[str]) -> bool:
-        return not self._longest.keys().isdisjoint(words)
+        self._tree: dict[str | None, Any] = {}  # by word; a run's value is under None
+        for words, value in pairs:
+            node = self._tree
+            for word in words:
+                node = node.setdefault(word, {})
+            node[None] = value
 
     def match(self, words: Sequence[str], at: int) -> tuple[int, str]:
         """Return the length and value of the match, or a length of 0."""
-        for length in range(min(self._longest.get(words[at], 0), len(words) - at), 0, -1):
-            value = self._table.get(tuple(words[at : at + length]))
-            if value is not None:
-                return length, value
-        return 0, ""
+        found, end = (0, ""), at
+        node: Any = self._tree
+        while end < len(words) and (node := node.get(words[end])):
+            end += 1
+            if None in node:
+                found = end - at, node[None]
+        return found
+
+    def find(self, words: Sequence[str]) -> list[tuple[int, int, str]]:
+        """Return the start, end and value of each match, from the left and with no overlap."""
+        tree = self._tree
+        found: list[tuple[int, int, str]] = []
+        if tree.keys().isdisjoint(words):
+            return found
+        end, last = 0, len(words) - 1
+        for at, word in enumerate(words):
+            if word in tree and at >= end:
+                node = tree[word]
+                if None in node or (at < last and words[at + 1] in node):
+                    length, value = self.match(words, at)
+                    if length:
+                        end = at + length
+                        found.append((at, end, value))
+        return found
+
+
+def spliced(tokens: list[Term], changes: Iterable[tuple[int, int, list[Term]]]) -> list[Term]:
+    """Put new tokens in the place of each span. The spans are in order."""
+    result: list[Term] = []
+    done = 0
+    for start, end, new in changes:
+        result += tokens[done:start]
+        result += new
+        done = end
+    return result + tokens[done:]
 
 
 class Language:
@@ -60,10 +92,7 @@ class Language:
             for form in row[1:]
         }
         self._uninflected = self.words("uninflected")
-        self._stems: dict[str, tuple[str, str]] = {}
-        if self._inflects:
-            spellings = re.findall("[a-zé]+", " ".join(self.data.values()))
-            self._stems = {word: self.stem(word) for word in set(spellings)}
+        self.stem = lru_cache(_REMEMBERED_STEMS)(self._stem)
         self.filler = self.words("filler")
         self.people = self.words("people")
         self.links = {word: row[0] for row in self.rows("links") for word in row}
@@ -108,16 +137,15 @@ class Language:
         self.many_roles = self.keys("many_roles")
         self.code_labels = self.keys("code_labels")
         self.units = {self.key(row[0]) for row in self.rows("units")}
+        self.special = self.times | self.units | self.names | self.optional  # not just a word
         self.contrasts: dict[str, set[int]] = {}
         for number, row in enumerate(self.rows("contrasts")):
             for word in row:
                 self.contrasts.setdefault(self.key(word), set()).add(number)
 
-    def stem(self, word: str) -> tuple[str, str]:
+    def _stem(self, word: str) -> tuple[str, str]:
         if not self._inflects or word in self._uninflected:
             return word, ""
-        if word in self._stems:
-            return self._stems[word]
         if word in self._irregular:
             base, ending = self._irregular[word]
             return (base if base in self._uninflected else strip_inflection(base)[0]), ending
@@ -156,6 +184,6 @@ def language(name: str) -> Language:
 
 
 @cache
-def foreign(section: str) -> frozenset[str]:
-    """A list of words from the languages that have no rules."""
+def listed(section: str) -> frozenset[str]:
+    """A list of words from other.toml, which is about the languages without rules."""
     return frozenset(entries(load("other")[section]))

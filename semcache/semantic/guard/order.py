@@ -29,7 +29,7 @@ class _Block:
     a: list[Term]
     b: list[Term]
     place: int  # its rank in b; in a, that is its index
-    sort: Kind | None = None  # what it names, if more than common words; Kind.WORD is a name
+    sort: str | None = None  # what it names, if more than common words; Kind.WORD is a name
 
     @property
     def text(self) -> str:
@@ -163,7 +163,7 @@ def _blocks(a: list[Term], b: list[Term], rules: Language) -> list[_Block]:
     return blocks
 
 
-def _sort(block: _Block, rules: Language) -> Kind | None:
+def _sort(block: _Block, rules: Language) -> str | None:
     for at, (ours, theirs) in enumerate(zip(block.a, block.b, strict=True)):
         if ours.key in rules.targets and any(not term.link for term in block.a[at + 1 : at + 2]):
             continue  # "Italian restaurants" names no one

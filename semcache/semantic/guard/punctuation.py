@@ -35,7 +35,7 @@ class Punctuation:
             is_short and (bool(_SUBTRACTION.search(text)) or text.count("(") != text.count(")"))
         )
 
-    def kind(self, start: int, end: int, *, in_quotes: bool) -> Kind | None:
+    def kind(self, start: int, end: int, *, in_quotes: bool) -> str | None:
         """A symbol, a break, a word for the & that means "and", or None for a quotation mark."""
         mark = self._text[start:end]
         before, after = self._text[max(start - 12, 0) : start], self._text[end : end + 2]

@@ -15,6 +15,7 @@ _ORDINAL = re.compile(r"([0-9]{1,4})(?:st|nd|rd|th)")
 _CLOCK = re.compile(r"([0-9]{1,2})(?::([0-5][0-9]))?")
 _DAY = re.compile(r"0?([1-9]|[12][0-9]|3[01])(?:st|nd|rd|th)?")
 _ISO_DATE = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-3][0-9])")
+_PROSE = (Kind.WORD, Kind.BREAK)
 _NOTHING = Term("", "", Kind.BREAK)
 
 
@@ -41,10 +42,14 @@ _tables = cache(_Tables)
 
 def read_quantities(tokens: list[Term]) -> list[Term]:
     starts = _tables().first_words
-    if not any(token.kind is not Kind.WORD or token.key in starts for token in tokens):
+    if not [t for t in tokens if t.key in starts or t.kind not in _PROSE]:
         return tokens
     tokens = [part for token in tokens for part in split_quantity(token)]
-    return _dates(_amounts(_numbers(_money_scales(tokens))))
+    if not _tables().currency_signs.keys().isdisjoint([token.key for token in tokens]):
+        tokens = _money_scales(tokens)
+    tokens = _amounts(_numbers(tokens))
+    has_month = not _tables().month_of.keys().isdisjoint([token.key for token in tokens])
+    return _dates(tokens) if has_month else tokens
 
 
 def _number(text: str) -> Term:
@@ -94,11 +99,12 @@ def _numbers(tokens: list[Term]) -> list[Term]:
     result: list[Term] = []
     at = 0
     while at < len(tokens):
-        token, before = tokens[at], _key(result, len(result) - 1)
-        if token.quoted or (token.kind is Kind.WORD and token.key not in tables.first_words):
+        token = tokens[at]
+        if token.quoted or (token.kind in _PROSE and token.key not in tables.first_words):
             result.append(token)
             at += 1
             continue
+        before = _key(result, len(result) - 1)
         end, text = _spelled_number(tokens, at)
         ordinal = tables.ordinals.get(_key(tokens, end))
         is_duration = token.key == "second" and (before in ("per", "a") or before[:1].isdigit())
@@ -169,11 +175,14 @@ def _amounts(tokens: list[Term]) -> list[Term]:
     result: list[Term] = []
     for token in tokens:
         last = result[-1] if result else _NOTHING
-        clock = _CLOCK.fullmatch(last.key)
         if token.kind is Kind.NUMBER and last.key in tables.currency_signs:
             amount = _number(token.key.removesuffix(".00"))
             result[-1:] = [amount, word(tables.currency_signs[last.key])]
-        elif clock and token.key in ("am", "pm") and int(clock[1]) <= 12:
+        elif (
+            token.key in ("am", "pm")
+            and (clock := _CLOCK.fullmatch(last.key))
+            and int(clock[1]) <= 12
+        ):
             hour = int(clock[1]) % 12 + 12 * (token.key == "pm")
             text = f"{hour}:{clock[2] or '00'}"
             result[-1] = Term(text, text, Kind.TIME)

@@ -1,19 +1,21 @@
 """A text as the guard understands it: content terms and the links between them."""
 
-from enum import Enum
+from typing import Final
 
 import msgspec
 
 
-class Kind(Enum):
-    WORD = "word"
-    NUMBER = "number"
-    IDENTIFIER = "identifier"
-    SYMBOL = "symbol"
-    UNIT = "unit"
-    TIME = "time"
-    NEGATION = "negation"
-    BREAK = "break"  # punctuation; never a term
+class Kind:
+    """No Enum, whose members take five times as long to look up on Python 3.11."""
+
+    WORD: Final = "word"
+    NUMBER: Final = "number"
+    IDENTIFIER: Final = "identifier"
+    SYMBOL: Final = "symbol"
+    UNIT: Final = "unit"
+    TIME: Final = "time"
+    NEGATION: Final = "negation"
+    BREAK: Final = "break"  # punctuation; never a term
 
 
 # Readings are remembered, and as work for the garbage collector they would stall an event loop.
@@ -22,7 +24,7 @@ class Term(msgspec.Struct, gc=False):
 
     text: str  # as it is shown and embedded
     key: str  # as it is compared
-    kind: Kind = Kind.WORD
+    kind: str = Kind.WORD
     named: bool = False  # capitalised in mid-sentence, quoted, or a listed name
     quoted: int = 0  # the number of its quotation, from 1
     optional: bool = False  # the other text may leave it out

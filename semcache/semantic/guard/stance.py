@@ -39,12 +39,14 @@ def _gives_time(term: Term, must_be_past: bool) -> bool:
 
 def stance_findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
     """A text may leave out "my", "all" or "how", but not put another in its place."""
-    left, right = (r.marks | {term.key for term in r.terms if term.optional} for r in (a, b))
+    left = a.marks | {term.key for term in a.terms if term.optional}
+    right = b.marks | {term.key for term in b.terms if term.optional}
     if left == right:
         return
-    asked = [{mark for mark in side if mark.startswith(ASKS)} for side in (left, right)]
-    if all(asked) and asked[0].isdisjoint(asked[1]):
-        yield Verdict("unsure", "scope_differs", f"one {min(asked[0])}, the other {min(asked[1])}")
+    if a.language == "zh":
+        one, two = ({mark for mark in side if mark.startswith(ASKS)} for side in (left, right))
+        if one and two and one.isdisjoint(two):
+            yield Verdict("unsure", "scope_differs", f"one {min(one)}, the other {min(two)}")
     if "howto" in left & right:  # "how do I reset my password", "how do you reset your password"
         left, right = left - _PERSONS, right - _PERSONS
     for ours, theirs, other in ((left, right, b), (right, left, a)):

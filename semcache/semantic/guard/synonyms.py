@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from semcache.semantic.guard.language import Phrases, language
+from semcache.semantic.guard.language import Phrases, language, spliced
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.tokens import tokenise
 from semcache.semantic.text import normalise
@@ -41,18 +41,11 @@ class Synonyms:
     def apply(self, tokens: list[Term]) -> list[Term]:
         # Quoted words are meant as written.
         keys = ["" if token.quoted else self._key(token) for token in tokens]
-        if not self._phrases.may_match(keys):
-            return tokens
-        result: list[Term] = []
-        at = 0
-        while at < len(tokens):
-            length, name = self._phrases.match(keys, at)
-            if not length:
-                result.append(tokens[at])
-            else:
-                result += map(replace, self._standard[name])
-                # A verb is inflected on its first word, and a noun on its last.
-                forms = (self._rules.stem(tokens[end].key)[1] for end in (at, at + length - 1))
-                result[-1].form = next(filter(None, forms), "")
-            at += length or 1
-        return result
+        changes = []
+        for start, end, name in self._phrases.find(keys):
+            standard = [replace(token) for token in self._standard[name]]
+            # A verb is inflected on its first word, and a noun on its last.
+            forms = (self._rules.stem(tokens[at].key)[1] for at in (start, end - 1))
+            standard[-1].form = next(filter(None, forms), "")
+            changes.append((start, end, standard))
+        return spliced(tokens, changes)

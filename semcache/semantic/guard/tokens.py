@@ -12,7 +12,8 @@ _LETTER = rf"[^\W{_UNSPACED}]"
 # Every repeat is possessive or bounded, so long input takes linear time.
 _TOKEN = re.compile(
     rf"""
-      (?P<literal>`[^`]{{1,200}}`(?!`)|https?://[^\s"<>]*[^\s"<>.,;?!)])
+      (?P<plain>(?<![^\ ])[a-z]++(?:\ [a-z]++)*(?![^\ ,]))  # most of a text, in one step
+    | (?P<literal>`[^`]{{1,200}}`(?!`)|https?://[^\s"<>]*[^\s"<>.,;?!)])
     | (?P<initials>(?:[A-Za-z]\.){{1,4}}[A-Za-z]\b\.?(?![\w.]))
     | (?P<grouped>(?<![\d,])\d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d+)?(?!\d|,\d))
     | (?P<clitic>(?<=\w)\ ?'\ ?(?i:s|t|re|ve|ll|d|m)\b(?!'))
@@ -28,21 +29,31 @@ _TOKEN = re.compile(
 )
 _NUMBER = re.compile(r"-?\.?\d+(?:[.,]\d+)*")
 _LOWER_CAMEL = re.compile(r"[a-z]{2}[a-z]*+[A-Z]")
+_QUOTE = re.compile("[\"'「『]")
 _QUOTED = re.compile(
     r'(?<!\d)"[^"]{1,200}"|(?<!\w)\'(?![ \'])[^\']{1,200}(?<! )\'(?!\w)|[「『][^」』]{1,200}'
 )
 
 
 def tokenise(text: str) -> list[Term]:
-    quotations = enumerate(_QUOTED.finditer(text), 1)
-    quoted = {at: number for number, match in quotations for at in range(*match.span())}
+    quoted: dict[int, int] = {}
+    if _QUOTE.search(text):
+        for number, match in enumerate(_QUOTED.finditer(text), 1):
+            quoted |= dict.fromkeys(range(*match.span()), number)
     punctuation = None
     shouting = text.isupper() and text.count(" ") > 1
     tokens: list[Term] = []
     starts_sentence = True
     for match in _TOKEN.finditer(text):
         in_quotes = quoted.get(match.start(), 0)
-        if match.lastgroup != "other":
+        if match.lastgroup == "plain":
+            words = match[0].split()
+            if not quoted:
+                tokens += map(Term, words, words)
+                starts_sentence = False
+                continue
+            found = list(map(Term, words, words))
+        elif match.lastgroup != "other":
             found = _tokens_of(match)
         elif match[0].isalpha() or unicodedata.category(match[0][0]).startswith("M"):
             found = [word(match[0])]
@@ -67,6 +78,8 @@ def tokenise(text: str) -> list[Term]:
 def _tokens_of(match: re.Match[str]) -> list[Term]:
     text = match[0]
     match match.lastgroup:
+        case "run" if "-" not in text:
+            return [classify(text)]
         case "literal":
             return [Term(text, text.strip("`"), Kind.IDENTIFIER)]
         case "grade":
@@ -77,7 +90,7 @@ def _tokens_of(match: re.Match[str]) -> list[Term]:
             return [Term(text, text, Kind.NUMBER)]
         case "clitic":
             return [word(text.replace(" ", "").lower())]
-    if "-" in text and _is_compound(parts := text.split("-")):
+    if _is_compound(parts := text.split("-")):
         return [classify(part) for part in parts]
     return [classify(text)]
 

@@ -26,7 +26,7 @@ def term_vetoes(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdi
         if (ours and theirs and not _respelled(ours, theirs)) or (
             _cannot_be_added(ours, right, b, rules) or _cannot_be_added(theirs, left, a, rules)
         ):
-            yield _veto(f"{kind.value}_differs", ours, theirs)
+            yield _veto(f"{kind}_differs", ours, theirs)
     for ours, theirs, other in ((left, right, b), (right, left, a)):
         negations = [term for term in ours if term.kind is Kind.NEGATION]
         if negations and not _negates(other, theirs, rules):
