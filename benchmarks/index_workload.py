@@ -36,7 +36,8 @@ class Workload:
             for text, vector in zip(texts, pool.map(self.embed, texts), strict=True):
                 self.now += 1
                 self.ask(text)
-                new = Neighbour(self.event.key, (text,), vector, self.now + self.size, first.owner)
+                known = (text,), vector, self.now + self.size, first.owner
+                new = Neighbour(self.event.key, *known, self.matcher.digest((text,)))
                 self.buckets.add(self.address, new)
         self.cache.set_semantic("search", True)
 

@@ -1,6 +1,7 @@
 """A cache with one semantic tool, over an embedder whose similarities a test can set."""
 
 import math
+import time
 import zlib
 
 import numpy as np
@@ -44,8 +45,13 @@ class Worker:
         policy = {"ttl": 100, "scope": "tenant", "semantic": settings, **dict(policy)}
         self.cache.declare("find", **policy)
 
-    def find(self, q, **others):
-        return self.cache.call("find", {"q": q, **others}, lambda: q)
+    def find(self, q, seconds=0, **others):
+        def tool():
+            if seconds:
+                time.sleep(seconds)
+            return q
+
+        return self.cache.call("find", {"q": q, **others}, tool)
 
     async def afind(self, q, **others):
         return await self.cache.acall("find", {"q": q, **others}, lambda: q)
@@ -57,6 +63,14 @@ class Worker:
     @property
     def buckets(self):
         return self.cache._runtime.semantic._neighbours.buckets
+
+
+def settled(worker):
+    """Wait until every neighbour has its terms and its vector."""
+    deadline = time.monotonic() + 30
+    while any(each.terms is None or not each.vector for each in list(worker.buckets._all)):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def caller(worker, is_async):

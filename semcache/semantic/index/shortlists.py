@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from semcache.semantic.models.threads import holding_exit
 
 FLAT_LIMIT = 2048
+BATCH = 32  # a batch of rows costs little more to add than one
 BITS = 512  # FAISS has a fast scan for 256 and 512, but not for the 384 between
 
 
@@ -50,6 +51,7 @@ class Index(ABC):
     shortlist: int
     suits: range  # of sizes; outside it, the bucket builds another index
     _index: Any
+    _waiting: list[bytes]  # rows that FAISS has yet to be given
 
     @abstractmethod
     def _encode(self, vectors: Sequence[bytes]) -> NDArray[Any]:
@@ -59,13 +61,21 @@ class Index(ABC):
     def _storage(self) -> Any:
         """The bytes in which FAISS keeps its rows."""
 
-    @holding_exit()
     def add(self, vectors: Sequence[bytes]) -> None:
-        self._index.add(self._encode(vectors))
+        self._waiting += vectors
+        if len(self._waiting) >= BATCH:
+            self._flush()
+
+    @holding_exit()
+    def _flush(self) -> None:
+        if self._waiting:
+            self._index.add(self._encode(self._waiting))
+            self._waiting = []
 
     @holding_exit()
     def remove(self, row: int) -> None:
         """In constant time. `remove_ids` would visit every row, and renumber the later ones."""
+        self._flush()
         storage, last, width = self._storage(), self._index.ntotal - 1, self._index.code_size
         rows = faiss.rev_swig_ptr(storage.data(), (last + 1) * width).reshape(-1, width)
         rows[row] = rows[last]
@@ -74,6 +84,7 @@ class Index(ABC):
 
     @holding_exit()
     def search(self, vector: bytes) -> list[int]:
+        self._flush()
         query = self._encode([vector])
         with _one_thread():
             _, rows = self._index.search(query, self.shortlist)
@@ -89,6 +100,7 @@ class Flat(Index):
         # FAISS keeps the memory of rows that it once had, so a bucket that halves starts afresh.
         self.suits = range(len(vectors) // 2, min(2 * len(vectors), FLAT_LIMIT) + 1)
         self._index = faiss.IndexFlatIP(len(vectors[0]) // 4)
+        self._waiting = []
         self.add(vectors)
 
     def _encode(self, vectors: Sequence[bytes]) -> NDArray[np.float32]:
@@ -113,6 +125,7 @@ class Binary(Index):
         # Planes through the bucket's middle still split texts that are all much alike.
         self._middle = _matrix(vectors).mean(axis=0)
         self._index = faiss.IndexBinaryFlat(BITS)
+        self._waiting = []
         self.add(vectors)
 
     def _encode(self, vectors: Sequence[bytes]) -> NDArray[np.uint8]:

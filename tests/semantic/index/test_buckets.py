@@ -150,6 +150,40 @@ def test_small_buckets_cost_under_4_kb_a_vector():
     assert 1536 < used / len(buckets) < 4096
 
 
+def test_changes_do_not_wait_for_a_search_and_are_made_after_it():
+    buckets, data = Buckets(10, lambda: 0), vectors(2)
+    old = add(buckets, 0, data[0])
+    with buckets._locked():
+        add(buckets, 1, data[1])
+        buckets.shed(old)
+    assert [neighbour.key for neighbour in buckets._all] == ["1"]
+
+
+def test_terms_and_vectors_stay_in_step_whatever_order_they_come_and_go_in():
+    rng, data, buckets, made = random.Random(0), vectors(1500), Buckets(60, lambda: 0), []
+    for key, vector in enumerate(data):
+        known = rng.choice([b"", vector.tobytes()]), 1e9, OWNER, rng.choice([None, key % 40 + 1])
+        made.append(Neighbour(str(key), ("text",), *known))
+        buckets.add(HERE, made[-1])
+        late = rng.randrange(max(0, key - 20), key + 1)
+        buckets.complete(made[late], vector=rng.choice([b"", data[late].tobytes()]))
+        for each in list(buckets._unread) if key % 3 == 0 else ():
+            buckets.complete(each, terms=int(each.key) % 40 + 1)
+        if key % 4 == 0:
+            buckets.shed(rng.choice(made[-50:]))
+        held = [each for each in made if each.address]
+        found = buckets.with_terms(HERE, key % 40 + 1)
+        if any(each.vector and each.terms is None for each in held):
+            assert found is None
+        else:
+            assert set(found) == {each for each in held if each.terms == key % 40 + 1}
+        assert (nearest(buckets, data[late]) == late) == (
+            made[late] in held and made[late].vector != b""
+        )
+    buckets.purge(OWNER)
+    assert not (buckets._buckets or buckets.has_unfinished)
+
+
 def test_a_child_forked_during_a_change_starts_empty_and_unlocked():
     buckets, data = Buckets(10, lambda: 0), vectors(2)
     add(buckets, 0, data[0])
