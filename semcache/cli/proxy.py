@@ -1,12 +1,14 @@
 """`semcache proxy`."""
 
 import logging
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from semcache.errors import InputError
+from semcache.integrations.extras import require
 
 Command = Annotated[
     list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What starts a stdio server.")
@@ -72,9 +74,10 @@ def proxy(
     # The transports' own lines can quote a URL or a header, and we report their failures.
     logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
     if listen is not None:
+        _load("serving")
         running.run_gateway(loaded, table, listen, server, headers, server_id, ignored)
     elif isinstance(server, str):
-        running.run_bridge(loaded, server, headers, server_id, ignored)
+        running.run_bridge(loaded, table, server, headers, server_id, ignored)
     else:
         running.run_proxy(loaded, server, server_id, ignored)
 
@@ -84,3 +87,13 @@ def check_server(command: list[str] | None, url: str | None, header: list[str] |
         raise InputError("name one server: --url URL, or its command after --")
     if header and url is None:
         raise InputError("--header needs --url; a stdio server takes secrets from its environment")
+    if url is not None:
+        _load("link")
+
+
+def _load(module: str) -> None:
+    try:
+        with require("gateway"):
+            import_module(f"semcache.integrations.mcp.network.{module}")
+    except ModuleNotFoundError as error:
+        raise InputError(str(error)) from None

@@ -65,7 +65,7 @@ class SemcacheMiddleware(Middleware):
         target = await Target.find(request.fastmcp, name, params.meta)
         if target is None and was_last and not parse_hashed_backend_name(name):
             return await run()  # to be refused
-        session = self._session(request, target and target.tool)
+        session = self._session(request, target.tool if target else None)
         async with session or contextlib.nullcontext():
             if session and self._cache._tool(name).binder:
                 return await run()  # it is decorated, and only needed the session

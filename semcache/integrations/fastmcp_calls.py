@@ -62,7 +62,8 @@ class Calls:
             content=_content(policy),
             code=target.code if target else None,
             annotations=target.annotations if target else None,
-            paused=lambda outcome: isinstance(outcome, _Paused),
+            timed_out=lambda outcome: messages.gave_up(_as_reply(outcome)),
+            paused=lambda outcome: messages.asks(_as_reply(outcome)),
             bypass=bypass,
         )
 
@@ -91,32 +92,17 @@ class Calls:
                 self._cache._runtime.reporter.warn_once(name, bypass, _WHY_UNKNOWN)
             return await self._cache.acall(name, arguments, read, cache_if=check)
         except _NoAnswer as carrier:
-            outcome = carrier.args[0]
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+            return carrier.args[0]
 
     def see_task(self, result: Any) -> None:
         self._tasks.see(_as_json(result))
 
     async def _write(self, run: Run, as_write: Callable[[Run], Awaitable[Any]]) -> Any:
-        try:
-            result = await run()
-        except Exception as error:
-            # FastMCP will turn it into an error message, and only the words may say "timed out".
-            if messages.gave_up({"error": {"message": str(error)}}):
-                raise _GaveUp(error) from error
-            if isinstance(error, MCPError) and messages.asks({"error": {"code": error.code}}):
-                raise _Paused(error) from error
-            raise
-        if isinstance(result, InputRequiredToolResult):
-            raise _Paused(result)
+        result = await run()
         plain = _as_json(result)
         if task := task_of(plain):
             await self._hold(as_write, task)
-        elif messages.gave_up({"result": plain}):
-            raise _GaveUp(result)
-        elif _is_answer(result):
+        elif _is_answer(result) and not messages.gave_up({"result": plain}):
             return result
         raise _NoAnswer(result)
 
@@ -144,15 +130,17 @@ class Calls:
 
 
 class _NoAnswer(Exception):
-    """Carries a result or an exception past the cache, which must not take it for a success."""
+    """Carries a result past the cache, which must not take it for a success."""
 
 
-class _GaveUp(_NoAnswer, TimeoutError):
-    """The write may still land, so its lease gets the grace period."""
-
-
-class _Paused(_NoAnswer):
-    """The write asks the user something, and will be called again."""
+def _as_reply(outcome: Any) -> Json:
+    """A write's result or exception, as the reply that FastMCP will make of it."""
+    if isinstance(outcome, _NoAnswer):
+        return {"result": _as_json(outcome.args[0])}
+    if isinstance(outcome, BaseException):
+        code = outcome.code if isinstance(outcome, MCPError) else None
+        return {"error": {"code": code, "message": str(outcome)}}
+    return {}
 
 
 def _has_object(value: Any) -> bool:
@@ -174,6 +162,8 @@ def _is_answer(result: Any) -> bool:
 
 def _as_json(result: Any) -> Json:
     """A result with the protocol's own field names."""
+    if isinstance(result, InputRequiredToolResult):
+        return {"resultType": "input_required"}
     if isinstance(result, ToolResult):
         plain = result.model_dump(mode="json", include={"content", "structured_content"})
         return {

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 from fastmcp import FastMCP
 from fastmcp.server.dependencies import without_injected_parameters
@@ -27,16 +27,17 @@ _fingerprint = functools.lru_cache(maxsize=4096)(fingerprint)
 class Target:
     """A tool, followed through mounts and transforms to the one that does the work."""
 
-    def __init__(self, tool: Tool) -> None:
+    def __init__(self, server: FastMCP[Any], tool: Tool) -> None:
         self.tool = self._inner = tool
         self.guarded = False  # by a mounted server's middleware, which a hit would skip
+        self._converts = not server.strict_input_validation
         self._transforms: list[TransformedTool] = []
 
     @classmethod
     async def find(cls, server: FastMCP[Any], name: str, meta: Any) -> "Target | None":
         """This is where a tool's own `auth=` and its visibility are checked."""
         tool = await server.get_tool(name, _requested_version(as_object(meta)))
-        target = cls(tool) if tool else None
+        target = cls(server, tool) if tool else None
         while target and await target._descend():
             pass
         return target
@@ -52,6 +53,7 @@ class Target:
             if server and name:
                 version = VersionSpec(eq=outer.version) if outer.version else None
                 inner = await server.get_tool(name, version)
+                self._converts &= not server.strict_input_validation
             self.guarded |= not (server and inner) or any(map(_sees_calls, server.middleware))
         self._inner = inner or outer
         return inner is not None
@@ -88,19 +90,28 @@ class Target:
             received = _receiver(self._inner.fn)(given)
         except Exception:  # the tool will refuse them too
             return given
-        return {name: _spelled(value, given, name) for name, value in received.items()}
+        properties, arguments = as_object(self._inner.parameters.get("properties")), dict(given)
+        for name, value in received.items():
+            if name not in given:
+                if _can_key(value) or "default" not in as_object(properties.get(name)):
+                    arguments[name] = value
+            elif self._converts and _differs(value, given[name]) and _can_key(value):
+                arguments[name] = value
+        return arguments
 
 
-def _spelled(value: Any, given: Json, name: str) -> Any:
-    """Keep the client's plain JSON where it says the same, or the value can't be keyed."""
-    if name in given:
-        if to_jsonable_python(value, serialize_unknown=True, bytes_mode="hex") == given[name]:
-            return value if type(value) in (int, float, bool) else given[name]
-        try:
-            digests.part(value)
-        except Unstorable:
-            return given[name]
-    return value
+def _differs(value: Any, given: Any) -> bool:
+    """The client's plain JSON is kept where it says the same."""
+    plain = to_jsonable_python(value, serialize_unknown=True, bytes_mode="hex")
+    return bool(plain != given) or type(value) in (int, float, bool)
+
+
+def _can_key(value: Any) -> bool:
+    try:
+        digests.part(value)
+    except Unstorable:
+        return False
+    return True
 
 
 @functools.lru_cache(maxsize=4096)
@@ -115,7 +126,7 @@ def _receiver(function: Callable[..., Any]) -> Callable[[Json], Json]:
     stand_in.__signature__ = signature  # type: ignore[attr-defined]
     stand_in.__annotations__ = get_type_hints(seen_by_clients, include_extras=True)
     stand_in.__annotations__.pop("return", None)
-    return TypeAdapter[Json](stand_in).validate_python
+    return TypeAdapter[Json](cast(Any, stand_in)).validate_python
 
 
 def _requested_version(meta: Mapping[str, Any]) -> VersionSpec | None:

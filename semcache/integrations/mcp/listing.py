@@ -38,7 +38,7 @@ async def list_remote_tools(url: str, headers: Mapping[str, str], timeout: float
     from semcache.integrations.mcp.network.link import Link
     from semcache.integrations.mcp.network.upstreams import Remote
 
-    link = Link(Remote(url, headers))
+    link = Link(Remote(url, headers, timeout + 1))
     try:
         return await _list(link.reader, link.write, timeout)
     finally:

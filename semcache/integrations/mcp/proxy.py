@@ -31,6 +31,7 @@ def run_proxy(
 
 def run_bridge(
     config: Config,
+    table: ProxySettings,
     url: str,
     headers: dict[str, str],
     server_id: str | None,
@@ -59,7 +60,7 @@ def run_bridge(
         await pump
         await relay.close()
 
-    remote = Remote(url, headers)
+    remote = Remote(url, headers, table.timeout)
     asyncio.run(serve())
     _exit_as(0)
 
@@ -74,12 +75,16 @@ def run_gateway(
     ignore_meta: Collection[str],
 ) -> NoReturn:
     """Serve HTTP before `server`, which is a URL or a command."""
-    from semcache.integrations.mcp.network.serving import Address, Gateway, serve
+    from semcache.integrations.mcp.network.gateway import Gateway
+    from semcache.integrations.mcp.network.serving import Address, serve
     from semcache.integrations.mcp.network.upstreams import Command, Remote
 
     address = Address.parse(listen, verified=table.auth is not None)
-    secrets = settings.variables((table.auth and table.auth.key) or "")
-    upstream = Remote(server, headers) if isinstance(server, str) else Command(server, secrets)
+    upstream: Remote | Command
+    if isinstance(server, str):
+        upstream = Remote(server, headers, table.timeout)
+    else:
+        upstream = Command(server, settings.variables((table.auth and table.auth.key) or ""))
     serve(Gateway(config, table, upstream, server_id, ignore_meta), address)
     _exit_as(0)
 

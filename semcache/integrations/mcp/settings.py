@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from semcache.errors import ConfigError
-from semcache.support.validation import Count, Names, Settings
+from semcache.support.validation import Count, Names, Seconds, Settings
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -27,7 +27,7 @@ class Auth(Settings):
     algorithm: str = "RS256"
     scopes: Names = ()
     tenant_claim: str | None = None
-    user_claim: str = "sub"
+    user_claim: str = Field("sub", min_length=1)
     vary_claims: Names = ()
     public_url: str | None = None  # lets clients find the issuer and sign in
 
@@ -45,6 +45,7 @@ class ProxySettings(Settings):
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     forward_headers: Names | None = None
     allowed_origins: Names = ()
+    timeout: Seconds = 300.0  # of silence from an HTTP server
     max_sessions: Count | None = None
     auth: Auth | None = None
 

@@ -64,6 +64,24 @@ async def test_a_call_is_known_by_its_arguments_as_converted():
         assert await said(me, "get", id=7) != first
 
 
+async def test_what_a_strict_server_refuses_is_no_hit():
+    shop = make_shop(make_cache(**ME), verified=False)
+    shop.strict_input_validation = True
+    async with Client(shop) as me:
+        assert await repeats(me, "get", id=7)
+        assert (await me.call_tool_mcp("get", {"id": "7"})).is_error
+
+
+async def test_namesakes_with_different_hidden_arguments_share_nothing():
+    cache, base, results = make_cache(**ME), Tool.from_function(lambda region: region, name="b"), []
+    for region in ("eu", "us"):
+        shop, hidden = server(cache), {"region": ArgTransform(hide=True, default=region)}
+        shop.add_tool(Tool.from_tool(base, name="get", transform_args=hidden))
+        async with Client(shop) as me:
+            results.append(await said(me, "get"))
+    assert (results, cache.stats().entries) == (["eu", "us"], 2)
+
+
 async def test_arguments_that_print_alike_stay_apart():
     shop = server(make_cache(**ME))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 
 import pytest
 from mcp import MCPError
@@ -156,6 +157,50 @@ async def test_a_client_may_come_while_the_server_is_down(tmp_path, desk):
         await desk.start()
         async with connect(site.url) as client:
             assert await repeats(client, "get")
+
+
+async def test_a_server_that_stays_silent_is_given_up_on(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/mcp"
+        async with (
+            gateway(tmp_path, url, tables="[proxy]\ntimeout = 0.05") as site,
+            connect(site.url, mode="2026-07-28") as client,
+        ):
+            with pytest.raises(MCPError, match="ReadTimeout"):
+                await said(client, "get")
+
+
+async def test_a_question_ends_with_the_session_that_asked_it(tmp_path, desk):
+    asked = asyncio.Event()
+
+    async def elicit(context, params):
+        asked.set()
+        await asyncio.Event().wait()
+
+    async with (
+        asyncio.timeout(60),
+        gateway(tmp_path, desk.url) as site,
+        connect(site.url, mode="legacy", elicitation_callback=elicit) as client,
+    ):
+        call = asyncio.create_task(said(client, "greet"))
+        await asked.wait()
+        await desk.stop()
+        with pytest.raises(MCPError):
+            await call
+        await desk.start()
+        await said(client, "put")
+        assert await repeats(client, "get")  # which it would not, beside an open question
+
+
+async def test_sessions_are_limited_but_idle_users_make_room(tmp_path, desk):
+    async with (
+        gateway(tmp_path, desk.url, tables="[proxy]\nmax_sessions = 1") as site,
+        connect(site.url) as idle,
+        connect(site.url, mode="legacy") as client,
+    ):
+        assert await repeats(client, "get")
+        with pytest.raises(MCPError, match="max_sessions"):
+            await said(idle, "get")
 
 
 async def test_a_newer_client_before_an_older_stdio_server(tmp_path):

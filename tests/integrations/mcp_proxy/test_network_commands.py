@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import sys
 from subprocess import PIPE
 
 import pytest
@@ -12,7 +13,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.types import ElicitResult
 
 from semcache.cli.init import init
-from semcache.cli.proxy import proxy
+from semcache.cli.proxy import check_server, proxy
 from semcache.declaring.config import load_config
 from semcache.errors import InputError, SemcacheError
 from semcache.integrations.mcp.network.serving import Address
@@ -111,6 +112,13 @@ async def test_init_lists_an_http_server(tmp_path, monkeypatch):
 def test_flags_that_do_not_fit_are_explained(tmp_path, flags, message):
     with pytest.raises(SemcacheError, match=message):
         proxy(**{"command": SEMCACHE, "record": tmp_path / "calls.jsonl", **flags})
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.delitem(sys.modules, "semcache.integrations.mcp.network.link")
+    monkeypatch.setitem(sys.modules, "httpx2", None)
+    with pytest.raises(InputError, match=r"pip install .\.\[gateway\]"):
+        check_server(None, "any", None)
 
 
 def test_a_port_in_use_is_explained():

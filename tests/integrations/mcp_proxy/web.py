@@ -96,7 +96,9 @@ async def gateway(folder, server, top="", tables=""):
     config = load_config(path)
     table = settings.ProxySettings.of(config.proxy)
     headers = settings.headers(table.headers, ())
-    upstream = Remote(server, headers) if isinstance(server, str) else Command(server)
+    upstream = (
+        Remote(server, headers, table.timeout) if isinstance(server, str) else Command(server)
+    )
     with contextlib.closing(Gateway(config, table, upstream)) as front:
         async with Site(lambda: front.app("127.0.0.1")) as site:
             yield site

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from semcache.errors import ConfigError, IdentityError
 from semcache.integrations.mcp.answering import Caller
 from semcache.integrations.mcp.messages import as_object, digest
-from semcache.integrations.mcp.network.link import Headers
+from semcache.integrations.mcp.network.headers import Headers
 from semcache.integrations.mcp.network.upstreams import Remote, Upstream
 from semcache.integrations.mcp.server_cache import LOCAL
 from semcache.integrations.mcp.settings import Auth, ProxySettings, expand, header_name
@@ -36,11 +36,13 @@ class Verifier(JWTVerifier):
                 algorithm=auth.algorithm,
             )
             # The issuer's URL is used only to tell clients where to sign in.
-            self.settings = AuthSettings(
-                issuer_url=auth.issuer if auth.public_url else "https://unused.invalid",
-                resource_server_url=auth.public_url,
-                required_scopes=list(auth.scopes),
-                validate_token_resource=False,  # `audience` does that
+            self.settings = AuthSettings.model_validate(
+                {
+                    "issuer_url": auth.issuer if auth.public_url else "https://unused.invalid",
+                    "resource_server_url": auth.public_url,
+                    "required_scopes": list(auth.scopes),
+                    "validate_token_resource": False,  # `audience` does that
+                }
             )
         except ValidationError:
             raise ConfigError("[proxy.auth]: public_url, and then issuer, must be URLs") from None

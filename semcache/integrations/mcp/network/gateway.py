@@ -12,7 +12,7 @@ from mcp import MCPError
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
-from mcp_types import INVALID_REQUEST
+from mcp_types import INTERNAL_ERROR, INVALID_REQUEST
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from starlette.applications import Starlette
@@ -26,7 +26,8 @@ from semcache.integrations.mcp.framing import MAX_LINE
 from semcache.integrations.mcp.messages import Json, as_object
 from semcache.integrations.mcp.network.callers import Callers, Verifier
 from semcache.integrations.mcp.network.channel import Channel
-from semcache.integrations.mcp.network.link import Link, sent_with
+from semcache.integrations.mcp.network.headers import sent_with
+from semcache.integrations.mcp.network.link import Link
 from semcache.integrations.mcp.network.upstreams import Remote, Upstream
 from semcache.integrations.mcp.relay import Relay
 from semcache.integrations.mcp.server_cache import ServerCache
@@ -54,7 +55,7 @@ class Gateway:
     ) -> None:
         self._settings, self._upstream = settings, upstream
         self._is_remote = isinstance(upstream, Remote)
-        self._verifier = settings.auth and Verifier(settings.auth)
+        self._verifier = Verifier(settings.auth) if settings.auth else None
         self._callers = Callers(settings, upstream, config.options)
         server = server_id or upstream.id
         has_tenants = bool(settings.auth and settings.auth.tenant_claim)
@@ -105,7 +106,7 @@ class Gateway:
             token_verifier=self._verifier,
             custom_starlette_routes=[Route("/health", health), Route("/metrics", metrics)],
             max_request_body_size=MAX_LINE,
-            max_sessions=self._limit,
+            max_sessions=self._limit + MAX_SESSIONS,  # those whose handshake failed count too
         )
 
     def close(self) -> None:
@@ -125,9 +126,13 @@ class Gateway:
     async def _sweep(self) -> None:
         while True:
             await asyncio.sleep(IDLE_SECONDS / 4)
-            for key, channel in list(self._channels.items()):
-                if isinstance(key, tuple) and channel.idle_seconds > IDLE_SECONDS:
-                    self._drop(key)
+            self._drop_idle(IDLE_SECONDS)
+
+    def _drop_idle(self, seconds: float) -> None:
+        """Only a user's channel to an HTTP server can go without a loss of state."""
+        for key, channel in list(self._channels.items()):
+            if isinstance(key, tuple) and channel.idle_seconds > seconds:
+                self._drop(key)
 
     async def _on_message(self, ctx: ServerRequestContext[Any, Any], call_next: Any) -> Json | None:
         assert ctx.request
@@ -156,7 +161,7 @@ class Gateway:
         id: str = connection.state.setdefault("semcache", os.urandom(16).hex())
         if id not in self._channels:
             if ctx.method != "initialize":
-                raise MCPError(INVALID_REQUEST, "The session's handshake failed; connect again")
+                raise MCPError(INVALID_REQUEST, "semcache: the handshake failed; connect again")
             self._channels[id] = Channel(self._link(), self._relay, ctx.session)
             connection.exit_stack.callback(self._drop, id)
         return id
@@ -178,6 +183,10 @@ class Gateway:
         return channel
 
     def _link(self) -> Link:
+        if len(self._channels) >= self._limit:
+            self._drop_idle(0)
+        if len(self._channels) >= self._limit:
+            raise MCPError(INTERNAL_ERROR, f"semcache: max_sessions ({self._limit}) are in use")
         return Link(self._upstream, partial(setattr, self, "_reached"))
 
     def _drop(self, key: Any) -> None:

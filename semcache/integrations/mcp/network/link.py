@@ -1,17 +1,14 @@
 """Lines to and from a server, over a connection that is made again when it is lost."""
 
 import asyncio
-import contextlib
 import itertools
 import logging
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
 from cachetools import TTLCache
-from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import (
     CONNECTION_CLOSED,
@@ -26,7 +23,8 @@ from mcp_types import (
 
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.framing import MAX_LINE, Line
-from semcache.integrations.mcp.messages import Json, as_id, as_list, as_object
+from semcache.integrations.mcp.messages import Json, as_id, as_object
+from semcache.integrations.mcp.network.headers import Headers, Routing, sent_with
 from semcache.integrations.mcp.network.upstreams import Refusal, Upstream, Wire
 
 HANDSHAKE_SECONDS = 60.0
@@ -35,21 +33,10 @@ ACCEPTED_SECONDS = 300.0  # how long the server's acceptance of a caller's crede
 
 # What a session keeps, and a new one must be told again.
 _STANDING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
+_CANCELLED = "notifications/cancelled"
 _OWN = "semcache-resume-"  # starts the id of a request that we repeat
 
 log = logging.getLogger("semcache")
-
-
-@dataclass(frozen=True)
-class Headers:
-    """What the gateway's client sent with a message, and the server is to get."""
-
-    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
-    routing: Mapping[str, str] = field(default_factory=dict, repr=False)
-
-
-# Lines reach a link through the relay, but in the context of whoever sent them.
-sent_with: ContextVar[Headers] = ContextVar("semcache.headers")
 
 
 @dataclass(eq=False)
@@ -79,11 +66,11 @@ class Link:
         self._outbox = asyncio.Queue[_Outgoing | None]()
         self._waiting: dict[Any, _Outgoing] = {}  # requests, by id
         self._standing: dict[tuple[Any, str], _Outgoing] = {}
-        self._version: str | None = None  # as a handshake agreed
+        self._asked: set[Any] = set()  # the ids of the server's open requests
+        self._routing = Routing()
         self._session, self._lost = 0, False
         self._own_ids = (f"{_OWN}{n}" for n in itertools.count())
-        self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}  # arguments that go in headers
-        self._accepted = TTLCache[str, bool](64, ACCEPTED_SECONDS)
+        self._accepted: MutableMapping[str, bool] = TTLCache(64, ACCEPTED_SECONDS)
         self._task = asyncio.create_task(self._run())
 
     def accepts(self, credentials: Mapping[str, str]) -> bool:
@@ -106,8 +93,9 @@ class Link:
 
     async def close(self) -> None:
         self._outbox.put_nowait(None)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._task, CLOSE_SECONDS)
+        for _ in range(2):  # a transport that is cancelled still tries to say goodbye
+            await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
+            self._task.cancel()
         self._fail_all("the connection to the server was closed")
         self.reader.feed_eof()
 
@@ -123,7 +111,11 @@ class Link:
         out = _Outgoing(message, sent_with.get(Headers()))
         if isinstance(message, JSONRPCRequest):
             self._waiting[message.id] = out
-        elif out.method == "notifications/cancelled":
+        elif isinstance(message, JSONRPCResponse | JSONRPCError):
+            if message.id not in self._asked:
+                return None
+            self._asked.remove(message.id)
+        elif out.method == _CANCELLED:
             self._settle(as_id(out.params.get("requestId")), {})
         self._outbox.put_nowait(out)
 
@@ -139,7 +131,7 @@ class Link:
                 return
             log.warning("%s", words)
             self._on_contact(False)
-            self._lost = True
+            self._lose_session()
             self._fail_all(words)
             while not self._outbox.empty():
                 if self._outbox.get_nowait() is None:
@@ -185,8 +177,9 @@ class Link:
 
     async def _send(self, outgoing: Any, out: _Outgoing) -> None:
         out.session, self._wire.credentials = self._session, out.headers.credentials
-        metadata = ClientMessageMetadata(headers=self._headers(out))
-        await outgoing.send(SessionMessage(out.message, metadata))
+        made = self._routing.of(out.method, out.params)
+        headers = {**out.headers.routing, **made, **out.headers.credentials}
+        await outgoing.send(SessionMessage(out.message, ClientMessageMetadata(headers=headers)))
         if out.method == "initialize":  # all that follows needs the session that it opens
             await asyncio.wait([out.answer], timeout=HANDSHAKE_SECONDS)
             self._fail(out, "the server did not answer the handshake")
@@ -205,28 +198,14 @@ class Link:
         self._emit(method="notifications/tools/list_changed")  # it may be a new release
         return None
 
-    def _headers(self, out: _Outgoing) -> dict[str, str]:
-        params, headers = out.params, {}
-        version = as_object(params.get("_meta")).get(messages.PROTOCOL_META)
-        if out.method == "initialize":
-            pass
-        elif out.method and isinstance(version, str):
-            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = inbound.encode_header_value(version)
-            headers[inbound.MCP_METHOD_HEADER] = inbound.encode_header_value(out.method)
-            name = params.get(inbound.NAME_BEARING_METHODS.get(out.method, "taskId"))
-            if isinstance(name, str):
-                headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
-                mirrored = self._mirrored.get(name, {}) if out.method == "tools/call" else {}
-                made = inbound.mcp_param_headers(mirrored, as_object(params.get("arguments")))
-                headers |= {key.lower(): value for key, value in made.items()}
-        elif self._version:
-            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = self._version
-        return {**headers, **out.headers.routing, **out.headers.credentials}
-
     # From the server
 
     def _on_message(self, item: SessionMessage) -> None:
         message = item.message
+        if isinstance(message, JSONRPCRequest):
+            self._asked.add(message.id)
+        elif isinstance(message, JSONRPCNotification) and message.method == _CANCELLED:
+            self._asked.discard(as_id(as_object(message.params).get("requestId")))
         if isinstance(message, JSONRPCRequest | JSONRPCNotification):
             return self._pass_on(message)
         refusal = self._wire.refusals.pop(message.id, None)
@@ -236,7 +215,8 @@ class Link:
         if isinstance(message, JSONRPCError):
             return self._on_error(out, message, refusal, getattr(item.metadata, "cause", None))
         self._on_contact(True)
-        self._learn(out, message.result)
+        self._accepted[messages.digest(out.headers.credentials)] = True
+        self._routing.learn(out.method, message.result)
         self._settle(message.id, {"result": message.result})
         self._pass_on(message)
 
@@ -247,7 +227,8 @@ class Link:
         # The protocol says 404 for a session that is gone, but many servers say 400.
         gone = status == 404 or (status == 400 and "session" in error.message.lower())
         if refusal and refusal.in_session and gone and not out.retried:
-            self._lost |= out.session == self._session
+            if out.session == self._session:
+                self._lose_session()
             out.session, out.retried = None, True  # it has not run, so it can be sent again
             return self._outbox.put_nowait(out)
         cut_off = error.code == CONNECTION_CLOSED and error.message.startswith(("SSE ", "HTTP "))
@@ -264,14 +245,11 @@ class Link:
         else:
             self._reply(out, {"error": error.model_dump(by_alias=True, exclude_unset=True)})
 
-    def _learn(self, out: _Outgoing, result: Json) -> None:
-        self._accepted[messages.digest(out.headers.credentials)] = True
-        if out.method == "initialize":
-            self._version = inbound.encode_header_value(str(result.get("protocolVersion")))
-        elif out.method == "tools/list":
-            for tool in map(as_object, as_list(result.get("tools"))):
-                if not inbound.find_invalid_x_mcp_header(schema := tool.get("inputSchema")):
-                    self._mirrored[str(tool.get("name"))] = inbound.x_mcp_header_map(schema)
+    def _lose_session(self) -> None:
+        """A late answer to one of its questions could pass for one to the next session's."""
+        self._lost = True
+        while self._asked:
+            self._emit(method=_CANCELLED, params={"requestId": self._asked.pop()})
 
     def _fail_all(self, words: str) -> None:
         for out in list(self._waiting.values()):

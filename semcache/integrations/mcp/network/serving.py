@@ -10,10 +10,7 @@ from typing import NamedTuple
 import uvicorn
 
 from semcache.errors import ConfigError, InputError
-from semcache.integrations.extras import require
-
-with require("gateway"):
-    from semcache.integrations.mcp.network.gateway import Gateway
+from semcache.integrations.mcp.network.gateway import Gateway
 
 STOP_SECONDS = 5  # for the calls in flight
 

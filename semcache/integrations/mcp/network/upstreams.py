@@ -17,7 +17,7 @@ from semcache.integrations.mcp.framing import MAX_LINE
 from semcache.integrations.mcp.messages import digest
 
 MAX_EVENT = 4 * MAX_LINE  # bytes of one server-sent event
-_TIMEOUT = httpx2.Timeout(None, connect=10)  # it is for the client to say how long a call may take
+CONNECT_SECONDS = 10.0
 
 
 class Refusal(NamedTuple):
@@ -36,14 +36,17 @@ class Wire:
 class Remote:
     """A Streamable HTTP server. Its URL and headers may hold secrets."""
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], timeout: float) -> None:
         self._url, self.headers = url, headers
+        self._timeout = httpx2.Timeout(timeout, connect=CONNECT_SECONDS)
         self._tls = httpx2.create_ssl_context()  # slow to make, so made once
         self.id = digest(url)
 
     @contextlib.asynccontextmanager
     async def connect(self, wire: Wire) -> AsyncIterator[Any]:
         async def before(request: httpx2.Request) -> None:
+            if request.method == "GET":  # a session's own stream may be silent for good
+                request.extensions["timeout"] = {**self._timeout.as_dict(), "read": None}
             if request.method != "POST":
                 request.headers.update(wire.credentials)
             elif "mcp-protocol-version" not in request.headers:  # a handshake starts afresh
@@ -61,7 +64,7 @@ class Remote:
         client = httpx2.AsyncClient(
             headers=self.headers,
             verify=self._tls,
-            timeout=_TIMEOUT,
+            timeout=self._timeout,
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
             event_hooks={"request": [before], "response": [after]},
         )
