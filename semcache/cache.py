@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
@@ -17,7 +17,7 @@ from semcache.declaring.config import load_config
 from semcache.declaring.fingerprints import fingerprint
 from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool
 from semcache.declaring.wrapping import F, name_of, wrapper
-from semcache.driver import ASYNC, SYNC, Driver, Flow, run
+from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
 from semcache.flows import plans
@@ -30,6 +30,8 @@ from semcache.freshness.transactions import Transaction
 from semcache.keys.identity import Identity, Name, as_name
 from semcache.keys.sessions import Session
 from semcache.ledger import Ledger
+from semcache.operating import listing
+from semcache.operating.listing import EntryInfo
 from semcache.options import Options
 from semcache.policy import Policy
 from semcache.stores.base import Owner, Stats
@@ -363,15 +365,84 @@ class Cache:
         caller = self.current_session.identity
         await self._writer.idempotency.resolve(ASYNC, caller, tool, key, applied, result)
 
+    # Operating
+
+    def disable(self, tool: str | None, semantic: bool = False) -> None:
+        """Stop every worker on the store from serving a tool, or with None any tool.
+
+        With `semantic`, only that tier stops. Raises `StoreError` if the others can't be told.
+        """
+        run(self._switch(SYNC, tool, semantic, off=True))
+
+    async def adisable(self, tool: str | None, semantic: bool = False) -> None:
+        await self._switch(ASYNC, tool, semantic, off=True)
+
+    def enable(self, tool: str | None, semantic: bool = False) -> None:
+        """Undo `disable`, for both tiers or for the semantic one alone."""
+        run(self._switch(SYNC, tool, semantic, off=False))
+
+    async def aenable(self, tool: str | None, semantic: bool = False) -> None:
+        await self._switch(ASYNC, tool, semantic, off=False)
+
+    def _switch(self, io: Driver, tool: str | None, semantic: bool, off: bool) -> Flow[None]:
+        if not isinstance(tool, str | None) or tool == "":
+            raise ConfigError(f"give a tool's name, or None for every tool, not {tool!r:.60}")
+        if tool and self._tools and tool not in self._tools:  # another worker may have it
+            self._reporter.warn_once(tool, "switch", f"no such tool{suggestion(tool, self._tools)}")
+        self._runtime.worker.begin()
+        return self._runtime.switches.set(io, self._runtime.store, tool, bool(semantic), off)
+
+    def entries(self, **filters: Any) -> Iterator[EntryInfo]:
+        """What is stored, read in short steps. `results=True` includes the results.
+
+        The other filters are those of `purge`.
+        """
+        pages, describe = self._listing(SYNC, **filters)
+        return (describe(held) for page in iterate(pages) for held in page)
+
+    def aentries(self, **filters: Any) -> AsyncIterator[EntryInfo]:
+        pages, describe = self._listing(ASYNC, **filters)
+        return (describe(held) async for page in pages for held in page)
+
+    def _listing(
+        self,
+        io: Driver,
+        tenant: Name | None = None,
+        user: Name | None = None,
+        tool: str | None = None,
+        resource: str | None = None,
+        results: bool = False,
+    ) -> tuple[listing.Pages, Callable[[listing.Held], EntryInfo]]:
+        runtime = self._runtime
+        pages = listing.Pages(io, runtime.store, self._owner(tenant, user, tool), resource)
+        decode = runtime.codec.decode if results else None
+        return pages, lambda held: listing.describe(held, runtime.clock(), decode)
+
     def purge(
-        self, *, tenant: Name | None = None, user: Name | None = None, tool: str | None = None
+        self,
+        *,
+        tenant: Name | None = None,
+        user: Name | None = None,
+        tool: str | None = None,
+        resource: str | None = None,
     ) -> int:
-        """Remove the entries, text and vectors that match every filter given. Counts entries."""
+        """Remove the entries, text and vectors that match every filter given. Counts entries.
+
+        `resource` matches all that a write to it would invalidate.
+        """
+        runtime, owner = self._runtime, self._owner(tenant, user, tool)
+        if resource is not None:
+            count, buckets = run(listing.erase(SYNC, runtime.store, owner, resource))
+            if runtime.has_semantic:
+                run(runtime.semantic.forget(SYNC, buckets))
+            return count
+        if runtime.has_semantic:
+            runtime.semantic.purge(owner)
+        return run(runtime.store.purge(SYNC, owner))
+
+    def _owner(self, tenant: Name | None, user: Name | None, tool: str | None) -> Owner:
         who = as_name(tenant, "tenant"), as_name(user, "user")
-        owner = Owner(self._options.namespace, *who, tool)
-        if self._runtime.has_semantic:
-            self._runtime.semantic.purge(owner)
-        return run(self._runtime.store.purge(SYNC, owner))
+        return Owner(self._options.namespace, *who, tool)
 
     # The semantic tier
 
@@ -423,6 +494,7 @@ class Cache:
         return run(self._runtime.store.stats(SYNC, self._options.namespace))
 
     def close(self) -> None:
+        self._runtime.worker.close()
         self._writer.idempotency.close()
         if self._reporter.recorder:
             self._reporter.recorder.close()

@@ -9,10 +9,10 @@ import contextlib
 import inspect
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Executor, Future, wait
 from contextvars import Context
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 T = TypeVar("T")
 Flow = Coroutine[Any, Any, T]
@@ -58,6 +58,13 @@ def run(flow: Flow[T]) -> T:
         raise stopped.args[0] from None
     flow.close()
     raise RuntimeError("a flow under the sync driver tried to suspend")
+
+
+def iterate(items: AsyncIterator[T]) -> Iterator[T]:
+    """Go through what was given the `SYNC` driver."""
+    with contextlib.suppress(StopAsyncIteration):
+        while True:
+            yield run(cast(Flow[T], anext(items)))
 
 
 class _SyncDriver:

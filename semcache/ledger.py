@@ -1,6 +1,7 @@
 """What the cache saved and what it cost: per session, per tool and in total."""
 
 import threading
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -14,6 +15,10 @@ MAX_TOOLS = 1000
 MAX_RESOURCES = 100
 MAX_SESSIONS = 1000
 OTHER = "(other)"
+_COUNTED = (
+    *("calls", "writes", "exact_hits", "semantic_hits", "workflow_hits"),
+    *("audits", "audits_stale", "seconds_saved", "cost_saved"),
+)
 
 
 class Account(msgspec.Struct, gc=False):
@@ -93,6 +98,7 @@ class Ledger:
         self._tools: dict[str, Account] = {}
         self._sessions: FIFOCache[tuple[str | None, str], Account] = FIFOCache(MAX_SESSIONS)
         self._tasks = Account()
+        self._details: dict[str, Counter[str]] = {}  # by tool: what only a service's counts need
         self.after_fork()
         forks.watch(self)
 
@@ -115,6 +121,15 @@ class Ledger:
         with self._lock:
             return {name: _sum(account) for name, account in list(self._sessions.items())}
 
+    def counts(self) -> dict[str, dict[str, float]]:
+        """Each tool's numbers, with its reasons for a miss, and without any resource's name."""
+        with self._lock:
+            return {
+                tool: {name: getattr(account, name) for name in _COUNTED}
+                | self._details.get(tool, {})
+                for tool, account in self._tools.copy().items()
+            }
+
     def as_dict(self) -> dict[str, Any]:
         """The total and each tool's account, as plain data."""
         return {"total": msgspec.to_builtins(self.total), "tools": msgspec.to_builtins(self.tools)}
@@ -136,6 +151,13 @@ class Ledger:
                     account._count(event)
                 if invalidated_by is not None:
                     account._invalidated(invalidated_by, 1)
+            if event.outcome in ("miss", "bypass") and event.tool in self._tools:
+                details = self._details.get(event.tool) or self._details.setdefault(
+                    event.tool, Counter()
+                )
+                details[f"reason:{event.reason}"] += 1
+                if event.audited == "semantic":
+                    details.update(semantic_audits=1, semantic_audits_wrong=int(not event.right))
 
     def record_hit(
         self,

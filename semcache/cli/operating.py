@@ -1,4 +1,4 @@
-"""What `stats`, `invalidate` and `purge` share: naming a store, and acting on it directly."""
+"""What the commands for operators share: naming a store, and acting on it directly."""
 
 import json
 import time
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from semcache.errors import ConfigError, SemcacheError, StoreError
+from semcache.evaluation.reports.words import printable
 
 if TYPE_CHECKING:
     from semcache.driver import Driver, Flow
@@ -26,6 +27,12 @@ Namespace = Annotated[
     str | None, typer.Option("--namespace", metavar="NAME", help="By default, the config's.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+TenantName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's.")]
+UserName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")]
+ToolName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")]
+ResourcePath = Annotated[
+    str | None, typer.Option(metavar="PATH", help="Only what depends on this, such as orders/7.")
+]
 
 _LEAST_TIMEOUT = 5.0  # no request is waiting on a command
 
@@ -38,8 +45,10 @@ class Target:
         from semcache.options import Options
 
         settings: dict[str, Any] = {}
+        self.tools: list[str] = []
         if config is not None:
             loaded = load_config(config)
+            self.tools = list(loaded.tools)
             settings, url = dict(loaded.options), loaded.store if url is None else url
         elif url is None:
             raise ConfigError("name the cache with --config FILE or --store URL")
@@ -60,6 +69,8 @@ class Target:
         store = self._open()
         try:
             return run(action(store, SYNC))
+        except BrokenPipeError:
+            raise  # of our own output, as under `| head`
         except Exception as error:
             cause = error if isinstance(error, SemcacheError) else describe(error)
             raise StoreError(f"{failure}: {cause}") from None
@@ -92,5 +103,14 @@ def checked(what: str, text: str, may_be_empty: bool = False) -> str:
     return text
 
 
+def given(**filters: str | None) -> dict[str, str]:
+    return {key: checked(f"--{key}", value) for key, value in filters.items() if value is not None}
+
+
 def report(as_json: bool, data: dict[str, Any], *lines: str) -> None:
-    print(json.dumps(data) if as_json else "\n".join(lines))
+    print(json.dumps(data)) if as_json else say(*lines)
+
+
+def say(*lines: str) -> None:
+    """A model may have chosen a name, so control characters stay out of the terminal."""
+    print("\n".join(map(printable, lines)))

@@ -8,18 +8,24 @@ from semcache.cli.operating import (
     AsJson,
     ConfigFile,
     Namespace,
+    ResourcePath,
     StoreUrl,
     Target,
+    TenantName,
+    ToolName,
+    UserName,
     checked,
+    given,
     report,
 )
 from semcache.errors import ConfigError
 
 
 def purge(
-    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")] = None,
-    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")] = None,
+    tenant: TenantName = None,
+    user: UserName = None,
+    tool: ToolName = None,
+    resource: ResourcePath = None,
     everything: Annotated[bool, typer.Option("--all", help="The whole namespace.")] = False,
     config: ConfigFile = None,
     store: StoreUrl = None,
@@ -27,15 +33,20 @@ def purge(
     as_json: AsJson = False,
 ) -> None:
     """Remove stored results, text and vectors. Idempotency keys stay."""
+    from semcache.operating.listing import erase
     from semcache.stores.base import Owner
 
     filters = {"tenant": tenant, "user": user, "tool": tool}
-    given = {key: checked(f"--{key}", value) for key, value in filters.items() if value is not None}
-    if everything == bool(given):
-        raise ConfigError("give any of --tenant, --user and --tool, or else --all")
-    target = Target(config, store, namespace)
-    owner = Owner(target.options.namespace, **given)
-    count = target.run("the purge did not finish", lambda store, io: store.purge(io, owner))
+    whose = given(**filters)
+    if everything == bool(whose or resource is not None):
+        raise ConfigError("give any of --tenant, --user, --tool and --resource, or else --all")
+    target, failure = Target(config, store, namespace), "the purge did not finish"
+    owner = Owner(target.options.namespace, **whose)
+    if resource is None:
+        count = target.run(failure, lambda store, io: store.purge(io, owner))
+    else:
+        path = filters["resource"] = checked("--resource", resource)
+        count, _ = target.run(failure, lambda store, io: erase(io, store, owner, path))
     report(
         as_json,
         {"namespace": owner.namespace, **filters, "purged": count},

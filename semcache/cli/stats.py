@@ -1,31 +1,78 @@
 """`semcache stats`"""
 
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from semcache.cli import switching
 from semcache.cli.operating import AsJson, ConfigFile, Namespace, StoreUrl, Target, report
+
+if TYPE_CHECKING:
+    from semcache.driver import Driver
+    from semcache.operating.counts import Report
+    from semcache.stores.base import Stats, Store
 
 
 def stats(
     config: ConfigFile = None,
     store: StoreUrl = None,
     namespace: Namespace = None,
+    page: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE", help="Draw the day in an HTML page.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a shared store holds."""
+    """Show what a shared store holds, and the hit rates of all its workers."""
+    import msgspec
+
+    from semcache.evaluation.reports import service
+    from semcache.operating import counts, summary
+    from semcache.operating.switches import Switches
+
     target = Target(config, store, namespace)
     namespace = target.options.namespace
-    held = target.run("the store can't be read", lambda store, io: store.stats(io, namespace))
+    switches = Switches(namespace)
+
+    async def read(store: "Store", io: "Driver") -> "tuple[Stats, list[Report]]":
+        await switches.load(io, store)
+        return await store.stats(io, namespace), await counts.reports(io, store, namespace)
+
+    held, reports = target.run("the store can't be read", read)
+    now, switched = time.time(), switching.sentences(switches.in_force())
+    spans = {"hour": counts.HOUR, "day": counts.DAY}
+    tools = {span: summary.by_tool(reports, now - seconds) for span, seconds in spans.items()}
+    if page:
+        service.write_report(page, namespace, reports, tools, switched, now)
+
     by_tool = dict(sorted(held.entries_by_tool.items(), key=lambda row: (-row[1], row[0])))
     totals = {"entries": held.entries, "records": held.records, "bytes": held.bytes}
-    rows = [
-        ("Entries", held.entries),
-        # A model may have chosen a tool's name, so control characters stay out of the terminal.
-        *((f"  {name if name.isprintable() else ascii(name)}", n) for name, n in by_tool.items()),
-        ("Semantic records", held.records),
-        ("Bytes", held.bytes),
-    ]
-    width = max(len(label) for label, _ in rows)
-    report(
-        as_json,
-        {"namespace": namespace, **totals, "entries_by_tool": by_tool},
-        f"Namespace {namespace!r}" if namespace else "Default namespace",
-        *(f"{label:<{width}} {number:>14,}" for label, number in rows),
+    lines = [f"Namespace {namespace!r}" if namespace else "Default namespace", *switched]
+    lines += _aligned(
+        [
+            ["Entries", f"{held.entries:,}"],
+            *([f"  {name}", f"{count:,}"] for name, count in by_tool.items()),
+            ["Semantic records", f"{held.records:,}"],
+            ["Bytes", f"{held.bytes:,}"],
+        ]
     )
+    for span, numbers in tools.items():
+        if numbers:
+            lines += ["", *_aligned(service.table(f"Last {span}", numbers), text_columns=2)]
+    data = {"namespace": namespace, **totals, "entries_by_tool": by_tool}
+    data |= {f"last_{span}": msgspec.to_builtins(numbers) for span, numbers in tools.items()}
+    report(as_json, data | {"switches": switching.as_data(switches.in_force())}, *lines)
+
+
+def _aligned(rows: list[list[str]], text_columns: int = 0) -> list[str]:
+    """The first column and the last `text_columns` go to the left, and numbers to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    numbers = range(1, len(widths) - text_columns)
+    return [
+        "  ".join(
+            cell.rjust(widths[at]) if at in numbers else cell.ljust(widths[at])
+            for at, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    ]

@@ -115,10 +115,10 @@ class Entries:
     def _step_fault(self, entry: Entry, tool: Tool, now: float) -> str | None:
         """Hold a workflow to its steps' policies as they are today."""
         switches = self._runtime.switches
-        if switches.any and not entry.max_ages and entry.stamps:  # release 0.1 named no steps
+        if switches.any_off and not entry.max_ages and entry.stamps:  # release 0.1 named no steps
             return "disabled"
         for name, fetched_at in entry.max_ages:
-            if switches.off(name) or (entry.approximate and switches.semantic_off(name)):
+            if switches.off(name) or (entry.approximate and switches.off(name, semantic=True)):
                 return "disabled"
             if step := self._runtime.tools.get(name):
                 if step.kind == "write" or now - fetched_at >= step.max_ttl:

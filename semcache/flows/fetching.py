@@ -82,7 +82,7 @@ class Fetcher:
         keys, bucket = {tool.scope: miss.key}, None
         if tool.kind == "workflow" and tool.scope != "session":
             keys["session"] = miss.session_key or tool.key(caller, call.arguments, "session")
-        if miss.search and tool.scope == "session":
+        if miss.search:
             bucket = tool.bucket(caller, call.arguments, call.code)
         result_names = tool.result_resources(caller, call.arguments)
         began = self._clock()
@@ -102,7 +102,7 @@ class Fetcher:
                 raise _NotStored(read.spoiled or "nested_narrower_scope")
             if read.scope == "session" and not call.session.adopt(key, bucket):
                 raise _NotStored("session_ended")
-            entry = self._entry(call, ran, fetch, read, payload)
+            entry = replace(self._entry(call, ran, fetch, read, payload), bucket=bucket)
             await self._put(io, call, key, entry)
         except _NotStored as refusal:
             ran = replace(ran, fetch=fetch, not_stored=refusal.reason)

@@ -27,7 +27,8 @@ refreshing = BlockVar(False, settle=lambda outer, blocks: True)
 class Reader:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._reporter = runtime, runtime.reporter
-        self._switches, self._stray_steps = runtime.switches, runtime.stray_steps
+        self._worker, self._switches = runtime.worker, runtime.switches
+        self._stray_steps = runtime.stray_steps
         self._entries = Entries(runtime)
         self._fetcher = Fetcher(runtime)
         self._similar = SimilarCalls(runtime, self._entries, self._fetcher.usual_seconds)
@@ -43,7 +44,9 @@ class Reader:
         found: Hit | Miss | None = None
         step = None
         try:
-            if not key or self._switches.any or refreshing.used:
+            if self._worker.idle:
+                await self._worker.start(io)
+            if not key or self._switches.any_off or refreshing.used:
                 found = await self._without_looking(io, call, key)
             if found is None:
                 found = await self._entries.load(io, call, key, tool.scope)

@@ -9,11 +9,12 @@ from semcache.declaring.tools import Tool
 from semcache.driver import Driver
 from semcache.errors import InputError
 from semcache.events import Event
-from semcache.flows.switches import Switches
 from semcache.freshness import transactions
 from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
 from semcache.keys.sessions import Session, only_caller
 from semcache.ledger import Account, Ledger
+from semcache.operating import counts
+from semcache.operating.worker import Worker
 from semcache.options import Options
 from semcache.stores import names
 from semcache.stores.base import Store
@@ -35,7 +36,8 @@ class Runtime:
         self.session = BlockVar[Session](None, only_caller)  # type: ignore[arg-type]
         self.transaction = transactions.Current(None, transactions.any_transaction)
         self.stray_steps = StraySteps()
-        self.switches = Switches()
+        self.worker = Worker(store, options.namespace, self._gather)
+        self.switches = self.worker.switches
         self.exact_only: set[str] = set()  # tools whose semantic tier is off in this process
 
     @cached_property
@@ -67,6 +69,14 @@ class Runtime:
     async def drop(self, io: Driver, keys: list[str]) -> None:
         """Remove entries, and all that was built on them."""
         await self.store.delete(io, [*keys, *map(names.reuse_token, keys)])
+
+    def _gather(self) -> tuple[counts.Counts, dict[str, str]]:
+        totals = self.ledger.counts()
+        # A model can put anything in the name of a tool that doesn't exist.
+        if unknown := [totals.pop(name) for name in list(totals) if name not in self.tools]:
+            totals[counts.OTHER] = counts.added(unknown)
+        judges = self.semantic.judges() if self.has_semantic else {}
+        return totals, {tool: status.state for tool, status in judges.items()}
 
     async def report_wrong(self, io: Driver, event: Event, session: Account) -> None:
         if event.outcome != "hit" or event.key is None:

@@ -37,7 +37,7 @@ class SimilarCalls:
         tool, runtime, settings = call.tool, self._runtime, call.tool.semantic
         assert settings
         texts: Any = tuple(call.arguments.get(field) for field in settings.fields)
-        if runtime.switches.semantic_off(tool.name):
+        if runtime.switches.off(tool.name, semantic=True):
             return _because(miss, "disabled")
         if tool.name in runtime.exact_only or not all(type(text) is str for text in texts):
             return miss

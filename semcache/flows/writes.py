@@ -49,6 +49,7 @@ class Writer:
         named, above = tool.resources(caller, call.arguments)
         tokens = _tokens(tool.name, caller, named), _tokens(tool.name, caller, above)
         self._spoil_readers(call.session)
+        self._runtime.worker.begin()
         call.transaction = self._runtime.open_transaction
         try:
             if (key := _idempotency_key(call)) is None:

@@ -150,6 +150,16 @@ def _nodes(resource: Resource) -> list[str]:
     return nodes
 
 
+def held(stamps: Stamps, public: str) -> list[str]:
+    """The resources of an entry, as paths. `public` is the space of those of no tenant."""
+    own = [token for token in stamps if names.kind_of(token) == "b"]
+    return sorted(
+        PUBLIC * (names.space_of(token) == public) + unquote(path)
+        for token in own
+        if (path := names.rest_of(token)).partition("/")[0] not in (_VALUES, _TEXTS)
+    )
+
+
 def describe(token: str) -> str:
     """The resource that a token guards."""
     if names.is_reuse_token(token):

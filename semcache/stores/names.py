@@ -56,5 +56,10 @@ def flight(space: str, digest: str) -> str:
     return f"{space}:f:{digest}"
 
 
+def service(space: str, topic: str) -> str:
+    """A feed of switches or counts."""
+    return f"{space}:service:{topic}"
+
+
 def labels(space: str, judge: str) -> str:
     return f"{space}:judge:{judge}"

@@ -1,0 +1,71 @@
+"""`semcache list`"""
+
+import json
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from semcache.cli.operating import (
+    ConfigFile,
+    Namespace,
+    ResourcePath,
+    StoreUrl,
+    Target,
+    TenantName,
+    ToolName,
+    UserName,
+    checked,
+    given,
+    say,
+)
+
+if TYPE_CHECKING:
+    from semcache.driver import Driver
+    from semcache.stores.base import Store
+
+_ROW = "{:<24} {:<12} {:<12} {:>8} {:>8} {:>9} {:<5} {}"
+
+
+def list_entries(
+    tenant: TenantName = None,
+    user: UserName = None,
+    tool: ToolName = None,
+    resource: ResourcePath = None,
+    results: Annotated[bool, typer.Option("--results", help="Show the results too.")] = False,
+    config: ConfigFile = None,
+    store: StoreUrl = None,
+    namespace: Namespace = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
+) -> None:
+    """List what a shared store holds."""
+    import msgspec
+
+    from semcache.operating import listing
+    from semcache.stores.base import Owner
+    from semcache.telemetry.snapshots import snapshot
+    from semcache.values import codec
+
+    target = Target(config, store, namespace)
+    owner = Owner(target.options.namespace, **given(tenant=tenant, user=user, tool=tool))
+    resource = resource if resource is None else checked("--resource", resource)
+
+    def show(info: listing.EntryInfo) -> None:
+        row = msgspec.structs.asdict(info) | {"result": snapshot(info.result)[0]}
+        result = json.dumps(row["result"] if results else row.pop("result"), ensure_ascii=False)
+        if as_json:
+            return print(json.dumps(row))
+        who = [name or "-" for name in (info.tool, info.tenant, info.user)]
+        times = [f"{seconds:,.0f}s" for seconds in (info.age, info.ttl_remaining)]
+        paths = " ".join(path or "(everything)" for path in info.resources) or "-"
+        line = _ROW.format(*who, *times, f"{info.size:,}", "yes" if info.valid else "no", paths)
+        say(line, *[f"  {result}"] * results)
+
+    async def walk(store: "Store", io: "Driver") -> None:
+        if not as_json:
+            say(_ROW.format("Tool", "Tenant", "User", "Age", "Left", "Bytes", "Valid", "Resources"))
+        async for page in listing.Pages(io, store, owner, resource):
+            for held in page:
+                show(listing.describe(held, time.time(), codec.decode if results else None))
+
+    target.run("the store can't be read", walk)

@@ -1,0 +1,62 @@
+"""`semcache disable` and `semcache enable`"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from semcache.cli.operating import AsJson, ConfigFile, Namespace, StoreUrl, Target, checked, report
+from semcache.errors import ConfigError
+
+if TYPE_CHECKING:
+    from semcache.operating.switches import Switch
+
+ToolName = Annotated[str | None, typer.Argument(metavar="[TOOL]", show_default=False)]
+OnlySemantic = Annotated[bool, typer.Option("--semantic", help="The semantic tier alone.")]
+Everything = Annotated[bool, typer.Option("--all", help="Every tool.")]
+
+
+def _command(off: bool, words: str) -> Any:
+    def command(
+        tool: ToolName = None,
+        semantic: OnlySemantic = False,
+        everything: Everything = False,
+        config: ConfigFile = None,
+        store: StoreUrl = None,
+        namespace: Namespace = None,
+        as_json: AsJson = False,
+    ) -> None:
+        from semcache.operating.switches import Switches
+        from semcache.support.validation import suggestion
+
+        if everything == (tool is not None):
+            raise ConfigError("name a tool, or else give --all")
+        tool = tool if tool is None else checked("the tool's name", tool)
+        target = Target(config, store, namespace)
+        switches = Switches(target.options.namespace)
+        target.run("the switch was not set", lambda s, io: switches.set(io, s, tool, semantic, off))
+        lines = sentences(switches.in_force()) or ["Nothing is switched off."]
+        if tool and target.tools and tool not in target.tools:  # it may be declared in code
+            lines.append(f"The config has no tool {tool!r}{suggestion(tool, target.tools)}")
+        about = {"namespace": target.options.namespace, "switches": as_data(switches.in_force())}
+        report(as_json, about, *lines)
+
+    command.__doc__ = words
+    return command
+
+
+disable = _command(True, "Stop every worker from serving a tool from the cache.")
+enable = _command(False, "Let every worker serve a tool from the cache again.")
+
+
+def as_data(switches: "list[Switch]") -> list[dict[str, Any]]:
+    return [
+        {"tool": s.tool, "semantic": s.semantic, "disabled": s.off, "since": s.at} for s in switches
+    ]
+
+
+def sentences(switches: "list[Switch]") -> list[str]:
+    return [
+        f"{'Semantic matching' if s.semantic else 'Caching'} is {'disabled' if s.off else 'enabled'}"
+        f" for {'every tool' if s.tool is None else repr(s.tool)}."
+        for s in switches
+    ]

@@ -1,0 +1,83 @@
+"""The workers' reports, added up for a span of time."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import msgspec
+
+from semcache.operating.counts import PERIOD, REASON, Report, added
+
+_REASONS = 3
+
+
+class Numbers(msgspec.Struct):
+    """Of one tool, or of all. Rates are shares of reads, and errors are shares of audits."""
+
+    calls: int
+    reads: int
+    writes: int
+    exact_hits: int  # with those of workflows
+    semantic_hits: int
+    exact_hit_rate: float | None
+    semantic_hit_rate: float | None
+    exact_audits: int
+    exact_error: float | None
+    semantic_audits: int
+    semantic_error: float | None
+    seconds_saved: float
+    cost_saved: float
+    miss_reasons: dict[str, int]  # the commonest
+    judge: str | None = None  # its latest state
+
+
+def numbers(counts: Mapping[str, float]) -> Numbers:
+    def count(*names: str) -> int:
+        return round(sum(counts.get(name, 0) for name in names))
+
+    def share(part: int, whole: int) -> float | None:
+        return part / whole if whole else None
+
+    reads = count("calls") - count("writes")
+    exact, semantic = count("exact_hits", "workflow_hits"), count("semantic_hits")
+    reasons = sorted((name for name in counts if name.startswith(REASON)), key=lambda n: -counts[n])
+    return Numbers(
+        count("calls"),
+        reads,
+        count("writes"),
+        exact,
+        semantic,
+        share(exact, reads),
+        share(semantic, reads),
+        count("audits"),
+        share(count("audits_stale"), count("audits")),
+        count("semantic_audits"),
+        share(count("semantic_audits_wrong"), count("semantic_audits")),
+        counts.get("seconds_saved", 0.0),
+        counts.get("cost_saved", 0.0),
+        {name.removeprefix(REASON): count(name) for name in reasons[:_REASONS]},
+    )
+
+
+def by_tool(reports: list[Report], since: float) -> dict[str, Numbers]:
+    """Busiest first. A period counts whole if its last report is within the span."""
+    counts, judges = defaultdict(list), {}
+    for report in reports:
+        if report.at > since:
+            judges.update(report.judges)
+            for tool, each in report.counts.items():
+                counts[tool].append(each)
+    tools = {tool: numbers(added(many)) for tool, many in counts.items()}
+    for tool, found in tools.items():
+        found.judge = judges.get(tool)
+    return dict(sorted(tools.items(), key=lambda row: (-row[1].calls, row[0])))
+
+
+def by_period(reports: list[Report], since: float, tool: str | None) -> dict[int, Numbers]:
+    """Of one tool, or with None of all."""
+    counts = defaultdict(list)
+    for report in reports:
+        if report.period + PERIOD > since:
+            counts[report.period] += [
+                c for name, c in report.counts.items() if tool in (None, name)
+            ]
+    return {period: numbers(added(counts[period])) for period in sorted(counts)}

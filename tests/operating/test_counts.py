@@ -1,0 +1,71 @@
+"""The numbers of a whole service."""
+
+import json
+import multiprocessing
+import time
+
+from semcache import Cache
+from semcache.driver import SYNC, run
+from semcache.operating import counts, summary, worker
+from semcache.options import Options
+from semcache.stores.opening import open_store
+from tests.cli.commands import semcache
+from tests.servers import eventually
+
+
+def opened(url):
+    cache = Cache(url, tenant="secret", user="secret", store_timeout=10)
+    cache.declare("get", ttl=60, reads=["orders/{id}"], cost=0.5)
+    cache.declare("<b>checked", ttl=60, audit=1.0)
+    return cache
+
+
+def reports(cache):
+    return run(counts.reports(SYNC, cache._runtime.store, ""))
+
+
+def test_workers_add_up_with_no_tenants_data(shared_url, tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "REPORT_SECONDS", 0)
+    with opened(shared_url) as ended:
+        for result in (1, 1, 2):
+            ended.call("<b>checked", {}, lambda result=result: result)
+        ended.call("get", {"id": "secret"}, int)
+        ended.call("invented secret", {}, int)
+    with opened(shared_url) as running:
+        for _ in range(3):
+            running.call("get", {"id": "secret"}, int)
+        eventually(lambda: summary.by_tool(reports(running), 0)["get"].calls == 4)
+        assert "secret" not in repr(reports(running))
+        running.disable("get", semantic=True)
+        page = tmp_path / "report.html"
+        done = semcache("stats", "--store", shared_url, "--json", "--report", page)
+    stats = json.loads(done.stdout)
+    get, checked = stats["last_hour"]["get"], stats["last_day"]["<b>checked"]
+    assert (get["exact_hit_rate"], get["cost_saved"]) == (0.5, 1.0)
+    assert get["miss_reasons"] == {"not_found": 1, "invalidated": 1}
+    assert (checked["exact_audits"], checked["exact_error"]) == (2, 0.5)
+    assert [(it["tool"], it["semantic"]) for it in stats["switches"]] == [("get", True)]
+    assert "&lt;b&gt;checked" in page.read_text() and "<b>" not in page.read_text()
+
+
+def test_periods_are_counted_once_and_fall_out_of_the_hour(tmp_path):
+    store = open_store(f"sqlite:///{tmp_path}/c.db", Options(), time.time)
+    publisher = counts.Publisher("", {})
+    for calls, now in (1, 10), (3, 20), (7, 4000), (8, 4010):
+        run(publisher.publish(SYNC, store, {"get": {"calls": calls}}, {"get": "serving"}, now))
+    found = run(counts.reports(SYNC, store, ""))
+    store.close()
+    hour, day = (summary.by_tool(found, 4020 - span)["get"] for span in (counts.HOUR, counts.DAY))
+    assert (hour.calls, day.calls, hour.judge) == (5, 8, "serving")
+
+
+def test_a_forked_worker_reports_only_its_own_calls(tmp_path):
+    with opened(f"sqlite:///{tmp_path}/c.db") as cache:
+        cache.call("get", {"id": 1}, int)
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: (cache.call("get", {"id": 1}, int), cache.close())
+        )
+        child.start(), child.join()
+    with opened(f"sqlite:///{tmp_path}/c.db") as cache:
+        assert summary.by_tool(reports(cache), 0)["get"].calls == 2

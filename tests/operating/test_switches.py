@@ -1,0 +1,100 @@
+"""Switching a tool off for every worker."""
+
+import pytest
+import redis
+
+from semcache import Cache, Semantic, StoreError
+from semcache.operating import worker
+from tests.cli.commands import semcache
+from tests.servers import eventually
+
+
+@pytest.fixture
+def workers(shared_url, monkeypatch):
+    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
+    made = []
+
+    def make(**options):
+        events = []
+        cache = Cache(
+            shared_url, tenant="t", user="u", store_timeout=10, on_event=events.append, **options
+        )
+        cache.declare("get", ttl=60), cache.declare("other", ttl=60)
+        cache.reason = lambda tool="get": (cache.call(tool, {}, int), events[-1].reason)[1]
+        made.append(cache)
+        return cache
+
+    yield make
+    for cache in made:
+        cache.close()
+
+
+async def switch(app, name, *arguments, **options):
+    method = getattr(app.cache, f"a{name}" if app.io.is_async else name)
+    await app.io.call(lambda: method(*arguments, **options))
+
+
+async def test_reads_and_workflows_stop_while_writes_and_keys_go_on(stored_app, tmp_path):
+    app = stored_app
+    app.cache.declare("get", ttl=60), app.cache.declare("pay", idempotency_key="key")
+
+    @app.workflow()
+    async def flow(value):
+        return await app.call("get", {}, app.value)
+
+    app.value = "old"
+    await flow(1)
+    await switch(app, "disable", "get")
+    app.value = "new"
+    assert await flow(1) == "new"
+    assert [event.reason for event in app.events[-2:]] == ["disabled", "disabled"]
+    await switch(app, "disable", None)
+    assert [await app.call("pay", {"key": 1}, n) for n in (1, 2)] == [1, 1]
+    await switch(app, "enable", None)
+    assert (await app.call("get", {}, "newer"), app.last.reason) == ("newer", "invalidated")
+
+
+async def test_the_semantic_tier_alone(app):
+    app.cache.declare("ask", ttl=60, semantic=Semantic("q"))
+    first, second = {"q": "how do I reset my password"}, {"q": "How do I reset my password?"}
+
+    @app.workflow()
+    async def flow():
+        return await app.call("ask", second, "own")
+
+    await app.call("ask", first, "borrowed")
+    assert await flow() == "borrowed"
+    await switch(app, "disable", "ask", semantic=True)
+    assert (await flow(), app.events[-2].reason) == ("own", "disabled")
+    assert await app.call("ask", first) == "borrowed"
+
+
+def test_every_worker_obeys_and_a_later_one_at_once(workers, shared_url):
+    running, apart = workers(), workers(namespace="apart")
+    running.reason()
+    assert "disabled for every tool" in semcache("disable", "--all", "--store", shared_url).stdout
+    eventually(lambda: running.reason() == "disabled")
+    assert (workers().reason(), apart.reason()) == ("disabled", "not_found")
+    workers().enable("get")
+    eventually(lambda: running.reason() == "same_arguments")
+    running.purge()
+    assert workers().reason("other") == "disabled"
+
+
+def test_a_running_worker_puts_back_a_switch_that_the_store_lost(redis_url):
+    with Cache(redis_url, store_timeout=10) as cache, redis.Redis.from_url(redis_url) as client:
+        cache.disable("get")
+        client.flushall()
+        eventually(lambda: client.keys("*switches"))
+
+
+def test_while_the_store_is_down_it_holds_here_and_says_so(tmp_path):
+    events = []
+    with Cache(
+        f"unix://{tmp_path}/none.sock", tenant="t", user="u", on_event=events.append
+    ) as cache:
+        cache.declare("get", ttl=60)
+        with pytest.raises(StoreError):
+            cache.disable("get")
+        cache.call("get", {}, int)
+    assert events[-1].reason == "disabled"
