@@ -97,6 +97,23 @@ class _SyncDriver:
         return self
 
 
+def _in_a_thread(function: Callable[..., T], *args: Any) -> Future[T]:
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    future.set_running_or_notify_cancel()
+    try:
+        threading.Thread(target=work).start()
+    except RuntimeError:  # early releases of Python 3.12 refuse threads too
+        work()
+    return future
+
+
 class _AsyncDriver:
     is_async = True
 
@@ -110,7 +127,11 @@ class _AsyncDriver:
     async def offload(
         self, function: Callable[..., T], *args: Any, on: Executor | None = None
     ) -> T:
-        return await asyncio.get_running_loop().run_in_executor(on, function, *args)
+        try:
+            result = asyncio.get_running_loop().run_in_executor(on, function, *args)
+        except RuntimeError:  # executors refuse work once the main thread has ended
+            result = asyncio.wrap_future(_in_a_thread(function, *args))
+        return await result
 
     async def wait(self, future: Future[Any], timeout: float) -> bool:
         loop = asyncio.get_running_loop()

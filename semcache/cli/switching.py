@@ -55,8 +55,9 @@ def as_data(switches: "list[Switch]") -> list[dict[str, Any]]:
 
 
 def sentences(switches: "list[Switch]") -> list[str]:
-    return [
-        f"{'Semantic matching' if s.semantic else 'Caching'} is {'disabled' if s.off else 'enabled'}"
-        f" for {'every tool' if s.tool is None else repr(s.tool)}."
-        for s in switches
-    ]
+    def sentence(switch: "Switch") -> str:
+        what = "Semantic matching" if switch.semantic else "Caching"
+        whose = "every tool" if switch.tool is None else repr(switch.tool)
+        return f"{what} is {'disabled' if switch.off else 'enabled'} for {whose}."
+
+    return list(map(sentence, switches))

@@ -137,6 +137,3 @@ class Reader:
             if not miss.bypass and miss.reason != "refresh":
                 return await self._entries.in_place_of(io, call, miss, error) or outcome
         return outcome
-
-
-TOKEN_SECONDS = 3600.0  # TEMPORARY

@@ -15,12 +15,11 @@ from semcache.freshness.probes import Taken
 from semcache.freshness.resources import Resource
 from semcache.keys.identity import Identity
 from semcache.policy import Scope, narrowest
-from semcache.stores.base import Entry, Stamps, Store
+from semcache.stores.base import MAX_STAMPS, Entry, Stamps, Store
 from semcache.support import forks
 
 # Tokens must outlast the fetch. Storing an entry then keeps them for its whole lifetime.
 TOKEN_SECONDS = 3600.0
-MAX_STAMPS = 10_000  # TEMPORARY
 MAX_STRAY_STEPS = 1000  # a workflow beside which more ran is not stored
 
 
@@ -143,7 +142,6 @@ class RunningRead:
 
 # Shared by all caches, so that a read notices calls to another cache's tools.
 running_read: ContextVar[RunningRead | None] = ContextVar("semcache.read", default=None)
-current_frame = running_read  # TEMPORARY
 
 
 def spoil(reason: str) -> None:

@@ -77,6 +77,3 @@ class Renewer:
         for reference in self._held.copy().values():
             if renewal := reference():
                 renewal._turn(self._period)
-
-
-Keeper = Renewer  # TEMPORARY

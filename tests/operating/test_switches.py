@@ -6,6 +6,7 @@ import redis
 from semcache import Cache, Semantic, StoreError
 from semcache.operating import worker
 from tests.cli.commands import semcache
+from tests.harness import Harness
 from tests.servers import eventually
 
 
@@ -34,8 +35,9 @@ async def switch(app, name, *arguments, **options):
     await app.io.call(lambda: method(*arguments, **options))
 
 
-async def test_reads_and_workflows_stop_while_writes_and_keys_go_on(stored_app, tmp_path):
-    app = stored_app
+async def test_reads_and_workflows_stop_while_writes_and_keys_go_on(mode, any_store, tmp_path):
+    keys = f"sqlite:///{tmp_path}/keys.db"
+    app = Harness(mode, any_store, tenant="t", user="u", store_timeout=10, idempotency_store=keys)
     app.cache.declare("get", ttl=60), app.cache.declare("pay", idempotency_key="key")
 
     @app.workflow()
@@ -52,6 +54,7 @@ async def test_reads_and_workflows_stop_while_writes_and_keys_go_on(stored_app, 
     assert [await app.call("pay", {"key": 1}, n) for n in (1, 2)] == [1, 1]
     await switch(app, "enable", None)
     assert (await app.call("get", {}, "newer"), app.last.reason) == ("newer", "invalidated")
+    app.cache.close()
 
 
 async def test_the_semantic_tier_alone(app):
