@@ -76,7 +76,8 @@ def _decided(table: dict[str, Any]) -> bool:
 
 def _classify(usage: Usage, table: dict[str, Any], reads: bool | None) -> ToolDraft:
     lines = {}
-    if "ignore" not in table and (ids := hints.trace_ids(usage)):
+    ids = {} if "ignore" in table else hints.trace_ids(usage)
+    if ids and not any(f"{{{name}" in str(table) for name in ids):  # no path may name one
         agreed = counted(max(ids.values()), "more repeat")
         lines["ignore"] = Line(list(ids), f"looks like a trace id: {agreed} agreed without it")
     if reads is not None:

@@ -42,7 +42,7 @@ class _Namer:
         self._owners: dict[str, object] = {
             path.partition("/")[0].casefold(): None
             for tool in draft.tools.values()
-            for path in (*tool.given_paths("reads"), *tool.given_paths("writes"))
+            for path in tool.given_paths("reads")
         }
 
     def name(self, read: str, field: str | None, writers: frozenset[object]) -> str:
