@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 # The tests start many processes, which should compile each module once, and only if it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench redis
+.PHONY: demo test test-lowest lint bench redis
 
 demo: .venv/installed
 	$(BIN)/semcache demo
@@ -14,9 +14,21 @@ test: .venv/installed-dev redis
 	bash tests/install_mcp_servers.sh
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
+# The tests that need no extra, with each dependency at the lowest version that we declare.
+LOWEST ?= .venv-lowest
+CORE := $(addprefix tests/,cli compatibility declaring evaluation flows freshness idempotency keys \
+	semantic/index stores telemetry values)
+test-lowest: redis
+	$(PYTHON) -m venv $(LOWEST)
+	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins
+	$(LOWEST)/bin/pip install --quiet -c $(LOWEST)/pins -e ".[test]"
+	$(LOWEST)/bin/pytest $(or $(ARGS),-n 2 $(CORE))
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/deptry .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 bench: .venv/installed-dev redis
