@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from semcache.integrations.mcp.framing import Line
+from semcache.integrations.timeouts import says_timed_out
 from semcache.keys.digests import MAX_ARGUMENT_BYTES
 
 Json = dict[str, Any]
@@ -40,7 +41,6 @@ _REQUEST_TIMEOUT = -32001
 _URL_ELICITATION_REQUIRED = -32042
 _INTERNAL_ERROR = -32603
 _ERROR_TEXT = re.compile(r"\s*(error|failed)\b", re.IGNORECASE)
-_GAVE_UP = re.compile(r"timed?[ _-]?out|deadline|cancell?ed", re.IGNORECASE)
 
 
 class Unreadable(Exception):
@@ -194,4 +194,4 @@ def gave_up(reply: Json) -> bool:
         return True
     words = str(error.get("message", "")) if error else text_of(result)
     is_error = error or result.get("isError") or _ERROR_TEXT.match(words)
-    return bool(is_error and _GAVE_UP.search(words))
+    return bool(is_error and says_timed_out(words))

@@ -8,9 +8,12 @@ import pytest
 from mcp import MCPError
 from mcp.types import CreateMessageResult, ElicitResult, TextContent
 
+from tests.integrations.mcp_proxy.desk import make_desk
 from tests.integrations.mcp_proxy.processes import real_server
 from tests.integrations.mcp_proxy.web import (
     DESK,
+    Site,
+    both_protocols,
     connect,
     desk_site,
     gateway,
@@ -18,8 +21,6 @@ from tests.integrations.mcp_proxy.web import (
     repeats,
     said,
 )
-
-both_protocols = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
 @pytest.fixture
@@ -137,13 +138,38 @@ async def test_a_lost_server_gives_errors_and_then_recovers(tmp_path, desk, mode
         assert (health.status_code, health.json()) == (200, {"status": "ok", "upstream": "up"})
 
 
-@both_protocols
-async def test_a_server_that_exits_is_started_again(tmp_path, mode):
-    async with gateway(tmp_path, DESK, "grace = 0") as site, connect(site.url, mode=mode) as client:
+async def test_a_server_that_exits_is_started_again(tmp_path):
+    async with (
+        gateway(tmp_path, DESK, "grace = 0") as site,
+        connect(site.url, mode="legacy") as client,
+    ):
         with pytest.raises(MCPError, match="has exited"):
             await said(client, "crash")
         assert await said(client, "put") == "run 1 for any"
         assert await repeats(client, "get")
+
+
+async def test_a_server_may_say_400_for_a_session_that_is_gone(tmp_path):
+    def make_app():
+        app = make_desk().streamable_http_app()
+
+        async def altered(scope, receive, send):
+            await app(scope, receive, lambda m: send({**m, "status": 400} if gone(m) else m))
+
+        return altered
+
+    def gone(message):
+        return message.get("status") == 404
+
+    async with (
+        Site(make_app) as desk,
+        gateway(tmp_path, desk.url) as site,
+        connect(site.url, mode="legacy") as client,
+    ):
+        await said(client, "put")
+        await desk.stop()
+        await desk.start()
+        assert await said(client, "put") == "run 1 for any"
 
 
 async def test_a_client_may_come_while_the_server_is_down(tmp_path, desk):

@@ -18,6 +18,7 @@ from tests.integrations.mcp_proxy.web import (
     SECRET,
     Site,
     bearer,
+    both_protocols,
     connect,
     desk_site,
     gateway,
@@ -25,8 +26,6 @@ from tests.integrations.mcp_proxy.web import (
     repeats,
     said,
 )
-
-both_protocols = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
 @pytest.fixture(autouse=True)

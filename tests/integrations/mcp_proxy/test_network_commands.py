@@ -24,6 +24,7 @@ from tests.integrations.mcp_proxy.web import (
     DESK,
     SECRET,
     bearer,
+    both_protocols,
     connect,
     desk_site,
     repeats,
@@ -34,7 +35,7 @@ from tests.integrations.mcp_proxy.wire import call_line, line
 HEADER = "Authorization: Bearer ${TOKEN}"
 
 
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
+@both_protocols
 async def test_a_stdio_client_before_an_http_server(tmp_path, mode):
     async def answer(context, params):
         return ElicitResult(action="accept", content={"name": "Ann"})

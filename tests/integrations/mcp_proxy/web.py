@@ -8,6 +8,7 @@ import time
 
 import httpx2
 import jwt
+import pytest
 import uvicorn
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
@@ -20,6 +21,7 @@ from semcache.integrations.mcp.network.upstreams import Command, Remote
 from tests.integrations.mcp_proxy.desk import TOOLS, make_desk
 from tests.integrations.mcp_proxy.processes import HERE
 
+both_protocols = pytest.mark.parametrize("mode", ["legacy", "auto"])
 DESK = [sys.executable, str(HERE / "desk.py")]
 SECRET = "a secret that signs the tokens of these tests"
 AUTH = """

@@ -34,6 +34,7 @@ ACCEPTED_SECONDS = 300.0  # how long the server's acceptance of a caller's crede
 # What a session keeps, and a new one must be told again.
 _STANDING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
 _CANCELLED = "notifications/cancelled"
+_STAND_INS = ("Not Found", "Server returned an error response")  # the SDK's, for any HTTP error
 _OWN = "semcache-resume-"  # starts the id of a request that we repeat
 
 log = logging.getLogger("semcache")
@@ -224,9 +225,7 @@ class Link:
         self, out: _Outgoing, message: JSONRPCError, refusal: Refusal | None, cause: Any
     ) -> None:
         error, status = message.error, refusal.status if refusal else 200
-        # The protocol says 404 for a session that is gone, but many servers say 400.
-        gone = status == 404 or (status == 400 and "session" in error.message.lower())
-        if refusal and refusal.in_session and gone and not out.retried:
+        if refusal and refusal.session_gone and not out.retried:
             if out.session == self._session:
                 self._lose_session()
             out.session, out.retried = None, True  # it has not run, so it can be sent again
@@ -243,6 +242,8 @@ class Link:
             self._accepted[messages.digest(out.headers.credentials)] = False
             self._fail(out, f"the server refused the credentials (HTTP {status})", messages.REFUSED)
         else:
+            if refusal and error.message in _STAND_INS:
+                error = error.model_copy(update={"message": f"{error.message} (HTTP {status})"})
             self._reply(out, {"error": error.model_dump(by_alias=True, exclude_unset=True)})
 
     def _lose_session(self) -> None:

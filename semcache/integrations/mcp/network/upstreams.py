@@ -22,7 +22,7 @@ CONNECT_SECONDS = 10.0
 
 class Refusal(NamedTuple):
     status: int
-    in_session: bool
+    session_gone: bool
 
 
 class Wire:
@@ -57,8 +57,8 @@ class Remote:
             if response.is_error and request.method == "POST":
                 message = json.loads(await request.aread())
                 if "method" in message and "id" in message:
-                    refusal = Refusal(response.status_code, MCP_SESSION_ID in request.headers)
-                    wire.refusals[message["id"]] = refusal
+                    gone = MCP_SESSION_ID in request.headers and await _disowns(response)
+                    wire.refusals[message["id"]] = Refusal(response.status_code, gone)
 
         # A client of its own, so that no cookie goes from one caller to another.
         client = httpx2.AsyncClient(
@@ -76,6 +76,13 @@ class Remote:
         )
         async with client, transport as streams:
             yield streams
+
+
+async def _disowns(response: httpx2.Response) -> bool:
+    """The protocol says 404 for a session that is gone, but many servers say 400."""
+    if response.status_code == 400:
+        return b"session" in (await response.aread()).lower()
+    return response.status_code == 404
 
 
 class Command:
