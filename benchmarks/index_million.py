@@ -22,7 +22,7 @@ from semcache.driver import SYNC, run
 from semcache.semantic.index.buckets import Neighbour
 from semcache.semantic.models.embedding import unit
 
-REAL, ROUNDS = 1000, 400
+REAL, ROUNDS = 1000, 250
 
 
 class Bucket:

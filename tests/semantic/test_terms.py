@@ -75,7 +75,7 @@ async def test_a_certain_miss_embeds_while_its_tool_runs_and_still_says_why(mode
     running, embedding = threading.Event(), threading.Event()
 
     def embed(text):
-        if "denver to" in text.lower():
+        if text.endswith("Boston"):
             embedding.set()
             assert running.wait(30)
         return [1.0, 0.0]
