@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from semcache.calls.call import NO_CHECK, Call, Check, WriteCall
 from semcache.declaring.config import load_config
 from semcache.declaring.fingerprints import fingerprint
-from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool
+from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool, recent_key
 from semcache.declaring.wrapping import F, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
@@ -257,7 +257,7 @@ class Cache:
             if self._reporter.recorder:
                 self._reporter.before(write, self._runtime.clock())
             return self._writer.write(io, write)
-        code = check.code if check.code and not tool.has_version else tool.code
+        code = check.code if check.code and not tool.has_version else tool.code or tool.find_code()
         if tool.wraps_async and io.is_async:
             code = f"{code} awaited"  # a sync lookup must not hand back what its caller will await
         call = Call(tool, session, arguments, execute, check, code, began)
@@ -431,6 +431,7 @@ class Cache:
         `resource` matches all that a write to it would invalidate.
         """
         runtime, owner = self._runtime, self._owner(tenant, user, tool)
+        recent_key.cache_clear()  # it holds arguments
         if resource is not None:
             count, buckets = run(listing.erase(SYNC, runtime.store, owner, resource))
             if runtime.has_semantic:

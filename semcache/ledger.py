@@ -183,7 +183,8 @@ class Ledger:
                     account.aging_hits += 1
                 account.overhead_seconds += overhead
                 account.seconds_saved += seconds
-                account.cost_saved += cost
+                if cost:
+                    account.cost_saved += cost
 
     def record_wrong(self, tool: str, session: Account) -> None:
         with self._lock:

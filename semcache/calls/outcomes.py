@@ -26,15 +26,11 @@ class Hit(msgspec.Struct, frozen=True):
     value: Any  # a private copy
     scope: Scope
     now: float
+    staleness: float  # age over lifetime
     tier: Tier
     reason: str = "same_arguments"
     after: Miss | None = None  # the lookup that came first, and found nothing
     in_place_of: Exception | None = None  # the tool's error, under stale_if_error
-
-    @property
-    def staleness(self) -> float:
-        entry = self.entry
-        return (self.now - entry.fetched_at) / (entry.expires_at - entry.fetched_at)
 
 
 class Fetch(msgspec.Struct, frozen=True):

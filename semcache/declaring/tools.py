@@ -2,8 +2,9 @@
 
 import copy
 import inspect
+from functools import lru_cache
+from hashlib import sha256
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -37,6 +38,7 @@ CATEGORIES = {
 }
 WORKFLOW_TTL = 300.0
 
+_SHORT = 256  # bytes of arguments
 _WRITE_ONLY = {"writes", "idempotency_key"}
 _ANY_KIND = {"version", "cost", "ignore", "instance_key"}
 
@@ -90,14 +92,16 @@ class Tool:
         self.namesakes = namesakes or Namesakes()
         self.has_version = "version" in policy.model_fields_set
         self._prefix = digests.part(name, kind, policy.version, sorted(self._paths()))
+        self.code: str | None = None  # its function's fingerprint, once `find_code` has run
         self._fingerprint = None
         if function and kind != "write":
             self._fingerprint = Fingerprint(function, code=not self.has_version)
 
-    @cached_property
-    def code(self) -> str | None:
-        """Its function's fingerprint, from the first call on."""
-        return self.namesakes.code_of(self._fingerprint) if self._fingerprint else None
+    def find_code(self) -> str | None:
+        """At the first call, when all that the function names in its module is defined."""
+        if self._fingerprint and not self.code:
+            self.code = self.namesakes.code_of(self._fingerprint)
+        return self.code
 
     def _check_kind(self) -> None:
         given = {key for key, value in self.policy.given().items() if value is not None}
@@ -234,9 +238,10 @@ class Tool:
         return keyed
 
     def key(self, caller: Identity, arguments: dict[str, Any], scope: Scope) -> str:
-        space, who = caller.scoped(scope, self.name)
-        keyed = arguments if self.keys_all else self.keyed(arguments)
-        return names.entry(space, digests.digest(who + self._prefix, keyed, self.codec))
+        who = caller.scopes.get(scope) or caller.scoped(scope, self.name)
+        data = digests.encode(arguments if self.keys_all else self.keyed(arguments), self.codec)
+        name = recent_key if len(data) <= _SHORT else _key
+        return name(who, self._prefix, data)
 
     def bucket(self, caller: Identity, arguments: dict[str, Any], code: str | None) -> str:
         """Where calls that differ only in semantic fields meet. Never shared between tenants."""
@@ -284,6 +289,13 @@ class Tool:
         ours = {"@user": caller.user, "@session": caller.session}
         tables = self.read_if.tables(arguments) if self.read_if else None
         return {**arguments, **ours, "@tables": tables, RESULT: None}
+
+
+def _key(who: tuple[str, bytes], tool: bytes, arguments: bytes) -> str:
+    return names.entry(who[0], sha256(who[1] + tool + arguments).hexdigest())
+
+
+recent_key = lru_cache(4096)(_key)  # hashing would take a tenth of a hit
 
 
 def _check_names(what: str, used: Iterable[str], known: list[str]) -> None:

@@ -34,7 +34,7 @@ def wrapper(function: F, tool: Tool, start: Start) -> F:
 
     def either(*args: Any, **kwargs: Any) -> Any:
         """A plain decorator over an async function may hand its coroutine on, or run it."""
-        case = tool.code, asyncio._get_running_loop() is not None
+        case = tool.find_code(), asyncio._get_running_loop() is not None
         if case in tool.namesakes.gives_coroutine:
             return acall(*args, **kwargs)
         arguments = bind(*args, **kwargs)

@@ -39,10 +39,11 @@ class Entries:
                 return Miss(key, "invalidated", stale_token=entry.token, written_by=writer)
             return Miss(key, "not_found")
         tool, now = call.tool, self._clock()
-        if entry.fetched_at > now + CLOCK_SKEW:  # a clock has jumped, so its age is unknown
+        age, lifetime = now - entry.fetched_at, entry.expires_at - entry.fetched_at
+        if age < -CLOCK_SKEW:  # a clock has jumped, so its age is unknown
             return await self._discard(io, key, "expired")
         then = now - overdue
-        if then >= entry.expires_at or then - entry.fetched_at >= tool.max_ttl:
+        if then >= entry.expires_at or age - overdue >= tool.max_ttl:
             return Miss(key, "expired")
         if entry.code != call.code and entry.code and call.code:
             return Miss(key, OTHER_CODE)
@@ -57,7 +58,9 @@ class Entries:
             if holds is None and not overdue:  # a probe often fails when its tool does
                 return Miss(key, "probe_failed")
         try:
-            return Hit(key, entry, self._decode(entry.payload), scope, now, tool.tier)
+            return Hit(
+                key, entry, self._decode(entry.payload), scope, now, age / lifetime, tool.tier
+            )
         except Exception:
             return Miss(key, "unreadable")
 

@@ -1,4 +1,4 @@
-"""The read flow. `Reader.read` is the diagram of docs/architecture.md."""
+"""The read flow. `Reader._answer` is the diagram of docs/architecture.md."""
 
 import contextlib
 from typing import Any
@@ -36,36 +36,36 @@ class Reader:
         self._flights = Flights(runtime, self._entries, self._fetcher)
         self._refresh_ahead = RefreshAhead(runtime, self._fetcher)
 
+    async def _answer(self, io: Driver, call: Call, key: str) -> Hit | Ran:
+        found: Hit | Miss | None = None
+        if not key or self._switches.any_off or self._worker.idle or refreshing.used:
+            found = await self._ruled_out(io, call, key)
+        if found is None:
+            found = await self._entries.load(io, call, key, call.tool.scope)
+            if type(found) is Miss and not found.bypass:
+                found = await self._look_further(io, call, found)
+        if isinstance(found, Miss):
+            return await self._or_stale(io, call, await self._flights.fetch(io, call, found))
+        if call.tool.watches_hits or found.after:
+            return await self._second_look(io, call, found)
+        return found
+
     async def read(self, io: Driver, call: Call) -> Any:
-        tool = call.tool
+        """Answer a call, tell the read that it is a step of, and report it."""
         key = "" if call.check.bypass else self._key(call)
         if outer := running_read.get():
             outer.step_began()
-        found: Hit | Miss | None = None
         step = None
         try:
-            if self._worker.idle:
-                await self._worker.start(io)
-            if not key or self._switches.any_off or refreshing.used:
-                found = await self._without_looking(io, call, key)
-            if found is None:
-                found = await self._entries.load(io, call, key, tool.scope)
-                if type(found) is Miss and not found.bypass:
-                    found = await self._look_further(io, call, found)
-            if isinstance(found, Miss):
-                outcome = await self._fetch(io, call, found)
-            elif tool.watches_hits or found.after:
-                outcome = await self._second_look(io, call, found)
-            else:
-                outcome = found
+            outcome = await self._answer(io, call, key)
             if outer or self._stray_steps.logs:
                 step = await steps.of(io, self._runtime, call, outcome, nested=outer is not None)
         except TurnedOutAsync:
             raise  # the call begins again, under the other driver
-        except BaseException as error:
+        except BaseException as error:  # a cancellation or an interrupt; a tool's error is a `Ran`
             step = steps.failed(self._runtime, call, nested=outer is not None)
-            miss = found if isinstance(found, Miss) else Miss(key, "not_found")
-            self._reporter.interrupted(call, Ran(miss, error=error, not_stored="error"))
+            cut_short = Ran(Miss(key, "not_found"), error=error, not_stored="error")
+            self._reporter.interrupted(call, cut_short)
             raise
         finally:
             if outer:
@@ -90,11 +90,13 @@ class Reader:
             self._reporter.warn_once(tool.name, "arguments", message)
             return ""
 
-    async def _without_looking(self, io: Driver, call: Call, key: str) -> Miss | None:
+    async def _ruled_out(self, io: Driver, call: Call, key: str) -> Miss | None:
         """A miss, if no entry may answer this call."""
         tool = call.tool
         if not key:
             return Miss(key, call.check.bypass or "arguments_unkeyable", bypass=True)
+        if self._worker.idle:
+            await self._worker.start(io)
         if self._switches.off(tool.name):
             return Miss(key, "disabled", bypass=True)
         if not refreshing.get():
@@ -125,9 +127,6 @@ class Reader:
         if call.tool.policy.refresh_ahead and not search and not self._runtime.open_transaction:
             self._refresh_ahead.on_hit(io, call, hit)
         return hit
-
-    async def _fetch(self, io: Driver, call: Call, miss: Miss) -> Hit | Ran:
-        return await self._or_stale(io, call, await self._flights.fetch(io, call, miss))
 
     async def _or_stale(self, io: Driver, call: Call, outcome: Hit | Ran) -> Hit | Ran:
         """Under `stale_if_error`, an expired entry in place of the tool's error."""

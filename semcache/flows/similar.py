@@ -24,7 +24,9 @@ class SimilarCalls:
         if search is None or search.found is None:
             return miss
         entry, value, now = search.found.entry, search.found.value, self._runtime.clock()
-        hit = Hit(miss.key, entry, value, call.tool.scope, now, "semantic", search.reason, miss)
+        staleness = (now - entry.fetched_at) / (entry.expires_at - entry.fetched_at)
+        about = call.tool.scope, now, staleness
+        hit = Hit(miss.key, entry, value, *about, "semantic", search.reason, miss)
         if self._entries.is_of_another_day(call, hit):
             return replace(miss, reason="expired")
         return hit

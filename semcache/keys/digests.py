@@ -1,4 +1,4 @@
-"""The names under which entries and buckets are stored."""
+"""The bytes of which keys are hashes."""
 
 from hashlib import sha256
 from typing import Any
@@ -25,6 +25,10 @@ def space(namespace: str, tenant: str | None) -> str:
 
 
 def digest(prefix: bytes, arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> str:
+    return sha256(prefix + encode(arguments, values)).hexdigest()
+
+
+def encode(arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> bytes:
     """Raises `codec.Unstorable` if the arguments can't be keyed."""
     for value in arguments.values():
         if type(value) not in _SCALARS:
@@ -33,7 +37,7 @@ def digest(prefix: bytes, arguments: dict[str, Any], values: codec.Codec = codec
         try:  # the usual call, for which these are the codec's very bytes
             data = _sorted_dumps(arguments)
             if len(data) <= MAX_ARGUMENT_BYTES:
-                return sha256(prefix + data).hexdigest()
+                return data
         except (OverflowError, TypeError, UnicodeError):
             pass
-    return sha256(prefix + values.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)).hexdigest()
+    return values.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)

@@ -27,7 +27,7 @@ class Identity:
     """A caller, with the parts of keys that follow from it."""
 
     __slots__ = (
-        "_scopes",
+        "scopes",
         "_vary",
         "namespace",
         "public",
@@ -49,7 +49,7 @@ class Identity:
             raise IdentityError(f"vary can't be part of a key: {error}") from None
         self.space = digests.space(namespace, tenant)
         self.public = digests.space(namespace, None)
-        self._scopes: dict[Scope, tuple[str, bytes]] = {}
+        self.scopes: dict[Scope, tuple[str, bytes]] = {}
 
     @property
     def who(self) -> tuple[object, ...]:
@@ -58,7 +58,7 @@ class Identity:
 
     def scoped(self, scope: Scope, tool: str) -> tuple[str, bytes]:
         """The space of this caller's entries at a scope, and what stands for them in a key."""
-        found = self._scopes.get(scope)
+        found = self.scopes.get(scope)
         if found is None:
             needs = {"public": (), "user": ("tenant", "user")}.get(scope, ("tenant",))
             missing = " and ".join(need for need in needs if getattr(self, need) is None)
@@ -74,7 +74,7 @@ class Identity:
             }[scope]
             space = self.public if scope == "public" else self.space
             prefix = digests.part(digests.FORMAT, self.namespace, scope, *who) + self._vary
-            found = self._scopes[scope] = (space, prefix)
+            found = self.scopes[scope] = (space, prefix)
         return found
 
     def shares(self, other: "Identity", scope: Scope) -> bool:

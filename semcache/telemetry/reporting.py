@@ -62,8 +62,15 @@ class Reporter:
         if type(outcome) is Hit and not (listening or miss) and outcome.in_place_of is None:
             overhead = perf_counter() - call.began
             entry, account = outcome.entry, call.session.account
-            saved = outcome.tier, outcome.staleness, entry.fetch_seconds, entry.cost
-            self._ledger.record_hit(call.tool.name, account, overhead, *saved)
+            self._ledger.record_hit(
+                call.tool.name,
+                account,
+                overhead,
+                outcome.tier,
+                outcome.staleness,
+                entry.fetch_seconds,
+                entry.cost,
+            )
             return ()
         event, resource = event_of(call, outcome), None
         if miss and miss.stale_token:
