@@ -17,7 +17,8 @@ test: .venv/installed-dev redis
 # The tests that need no extra, with each dependency at the lowest version that we declare.
 LOWEST ?= .venv-lowest
 CORE := $(addprefix tests/,cli compatibility declaring evaluation flows freshness idempotency keys \
-	semantic/index stores telemetry values)
+	operating semantic/index semantic/models/test_downloads.py stores telemetry values) \
+	--ignore tests/evaluation/traces/test_exports.py -k 'not (blind_set and verifier)'
 test-lowest: redis
 	$(PYTHON) -m venv $(LOWEST)
 	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins

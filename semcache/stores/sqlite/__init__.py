@@ -1,1 +1,1 @@
-"""The SQLite store and idempotency ledger: files that the processes of one machine share."""
+"""The SQLite cache and idempotency store: files that the processes of one machine share."""
