@@ -18,7 +18,7 @@ class Doubt(NamedTuple):
 def doubts(draft: Draft) -> list[Doubt]:
     tools = sorted(draft.tools.items(), key=lambda pair: -pair[1].calls)
     found = [
-        Doubt(name, f"taken for a read: {tool.why}. To never cache it, pass --write.")
+        Doubt(name, f"taken for a read: {tool.why}. To never cache it, pass `--write`.")
         for name, tool in tools
         if tool.kind == "read" and not tool.sure
     ]
@@ -42,7 +42,7 @@ def doubts(draft: Draft) -> list[Doubt]:
     for name, tool in sorted(tools, key=lambda pair: -pair[1].repeats):
         agreed = f"{counted(tool.repeats, 'repeat')} agreed"
         if tool.kind == "write" and not tool.sure:
-            text = f"left a write: {tool.why}. If it only reads, pass --read ({agreed})."
+            text = f"left a write: {tool.why}. If it only reads, pass `--read` ({agreed})."
             found.append(Doubt(name, text))
         elif "ttl" in tool.offers:
             found.append(Doubt(name, f"not cached: {tool.why}, though {agreed}."))

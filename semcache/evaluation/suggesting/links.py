@@ -84,7 +84,9 @@ class Linker:
             return "" in tops or not tops.isdisjoint(write.paths[source])
         if _same_name(self._read, field, write, source):
             unseen = min(len(ours), len(theirs)) < 20 and not source.startswith(RESULT)
-            return not ours.isdisjoint(theirs) or (unseen and names.is_id(field))
+            return not ours.isdisjoint(theirs) or (
+                unseen and all(map(names.is_id, (field, source)))
+            )
         # Small numbers meet by chance.
         shared = sum(not (value.isdigit() and len(value) < 5) for value in ours & theirs)
         if not shared and _entity(self._read.tool, field) & _entity(write.tool, source):
@@ -96,7 +98,9 @@ class Linker:
         # A result may list many entities that the write only mentions.
         named = [s for s in sources if not s.startswith(RESULT) or s not in write.lists]
         entity = _entity(read.tool, field)
+        # A search also finds entities whose names only contain the word.
         is_subject = bool(entity) and entity <= set(names.parse(read.tool).subject)
+        is_subject &= not names.searches(read.tool)
         identity = (field == "@user" or names.is_id(field) or is_subject) and any(
             _same_name(read, field, write, source) for source in named
         )
@@ -140,7 +144,9 @@ def _marks(call: Call, field: str, above: str, itself: str) -> list[str]:
 def _entity(tool: str, field: str) -> frozenset[str]:
     """What a field names: "order" for `order_id`, and for the plain `id` of `get_order`."""
     found = names.nouns(names.words(field.removeprefix(RESULT)))
-    return frozenset(found or names.parse(tool).subject[-1:])
+    if not found and (names.is_id(field) or names.words(field)[-1:] == ("name",)):
+        return frozenset(names.parse(tool).subject[-1:])
+    return frozenset(found)
 
 
 def _same_name(read: Usage, field: str, write: Usage, source: str) -> bool:

@@ -174,6 +174,10 @@ def begins_like_a_read(name: str) -> bool:
     return bool(_READS & (found := set(before))) and not _JOINS & found
 
 
+def searches(name: str) -> bool:
+    return parse(name).word in ("search", "find", "query", "lookup", "grep", "glob")
+
+
 def edits(name: str) -> bool:
     """Whether the verb itself says that its object is made, changed or removed."""
     return parse(name).word in _EDITS

@@ -61,7 +61,7 @@ def test_on_later_calls_it_hits_often_and_is_seldom_stale(world, name):
 def test_names_that_say_nothing_stay_writes(world):
     found, _ = world("opaque")
     assert all(table == {} for table in tables(found).values())
-    assert "pass --read" in found.doubts[0].text
+    assert "pass `--read`" in found.doubts[0].text
 
 
 def test_resources_come_from_arguments_results_paths_callers_and_tables(world):
@@ -172,6 +172,16 @@ def test_harmless_commands_clear_no_tool_that_runs_anything(fit):
     ]
     found = tables(fit(calls * 40))
     assert found["run_command"] == {} and "writes" not in found["db"] and "ttl" in found["db"]
+
+
+@pytest.mark.parametrize(
+    ("read", "argument"),
+    [("search_events", "query"), ("search_events", "event_name"), ("get_event", "event_id")],
+)
+def test_a_look_alike_argument_narrows_nothing(fit, read, argument):
+    asked = "e7" if argument == "event_id" else "lunch"
+    calls = [(read, {argument: asked}, []), ("create_event", {"event_name": "lunch"}, 1)]
+    assert "{" not in str(tables(fit(calls * 4))[read]["reads"])
 
 
 def test_the_id_that_is_asked_for_is_no_trace_id(fit):
