@@ -27,10 +27,10 @@ class Identity:
     """A caller, with the parts of keys that follow from it."""
 
     __slots__ = (
-        "scopes",
         "_vary",
         "namespace",
         "public",
+        "scopes",
         "session",
         "space",
         "tenant",

@@ -2,9 +2,9 @@
 
 import os
 
+from semcache.evaluation.reports import suggest_summary as summary
 from semcache.evaluation.reports.page import write_page
 from semcache.evaluation.suggest import Suggestion
-from semcache.evaluation.suggesting import summary
 
 _ROW = 26  # pixels for each tool in the drawing
 
