@@ -53,19 +53,19 @@ def calibrate(
         if output and output.resolve() in inputs:
             raise InputError(f"that would overwrite {output}; give another name")
 
-    configured = _semantic_tools(config) if config else {}
+    configured = semantic_tools(config) if config else {}
     listed, notes = read_pairs(pairs)
     listed = _assigned(listed, tool, list(configured), notes)
     names = list(dict.fromkeys(pair.tool for pair in listed))
     if save_judge and len(names) > 1:
-        raise InputError(f"a judge is for one tool; add --tool with {_listing(names)}")
+        raise InputError(f"a judge is for one tool; add --tool with {listing(names)}")
     known = [name for name in names if name in configured or not config]
-    writable = _semantic_tools(write) if write else known
+    writable = semantic_tools(write) if write else known
     targets = [name for name in names if name in writable]
     if not targets:
-        raise ConfigError(f"{write or config} has no semantic tool named {_listing(names)}")
+        raise ConfigError(f"{write or config} has no semantic tool named {listing(names)}")
     if strangers := [name for name in names if name not in known]:
-        notes.append(f"Not semantic in {config}, so swept with defaults: {_listing(strangers)}.")
+        notes.append(f"Not semantic in {config}, so swept with defaults: {listing(strangers)}.")
 
     given = {"model": model, "device": device, "verifier": verifier, "threshold": threshold}
     given = {key: value for key, value in given.items() if value is not None}
@@ -99,7 +99,7 @@ def calibrate(
         raise typer.Exit(1)
 
 
-def _semantic_tools(path: Path) -> "dict[str, Semantic]":
+def semantic_tools(path: Path) -> "dict[str, Semantic]":
     from semcache.declaring.config import load_config
 
     tools = load_config(path).tools
@@ -115,12 +115,12 @@ def _assigned(
     owner = tool or (configured[0] if len(configured) == 1 else "")
     if configured and not owner and not all(pair.tool for pair in pairs):
         raise InputError(
-            f"some pairs name no tool; add a tool column or --tool with {_listing(configured)}"
+            f"some pairs name no tool; add a tool column or --tool with {listing(configured)}"
         )
     pairs = [pair if pair.tool else pair._replace(tool=owner) for pair in pairs]
     kept = [pair for pair in pairs if not tool or pair.tool == tool]
     if not kept:
-        found = _listing(sorted({pair.tool for pair in pairs}))
+        found = listing(sorted({pair.tool for pair in pairs}))
         raise InputError(f"no pair is for the tool {tool!r}; choose {found}")
     if len(kept) < len(pairs):
         notes.append(f"Pairs left out because they are for other tools: {len(pairs) - len(kept)}.")
@@ -134,7 +134,7 @@ def _changed(settings: "Semantic", changes: dict[str, Any]) -> "Semantic":
 def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -> None:
     from semcache.evaluation.calibration.thresholds import write_settings
 
-    stored = _semantic_tools(path)
+    stored = semantic_tools(path)
     updates: dict[str, dict[str, Any]] = {}
     for name, used in settings.items():
         group = result.tools[name]
@@ -163,5 +163,5 @@ def _train(pairs: "list[Pair]", settings: "Semantic", path: Path) -> None:
     typer.echo(f"Wrote a judge with {status.labels:,} labels to {path}.", err=True)
 
 
-def _listing(names: list[str]) -> str:
+def listing(names: list[str]) -> str:
     return " or ".join(map(repr, names[:12])) + (" or others" if names[12:] else "")

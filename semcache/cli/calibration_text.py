@@ -35,7 +35,7 @@ def show(result: Calibration, checks: dict[str, Check]) -> None:
         console.width = 200
     overall = result.overall
     several = len(result.tools) > 1
-    title = "All tools together" if several else _plain(next(iter(result.tools))) or "All pairs"
+    title = "All tools together" if several else printable(next(iter(result.tools))) or "All pairs"
     console.print(f"{title}: {overall.same:,} same, {overall.different:,} different", style="bold")
     rows = (
         (MODE_NAMES[mode], row, remark)
@@ -47,15 +47,17 @@ def show(result: Calibration, checks: dict[str, Check]) -> None:
     if several:
         console.print(_table("tool", map(_tool_row, result.tools.items())), soft_wrap=False)
     for note in result.notes:
-        console.print(f"Note: {_plain(note)}")
+        console.print(f"Note: {printable(note)}")
     console.print(CAVEAT)
     for name, check in checks.items():
-        outcome = f"Check {'passed' if check.passed else 'failed'}{name and f' for {_plain(name)}'}"
+        outcome = (
+            f"Check {'passed' if check.passed else 'failed'}{name and f' for {printable(name)}'}"
+        )
         console.print(f"{outcome}. {check.message}", style="green" if check.passed else "red")
 
 
 def _tool_row(named: tuple[str, Group]) -> tuple[str, Row, str]:
-    name, group = _plain(named[0]) or "(no tool)", named[1]
+    name, group = printable(named[0]) or "(no tool)", named[1]
     if group.recommended:
         return name, group.recommended, "recommended"
     more = group.modes[group.mode].more_pairs
@@ -73,6 +75,6 @@ def _table(first: str, rows: Iterable[tuple[str, Row, str]]) -> Table:
     return table
 
 
-def _plain(text: str) -> str:
+def printable(text: str) -> str:
     """Keep a name in a file from moving the cursor."""
     return text if text.isprintable() else ascii(text)

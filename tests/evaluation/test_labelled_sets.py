@@ -21,3 +21,10 @@ def test_the_blind_set(settings, least_same, most_look_alikes):
     assert row.right >= least_same * row.same
     assert row.wrong <= most_look_alikes * row.different
     assert not result.notes
+
+
+@pytest.mark.parametrize("name", ["keywords", "keywords-unseen"])
+def test_the_keyword_sets(name):
+    row = calibrate(SETS / f"{name}.jsonl", Semantic("q", keywords=True)).overall.check.row
+    assert row.right >= 0.9 * row.same
+    assert row.wrong == 0

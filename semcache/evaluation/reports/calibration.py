@@ -17,9 +17,13 @@ _COLOURS = {"cosine": GREY, "guard": BLUE, "verifier": GREEN, "configured": RED}
 
 def write_report(result: Calibration, path: str | os.PathLike[str], source: str) -> None:
     def draw(group: Group) -> list[tuple[str, str]]:
+        dots = "Dotted lines mark the thresholds {:g} and {:g}.".format(*MARKED)
         bands = "Bands are 95% intervals for one threshold at a time."
         return [
-            ("Similarity of same and different pairs.", _histogram(group, passed_only=False)),
+            (
+                f"Similarity of same and different pairs. {dots}",
+                _histogram(group, passed_only=False),
+            ),
             (
                 "The pairs that only the threshold still has to decide.",
                 _histogram(group, passed_only=True),
@@ -76,20 +80,13 @@ def _curves(group: Group, budget: float | None) -> str:
 
 
 def _marked(axes: Axes, group: Group) -> str:
-    marks = dict.fromkeys(MARKED, GREY)
+    """Only the recommendation is labelled, since labels of close lines would overlap."""
+    for threshold in MARKED:
+        axes.axvline(threshold, color=GREY, linewidth=1, linestyle=":")
     if group.recommended:
-        marks[group.recommended.threshold] = "black"
-    for threshold, colour in marks.items():
-        axes.axvline(threshold, color=colour, linewidth=1, linestyle=":" if colour == GREY else "-")
-        label = f"{threshold:.2f}{'' if colour == GREY else ' recommended'}"
-        axes.annotate(
-            label,
-            (threshold, 1),
-            (0, 2 if colour == GREY else 11),
-            xycoords=axes.get_xaxis_transform(),
-            textcoords="offset points",
-            ha="center",
-            fontsize=7,
-            color=colour,
-        )
+        threshold = group.recommended.threshold
+        axes.axvline(threshold, color="black", linewidth=1)
+        label, place = f"recommended: {threshold:.2f}", axes.get_xaxis_transform()
+        side = "right" if threshold > 0.85 else "center"
+        axes.text(threshold, 1.02, label, transform=place, ha=side, fontsize=8)
     return image(axes)

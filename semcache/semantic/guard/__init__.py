@@ -9,6 +9,7 @@ from semcache.semantic.guard.code import code_difference
 from semcache.semantic.guard.comparison import compare_with_rules, compare_without_rules, key_of
 from semcache.semantic.guard.detection import detect
 from semcache.semantic.guard.english import read_english
+from semcache.semantic.guard.language import language
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.synonyms import Synonyms
 from semcache.semantic.guard.tokens import tokenise
@@ -71,7 +72,12 @@ class Guard:
         if not self._keywords:
             return reading.rewritten or text
         if reading.language == "en":
-            return _sorted(reading.rewritten.split()) or text
+            # "Check" is dropped as a first word, so it must go from every place.
+            rules = language("en")
+            words = reading.rewritten.split()
+            return (
+                _sorted([w for w in words if rules.key(w.lower()) not in rules.droppable]) or text
+            )
         return _sorted([term.text for term in reading.terms if not term.optional]) or text
 
     def respell(self, text: str) -> str:

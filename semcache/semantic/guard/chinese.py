@@ -18,7 +18,7 @@ _LONGEST_NUMERAL = 12
 class _Tables:
     def __init__(self) -> None:
         self.rules = rules = language("zh")
-        self.unspoken = rules.words("unspoken")
+        self.not_embedded = rules.words("not_embedded")
         self.openers = rules.words("openers")
         self.doubtful_openers = rules.words("doubtful_openers")
         self.particles = rules.words("final_particles")
@@ -56,8 +56,8 @@ def read_chinese(tokens: list[Term]) -> Reading:
         if is_unlisted and first in tables.doubtful_openers:
             marks.add(LEADING + first)
     tokens = _dates(_numerals(_drop_frames(tokens)))
-    spoken = [t for t in tokens if t.kind is not Kind.BREAK and t.text not in tables.unspoken]
-    rewritten = "".join(t.text if _HAN.search(t.text) else f" {t.text} " for t in spoken)
+    embedded = [t for t in tokens if t.kind is not Kind.BREAK and t.text not in tables.not_embedded]
+    rewritten = "".join(t.text if _HAN.search(t.text) else f" {t.text} " for t in embedded)
     terms = assemble(tokens, marks, tables.rules)
     # A lone 我 is filler when it is the subject: first in the text, or after the time.
     subject = next(

@@ -6,16 +6,16 @@ from itertools import filterfalse
 
 from msgspec.structs import replace
 
+from semcache.semantic.guard.dropped_words import dropped_word_findings, tense_findings
 from semcache.semantic.guard.keywords import keyword_findings
 from semcache.semantic.guard.language import Language, language, listed
 from semcache.semantic.guard.links import link_findings, partner_positions
 from semcache.semantic.guard.lists import with_sorted_names
 from semcache.semantic.guard.order import order_findings
 from semcache.semantic.guard.reading import Kind, Reading, Term
-from semcache.semantic.guard.spelling import leftover_findings, spelling_findings
-from semcache.semantic.guard.stance import stance_findings, tense_findings
 from semcache.semantic.guard.verdict import EQUIVALENT, Verdict, difference
 from semcache.semantic.guard.vetoes import shown, term_vetoes
+from semcache.semantic.guard.word_forms import form_findings, leftover_findings
 
 _NEAR_COPY_SHARE = 0.7
 # Keyword queries are reordered freely, so only longer texts are checked for shuffling.
@@ -93,7 +93,7 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
     yield from tense_findings(a, b)
     is_sentence = _are_near_copies(ours, theirs)
     if not is_sentence:
-        yield from stance_findings(a, b, rules)
+        yield from dropped_word_findings(a, b, rules)
     if not left and not right:
         yield Verdict("unsure", "words_differ", "no content words")
     if is_reworded:
@@ -122,9 +122,9 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
         yield from keyword_findings(left, right, rules)
     elif is_reordered:
         yield from order_findings(left, right, rules, marks, is_sentence=is_sentence)
-    yield from spelling_findings(left, right, partners, rules, has_past="past" in marks)
+    yield from form_findings(left, right, partners, rules, has_past="past" in marks)
     if is_sentence:
-        yield from stance_findings(a, b, rules)
+        yield from dropped_word_findings(a, b, rules)
 
 
 def _are_near_copies(a: list[str], b: list[str]) -> bool:

@@ -29,7 +29,7 @@ class _Tables:
             for ending in ("", "s")
         )
         self.synonyms = self._by_stem("synonyms", "units")
-        self.kindred = self._by_stem("kindred")
+        self.late_synonyms = self._by_stem("late_synonyms")
         self.senses: dict[str, list[tuple[str, set[str]]]] = {}
         for line in rules.data["senses"].strip().splitlines():
             words, context = map(entries, line.split(":"))
@@ -41,7 +41,7 @@ class _Tables:
         self.extremes = {word: row[0] for row in rules.rows("extremes") for word in row[1:]}
         self.measures = rules.keys("measures")
         self.implied = {rules.key(row[0]): rules.key(row[1]) for row in rules.rows("implies")}
-        self.unspoken = rules.words("unspoken")
+        self.not_embedded = rules.words("not_embedded")
         self.periods = rules.times | rules.durations
         # Each step runs only on a text that has one of its words.
         self.steps = [
@@ -80,12 +80,12 @@ def read_english(tokens: list[Term]) -> Reading:
         if not words.isdisjoint(keys):
             tokens = step(tokens)
             keys = {token.key for token in tokens}
-    tokens = _replace(tokens, tables.kindred, stemmed=True)
-    rewritten = _spoken(tokens)
+    tokens = _replace(tokens, tables.late_synonyms, stemmed=True)
+    rewritten = _embedded_text(tokens)
     terms = assemble(tokens, marks, rules)
     read_clause(terms, marks)
     read_small_words(tokens, marks, rules)
-    return Reading("en", _without_echoes(terms), rewritten, marks)
+    return Reading("en", _without_repeated_questions(terms), rewritten, marks)
 
 
 def _stem(tokens: list[Term]) -> None:
@@ -104,16 +104,16 @@ def _without_accents(name: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
 
 
-def _spoken(tokens: list[Term]) -> str:
+def _embedded_text(tokens: list[Term]) -> str:
     tables = _tables()
-    unspoken, vocabulary = tables.unspoken, tables.rules.vocabulary
+    not_embedded, vocabulary = tables.not_embedded, tables.rules.vocabulary
     words = []
     for token in tokens:
         if token.optional or token.kind is Kind.BREAK:
             continue
         if token.named:
             words.append(token.text)
-        elif (spelling := token.text.lower()) not in unspoken:
+        elif (spelling := token.text.lower()) not in not_embedded:
             if token.form:
                 words.append(
                     vocabulary.get(token.key) or base_form(spelling, token.key, token.form)
@@ -278,7 +278,7 @@ def _read_conversion(tokens: list[Term]) -> list[Term]:
     return tokens
 
 
-def _without_echoes(terms: list[Term]) -> list[Term]:
+def _without_repeated_questions(terms: list[Term]) -> list[Term]:
     """Keep one price of the two in "how much is the cost"."""
     rules = _tables().rules
     if len([term for term in terms if term.key in rules.questions]) < 2:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from semcache.semantic.guard.grammar import COMMA
 from semcache.semantic.guard.language import Language, listed
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict
 
+_OPERATORS = ("plus", "minus", "times", "divided")
 _EDGE = Term("", "")
 _SYMMETRIC = frozenset({"", COMMA, "and", "or", "vs", "between", "be", "that", "'s"})
 
@@ -17,13 +18,16 @@ def keyword_findings(a: list[Term], b: list[Term], rules: Language) -> Iterator[
     """Both lists hold the same terms, in another order."""
     if _operands(a, rules) != _operands(b, rules):
         yield Verdict("unsure", "roles_differ", "a negation or an operator applies to other words")
+    if all(lacking := (_free_of(a), _free_of(b))) and lacking[0] != lacking[1]:
+        yield Verdict("unsure", "roles_differ", "'free' follows other words")
     if _quotations(a) != _quotations(b):
         yield Verdict("unsure", "form_differs", "they quote different phrases")
-    if all(_numbered(a, side) != _numbered(b, side) for side in (-1, 1)):
+    if numbers_moved(a, b):
         yield Verdict("unsure", "roles_differ", "the numbers go with other words")
     ours, theirs = _objects(a), _objects(b)
     for link in sorted(ours.keys() & theirs.keys()):
-        if not (ours[link][0] <= theirs[link][1] and theirs[link][0] <= ours[link][1]):
+        reach = link in rules.weak_links  # "in Rome centre" may be "in centre Rome"
+        if not (ours[link][0] <= theirs[link][reach] and theirs[link][0] <= ours[link][reach]):
             yield Verdict("unsure", "roles_differ", f"'{link}' leads to other words")
 
 
@@ -38,7 +42,7 @@ def _operands(terms: list[Term], rules: Language) -> Counter[tuple[str, ...]]:
             bound["or", *sorted((before.key, term.key))] += 1
         if term.key in ("and", "or"):
             bound[term.key, *sorted((before.key, after.key))] += 1
-        elif term.kind is Kind.SYMBOL:
+        elif term.kind is Kind.SYMBOL or term.text in _OPERATORS:
             is_prefix = term.key in ("+", "#", "@", "~") and after.kind is Kind.WORD
             bound["" if is_prefix else before.key, term.key, after.key] += 1
         elif term.kind is Kind.NEGATION or term.key in rules.focusing:
@@ -48,6 +52,11 @@ def _operands(terms: list[Term], rules: Language) -> Counter[tuple[str, ...]]:
         elif not rules.data and _may_be_grammar(term):
             bound[term.key, after.key] += 1
     return bound
+
+
+def _free_of(terms: list[Term]) -> set[str]:
+    """The gluten of "gluten free bread". At either end of a text, "free" is about the price."""
+    return {before.key for before, term in pairwise(terms[:-1]) if term.text.lower() == "free"}
 
 
 def _may_be_grammar(term: Term) -> bool:
@@ -62,21 +71,28 @@ def _quotations(terms: list[Term]) -> list[list[str]]:
     return sorted(phrase for phrase in phrases if len(phrase) > 1)
 
 
-def _numbered(terms: list[Term], side: int) -> list[tuple[str, str]]:
-    """Each number with its unit, or else its neighbour on one side. A lone one may go anywhere."""
-    bound: list[tuple[str, str]] = []
-    loose: dict[str, list[tuple[str, str]]] = {}
-    for before, term, after in _with_neighbours(terms):
-        if term.kind is Kind.NUMBER and after.kind is Kind.UNIT:
-            bound.append((term.key, after.key))
-        elif term.kind is not Kind.WORD and any(map(str.isdigit, term.key)):
-            if term.kind is not Kind.IDENTIFIER or term.key.lstrip("v")[:1].isdigit():
-                label = term.link if term.link in ("from", "to") else ""
-                neighbour = label or (before if side < 0 else after).key
-                loose.setdefault(Kind.NUMBER, []).append((term.key, neighbour))
-        elif term.kind is Kind.TIME:
-            loose.setdefault(Kind.TIME, []).append((term.key, (before if side < 0 else after).key))
-    return sorted(bound + [each for alike in loose.values() if len(alike) > 1 for each in alike])
+def numbers_moved(a: list[Term], b: list[Term]) -> bool:
+    """Tell whether numbers or times have left both the words before them and those after."""
+    return all(_numbered(a, side) != _numbered(b, side) for side in (-1, 1))
+
+
+def _numbered(terms: list[Term], side: int) -> list[tuple[str, str, str]]:
+    """Each number with its unit and, if it has others of its sort, its neighbour on one side."""
+    sorts: dict[str, list[tuple[str, str]]] = {}
+    padded = [_EDGE, *terms, _EDGE, _EDGE]
+    for at, term in enumerate(terms, 1):
+        is_version = term.kind is Kind.IDENTIFIER and term.key.lstrip("v")[:1].isdigit()
+        if is_version or term.kind in (Kind.NUMBER, Kind.TIME):
+            has_unit = term.kind is Kind.NUMBER and padded[at + 1].kind is Kind.UNIT
+            sort = padded[at + 1].key if has_unit else "when" if term.kind is Kind.TIME else ""
+            neighbour = padded[at - 1 if side < 0 else at + 1 + has_unit].key
+            label = term.link if term.link in ("from", "to") else neighbour
+            sorts.setdefault(sort, []).append((term.key, label))
+    return sorted(
+        (sort, number, label if len(alike) > 1 else "")
+        for sort, alike in sorts.items()
+        for number, label in alike
+    )
 
 
 def _objects(terms: list[Term]) -> dict[str, tuple[set[str], set[str]]]:

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise, takewhile
 
 from semcache.semantic.guard.grammar import ASKS, COMMA
+from semcache.semantic.guard.keywords import numbers_moved
 from semcache.semantic.guard.language import Language, language
 from semcache.semantic.guard.links import partner_positions
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict
 
 _MOST_BLOCKS_SEARCHED = 24
-_MOST_BLOCKS_VOUCHED = 6
+_MOST_BLOCKS_ACCEPTED = 6
 _SHUFFLED_BLOCKS = 5
 # A long text has several clauses, and only a parser could follow a part from one to another.
 _PROSE_TERMS = 8
@@ -49,11 +50,14 @@ def order_findings(
     has_clause = "clause" in marks or "whether" in marks
     is_question = any(mark.startswith(ASKS) for mark in marks)
     is_prose = len(a) >= (_LONGEST_CHINESE_QUESTION if is_question else _PROSE_TERMS)
-    most = _MOST_BLOCKS_IN_PROSE if is_prose else _MOST_BLOCKS_VOUCHED
+    most = _MOST_BLOCKS_IN_PROSE if is_prose else _MOST_BLOCKS_ACCEPTED
     if len(blocks) > most or _moves_operand(a, b, rules):
         yield _doubt("the word order differs")
     if rules is language("zh") and _regroups(a, b):
         yield _doubt("the words are grouped differently")
+    units = [term.key for term in a if term.kind is Kind.UNIT]
+    if len(set(units)) < len(units) and numbers_moved(a, b):  # 8 GB of memory, 256 GB of disk
+        yield _doubt("the amounts go with other words")
     if _hangs_from(a, b, rules) and _hangs_from(b, a, rules):
         yield _doubt("they ask for different things: the head of each describes that of the other")
     is_ranked = any(term.key == "sort" for term in a)  # by price and rating, or the reverse

@@ -181,6 +181,7 @@ DIFFERENT = {
 NOT_SAME = """
     version one point two point three | version 1.5
     release two point one point one | release 2.2
+    8 gb ram 256 gb storage | 256 gb ram 8 gb storage
     display cabinets | cabinets
     check valves for sale | valves for sale
     get well cards | well cards

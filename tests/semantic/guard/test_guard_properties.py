@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from semcache.semantic.guard import compare, rewrite, terms
+from semcache.semantic.guard import Guard, compare, rewrite, terms
 
 quick = settings(max_examples=150, derandomize=True, deadline=None)
 
@@ -77,3 +77,12 @@ def test_a_pile_of_combining_marks_is_never_sorted(monkeypatch, pile, frame):
     )
     compare(frame.format(pile * 400) + " Ann", frame.format(pile * 401) + " Bo")
     assert max(lengths) < 40
+
+
+@quick
+@given(st.data(), sentences)
+def test_shuffled_keywords_get_one_level_and_the_same_have_one_key(data, words):
+    a, b = " ".join(words), " ".join(data.draw(st.permutations(words)))
+    guard = Guard(keywords=True, synonyms=[["Oslo", "next flights"]])
+    assert (level := guard.compare(a, b).level) == guard.compare(b, a).level
+    assert level != "same" or guard.key(a) == guard.key(b)

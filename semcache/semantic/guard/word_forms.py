@@ -8,7 +8,7 @@ from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict, difference
 
 
-def spelling_findings(
+def form_findings(
     a: list[Term], b: list[Term], partners: list[int], rules: Language, *, has_past: bool
 ) -> Iterator[Verdict]:
     """Both lists hold the same terms, and `partners` gives each of a's its place in b."""
@@ -16,7 +16,7 @@ def spelling_findings(
     for at, partner in enumerate(partners):
         ours, theirs = a[at], b[partner]
         left, right = ours.written or ours.text, theirs.written or theirs.text
-        if left == right:
+        if left == right and ours.form == theirs.form:  # a tool's synonyms keep only their form
             continue
         reason = ""
         if ours.quoted and theirs.quoted and ours.kind is Kind.WORD:
@@ -28,7 +28,7 @@ def spelling_findings(
             reason = "case_differs"
         elif ours.kind is not Kind.WORD and theirs.kind is not Kind.WORD:
             continue
-        elif left.lower() == right.lower():
+        elif left.lower() == right.lower() and ours.form == theirs.form:
             is_label = _is_labelled(a, at, rules) or _is_labelled(b, partner, rules)
             if is_label and ours.named != theirs.named and not ours.written:
                 reason = "case_differs"

@@ -37,7 +37,7 @@ def _gives_time(term: Term, must_be_past: bool) -> bool:
     return term.kind is Kind.NUMBER and len(term.key) == 4 and bool(term.link or must_be_past)
 
 
-def stance_findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
+def dropped_word_findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
     """A text may leave out "my", "all" or "how", but not put another in its place."""
     left = a.marks | {term.key for term in a.terms if term.optional}
     right = b.marks | {term.key for term in b.terms if term.optional}

@@ -1,0 +1,51 @@
+"""`semcache explain`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from semcache.cli.calibrate import listing, semantic_tools
+from semcache.errors import ConfigError
+
+if TYPE_CHECKING:
+    from semcache.semantic.settings import Semantic
+
+
+def explain(
+    text: Annotated[str, typer.Argument(help="What was asked first.")],
+    other: Annotated[str, typer.Argument(help="What is asked now.")],
+    config: Annotated[Path | None, typer.Option(help="Take the tool's settings from here.")] = None,
+    tool: Annotated[str | None, typer.Option(help="A semantic tool of the config.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Say whether two texts would share a result, why, and which setting would change that."""
+    from semcache.cli.calibration_text import printable
+    from semcache.evaluation.explain import explain as put_through
+
+    found = put_through(text, other, _settings(config, tool))
+    if as_json:
+        typer.echo(json.dumps({"format": 1, **asdict(found)}))
+        return
+    lines = [f"{'Hit' if found.hit else 'Miss'} ({found.reason})", ""]
+    lines += (f"  {s.name:<12}{s.outcome:<11}{s.detail}".rstrip() for s in found.stages)
+    if found.embedded:
+        lines += ["", "Embedded as {!r:.200} and {!r:.200}.".format(*found.embedded)]
+    typer.echo("\n".join(map(printable, lines + found.advice)))
+
+
+def _settings(config: Path | None, tool: str | None) -> "Semantic":
+    from semcache.semantic.settings import Semantic
+
+    if config is None and tool is None:
+        return Semantic("text")
+    config = config or Path("semcache.toml")
+    tools = semantic_tools(config)
+    if tool is None and len(tools) == 1:
+        [tool] = tools
+    if tool is None or tool not in tools:
+        problem = "several semantic tools" if tool is None else f"no semantic tool named {tool!r}"
+        raise ConfigError(f"{config} has {problem}; give --tool with {listing(list(tools))}")
+    return tools[tool]

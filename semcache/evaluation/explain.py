@@ -1,0 +1,183 @@
+"""Why two texts would or wouldn't share a result, and which setting would change that."""
+
+import json
+import math
+import string
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from semcache.driver import SYNC, run
+from semcache.semantic.guard import Verdict
+from semcache.semantic.matcher import LONGEST_TEXT, Decision, Matcher, reaches
+from semcache.semantic.models.nli import score_needed
+from semcache.semantic.settings import Semantic
+
+# Differences that a tool's own terms can explain, unlike one of number or negation.
+_OF_WORDS = ("words_differ", "name_differs", "identifier_differs", "form_differs", "no_rules")
+_LONGEST_SYNONYM = 4  # words
+_PATIENCE = 60.0  # seconds, so that a cold start doesn't change what the verifier says
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    outcome: Literal["passed", "unsure", "refused", "off", "not asked"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    hit: bool
+    reason: str  # the code of the first stage that refused
+    similarity: float | None
+    embedded: list[str]
+    stages: list[Stage]
+    advice: list[str]
+
+
+def explain(a: str, b: str, settings: Semantic) -> Explanation:
+    """Put two texts through the matcher that serves hits. A judge's learning is left out."""
+    if a == b:
+        return Explanation(True, "exact", None, [], [Stage("exact", "passed", "equal texts")], [])
+    exact = Stage("exact", "refused", "the texts are not identical")
+    if max(len(a), len(b)) > LONGEST_TEXT:
+        stage = Stage("similarity", "refused", f"a text has over {LONGEST_TEXT:,} characters")
+        return Explanation(False, "text_unsupported", None, [], [exact, stage], [])
+    matcher = Matcher(settings.model_copy(update={"verifier_timeout": _PATIENCE}))
+    similarity, verdict = _similarity(matcher, a, b), matcher.compare(a, b)
+    decision = _decide(matcher, a, b, similarity)
+    stages = [
+        exact,
+        _similarity_stage(similarity, settings.threshold),
+        _guard_stage(verdict, settings),
+        _verifier_stage(decision, verdict, settings),
+        _judge_stage(decision, verdict, similarity, settings),
+    ]
+    if decision.accept:
+        advice = list(_to_refuse(verdict, similarity or 0, settings))
+    else:
+        advice = list(_to_accept(matcher, a, b, verdict, similarity)) or ["No setting would help."]
+    embedded = [matcher.rewrite(a), matcher.rewrite(b)]
+    return Explanation(decision.accept, decision.reason, similarity, embedded, stages, advice)
+
+
+def _similarity(matcher: Matcher, a: str, b: str) -> float | None:
+    ours, theirs = matcher.embed(a), matcher.embed(b)
+    return min(float(ours.vector @ theirs.vector), 1.0) if ours and theirs else None
+
+
+def _decide(matcher: Matcher, a: str, b: str, similarity: float | None) -> Decision:
+    if similarity is None:
+        return Decision(False, "text_unsupported", "")
+    return run(matcher.decide(SYNC, (a,), (b,), similarity))
+
+
+def _similarity_stage(similarity: float | None, threshold: float) -> Stage:
+    if similarity is None:
+        why = "a text is empty, too long for the model, or has characters unknown to it"
+        return Stage("similarity", "refused", why)
+    if reaches(similarity, threshold):
+        return Stage(
+            "similarity", "passed", f"{similarity:.3f} meets the threshold of {threshold:g}"
+        )
+    return Stage(
+        "similarity", "refused", f"{similarity:.3f} is below the threshold of {threshold:g}"
+    )
+
+
+def _guard_stage(verdict: Verdict, settings: Semantic) -> Stage:
+    if not settings.guard:
+        return Stage("guard", "off", "")
+    if verdict.level == "same":
+        return Stage("guard", "passed", verdict.detail)
+    if verdict.level == "unsure":
+        return Stage("guard", "unsure", f"{verdict.detail} ({verdict.reason})")
+    return Stage("guard", "refused", f"{verdict.detail} ({verdict.reason}), which is final")
+
+
+def _verifier_stage(decision: Decision, verdict: Verdict, settings: Semantic) -> Stage:
+    if not settings.verifier:
+        return Stage("verifier", "off", "")
+    if decision.reason.startswith("verifier_"):
+        return Stage("verifier", "refused", decision.detail)
+    if verdict.level == "unsure" and decision.accept:
+        return Stage("verifier", "passed", decision.detail)
+    if verdict.level == "unsure" and decision.reason == verdict.reason:
+        return Stage("verifier", "not asked", "it is known to overlook this kind of difference")
+    return Stage("verifier", "not asked", "an earlier stage decided")
+
+
+def _is_candidate(verdict: Verdict, similarity: float | None, settings: Semantic) -> bool:
+    return verdict.level != "different" and reaches(similarity or 0, settings.candidate_threshold)
+
+
+def _judge_stage(
+    decision: Decision, verdict: Verdict, similarity: float | None, settings: Semantic
+) -> Stage:
+    if not settings.max_error:
+        return Stage("judge", "off", "")
+    if decision.accept or _is_candidate(verdict, similarity, settings):
+        return Stage("judge", "unsure", "it may decide otherwise, by what it learns from results")
+    return Stage("judge", "not asked", "it sees nothing vetoed or under candidate_threshold")
+
+
+def _to_refuse(verdict: Verdict, similarity: float, settings: Semantic) -> Iterator[str]:
+    if not settings.guard:
+        yield "guard = true would check the wording as well."
+    elif verdict.level != "same":
+        yield "Without the verifier it would miss."
+    if similarity < 0.999:
+        yield f"threshold = {math.floor(similarity * 1000 + 2) / 1000:g} would make it a miss."
+    elif settings.guard and verdict.level == "same":
+        if settings.keywords or settings.synonyms:
+            yield "Without keywords or synonyms it might miss."
+        yield "No threshold would part these. If they differ, match this tool exactly."
+
+
+def _to_accept(
+    matcher: Matcher, a: str, b: str, verdict: Verdict, similarity: float | None
+) -> Iterator[str]:
+    """Each change that is said to give a hit has been tried."""
+    settings = matcher.settings
+    if similarity is None:
+        if a.strip() and b.strip():
+            yield "Another model may read it; `semcache models` lists a multilingual one."
+        return
+    lower = f"threshold = {math.floor(similarity * 100) / 100:g}"
+    is_low = not reaches(similarity, settings.threshold)
+    if is_low and similarity >= 0.01 and _decide(matcher, a, b, 1.0).accept:
+        yield f"{lower} would make it a hit; `semcache calibrate` shows whether that is safe."
+
+    def hits(**changes: Any) -> bool:
+        changed = Matcher(settings.model_copy(update={**changes, "calibrated_on": None}))
+        return _decide(changed, a, b, _similarity(changed, a, b)).accept
+
+    if not settings.keywords and hits(keywords=True):
+        yield "keywords = true would make it a hit, if the tool ignores word order."
+    elif verdict.reason in _OF_WORDS and (group := _unshared(matcher, a, b)):
+        synonyms = (*settings.synonyms, group)
+        setting = f"synonyms = {json.dumps([group], ensure_ascii=False)}"
+        if hits(synonyms=synonyms):
+            yield f"{setting} would make it a hit, if the tool takes them alike."
+        elif not settings.keywords and hits(synonyms=synonyms, keywords=True):
+            yield f"{setting} with keywords = true would make it a hit."
+    if verdict.level == "unsure" and _is_candidate(verdict, similarity, settings):
+        if not settings.verifier and score_needed(a, b, verdict.reason) is not None:
+            yield f'verifier = "nli"{f" with {lower}" if is_low else ""} would ask a second model.'
+        if not settings.max_error:
+            yield "max_error = 0.05 would let the judge learn whether such pairs agree."
+
+
+def _unshared(matcher: Matcher, a: str, b: str) -> tuple[str, ...]:
+    """The words that each text has and the other lacks, if they could be synonyms."""
+    phrases = []
+    for text, other in ((a, b), (b, a)):
+        shared, own = set(matcher.terms(other)), set(matcher.terms(text))
+        words = [word.strip(string.punctuation) for word in text.split()]
+        places = [at for at, word in enumerate(words) if own & set(matcher.terms(word)) - shared]
+        if not places or places[-1] - places[0] >= _LONGEST_SYNONYM or len(places) == len(words):
+            return ()
+        phrases.append(" ".join(words[places[0] : places[-1] + 1]))
+    are_codes = all(any(map(str.isdigit, phrase)) for phrase in phrases)
+    return () if are_codes else tuple(phrases)
