@@ -4,12 +4,10 @@ from tests.cli.commands import semcache
 
 CONFIG = """
 [tools.plain]
-kind = "read"
 ttl = 60
 semantic = { fields = ["q"] }
 
 [tools.docs]
-kind = "read"
 ttl = 60
 semantic = { fields = ["q"], keywords = true, synonyms = [["pg", "postgres"]] }
 """
