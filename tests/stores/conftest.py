@@ -8,6 +8,12 @@ from semcache.stores.opening import open_store
 from tests.stores.shop import Shop
 
 
+@pytest.fixture(autouse=True)
+def _no_polling(monkeypatch):
+    """These tests count commands and commits, to which a cache's background thread would add."""
+    monkeypatch.setattr("semcache.operating.worker.POLL_SECONDS", 3600)
+
+
 def _opened(target):
     store = open_store(target, Options(store_timeout=10.0), time.time)
     # Without the wrapper, which would absorb a store's faults.
