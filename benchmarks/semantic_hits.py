@@ -6,6 +6,8 @@ The peers are timed on texts that semcache hit. GPTCache holds 1,000 entries.
 """
 
 import argparse
+import atexit
+import shutil
 import tempfile
 import time
 from statistics import median
@@ -60,13 +62,14 @@ def peer_times(stream, rows):
     model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
     rows = rows[:: max(1, len(rows) // PEER_ROUNDS)][:PEER_ROUNDS]
     yield "SentenceTransformer.encode", median(timed(model.encode, row[3])[0] for row in rows)
-    with tempfile.TemporaryDirectory() as folder:
-        put, get = peers.with_gptcache(model, folder)
-        stored = [row[4] for row in rows] + [args[stream.field] for args, _ in stream.calls]
-        asked = {row[3] for row in rows}
-        for text in [text for text in dict.fromkeys(stored) if text not in asked][:PEER_ENTRIES]:
-            put(text, text)
-        yield "GPTCache", median(ms for ms, hit in (timed(get, row[3]) for row in rows) if hit)
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)  # after GPTCache has saved its index there
+    put, get = peers.with_gptcache(model, folder)
+    stored = [row[4] for row in rows] + [args[stream.field] for args, _ in stream.calls]
+    asked = {row[3] for row in rows}
+    for text in [text for text in dict.fromkeys(stored) if text not in asked][:PEER_ENTRIES]:
+        put(text, text)
+    yield "GPTCache", median(ms for ms, hit in (timed(get, row[3]) for row in rows) if hit)
 
 
 def main(options):

@@ -1,12 +1,13 @@
 """When a call steps aside, because searching would take longer than running its tool.
 
-The guard is Python, so concurrent callers take turns at it. If N of them use a tool that takes T,
-one ends every T / N seconds, and a search that takes longer than that slows them all. So each call
-earns a share of that interval and each search spends the time that it takes.
+Callers wait for a model in a `Line`. They also take turns at the guard, which is Python: if N of
+them use a tool that takes T, one ends every T / N seconds, and a search that takes longer slows
+them all. So under `LoadLimit` each call earns a share of that interval, and each search spends.
 
 Nothing here locks: a lost update only blurs an estimate.
 """
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from semcache.semantic.search import Query
 
+MOST_WAITING = 1024
 UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
 QUICKEST_TOOL = 0.005  # below this, timings are mostly the scheduler's noise
 # What a call earns: a share of the interval, less seconds for the exact tier and the program.
@@ -38,6 +40,45 @@ class Arrival(NamedTuple):
 def tool_seconds(query: Query) -> float:
     """What a hit would save."""
     return UNKNOWN_TOOL if query.tool_seconds is None else max(query.tool_seconds, QUICKEST_TOOL)
+
+
+class Line:
+    """The callers that are waiting for a model, which serves `width` of them at once."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._since: dict[object, float] = {}  # oldest first
+        self._typical = 0.0  # seconds that recent jobs took
+
+    def __len__(self) -> int:
+        return len(self._since)
+
+    def would_take(self, ahead: int) -> float:
+        """Seconds until a job that comes after so many others is done."""
+        return math.inf if ahead >= MOST_WAITING else self._typical * (1 + ahead // self._width)
+
+    @contextmanager
+    def joined(self, seconds: float) -> Iterator[float]:
+        """Gives the time after which the job is no use. A lone caller has none.
+
+        Raises `Busy` if others are waiting, and the job is unlikely to be done in these seconds.
+        """
+        now, others = time.perf_counter(), list(self._since.values())
+        if others and max(self.would_take(len(others)), now - others[0]) > seconds:
+            raise Busy
+        self._since[place := object()] = now
+        try:
+            yield now + seconds if others else math.inf
+        finally:
+            del self._since[place]
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._typical += (time.perf_counter() - began - self._typical) / 8
 
 
 class LoadLimit:

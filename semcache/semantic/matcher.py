@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import re
 from importlib import resources
 from itertools import takewhile
@@ -145,9 +146,17 @@ class Matcher:
         return Embedding(unit(np.frombuffer(bits, np.uint8) - 127.5))
 
     async def decide(
-        self, io: Driver, a: tuple[str, ...], b: tuple[str, ...], similarity: float
+        self,
+        io: Driver,
+        a: tuple[str, ...],
+        b: tuple[str, ...],
+        similarity: float,
+        within: float = math.inf,
     ) -> Decision:
-        """Judge two calls by their fields. `similarity` is that of the least similar field."""
+        """Judge two calls by their fields. `similarity` is that of the least similar field.
+
+        Raises `Busy` rather than queue behind others for a verifier for over `within` seconds.
+        """
         threshold = self.settings.threshold
         if not reaches(similarity, threshold):
             return Decision(False, "below_threshold", f"below the threshold of {threshold:g}")
@@ -167,7 +176,7 @@ class Matcher:
 
         # Only now, so that a veto on any field saves the verifier's time on all of them.
         for first, second, needed in doubts:
-            score = await self.verify(io, first, second)
+            score = await self.verify(io, first, second, within)
             if score is None:
                 return Decision(False, "verifier_failed", "the verifier failed or was too slow")
             if score < needed:
@@ -179,11 +188,11 @@ class Matcher:
             True, "similar", "the guard saw no difference" if self.settings.guard else ""
         )
 
-    async def verify(self, io: Driver, a: str, b: str) -> float | None:
+    async def verify(self, io: Driver, a: str, b: str, within: float = math.inf) -> float | None:
         """The verifier's score from 0 to 1. None without one, or if it fails or is too slow."""
         if self._verifier is None:
             return None
-        return await self._verifier.score(io, normalise(a), normalise(b))
+        return await self._verifier.score(io, normalise(a), normalise(b), within)
 
     async def _score_needed(self, io: Driver, a: str, b: str, doubt: guard.Verdict) -> float | None:
         """None if no verifier may overrule the guard."""

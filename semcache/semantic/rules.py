@@ -5,6 +5,7 @@ from collections.abc import Container
 from semcache.driver import Driver
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.index.neighbours import Neighbours
+from semcache.semantic.load_limit import tool_seconds
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import reaches
 from semcache.semantic.search import Found, Query, Search
@@ -86,7 +87,9 @@ class Rules:
                     break
                 if not await self._live(io, candidate):
                     continue
-            decision = await self._matcher.decide(io, query.texts, neighbour.texts, similarity)
+            decision = await self._matcher.decide(
+                io, query.texts, neighbour.texts, similarity, within=tool_seconds(query)
+            )
             verified += decision.reason.startswith("verifier_")
             if not decision.accept:
                 refused.append((candidate, _answer(candidate, decision.reason, decision.detail)))

@@ -1,6 +1,7 @@
 """The threads that embed and search: for async callers, and beside a running tool."""
 
 import itertools
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from semcache.driver import Driver
-from semcache.semantic.load_limit import Busy
+from semcache.semantic.load_limit import Busy, Line
 from semcache.support import forks
 
 T = TypeVar("T")
@@ -21,7 +22,6 @@ T = TypeVar("T")
 # They are apart from the loop's own pool, so a queue of texts delays none of its blocking calls.
 THREADS = 1 if (os.cpu_count() or 1) <= 2 else 2
 REMOTE_THREADS = 32  # waiting for a service takes no core
-MOST_WAITING = 1024
 IDLE_SECONDS = 2.0  # after which a thread ends
 
 _UNDER_WAY, _NEW, _BACKGROUND = range(3)  # the order in which jobs are taken
@@ -78,17 +78,16 @@ class Workers:
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
-        self._typical = 0.0  # seconds that recent embedding jobs took
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
         self._pool = _Pool(self._threads)
-        self._waiting: dict[object, float] = {}  # since when, for each caller in `run_within`
+        self._line = Line(self._threads)
 
     @property
     def idle(self) -> bool:
-        return not (self._waiting or self._pool.jobs.unfinished_tasks)
+        return not (self._line or self._pool.jobs.unfinished_tasks)
 
     async def run(self, io: Driver, function: Callable[..., T], *args: Any) -> T:
         """Do a short step of a search that is under way, ahead of the embeddings."""
@@ -96,36 +95,18 @@ class Workers:
 
     async def run_within(self, io: Driver, seconds: float, function: Callable[[], T]) -> T:
         """Embed. Raises `Busy` if, because of other callers, that would take longer than this."""
-        now, others = perf_counter(), list(self._waiting.values())
-        if others:
-            expected = max(self._expected(len(others)), now - others[0])
-            if expected > seconds or len(others) >= MOST_WAITING:
-                raise Busy
-
-        def unless_late() -> T:
-            if others and perf_counter() - now > seconds:
-                raise Busy
-            return self._timed(function)
-
-        self._waiting[unless_late] = now
-        try:
-            return await io.offload(unless_late, on=_Lane(self._pool, _NEW))
-        finally:
-            self._waiting.pop(unless_late, None)
+        with self._line.joined(seconds) as deadline:
+            return await io.offload(self._embed, function, deadline, on=_Lane(self._pool, _NEW))
 
     def start_within(self, seconds: float, function: Callable[[], T]) -> Future[T] | None:
         """Embed in the background, unless the queue is too long for that to be done in time."""
-        ahead = max(self._pool.jobs.unfinished_tasks, len(self._waiting))
-        if ahead >= MOST_WAITING or (ahead and self._expected(ahead) > seconds):
+        ahead = max(self._pool.jobs.unfinished_tasks, len(self._line))
+        if ahead and self._line.would_take(ahead) > seconds:
             return None
-        return self._pool.submit(_BACKGROUND, partial(self._timed, function))
+        return self._pool.submit(_BACKGROUND, partial(self._embed, function, math.inf))
 
-    def _expected(self, ahead: int) -> float:
-        return self._typical * (1 + ahead // self._threads)
-
-    def _timed(self, function: Callable[[], T]) -> T:
-        began = perf_counter()
-        try:
+    def _embed(self, function: Callable[[], T], deadline: float) -> T:
+        if perf_counter() > deadline:
+            raise Busy
+        with self._line.timing():
             return function()
-        finally:
-            self._typical += (perf_counter() - began - self._typical) / 8

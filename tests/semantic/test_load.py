@@ -46,6 +46,20 @@ async def test_a_call_behind_a_slow_embedder_runs_and_becomes_a_neighbour_later(
     assert await find("b 1") == "b 0"
 
 
+async def test_a_call_does_not_queue_behind_a_slow_verifier(mode):
+    model = Stuck()
+    worker = Worker(semantic={"verifier": lambda a, b: model.embed("slow 0") is None})
+    find = caller(worker, mode == "async")
+    await find("a 0")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(worker.find, "a 1")
+        assert model.reached.wait(30)
+        await asyncio.sleep(0.05)
+        assert (await find("a 2"), worker.last.reason) == ("a 2", "semantic_busy")
+        model.gate.set()
+    assert len(worker.buckets) == 3
+
+
 async def test_a_lone_caller_never_steps_aside(mode, monkeypatch):
     monkeypatch.setattr(load_limit, "QUICKEST_TOOL", 0.0)
     worker = real()
@@ -134,7 +148,7 @@ def test_searches_are_shed_only_when_all_callers_turns_outlast_the_tool(
 
 
 async def test_the_queue_is_bounded_and_a_cancelled_caller_leaves_it(monkeypatch):
-    monkeypatch.setattr(workers, "MOST_WAITING", 3)
+    monkeypatch.setattr(load_limit, "MOST_WAITING", 3)
     pool, gate, ran = workers.Workers(1), threading.Event(), []
     jobs = [gate.wait, lambda: ran.append("cancelled"), lambda: ran.append("queued")]
     tasks = [asyncio.create_task(pool.run_within(ASYNC, 60, job)) for job in jobs]

@@ -32,6 +32,7 @@ class OnnxEmbedder:
         options = onnxruntime.SessionOptions()
         # Callers bring their own threads, and a session with no pool survives a fork.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # no faster, and a fork could catch its lock held
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._inputs = [given.name for given in self._session.get_inputs()]
         self._outputs = [self._session.get_outputs()[0].name]

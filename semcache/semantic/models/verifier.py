@@ -5,6 +5,7 @@ import contextvars
 import hashlib
 import inspect
 import logging
+import math
 import numbers
 import threading
 import time
@@ -16,6 +17,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from semcache.driver import Driver
+from semcache.semantic.load_limit import Busy, Line
 from semcache.semantic.models.nli import Entailment
 from semcache.semantic.models.threads import OUR_CODE, USERS_CODE, holding_exit
 from semcache.support import forks
@@ -40,15 +42,22 @@ class Verifier:
     def after_fork(self) -> None:
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(MOST_RUNNING)
+        self._line = Line(MOST_RUNNING)
 
-    async def score(self, io: Driver, a: str, b: str) -> float | None:
-        """None if the verifier failed or ran out of time. That is not remembered."""
+    async def score(self, io: Driver, a: str, b: str, within: float = math.inf) -> float | None:
+        """None if the verifier failed or ran out of time. That is not remembered.
+
+        Raises `Busy` if other callers are waiting, and an answer is unlikely `within` seconds.
+        """
         key = hashlib.blake2b(ascii((a, b)).encode(), digest_size=16).digest()
         with self._lock:
             if key in self._scores:
                 return self._scores[key]
         try:
-            score = _as_score(await self._ask(io, a, b))
+            with self._line.joined(within), self._line.timing():
+                score = _as_score(await self._ask(io, a, b))
+        except Busy:
+            raise
         except Exception as error:
             # Only the type is logged, as the message may quote the texts.
             level = logging.DEBUG if self._warned else logging.WARNING
