@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from semcache.calls.call import NO_CHECK, Call, Check, WriteCall
 from semcache.declaring.config import load_config
 from semcache.declaring.fingerprints import fingerprint
-from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool, recent_key
+from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool
 from semcache.declaring.wrapping import F, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
@@ -252,15 +252,15 @@ class Cache:
         if tool.kind == "write":
             reason = "write" if tool.name in self._tools else "no_policy"
             event = Event(tool.name, "write", reason, tool.policy.version)
-            about = tool, session, arguments, execute, check, None, began
-            write = WriteCall(*about, event=event, idempotency_key=idempotency_key)
+            write = WriteCall(tool, session, arguments, execute, check, began, event=event)
+            write.idempotency_key = idempotency_key
             if self._reporter.recorder:
                 self._reporter.before(write, self._runtime.clock())
             return self._writer.write(io, write)
         code = check.code if check.code and not tool.has_version else tool.code or tool.find_code()
         if tool.wraps_async and io.is_async:
             code = f"{code} awaited"  # a sync lookup must not hand back what its caller will await
-        call = Call(tool, session, arguments, execute, check, code, began)
+        call = Call(tool, session, arguments, execute, check, began, code)
         if self._reporter.recorder:
             self._reporter.before(call, self._runtime.clock())
         return self._reader.read(io, call)
@@ -389,7 +389,7 @@ class Cache:
             raise ConfigError(f"give a tool's name, or None for every tool, not {tool!r:.60}")
         if tool and self._tools and tool not in self._tools:  # another worker may have it
             self._reporter.warn_once(tool, "switch", f"no such tool{suggestion(tool, self._tools)}")
-        self._runtime.worker.begin()
+        self._runtime.background.begin()
         return self._runtime.switches.set(io, self._runtime.store, tool, bool(semantic), off)
 
     def entries(self, **filters: Any) -> Iterator[EntryInfo]:
@@ -431,7 +431,6 @@ class Cache:
         `resource` matches all that a write to it would invalidate.
         """
         runtime, owner = self._runtime, self._owner(tenant, user, tool)
-        recent_key.cache_clear()  # it holds arguments
         if resource is not None:
             count, buckets = run(listing.erase(SYNC, runtime.store, owner, resource))
             if runtime.has_semantic:
@@ -495,7 +494,7 @@ class Cache:
         return run(self._runtime.store.stats(SYNC, self._options.namespace))
 
     def close(self) -> None:
-        self._runtime.worker.close()
+        self._runtime.background.close()
         self._writer.idempotency.close()
         if self._reporter.recorder:
             self._reporter.recorder.close()

@@ -52,8 +52,8 @@ class Call(msgspec.Struct):
     arguments: dict[str, Any]
     execute: Callable[[], Any]
     check: Check
-    code: str | None  # the fingerprint that its entry must have
     began: float  # by perf_counter
+    code: str | None = None  # the fingerprint of code that its entry must have
     waited: float = 0.0  # seconds in the tool, or behind another caller who was
     recorded: tuple[Any, float] | None = None  # its arguments and time, from before the tool ran
 

@@ -29,7 +29,7 @@ class Hit(msgspec.Struct, frozen=True):
     staleness: float  # age over lifetime
     tier: Tier
     reason: str = "same_arguments"
-    after: Miss | None = None  # the lookup that came first, and found nothing
+    miss: Miss | None = None  # the lookup that came first, and found nothing
     in_place_of: Exception | None = None  # the tool's error, under stale_if_error
 
 
@@ -49,7 +49,7 @@ class Fetch(msgspec.Struct, frozen=True):
 class Ran(msgspec.Struct, frozen=True):
     """The tool was asked."""
 
-    after: Miss
+    miss: Miss
     value: Any = None
     error: BaseException | None = None
     fetch: Fetch | None = None

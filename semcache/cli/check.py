@@ -16,7 +16,7 @@ def check(
 ) -> None:
     """Find the silent mistakes in a config, such as a misspelt path. Exits 1 on a finding."""
     from semcache.evaluation.check import check as find
-    from semcache.evaluation.reports.words import counted, printable
+    from semcache.support.words import counted, printable
 
     findings = find(config, trace or None)
     if as_json:

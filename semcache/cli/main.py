@@ -11,7 +11,7 @@ import typer
 from semcache.cli.listing import list_entries
 from semcache.cli.switching import disable, enable
 from semcache.errors import SemcacheError
-from semcache.evaluation.reports.words import printable
+from semcache.support.words import printable
 
 app = typer.Typer(
     help="A cache for the tool calls of LLM agents.",

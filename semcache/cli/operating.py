@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from semcache.errors import ConfigError, SemcacheError, StoreError
-from semcache.evaluation.reports.words import printable
+from semcache.support.words import printable
 
 if TYPE_CHECKING:
     from semcache.driver import Driver, Flow

@@ -111,7 +111,7 @@ def _show(outcome: "Replay") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from semcache.evaluation.replaying import summary
+    from semcache.evaluation.reports import replay_summary as summary
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
@@ -136,8 +136,8 @@ def _show(outcome: "Replay") -> None:
 
 
 def _show_examples(outcome: "Replay", console: "Console") -> None:
-    from semcache.evaluation.replaying.summary import brief, contrast, place
-    from semcache.evaluation.reports.words import printable
+    from semcache.evaluation.reports.replay_summary import brief, contrast, place
+    from semcache.support.words import printable
 
     player = outcome.semantic
     for title, examples in (

@@ -74,7 +74,7 @@ def _check_targets(targets: list[Path], traces: list[Path], force: bool) -> None
 
 def _show(found: "Suggestion", err: bool) -> None:
     from semcache.evaluation.reports import suggest_summary as summary
-    from semcache.evaluation.reports.words import printable
+    from semcache.support.words import printable
 
     def say(line: str = "", bold: bool = False, colour: str | None = None) -> None:
         typer.secho(printable(line), err=err, bold=bold, fg=colour)

@@ -10,10 +10,15 @@ import dataclasses
 import dis
 import functools
 import inspect
+import os
+import re
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
-from types import CodeType, FunctionType, MethodType, ModuleType
+from itertools import islice
+from operator import attrgetter, itemgetter, methodcaller
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from cachetools import LRUCache
@@ -22,9 +27,14 @@ from pydantic import BaseModel
 from semcache.support import forks
 from semcache.values import codec
 
-MAX_DEPTH = 12
+# What lies past these counts by its identity, so it is shared with no other process.
+MAX_DEPTH = 30
 MAX_ITEMS = 10_000  # of all the containers that one function holds
-MAX_BYTES = 2**20  # of one value
+MAX_BYTES = 32 * 2**20  # of one value
+
+_CONTAINERS = (list, set, frozenset, deque, dict, MappingProxyType, SimpleNamespace, BaseModel)
+_SHOW_THEMSELVES = (range, slice, itemgetter, attrgetter, methodcaller)
+_PROCESS = os.urandom(8)
 
 
 def fingerprint(function: Any, *extra: Any) -> str:
@@ -42,16 +52,17 @@ class Fingerprint:
     def __init__(self, function: Any, *extra: Any, code: bool = True) -> None:
         self._code, self._left = code, MAX_ITEMS
         self._functions: list[FunctionType] = []
+        self.module = getattr(getattr(function, "func", function), "__module__", None)
         self._parts = [*self._held(function, 0, callee=True), *self._held(extra, 0)]
 
     def digest(self) -> str:
-        named = [part for _, value in self.named() for part in _constant(value)]
+        named = [part for value in self.named() for part in _constant(value)]
         return sha256(repr([self._parts, named]).encode()).hexdigest()[:24]
 
-    def named(self) -> list[tuple[str, Any]]:
-        """What its code names in its module, with the name of that module."""
+    def named(self) -> list[Any]:
+        """What its code names in its module."""
         return [
-            (function.__module__, function.__globals__[name])
+            function.__globals__[name]
             for function in (self._functions if self._code else ())
             for name in _names(function.__code__, "LOAD_GLOBAL")
             if name in function.__globals__
@@ -61,6 +72,7 @@ class Fingerprint:
     def _held(self, value: Any, depth: int, callee: bool = False) -> Iterator[object]:
         self._left -= 1
         if depth > MAX_DEPTH or self._left < 0:
+            yield _PROCESS, os.getpid(), id(value)
             return
         depth += 1
         if isinstance(value, FunctionType):
@@ -71,12 +83,25 @@ class Fingerprint:
         elif isinstance(value, MethodType):
             yield from self._held(value.__func__, depth)
         elif isinstance(value, tuple):
+            if len(value) > self._left:
+                yield _plain(value) or (_PROCESS, os.getpid(), id(value))
+                return
             for item in value:
                 yield from self._held(item, depth)
-        elif isinstance(value, list | dict | set | BaseModel) or _is_record(value):
+        elif isinstance(value, str):
+            yield sha256(value.encode(errors="surrogatepass")).digest()
+        elif isinstance(value, re.Pattern):
+            yield value.pattern, value.flags
+        elif isinstance(value, _SHOW_THEMSELVES):
+            yield repr(value)
+        elif inspect.isbuiltin(value) and not isinstance(value.__self__, ModuleType | None):
+            yield from self._held((value.__name__, value.__self__), depth)
+        elif isinstance(value, _CONTAINERS) or _is_record(value):
             yield _first_seen.part(value, lambda: self._contents(value, depth))
         elif (plain := _plain(value)) is not None:
             yield plain
+        elif isinstance(value, bytes | bytearray) or hasattr(type(value), "__array__"):
+            yield _first_seen.part(value, lambda: os.urandom(16).hex())  # too large to read
         elif callee and isinstance(type(value).__call__, FunctionType):
             yield from self._held(type(value).__call__, depth)
             yield _first_seen.part(value, lambda: self._contents(value, depth))
@@ -109,14 +134,18 @@ class Fingerprint:
     def _contents(self, value: Any, depth: int) -> str:
         parts: list[object] = [_plain(value)]
         if parts == [None]:
-            if not isinstance(value, list | set | dict):
+            if not isinstance(value, list | set | frozenset | deque | dict | MappingProxyType):
                 value = {name: getattr(value, name, None) for name in _attributes(value)}
-            items = value.copy().items() if isinstance(value, dict) else value.copy()
+            items = list(
+                islice(value.items() if isinstance(value, Mapping) else value, MAX_ITEMS + 1)
+            )
             inner = Fingerprint(None, code=self._code)
             inner._functions, inner._left = self._functions.copy(), self._left
             parts = [list(inner._held(item, depth)) for item in items]
             self._left = inner._left
-        return repr(parts if isinstance(value, list) else sorted(map(repr, parts)))
+            if self._left < 0:
+                return os.urandom(16).hex()  # not all of it was seen
+        return repr(parts if isinstance(value, list | deque) else sorted(map(repr, parts)))
 
 
 class _FirstSeen:

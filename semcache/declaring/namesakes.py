@@ -10,21 +10,23 @@ MAX_KEPT = 1000
 class Namesakes:
     def __init__(self) -> None:
         self._first: str | None = None
-        self._modules: dict[str, list[tuple[str, object]]] = {}  # by digest
+        self._by_module: dict[str | None, Fingerprint] = {}
         # By code, and by whether a loop is running.
         self.gives_coroutine: set[tuple[str | None, bool]] = set()
 
-    def code_of(self, fingerprint: Fingerprint) -> str:
+    def add(self, fingerprint: Fingerprint) -> None:
+        if len(self._by_module) >= MAX_KEPT or len(self.gives_coroutine) >= MAX_KEPT:
+            self._by_module, self.gives_coroutine = {}, set()
+        self._by_module.setdefault(fingerprint.module, fingerprint)
+
+    def code_of(self, mine: Fingerprint) -> str:
         """Like code in two modules is told apart if each has its own objects, such as a client."""
-        digest = fingerprint.digest()
-        mine = [pair for pair in fingerprint.named() if not is_constant(pair[1])]
-        if len(self._modules) >= MAX_KEPT:
-            self._modules.clear()
-            self.gives_coroutine.clear()
-        first = self._modules.setdefault(digest, mine) if mine else mine
-        for (module, value), (other_module, other) in zip(mine, first, strict=False):
-            if module != other_module and value is not other:
-                return sha256(f"{digest}{module}".encode()).hexdigest()[:24]
+        digest = mine.digest()
+        for module, other in self._by_module.copy().items():
+            if module != mine.module and other.digest() == digest:
+                pairs = zip(mine.named(), other.named(), strict=False)
+                if any(a is not b and not is_constant(a) for a, b in pairs):
+                    return sha256(f"{digest}{mine.module}".encode()).hexdigest()[:24]
         return digest
 
     def is_first(self, code: str) -> bool:

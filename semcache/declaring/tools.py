@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any, Literal
@@ -38,7 +37,7 @@ CATEGORIES = {
 }
 WORKFLOW_TTL = 300.0
 
-_SHORT = 256  # bytes of arguments
+_RECENT_KEYS, _SHORT = 64, 256  # that a session remembers, and the bytes of their arguments
 _WRITE_ONLY = {"writes", "idempotency_key"}
 _ANY_KIND = {"version", "cost", "ignore", "instance_key"}
 
@@ -96,6 +95,7 @@ class Tool:
         self._fingerprint = None
         if function and kind != "write":
             self._fingerprint = Fingerprint(function, code=not self.has_version)
+            self.namesakes.add(self._fingerprint)
 
     def find_code(self) -> str | None:
         """At the first call, when all that the function names in its module is defined."""
@@ -238,10 +238,16 @@ class Tool:
         return keyed
 
     def key(self, caller: Identity, arguments: dict[str, Any], scope: Scope) -> str:
-        who = caller.scopes.get(scope) or caller.scoped(scope, self.name)
         data = digests.encode(arguments if self.keys_all else self.keyed(arguments), self.codec)
-        name = recent_key if len(data) <= _SHORT else _key
-        return name(who, self._prefix, data)
+        if key := caller.keys.get((scope, self._prefix, data)):
+            return key
+        space, who = caller.scoped(scope, self.name)
+        key = names.entry(space, sha256(who + self._prefix + data).hexdigest())
+        if len(data) <= _SHORT:
+            if len(caller.keys) >= _RECENT_KEYS:  # a cachetools cache would cost what this saves
+                caller.keys.clear()
+            caller.keys[scope, self._prefix, data] = key
+        return key
 
     def bucket(self, caller: Identity, arguments: dict[str, Any], code: str | None) -> str:
         """Where calls that differ only in semantic fields meet. Never shared between tenants."""
@@ -269,10 +275,10 @@ class Tool:
             return [r for each in (*self.templates, *self._reads) for r in each.fill({})], []
         values = self._values(caller, arguments)
         named: list[Resource] = []
-        above: list[Resource] = []
+        parents: list[Resource] = []
         for template in self.templates:
-            (above if template.needs_result else named).extend(template.fill(values))
-        return named, above
+            (parents if template.needs_result else named).extend(template.fill(values))
+        return named, parents
 
     def result_resources(
         self, caller: Identity, arguments: Mapping[str, Any]
@@ -289,13 +295,6 @@ class Tool:
         ours = {"@user": caller.user, "@session": caller.session}
         tables = self.read_if.tables(arguments) if self.read_if else None
         return {**arguments, **ours, "@tables": tables, RESULT: None}
-
-
-def _key(who: tuple[str, bytes], tool: bytes, arguments: bytes) -> str:
-    return names.entry(who[0], sha256(who[1] + tool + arguments).hexdigest())
-
-
-recent_key = lru_cache(4096)(_key)  # hashing would take a tenth of a hit
 
 
 def _check_names(what: str, used: Iterable[str], known: list[str]) -> None:

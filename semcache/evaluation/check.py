@@ -9,12 +9,12 @@ from typing import Literal, NamedTuple
 
 from semcache.declaring.config import Config, load_config
 from semcache.errors import InputError
-from semcache.evaluation.reports.words import counted
 from semcache.evaluation.traces.reading import read_trace
 from semcache.evaluation.traces.records import Record
 from semcache.freshness.resources import FIELD, fold, split
 from semcache.freshness.templates import RESULT, Template
 from semcache.policy import Policy
+from semcache.support.words import counted
 
 File = str | os.PathLike[str]
 

@@ -22,7 +22,7 @@ class Comparer:
 
     async def check(self, io: Driver, call: Call, hit: Hit) -> Hit | Ran:
         """The hit itself, unless it is to be held back."""
-        miss = hit.after or Miss(hit.key, "not_found")
+        miss = hit.miss or Miss(hit.key, "not_found")
         if call.tool.shadow:  # the entry is left as a hit would leave it
             ran = replace(await run_tool(io, call, miss), shadowing=hit)
         elif self._audits(call, miss):
@@ -30,7 +30,7 @@ class Comparer:
         else:
             return hit
         # A difference says nothing if a write came between, or if only a transaction can see it.
-        overtaken = ran.after.bypass or ran.not_stored in ("raced_write", "nested_write")
+        overtaken = ran.miss.bypass or ran.not_stored in ("raced_write", "nested_write")
         if ran.failed or not self._fetcher.accepts(call, ran.value):
             return ran
         if overtaken or self._runtime.open_transaction:

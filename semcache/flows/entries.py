@@ -64,31 +64,35 @@ class Entries:
         except Exception:
             return Miss(key, "unreadable")
 
-    async def elsewhere(
+    async def under_other_keys(
         self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0
     ) -> Hit | Miss:
         """After a miss under the call's plain key, look in the other places where it may be."""
         tool = call.tool
-        found = await self._aside(io, call, miss, tool.scope, overdue)
+        found = await self._under_own_code(io, call, miss, tool.scope, overdue)
         if type(found) is Hit or tool.kind != "workflow" or tool.scope == "session":
             return found
         assert type(found) is Miss
         key = tool.key(call.session.identity, call.arguments, "session")
         narrow = await self.load(io, call, key, "session", overdue)
         if isinstance(narrow, Miss):
-            narrow = await self._aside(io, call, narrow, "session", overdue)
+            narrow = await self._under_own_code(io, call, narrow, "session", overdue)
         if isinstance(narrow, Hit):
-            return replace(narrow, after=replace(found, session_key=narrow.key))
+            return replace(narrow, miss=replace(found, session_key=narrow.key))
         said = found if narrow.reason == "not_found" else narrow
         return replace(said, key=found.key, session_key=narrow.key)
 
-    async def again(self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0) -> Hit | Miss:
+    async def reload(self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0) -> Hit | Miss:
         found = await self.load(io, call, miss.key, call.tool.scope, overdue)
-        return found if isinstance(found, Hit) else await self.elsewhere(io, call, found, overdue)
+        return (
+            found
+            if isinstance(found, Hit)
+            else await self.under_other_keys(io, call, found, overdue)
+        )
 
     async def in_place_of(self, io: Driver, call: Call, miss: Miss, error: Exception) -> Hit | None:
         """An entry that `stale_if_error` allows. It is looked up anew, as a write may have come."""
-        found = await self.again(io, call, miss, call.tool.policy.stale_if_error or 0.0)
+        found = await self.reload(io, call, miss, call.tool.policy.stale_if_error or 0.0)
         if isinstance(found, Miss) or self.is_of_another_day(call, found):
             return None
         return replace(found, reason="stale_if_error", in_place_of=error)
@@ -100,7 +104,7 @@ class Entries:
             call.arguments
         )
 
-    async def _aside(
+    async def _under_own_code(
         self, io: Driver, call: Call, miss: Miss, scope: Scope, overdue: float
     ) -> Hit | Miss:
         """Where a namesake holds the plain key, this function has one of its own."""

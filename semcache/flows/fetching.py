@@ -13,6 +13,7 @@ from semcache.flows.runtime import Runtime
 from semcache.freshness import midnight, resources
 from semcache.freshness.dependencies import TOKEN_SECONDS, RunningRead, running_read
 from semcache.freshness.lifetimes import Lifetimes
+from semcache.freshness.probes import Probe
 from semcache.freshness.resources import Resource
 from semcache.stores.base import Entry, Stamps
 from semcache.values import codec
@@ -24,7 +25,7 @@ class Stamped(NamedTuple):
     """Tokens as they were before the tool began."""
 
     own: Stamps  # of the resources that its arguments name
-    taken: Stamps  # with those above the resources that it may name later
+    before: Stamps  # with those above the resources that it may name later
 
 
 class _NotStored(Exception):
@@ -52,9 +53,9 @@ class Fetcher:
             return miss
         tool, caller = call.tool, call.session.identity
         try:
-            named, above = tool.resources(caller, call.arguments)
+            named, parents = tool.resources(caller, call.arguments)
             own = resources.read_tokens(named, caller)
-            needed = {*own, *resources.read_tokens(above, caller)}
+            needed = {*own, *resources.read_tokens(parents, caller)}
             # Any read may call `depend`, after it has looked at the data. Only tokens from before
             # can show that nothing was written in between, but it can do without them otherwise.
             taken = None
@@ -88,7 +89,10 @@ class Fetcher:
         began = self._clock()
         if tool.is_relative(call.arguments):
             read.expires_at = midnight.after(began, self._runtime.options.timezone)
-        await self._probe(io, call, read)
+        if self._runtime.open_transaction:  # it may see what is uncommitted, or an old snapshot
+            read.spoil("in_transaction")
+        elif tool.probe:
+            await self._probe(io, call, tool.probe, read)
 
         ran = await self._run(io, call, miss, read)
         key = keys.get(read.scope, miss.key)
@@ -124,22 +128,21 @@ class Fetcher:
     async def teach(self, io: Driver, call: Call, ran: Ran) -> None:
         """Tell the semantic tier what the tool said."""
         try:
-            if (search := ran.after.search) and search.learn:
+            if (search := ran.miss.search) and search.learn:
                 await search.learn(io, ran.value, ran.fetch.entry if ran.fetch else None)
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
             self._warn(call.tool.name, "semantic", message)
 
-    async def _probe(self, io: Driver, call: Call, read: RunningRead) -> None:
-        if self._runtime.open_transaction:  # it may see what is uncommitted, or an old snapshot
-            return read.spoil("in_transaction")
-        if probe := call.tool.probe:
-            try:
-                taken = await probe.take(io, call.arguments)
-            except Exception as error:
-                taken = None
-                self._warn(call.tool.name, "probe", f"its probe raised {type(error).__name__}")
-            read.probes.add(taken) if taken else read.spoil("probe_failed")
+    async def _probe(self, io: Driver, call: Call, probe: Probe, read: RunningRead) -> None:
+        try:
+            if version := await probe.take(io, call.arguments):
+                return read.probes.add(version)
+        except codec.Unstorable as error:
+            self._warn(call.tool.name, "probe", f"its probe's version can't be compared: {error}")
+        except Exception as error:
+            self._warn(call.tool.name, "probe", f"its probe raised {type(error).__name__}")
+        read.spoil("probe_failed")
 
     async def _run(self, io: Driver, call: Call, miss: Miss, read: RunningRead) -> Ran:
         tool, waited = call.tool, call.waited
@@ -171,7 +174,7 @@ class Fetcher:
     def _entry(
         self, call: Call, ran: Ran, fetch: Fetch, read: RunningRead, payload: bytes
     ) -> Entry:
-        tool, began, after_write = call.tool, fetch.began, ran.after.stale_token is not None
+        tool, began, after_write = call.tool, fetch.began, ran.miss.stale_token is not None
         try:
             lifetime = self.lifetimes.choose(
                 tool, fetch.key, ran.value, payload, began, after_write

@@ -122,7 +122,7 @@ class Flights:
         flight.landing.set_result(None)
 
     async def _shared(self, io: Driver, call: Call, miss: Miss) -> Hit | None:
-        found = await self._entries.again(io, call, miss)
+        found = await self._entries.reload(io, call, miss)
         if isinstance(found, Miss):
             return None
-        return replace(found, reason="shared_flight", after=replace(miss, search=None))
+        return replace(found, reason="shared_flight", miss=replace(miss, search=None))

@@ -7,7 +7,6 @@ from semcache.calls.call import Call
 from semcache.calls.outcomes import Hit, Miss, Ran
 from semcache.declaring.wrapping import TurnedOutAsync
 from semcache.driver import Driver
-from semcache.errors import IdentityError
 from semcache.flows import steps
 from semcache.flows.comparing import Comparer
 from semcache.flows.entries import Entries
@@ -27,7 +26,7 @@ refreshing = BlockVar(False, settle=lambda outer, blocks: True)
 class Reader:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._reporter = runtime, runtime.reporter
-        self._worker, self._switches = runtime.worker, runtime.switches
+        self._background, self._switches = runtime.background, runtime.switches
         self._stray_steps = runtime.stray_steps
         self._entries = Entries(runtime)
         self._fetcher = Fetcher(runtime)
@@ -38,16 +37,16 @@ class Reader:
 
     async def _answer(self, io: Driver, call: Call, key: str) -> Hit | Ran:
         found: Hit | Miss | None = None
-        if not key or self._switches.any_off or self._worker.idle or refreshing.used:
+        if not key or self._switches.any_off or self._background.unstarted or refreshing.used:
             found = await self._ruled_out(io, call, key)
         if found is None:
             found = await self._entries.load(io, call, key, call.tool.scope)
             if type(found) is Miss and not found.bypass:
-                found = await self._look_further(io, call, found)
+                found = await self._other_keys_then_similar(io, call, found)
         if isinstance(found, Miss):
             return await self._or_stale(io, call, await self._flights.fetch(io, call, found))
-        if call.tool.watches_hits or found.after:
-            return await self._second_look(io, call, found)
+        if call.tool.watches_hits or found.miss:
+            return await self._serve_or_compare(io, call, found)
         return found
 
     async def read(self, io: Driver, call: Call) -> Any:
@@ -59,7 +58,7 @@ class Reader:
         try:
             outcome = await self._answer(io, call, key)
             if outer or self._stray_steps.logs:
-                step = await steps.of(io, self._runtime, call, outcome, nested=outer is not None)
+                step = await steps.ended(io, self._runtime, call, outcome, nested=outer is not None)
         except TurnedOutAsync:
             raise  # the call begins again, under the other driver
         except BaseException as error:  # a cancellation or an interrupt; a tool's error is a `Ran`
@@ -81,9 +80,8 @@ class Reader:
         tool, caller = call.tool, call.session.identity
         try:
             return tool.key(caller, call.arguments, tool.scope)
-        except IdentityError:
-            raise
         except Exception as error:  # instance_key is the user's code
+            caller.scoped(tool.scope, tool.name)  # a missing identity is an error all the same
             ours = isinstance(error, codec.Unstorable)
             why = error if ours else f"instance_key raised {type(error).__name__}"
             message = f"a call was not cached, as an argument can't be keyed: {why}"
@@ -95,8 +93,8 @@ class Reader:
         tool = call.tool
         if not key:
             return Miss(key, call.check.bypass or "arguments_unkeyable", bypass=True)
-        if self._worker.idle:
-            await self._worker.start(io)
+        if self._background.unstarted:
+            await self._background.start(io)
         if self._switches.off(tool.name):
             return Miss(key, "disabled", bypass=True)
         if not refreshing.get():
@@ -109,18 +107,18 @@ class Reader:
             await self._runtime.drop(io, old)
         return await self._similar.prepare(io, call, Miss(key, "refresh"))
 
-    async def _look_further(self, io: Driver, call: Call, miss: Miss) -> Hit | Miss:
-        found = await self._entries.elsewhere(io, call, miss)
+    async def _other_keys_then_similar(self, io: Driver, call: Call, miss: Miss) -> Hit | Miss:
+        found = await self._entries.under_other_keys(io, call, miss)
         if isinstance(found, Miss) and call.tool.semantic and not found.bypass:
             return await self._similar.find(io, call, found)
         return found
 
-    async def _second_look(self, io: Driver, call: Call, hit: Hit) -> Hit | Ran:
+    async def _serve_or_compare(self, io: Driver, call: Call, hit: Hit) -> Hit | Ran:
         """Serve a hit, unless the tool is to run anyway."""
         outcome = await self._comparer.check(io, call, hit)
         if isinstance(outcome, Ran):
             return await self._or_stale(io, call, outcome)
-        search = hit.after and hit.after.search
+        search = hit.miss and hit.miss.search
         if call.tool.policy.adaptive:
             source = search.source if search else None
             self._fetcher.lifetimes.served(call.tool, source or hit.key, hit.now, hit.entry)
@@ -132,7 +130,7 @@ class Reader:
         """Under `stale_if_error`, an expired entry in place of the tool's error."""
         allowed = call.tool.policy.stale_if_error and not call.tool.shadow
         if allowed and isinstance(outcome, Ran) and isinstance(error := outcome.error, Exception):
-            miss = outcome.after
+            miss = outcome.miss
             if not miss.bypass and miss.reason != "refresh":
                 return await self._entries.in_place_of(io, call, miss, error) or outcome
         return outcome

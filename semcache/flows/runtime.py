@@ -14,7 +14,7 @@ from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
 from semcache.keys.sessions import Session, only_caller
 from semcache.ledger import Account, Ledger
 from semcache.operating import counts
-from semcache.operating.worker import Worker
+from semcache.operating.background import Background
 from semcache.options import Options
 from semcache.stores import names
 from semcache.stores.base import Store
@@ -36,8 +36,8 @@ class Runtime:
         self.session = BlockVar[Session](None, only_caller)  # type: ignore[arg-type]
         self.transaction = transactions.Current(None, transactions.any_transaction)
         self.stray_steps = StraySteps()
-        self.worker = Worker(store, options.namespace, self._gather)
-        self.switches = self.worker.switches
+        self.background = Background(store, options.namespace, self._gather)
+        self.switches = self.background.switches
         self.exact_only: set[str] = set()  # tools whose semantic tier is off in this process
 
     @cached_property

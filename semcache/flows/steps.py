@@ -14,7 +14,7 @@ from semcache.stores import names
 from semcache.stores.base import Entry
 
 
-async def of(
+async def ended(
     io: Driver, runtime: Runtime, call: Call, outcome: Hit | Ran, nested: bool
 ) -> Step | None:
     """A call that is not `nested` is logged for any workflows of other threads."""
@@ -26,7 +26,7 @@ async def of(
         outcome = outcome.shadowing
     with contextlib.suppress(Exception):  # the outer read is then not stored
         if isinstance(outcome, Hit):
-            scope, search = outcome.scope, outcome.after and outcome.after.search
+            scope, search = outcome.scope, outcome.miss and outcome.miss.search
             if outcome.in_place_of is None:
                 keys = [outcome.key, *([search.source] if search and search.source else [])]
                 entry = await _inheritance(io, runtime, call, outcome.entry, keys)

@@ -3,9 +3,12 @@
 import contextlib
 import inspect
 import io
-from collections.abc import AsyncIterable, Callable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
+
+from pydantic import BaseModel
 
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.freshness.leases import may_still_commit
@@ -19,13 +22,19 @@ _MANAGED = contextlib._GeneratorContextManagerBase  # as from `client.stream(...
 def watched(result: Any, end: End) -> Any:
     """A stand-in for a stream, or None if the result is no stream."""
     cls = type(result)
-    # A database cursor or a buffer can be iterated, but holds what is already done.
-    if hasattr(cls, "fetchone") or issubclass(cls, io.BytesIO | io.StringIO):
+    # A collection, a database cursor or a file can be iterated, but holds what is already done.
+    if hasattr(cls, "__len__") or hasattr(cls, "fetchone") or issubclass(cls, io.IOBase):
         return None
-    is_sync = issubclass(cls, Iterator) or (issubclass(cls, _MANAGED) and hasattr(cls, "__exit__"))
-    if is_sync:
+    # Many plain results can be iterated or entered too, so then the class's name must say so.
+    says_so = issubclass(cls, _MANAGED) or "stream" in cls.__name__.lower()
+    says_so = says_so and not issubclass(cls, BaseModel)
+    if issubclass(cls, Iterator) or (
+        says_so and issubclass(cls, Iterable | AbstractContextManager)
+    ):
         return _SyncStream(result, end)
-    return _AsyncStream(result, end) if issubclass(cls, AsyncIterable | _MANAGED) else None
+    if issubclass(cls, AsyncIterable) or (says_so and hasattr(cls, "__aenter__")):
+        return _AsyncStream(result, end)
+    return None
 
 
 class _Stream:
@@ -34,9 +43,11 @@ class _Stream:
     def __init__(self, stream: Any, end: End) -> None:
         self._stream, self._end = stream, end
         self._ended = False
+        self._items: Any = None
         # One that hasn't begun has asked nothing of the back end.
         lazy = inspect.isgenerator(stream) or inspect.isasyncgen(stream)
-        self._begun = not (lazy or isinstance(stream, _MANAGED))
+        self._has_items = isinstance(stream, Iterable | AsyncIterable)
+        self._begun = self._has_items and not lazy
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -50,7 +61,7 @@ class _Stream:
 
     def __del__(self) -> None:
         if not vars(self).get("_ended", True):
-            self._stream = None  # a generator's own clean-up may still write
+            self._stream = self._items = None  # a generator's own clean-up may still write
             run(self._finish(SYNC, self._begun))
 
     async def _finish(self, io: Driver, gave_up: bool) -> None:
@@ -60,7 +71,7 @@ class _Stream:
 
     async def _step(self, io: Driver, method: Any, *args: Any, last: bool = False) -> Any:
         """Call one of the stream's methods. After the `last`, it is over even if it wasn't read."""
-        left_early = self._begun and not isinstance(self._stream, _MANAGED)
+        left_early = self._begun and self._has_items
         self._begun |= not last
         try:
             result = await io.call(method, *args)
@@ -83,7 +94,9 @@ class _SyncStream(_Stream):
         return self
 
     def __next__(self) -> Any:
-        return run(self._step(SYNC, next, self._stream))
+        if self._items is None:
+            self._items = iter(self._stream)
+        return run(self._step(SYNC, next, self._items))
 
     def __enter__(self) -> Any:
         return run(self._step(SYNC, self._stream.__enter__))
@@ -103,7 +116,7 @@ class _AsyncStream(_Stream):
         return self
 
     def __anext__(self) -> Any:
-        if "_items" not in vars(self):
+        if self._items is None:
             self._items = aiter(self._stream)
         return self._step(ASYNC, anext, self._items)
 

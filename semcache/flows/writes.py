@@ -46,10 +46,10 @@ class Writer:
 
     async def write(self, io: Driver, call: WriteCall) -> Any:
         tool, caller, reporter = call.tool, call.session.identity, self._runtime.reporter
-        named, above = tool.resources(caller, call.arguments)
-        tokens = _tokens(tool.name, caller, named), _tokens(tool.name, caller, above)
+        named, parents = tool.resources(caller, call.arguments)
+        tokens = _tokens(tool.name, caller, named), _tokens(tool.name, caller, parents)
         self._spoil_readers(call.session)
-        self._runtime.worker.begin()
+        self._runtime.background.begin()
         call.transaction = self._runtime.open_transaction
         try:
             if (key := _idempotency_key(call)) is None:
@@ -75,63 +75,19 @@ class Writer:
         elif runtime.stray_steps.wanted(who := runtime.who(session)):
             runtime.stray_steps.add(who, Step(self._store, session.identity, "public"))
 
-    async def _leased(
-        self, io: Driver, call: WriteCall, tokens: list[str], above: list[str]
-    ) -> Any:
-        tool, caller, check = call.tool, call.session.identity, call.check
-        write = _RunningWrite(self._runtime, tokens, above)
-        result_names = tool.result_resources(caller, call.arguments)
-
-        def note(tokens: list[str]) -> None:
-            self._runtime.reporter.writes.add(
-                caller.space, tool.name, tokens, self._runtime.clock()
-            )
-
-        async def returned(io: Driver, result: Any) -> None:
-            gave_up = True
-            with contextlib.suppress(Exception):  # a reply that can't be read is in doubt
-                gave_up = bool(check.timed_out(result))
-                if result_names and check(result):
-                    write.lease.named = write_tokens(result_names(check.content(result)), caller)
-            note([*tokens, *(write.lease.named or above)])
-            await write.end(io, gave_up)
-
-        def when_done(future: Any) -> None:
-            if future.cancelled() or future.exception():
-                run(write.end(SYNC, future.cancelled() or may_still_commit(future.exception())))
-            else:
-                run(returned(SYNC, future.result()))
-
-        async def perform(io: Driver) -> Any:
-            note([*tokens, *above])
-            try:
-                result = await call.run_tool(io)
-            except BaseException as error:
-                gave_up = may_still_commit(error) or bool(check.timed_out(error))
-                await write.end(io.after(error), gave_up)
-                raise
-            if not (tokens or above):
-                return result
-            if isinstance(result, asyncio.Future | Future):  # the real write is still running
-                result.add_done_callback(when_done)
-            elif (stream := streams.watched(result, write.end)) is not None:
-                return stream
-            elif inspect.iscoroutine(result):  # it hasn't begun, and takes a lease of its own
-                write.lease.named = []
-                await write.end(io, gave_up=False)
-            else:
-                await returned(io, result)
-            return result
-
-        return await write.run(io, self._renewer, perform)
+    def _leased(
+        self, io: Driver, call: WriteCall, tokens: list[str], parents: list[str]
+    ) -> Flow[Any]:
+        write = _ToolWrite(self._runtime, call, tokens, parents)
+        return write.run(io, self._renewer, write.perform)
 
 
 class _RunningWrite:
     """A lease, which ends with the write or with the transaction that the write is in."""
 
-    def __init__(self, runtime: Runtime, tokens: list[str], above: list[str]) -> None:
+    def __init__(self, runtime: Runtime, tokens: list[str], parents: list[str]) -> None:
         options = runtime.options
-        self.lease = Lease(runtime.store, tokens, above, options.lease, options.grace)
+        self.lease = Lease(runtime.store, tokens, parents, options.lease, options.grace)
         self._transaction = runtime.open_transaction
 
     async def run(self, io: Driver, renewer: Renewer, perform: Callable[[Driver], Flow[T]]) -> T:
@@ -156,6 +112,59 @@ class _RunningWrite:
     async def _transaction_ended(self, io: Driver, error: BaseException | None) -> None:
         self.lease.gave_up |= may_still_commit(error)
         await self.lease.end(io)
+
+
+class _ToolWrite(_RunningWrite):
+    """`parents` has the tokens of the resources below which its result will name some."""
+
+    def __init__(
+        self, runtime: Runtime, call: WriteCall, tokens: list[str], parents: list[str]
+    ) -> None:
+        super().__init__(runtime, tokens, parents)
+        self._runtime, self._call, self._tokens, self._parents = runtime, call, tokens, parents
+        self._named_by = call.tool.result_resources(call.session.identity, call.arguments)
+
+    async def perform(self, io: Driver) -> Any:
+        self._note()
+        try:
+            result = await self._call.run_tool(io)
+        except BaseException as error:
+            gave_up = may_still_commit(error) or bool(self._call.check.timed_out(error))
+            await self.end(io.after(error), gave_up)
+            raise
+        if not (self._tokens or self._parents):
+            return result
+        if isinstance(result, asyncio.Future | Future):  # the real write is still running
+            result.add_done_callback(self._when_done)
+        elif (stream := streams.watched(result, self.end)) is not None:
+            return stream
+        elif inspect.iscoroutine(result):  # it hasn't begun, and takes a lease of its own
+            self.lease.from_result = []
+            await self.end(io, gave_up=False)
+        else:
+            await self._returned(io, result)
+        return result
+
+    async def _returned(self, io: Driver, result: Any) -> None:
+        check, gave_up = self._call.check, True
+        with contextlib.suppress(Exception):  # a reply that can't be read is in doubt
+            gave_up = inspect.isawaitable(result) or bool(check.timed_out(result))
+            if self._named_by and check(result):
+                named = self._named_by(check.content(result))
+                self.lease.from_result = write_tokens(named, self._call.session.identity)
+        self._note()
+        await self.end(io, gave_up)
+
+    def _when_done(self, future: Any) -> None:
+        if future.cancelled() or future.exception() is not None:
+            run(self.end(SYNC, future.cancelled() or may_still_commit(future.exception())))
+        else:
+            run(self._returned(SYNC, future.result()))
+
+    def _note(self) -> None:
+        call, tokens = self._call, [*self._tokens, *(self.lease.from_result or self._parents)]
+        space, now = call.session.identity.space, self._runtime.clock()
+        self._runtime.reporter.writes.add(space, call.tool.name, tokens, now)
 
 
 def _tokens(what: str, caller: Identity, resources: list[Resource]) -> list[str]:

@@ -11,7 +11,7 @@ import msgspec
 
 from semcache.driver import Driver
 from semcache.freshness import resources
-from semcache.freshness.probes import Taken
+from semcache.freshness.probes import Version
 from semcache.freshness.resources import Resource
 from semcache.keys.identity import Identity
 from semcache.policy import Scope, narrowest
@@ -35,23 +35,23 @@ class Step(msgspec.Struct, frozen=True):
 class RunningRead:
     """Tasks and bound threads that the read starts see the same one, and add to it.
 
-    `stamps` go into its entry. `taken` has those and more, all from before the tool began, and
+    `stamps` go into its entry. `before` has those and more, all from before the tool began, and
     shows whether a resource that is named later was written meanwhile.
     """
 
     def __init__(
-        self, store: Store, caller: Identity, key: str, scope: Scope, stamps: Stamps, taken: Stamps
+        self, store: Store, caller: Identity, key: str, scope: Scope, stamps: Stamps, before: Stamps
     ) -> None:
         self.caller, self.scope, self.stamps = caller, scope, dict(stamps)
         self.expires_at = float("inf")
         self.cost = 0.0
         self.approximate = False
-        self.probes: set[Taken] = set()
+        self.probes: set[Version] = set()
         self.oldest: dict[str, float] = {}  # the earliest fetch of each step's tool
         self.foreign = False  # it used what another caller or cache has
         self.spoiled: str | None = None  # the reason why the result can't be stored
         self._parent = running_read.get()
-        self._store, self._key, self._taken = store, key, taken
+        self._store, self._key, self._before = store, key, before
         self._running = 0
         self._closed = False  # a task may outlive the read that started it
         self._lock = threading.RLock()  # collecting an abandoned step ends it
@@ -84,7 +84,7 @@ class RunningRead:
         self.probes.update(entry.probes)
         for tool, fetched_at in entry.max_ages:
             self.oldest[tool] = min(fetched_at, self.oldest.get(tool, fetched_at))
-        self._hold(entry.stamps)
+        self.hold(entry.stamps)
 
     async def depend(self, io: Driver, store: Store, caller: Identity, on: list[Resource]) -> None:
         """Add resources that the read may already have looked at."""
@@ -97,7 +97,7 @@ class RunningRead:
             return self.spoil("nested_other_identity")
         tokens, witnesses = resources.read_tokens(on, self.caller), set()
         for resource in on:
-            if (found := resources.witnesses(resource, self.caller, self._taken)) is None:
+            if (found := resources.witnesses(resource, self.caller, self._before)) is None:
                 return self.spoil("raced_write")
             witnesses.update(found)
         self.step_began()
@@ -109,8 +109,8 @@ class RunningRead:
                     io, list(dict.fromkeys([*tokens, *witnesses])), TOKEN_SECONDS
                 )
                 reason = "raced_write"
-                if now is not None and all(now[name] == self._taken[name] for name in witnesses):
-                    self._hold({name: now[name] for name in tokens})
+                if now is not None and all(now[name] == self._before[name] for name in witnesses):
+                    self.hold({name: now[name] for name in tokens})
                     reason = None
         finally:
             self.step_ended(None)
@@ -130,7 +130,8 @@ class RunningRead:
             read = read._parent
         return read is not None
 
-    def _hold(self, stamps: Stamps) -> None:
+    def hold(self, stamps: Stamps) -> None:
+        """Depend on tokens that were taken before the data was read."""
         if len(self.stamps) > MAX_STAMPS:
             return
         for token, value in stamps.items():

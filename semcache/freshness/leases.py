@@ -28,19 +28,19 @@ def may_still_commit(error: BaseException | None) -> bool:
 class Lease:
     """One write's lease.
 
-    `maybe` has the tokens of the resources below which its result will name some. Readers there
-    are only suspended, and come back if `named` is known at the end and doesn't reach them.
+    `parents` has the tokens of the resources below which its result will name some. Readers there
+    are only suspended, and come back if `from_result` is known at the end and doesn't reach them.
     """
 
     def __init__(
-        self, store: Store, tokens: list[str], maybe: list[str], seconds: float, grace: float
+        self, store: Store, tokens: list[str], parents: list[str], seconds: float, grace: float
     ) -> None:
-        self.named: list[str] | None = None
+        self.from_result: list[str] | None = None
         self.gave_up = False  # the back end may yet commit
         self._store, self._seconds, self._grace = store, seconds, grace
         self._holder = os.urandom(8).hex()
-        self._suspended = sorted({n for n in maybe if names.kind_of(n) == "n"}.difference(tokens))
-        self._deleted = sorted({*tokens, *maybe}.difference(self._suspended))
+        self._suspended = sorted({n for n in parents if names.kind_of(n) == "n"}.difference(tokens))
+        self._deleted = sorted({*tokens, *parents}.difference(self._suspended))
         self._ended = not self._deleted
         self._renewal: Renewal | None = None
 
@@ -66,7 +66,7 @@ class Lease:
             await optional.suspend(self._store, io, self._suspended, self._holder, self._seconds)
 
     async def _end(self, io: Driver) -> None:
-        if self._suspended and self.named is not None and not self.gave_up:
+        if self._suspended and self.from_result is not None and not self.gave_up:
             # As a lease, since a store that fails then owes it rather than raises.
             await self._store.release(io, [*self._deleted, *self._named()], self._holder, 0.0)
             await optional.resume(self._store, io, self._suspended, self._holder)
@@ -75,7 +75,7 @@ class Lease:
         self._ended = True
 
     def _named(self) -> list[str]:
-        return sorted(set(self.named or ()).difference(self._deleted))
+        return sorted(set(self.from_result or ()).difference(self._deleted))
 
     async def _release(self, io: Driver) -> None:
         tokens, grace = self._deleted + self._suspended, self._grace if self.gave_up else 0.0

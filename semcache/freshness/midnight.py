@@ -11,22 +11,25 @@ from pydantic import BaseModel
 _DAYS = "(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 _SPANS = (
     "(?:morning|afternoon|evening|night|day|date|weekend|week|fortnight|month|quarter|year|season"
-    "|spring|summer|autumn|fall|winter)s?"
+    "|spring|summer|autumn|fall|winter|january|february|march|april|may|june|july|august"
+    "|september|october|november|december)s?"
 )
+_FEW = "one|two|three|four|five|six|seven|eight|nine|ten"
 _GAP = r"[\W_]{0,3}"  # as in "last_week" and "thisWeek"
 # A word too many costs only the hits after midnight, so this errs on that side.
 _WORDS = (
     *("to-?days?", "toni(?:ght|te)", "tomorrows?", "tmrw", "yesterdays?", "overnight", "now"),
     *("currently", "ago", "[wmqy]td", "to[ _-]date", "curdate", "getdate", "sysdate", "weekend"),
-    f"(?:this|next|last|past|previous|prev|current|coming|upcoming|in|within){_GAP}"
-    rf"(?:(?:\w{{1,12}}{_GAP}){{1,2}}?{_SPANS}|{_SPANS}|\d{{1,3}}[dwmy])",
-    f"{_DAYS}s?",
+    "(?:this|next|last|past|previous|prev|current|coming|upcoming"
+    rf"|(?:with)?in(?= (?:\d|an? |{_FEW})))"
+    rf"{_GAP}(?:(?:\w{{1,12}}{_GAP}){{0,2}}?{_SPANS}|\d{{1,3}}[dwmy])",
+    *(f"{_DAYS}s?", "eo[dwm]", f"(?:end|start|beginning|rest){_GAP}of{_GAP}(?:the{_GAP})?{_SPANS}"),
     *("heute", "morgen", "übermorgen", "gestern", "aujourd.hui", "demain", "hier", "hoy", "mañana"),
     *("ayer", "hoje", "amanhã", "ontem", "oggi", "domani", "ieri", "vandaag", "gisteren"),
     *("сегодня", "завтра", "вчера"),
 )
 _RELATIVE = re.compile(
-    rf"(?<![^\W\d_])(?:{'|'.join(_WORDS)})(?![^\W\d_])"
+    rf"(?:(?<![^\W\d_])|(?-i:(?<=[a-z])(?=[A-Z])))(?:{'|'.join(_WORDS)})(?![^\W\d_])"
     "|[今明昨前后後][天日晚早夜年]|[这這本上下今来先][个個]?(?:周|週|星期|礼拜|月|季)|去年|现在"
     "|(?:周|星期|礼拜)[一二三四五六日天末]|오늘|내일|어제",
     re.IGNORECASE,

@@ -15,7 +15,7 @@ from semcache.keys import digests
 from semcache.values import codec
 
 # What an entry keeps: whose probe it is, how to take it again, and the version that it gave.
-Taken = tuple[str, bytes, bytes]
+Version = tuple[str, bytes, bytes]
 OWN = ""  # in place of a step's name
 
 
@@ -31,13 +31,13 @@ class Probe:
         self._function, self._paths = function, paths
         self._texts = texts  # the only arguments in which a semantic hit's source can differ
 
-    async def take(self, io: Driver, arguments: Mapping[str, Any]) -> Taken | None:
+    async def take(self, io: Driver, arguments: Mapping[str, Any]) -> Version | None:
         """None if the source has no version for these arguments."""
         now, texts = time.time(), {n: arguments[n] for n in self._texts if n in arguments}
         version = await self._version(io, dict(arguments), now)
         return (OWN, _recipe(texts, now), version) if version else None
 
-    async def holds(self, io: Driver, arguments: Mapping[str, Any], taken: Taken) -> bool:
+    async def holds(self, io: Driver, arguments: Mapping[str, Any], taken: Version) -> bool:
         kept, when = codec.decode(taken[1])
         return await self._version(io, {**arguments, **kept}, when) == taken[2]
 
@@ -55,7 +55,7 @@ class Probe:
         return sha256(digests.part(*versions)).digest()[:16]
 
 
-def inherited(tool: str, arguments: Mapping[str, Any], taken: Taken) -> Taken:
+def inherited(tool: str, arguments: Mapping[str, Any], taken: Version) -> Version:
     """A step's probe, in the form that a workflow can take again. Raises `Unstorable`."""
     kept, when = codec.decode(taken[1])
     return tool, _recipe({**arguments, **kept}, when), taken[2]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from enum import Enum
 from itertools import product
+from numbers import Integral
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -99,6 +100,8 @@ def _text(value: Any) -> str:
     """Empty for a value whose text could differ between a reader and a writer."""
     if isinstance(value, Enum):
         value = value.value
+    if isinstance(value, Integral) and not isinstance(value, int):  # numpy's
+        value = int(value)
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         number = Decimal(str(value) if isinstance(value, float) else value)
         if not number.is_finite() or abs(number.adjusted()) > 100:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Self
 
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
-from semcache.support.blocks import Block, BlockVar
+from semcache.errors import ConfigError
+from semcache.support.blocks import Block, BlockVar, is_stranded
 
 # Ends a write, given the exception that ended its transaction. It may be called again.
 Ending = Callable[[Driver, BaseException | None], Flow[None]]
@@ -53,6 +54,11 @@ class Transaction:
         self._entered: list[Block[OpenTransaction | None]] = []
 
     def __enter__(self) -> Self:
+        if is_stranded():
+            raise ConfigError(
+                "cache.transaction() in a sync dependency can't reach the request, which runs in "
+                "another context; make the dependency `async def`, or open it in the endpoint"
+            )
         outer = self._current.get()
         shared = outer if outer and outer.blocks else OpenTransaction()
         self._entered.append(self._current.enter(shared))

@@ -188,7 +188,7 @@ async def _watch(cache: Cache, public: str) -> None:
     if stamps is None:
         read.spoil("raced_write")
     else:
-        read._hold(stamps)
+        read.hold(stamps)
 
 
 def _spoil_on_request(session: Any) -> None:

@@ -27,10 +27,11 @@ class Identity:
     """A caller, with the parts of keys that follow from it."""
 
     __slots__ = (
+        "_scopes",
         "_vary",
+        "keys",
         "namespace",
         "public",
-        "scopes",
         "session",
         "space",
         "tenant",
@@ -49,7 +50,8 @@ class Identity:
             raise IdentityError(f"vary can't be part of a key: {error}") from None
         self.space = digests.space(namespace, tenant)
         self.public = digests.space(namespace, None)
-        self.scopes: dict[Scope, tuple[str, bytes]] = {}
+        self.keys: dict[tuple[Scope, bytes, bytes], str] = {}  # as hashing is a tenth of a hit
+        self._scopes: dict[Scope, tuple[str, bytes]] = {}
 
     @property
     def who(self) -> tuple[object, ...]:
@@ -58,7 +60,7 @@ class Identity:
 
     def scoped(self, scope: Scope, tool: str) -> tuple[str, bytes]:
         """The space of this caller's entries at a scope, and what stands for them in a key."""
-        found = self.scopes.get(scope)
+        found = self._scopes.get(scope)
         if found is None:
             needs = {"public": (), "user": ("tenant", "user")}.get(scope, ("tenant",))
             missing = " and ".join(need for need in needs if getattr(self, need) is None)
@@ -74,7 +76,7 @@ class Identity:
             }[scope]
             space = self.public if scope == "public" else self.space
             prefix = digests.part(digests.FORMAT, self.namespace, scope, *who) + self._vary
-            found = self.scopes[scope] = (space, prefix)
+            found = self._scopes[scope] = (space, prefix)
         return found
 
     def shares(self, other: "Identity", scope: Scope) -> bool:
@@ -87,5 +89,6 @@ class Identity:
 
 HOW_TO_IDENTIFY = (
     "call it inside `with cache.session(tenant=..., user=...)`, or give Cache(tenant=..., "
-    "user=...) in a one-user program. In a thread pool, submit cache.bind(function)"
+    "user=...) in a one-user program. In a thread pool, submit cache.bind(function). A session "
+    "that a generator opens applies only inside it, unless that is a @contextmanager"
 )

@@ -1,5 +1,6 @@
 """A session: one caller's identity for the length of a block."""
 
+import warnings
 from collections.abc import Callable
 from typing import Self
 
@@ -7,7 +8,7 @@ from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import IdentityError
 from semcache.keys.identity import Identity
 from semcache.ledger import Ledger
-from semcache.support.blocks import Block, BlockVar
+from semcache.support.blocks import Block, BlockVar, is_stranded
 
 MAX_TRACKED = 10_000  # entries past this many are unreachable too, and wait for their expiry
 
@@ -50,6 +51,9 @@ class Session:
         self._ledger.record_task(self.account, bool(success))
 
     def __enter__(self) -> Self:
+        if is_stranded():
+            message = "a session in a sync dependency doesn't reach the request; use `async def`"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         self._ended = False
         self._entered.append(self._current.enter(self))
         return self

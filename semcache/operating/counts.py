@@ -82,7 +82,7 @@ def _since(before: Counts, totals: Counts) -> Counts:
 def added(many: Iterable[Mapping[str, float]]) -> dict[str, float]:
     total: Counter[str] = Counter()
     for counts in many:
-        total.update(counts)  # type: ignore[arg-type]
+        total.update(counts)
     return dict(total)
 
 

@@ -74,7 +74,7 @@ def by_tool(reports: list[Report], since: float) -> dict[str, Numbers]:
 
 def by_period(reports: list[Report], since: float, tool: str | None) -> dict[int, Numbers]:
     """Of one tool, or with None of all."""
-    counts = defaultdict(list)
+    counts: dict[int, list[dict[str, float]]] = defaultdict(list)
     for report in reports:
         if report.period + PERIOD > since:
             counts[report.period] += [

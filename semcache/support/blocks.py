@@ -27,7 +27,6 @@ T = TypeVar("T")
 
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _ENTERING = {"__enter__", "__aenter__"}
-_EXIT_STACK = {"enter_context", "enter_async_context"}
 # These run a generator up to its `yield` in order to lend out what it has set up.
 _LENDERS = {
     *("contextlib", "_pytest", "pytest_asyncio", "anyio.pytest_plugin", "behave"),
@@ -187,19 +186,31 @@ def _task_root() -> FrameType | None:
 def _generator_entering(start: FrameType) -> FrameType | None:
     """The generator in which a block that is being entered may stay open across a `yield`."""
     frame: FrameType | None = start
-    stacked = False
+    by_hand = False
     while frame:
         if frame.f_code.co_flags & _GENERATOR:
             if not _lends(frame):
                 return frame
-        elif frame.f_code.co_name in _EXIT_STACK:
-            stacked = True  # the stack may belong to any caller
-        elif frame.f_code.co_name in _ENTERING:
-            pass
-        elif not stacked or frame is _task_root() or frame.f_code is _LOOP_STEP:
-            return None
+        elif frame.f_code.co_name not in _ENTERING:
+            # Unlike a `with` statement, code that names the method may leave the block open.
+            by_hand = by_hand or not _ENTERING.isdisjoint(frame.f_code.co_names)
+            if not by_hand or frame is _task_root() or frame.f_code is _LOOP_STEP:
+                return None
         frame = frame.f_back
     return None
+
+
+def is_stranded() -> bool:
+    """Whether a block is being entered by a pool thread that returns as soon as it has.
+
+    FastAPI runs a sync dependency so, and the request never sees that thread's context.
+    """
+    frame, entering = sys._getframe(1), False
+    while frame.f_back and (
+        frame.f_code.co_name in _ENTERING or frame.f_code.co_flags & _GENERATOR
+    ):
+        frame, entering = frame.f_back, frame.f_code.co_name in _ENTERING
+    return entering and frame.f_globals.get("__name__", "").startswith("anyio._backends")
 
 
 def _lends(generator: FrameType) -> bool:

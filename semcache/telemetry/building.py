@@ -9,7 +9,7 @@ from semcache.events import Event
 
 def event_of(call: Call, outcome: Hit | Ran) -> Event:
     event = _hit(call, outcome) if isinstance(outcome, Hit) else _ran(call, outcome)
-    if (miss := outcome.after) and (search := miss.search):
+    if (miss := outcome.miss) and (search := miss.search):
         event.similarity, event.source = search.similarity, search.source
         if event.reason == "not_found":  # what became of its own entry says more
             event.reason = search.reason
@@ -44,7 +44,7 @@ def _ran(call: Call, ran: Ran) -> Event:
         event = _hit(call, ran.shadowing)
         event.outcome = "shadow"
     else:
-        miss, tool = ran.after, call.tool
+        miss, tool = ran.miss, call.tool
         event = Event(tool.name, "bypass" if miss.bypass else "miss", miss.reason)
         event.version, event.key = tool.policy.version, miss.key or None
         event.not_stored = None if miss.bypass else ran.not_stored

@@ -57,7 +57,7 @@ class Reporter:
             call.recorded = recording.Arguments(kept), now
 
     def read(self, call: Call, outcome: Hit | Ran) -> Unfinished:
-        miss = outcome.after
+        miss = outcome.miss
         listening = self.hooks or call.recorded or event_log.isEnabledFor(logging.DEBUG)
         if type(outcome) is Hit and not (listening or miss) and outcome.in_place_of is None:
             overhead = perf_counter() - call.began

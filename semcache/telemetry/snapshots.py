@@ -124,6 +124,8 @@ class _Walk:
             return {"$bytes": sha256(bytes(value)).hexdigest()[:32]}
         if isinstance(value, date | time):
             return value.isoformat()
+        if isinstance(value, Decimal) and value.is_finite() and str(value) == repr(float(value)):
+            return float(value)  # as the proxy passes a JSON number
         if isinstance(value, (*_TEXTUAL, pydantic.AnyUrl)):
             return str(value)
         if isinstance(value, type | FunctionType | BuiltinFunctionType | ModuleType):

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import re
 import sqlite3
 import types
 from dataclasses import dataclass
@@ -63,6 +64,11 @@ DIFFERENT = {
     "dict": lambda name: over({"collection": name}),
     "settings": lambda name: over(Settings(name, print)),
     "function": lambda name: (lambda inner: lambda q: inner(q))(over(name)),
+    "long text": lambda name: over("." * 2**20 + name),
+    "namespace": lambda name: over(types.SimpleNamespace(name=name)),
+    "pattern": lambda name: over(re.compile(name)),
+    "built-in method": lambda name: (lambda fill: lambda q: fill(q))(f"{name} {{}}".format),
+    "long list": lambda name: (lambda items: lambda q: items[-1])([print] * 11_000 + [name]),
     "partial": lambda name: functools.partial(search_in, name),
     "instance": Searcher,
     "under a decorator": lambda name: logged(over(name)),
@@ -117,6 +123,15 @@ def test_wrapping_for_each_request_goes_on_hitting():
 
     assert [request(sqlite3.connect(":memory:")) for _ in range(3)] == [(1,)] * 3
     assert runs == ["q"]
+
+
+def test_workers_tell_two_modules_apart_in_whichever_order_they_call(tmp_path):
+    for order in ("eu", "us"), ("us", "eu"):
+        with Cache(f"sqlite:///{tmp_path}/c.db", tenant="t", user="u") as cache:
+            cache.declare("search", ttl=60)
+            tools = {name: cache.wrap(of_a_client(name)) for name in order}
+            assert tuple(tools[name]("q") for name in order) == order
+    assert cache.ledger.total.hits == 2
 
 
 def hits_after(tmp_path, before, after, **policy):

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import gc
 import inspect
+import io
 import sqlite3
 import sys
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -83,6 +85,20 @@ async def test_a_context_manager(cache):
     assert not cache.writing()
 
 
+def test_a_clients_own_stream_class(cache):
+    class EventStream:
+        def __iter__(self):
+            yield "first"
+
+    assert [cache.writing() for _ in cache.call("deploy", {}, EventStream)] == [True]
+    assert not cache.writing()
+
+
+def test_a_collection_or_a_file_is_no_stream(cache):
+    for result in (MagicMock(), io.BytesIO()):
+        assert cache.call("deploy", {}, lambda result=result: result) is result
+
+
 def test_a_cursor_is_no_stream(cache):
     with contextlib.closing(sqlite3.connect(":memory:")) as connection:
         cursor = cache.call("deploy", {}, lambda: connection.execute("select 1"))
@@ -97,7 +113,7 @@ async def test_a_stream_that_is_left_early_gets_the_grace_period(app):
     assert app.last.reason == "write_in_progress"
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_an_interrupt_anywhere_leaves_no_lease_and_no_flight():
     events, errors = [], []
     cache = Cache(tenant="t", user="u", grace=0, on_event=events.append, flight_timeout=600)
@@ -123,6 +139,8 @@ def test_an_interrupt_anywhere_leaves_no_lease_and_no_flight():
         if left >= 0:
             break
     assert len(errors) > 50
+    errors.clear()
+    gc.collect()
 
 
 def test_a_renewal_ends_with_its_holder():

@@ -18,6 +18,7 @@ OSLO = ZoneInfo("Europe/Oslo")
         *(("Today's news", True), ("rain TOMORROW?", True), ("sales this week", True)),
         *(("last_7_days", True), ("thisMonth", True), ("3 days ago", True), ("on Friday", True)),
         *(("明天的天气", True), ("where day = CURRENT_DATE", True), ("next two weeks", True)),
+        *(("by the end of the month", True), ("forToday", True), ("in 3 days", True)),
         *(("2027-03-01", False), ("snow in Oslo", False), ("last name", False), ("Chicago", False)),
     ],
 )

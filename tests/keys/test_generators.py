@@ -11,7 +11,7 @@ from fastapi import Depends, FastAPI
 from fastapi.responses import StreamingResponse
 from fastapi.testclient import TestClient
 
-from semcache import Cache, IdentityError
+from semcache import Cache, ConfigError, IdentityError
 
 cache = Cache()
 
@@ -53,6 +53,26 @@ def by_a_helpers_exit_stack(name):
             yield tenant()
 
 
+class Request:
+    def __init__(self, name):
+        self.session = cache.session(tenant=name)
+
+    def open(self):
+        self.session.__enter__()
+
+    def __enter__(self):
+        self.open()
+
+    def __exit__(self, *exception):
+        self.session.__exit__(*exception)
+
+
+def by_a_class(name):
+    with Request(name):
+        while True:
+            yield tenant()
+
+
 def by_delegation(name):
     yield from by_with(name)
 
@@ -70,7 +90,7 @@ def by_binding(name):
 
 
 STREAMS = [
-    *(by_with, by_context_manager, by_a_helpers_exit_stack),
+    *(by_with, by_context_manager, by_a_helpers_exit_stack, by_a_class),
     *(by_delegation, by_running_a_loop, by_binding),
 ]
 
@@ -236,6 +256,18 @@ def test_streaming_responses_and_dependencies():
     with TestClient(app) as client, ThreadPoolExecutor(4) as pool:
         paths = [f"/{way}/{name}" for way in ("sync", "async", "dependency") for name in "abcd"]
         assert [reply.text for reply in pool.map(client.get, paths)] == [p[-1] * 3 for p in paths]
+
+
+def test_a_sync_dependency_cannot_reach_its_request_and_says_so():
+    app = FastAPI()
+
+    def unit_of_work():
+        with cache.session(tenant="a"), cache.transaction():
+            yield
+
+    app.get("/", dependencies=[Depends(unit_of_work)])(lambda: None)
+    with pytest.raises(ConfigError, match="async def"), pytest.warns(match="async def"):
+        TestClient(app).get("/")
 
 
 def test_refresh_and_transactions_stay_in_their_generator_too():

@@ -6,7 +6,7 @@ import time
 
 from semcache import Cache
 from semcache.driver import SYNC, run
-from semcache.operating import counts, summary, worker
+from semcache.operating import background, counts, summary
 from semcache.options import Options
 from semcache.stores.opening import open_store
 from tests.cli.commands import semcache
@@ -25,8 +25,8 @@ def reports(cache):
 
 
 def test_workers_add_up_with_no_tenants_data(shared_url, tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
-    monkeypatch.setattr(worker, "REPORT_SECONDS", 0)
+    monkeypatch.setattr(background, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(background, "REPORT_SECONDS", 0)
     with opened(shared_url) as ended:
         for result in (1, 1, 2):
             ended.call("<b>checked", {}, lambda result=result: result)

@@ -4,7 +4,7 @@ import pytest
 import redis
 
 from semcache import Cache, Semantic, StoreError
-from semcache.operating import worker
+from semcache.operating import background
 from tests.cli.commands import semcache
 from tests.harness import Harness
 from tests.servers import eventually
@@ -12,7 +12,7 @@ from tests.servers import eventually
 
 @pytest.fixture
 def workers(shared_url, monkeypatch):
-    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(background, "POLL_SECONDS", 0.02)
     made = []
 
     def make(**options):

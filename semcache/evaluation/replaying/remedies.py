@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from semcache.declaring.config import Config
-from semcache.evaluation.reports.words import printable
 from semcache.policy import Policy
+from semcache.support.words import printable
 
 RESULT = "@result"
 PUBLIC = "public:"

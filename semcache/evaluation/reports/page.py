@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from semcache.errors import InputError
-from semcache.evaluation.reports.words import percent
+from semcache.support.words import percent
 
 
 def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from semcache.evaluation.replay import Replay
-from semcache.evaluation.replaying import summary
+from semcache.evaluation.reports import replay_summary as summary
 from semcache.evaluation.reports.page import write_page
 from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
 

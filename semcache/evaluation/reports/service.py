@@ -3,9 +3,9 @@
 import os
 from datetime import UTC, datetime
 
-from semcache.evaluation.reports.words import percent
 from semcache.operating.counts import DAY, PERIOD, Report
 from semcache.operating.summary import Numbers, by_period
+from semcache.support.words import percent
 
 _PLOTTED = 8  # the busiest tools
 _COLUMNS = "Calls|Exact hits|Stale|Semantic hits|Wrong|Time saved|Cost saved|Judge|Misses"

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from semcache.evaluation.reports.words import counted
 from semcache.evaluation.suggest import Score, Suggestion
+from semcache.support.words import counted
 
 _NOUNS = {
     "read": "read",

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from semcache.evaluation.reports.words import counted
 from semcache.evaluation.suggesting.draft import Draft
 from semcache.evaluation.suggesting.kinship import KINSHIPS
+from semcache.support.words import counted
 
 _THIN = 5  # calm spans
 

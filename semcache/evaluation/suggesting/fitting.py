@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from semcache.evaluation.reports.words import counted
 from semcache.evaluation.suggesting import hints, names
 from semcache.evaluation.suggesting.calls import Call, Usage, by_tool
 from semcache.evaluation.suggesting.draft import Draft, Line, ToolDraft
@@ -17,6 +16,7 @@ from semcache.evaluation.suggesting.links import Writer
 from semcache.evaluation.suggesting.paths import add_paths
 from semcache.evaluation.suggesting.reach import Reach, reaches
 from semcache.evaluation.suggesting.spans import Flags, Spans, positions, spans_of
+from semcache.support.words import counted
 
 _ENOUGH = 3  # spans
 _READ_KEYS = {"ttl", "category"}

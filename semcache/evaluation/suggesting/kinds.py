@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from semcache.declaring.read_if import ReadTest
-from semcache.evaluation.reports.words import counted
 from semcache.evaluation.suggesting import names
 from semcache.evaluation.suggesting.calls import Call, Usage
 from semcache.evaluation.suggesting.spans import positions, spans_of
 from semcache.policy import ReadIf
+from semcache.support.words import counted
 
 _DONE = """ok okay done success successful successfully succeeded acknowledged accepted created
     updated deleted removed added saved sent queued submitted scheduled recorded logged posted

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semcache.evaluation.reports.words import counted
 from semcache.evaluation.suggesting.spans import Flags, Spans
+from semcache.support.words import counted
 
 LADDER = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)  # seconds
 DEFAULT_TTL = 300

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, takewhile
 
-from semcache.evaluation.reports.words import counted
 from semcache.evaluation.suggesting import names
 from semcache.evaluation.suggesting.calls import RESULT
 from semcache.evaluation.suggesting.draft import Draft, Line, ToolDraft
 from semcache.evaluation.suggesting.links import PATH
 from semcache.evaluation.suggesting.reach import Reach
 from semcache.freshness.resources import PUBLIC
+from semcache.support.words import counted
 
 _NAMED = 2  # tools in one comment
 

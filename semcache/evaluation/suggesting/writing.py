@@ -9,8 +9,8 @@ import tomlkit
 from tomlkit.items import Array, InlineTable
 
 from semcache.errors import ConfigError
-from semcache.evaluation.reports.words import counted, printable
 from semcache.evaluation.suggesting.draft import AUDIT, Draft, Line, ToolDraft
+from semcache.support.words import counted, printable
 
 _HEADER = """\
 # Suggested by `semcache suggest` from {calls}. A "repeat" is a read with the

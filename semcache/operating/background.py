@@ -19,10 +19,10 @@ REPORT_SECONDS = 2.0
 
 Gather = Callable[[], tuple[Counts, dict[str, str]]]  # the totals, and the judges' states
 
-_running: "weakref.WeakSet[Worker]" = weakref.WeakSet()
+_running: "weakref.WeakSet[Background]" = weakref.WeakSet()
 
 
-class Worker:
+class Background:
     def __init__(self, store: Store, namespace: str, gather: Gather) -> None:
         self.switches = Switches(namespace)
         self._store, self._namespace, self._gather = store, namespace, gather
@@ -35,13 +35,15 @@ class Worker:
         self._reset(None)
 
     def _reset(self, totals: Counts | None) -> None:
-        self.idle = self._store.shared  # until its first call, so that no store is contacted early
+        self.unstarted = (
+            self._store.shared
+        )  # until its first call, so that no store is contacted early
         self._totals = totals
         self._publisher: Publisher | None = None
         self._lock, self._starting = threading.RLock(), threading.Lock()
 
     def begin(self) -> None:
-        if self.idle and self._starting.acquire(blocking=False):
+        if self.unstarted and self._starting.acquire(blocking=False):
             # A forked child has its parent's totals, which the parent reports.
             totals = self._gather()[0] if self._totals is None else self._totals
             self._publisher = Publisher(self._namespace, totals)
@@ -53,7 +55,7 @@ class Worker:
         self.begin()
         with contextlib.suppress(Exception):
             await self.switches.load(io, self._store)
-        self.idle = False
+        self.unstarted = False
 
     def close(self) -> None:
         with self._lock:
@@ -75,19 +77,19 @@ class Worker:
             return publisher is not None
 
 
-def _work(reference: "weakref.ref[Worker]") -> None:
+def _work(reference: "weakref.ref[Background]") -> None:
     reported = time.monotonic()
     while True:
         time.sleep(POLL_SECONDS)
         if due := time.monotonic() - reported >= REPORT_SECONDS:
             reported = time.monotonic()
-        worker = reference()
-        if worker is None or not worker._turn(due):
+        background = reference()
+        if background is None or not background._turn(due):
             return
-        del worker  # a cache that is dropped takes its thread along
+        del background  # a cache that is dropped takes its thread along
 
 
 @atexit.register
 def _close_all() -> None:
-    for worker in list(_running):
-        worker.close()
+    for background in list(_running):
+        background.close()

@@ -8,8 +8,8 @@ from semcache.evaluation.replay import Replay
 from semcache.evaluation.replaying.blame import Blame
 from semcache.evaluation.replaying.payoff import Payoff
 from semcache.evaluation.replaying.player import Counts, Player
-from semcache.evaluation.reports.words import counted, percent, printable
 from semcache.semantic.judge.status import JudgeStatus
+from semcache.support.words import counted, percent, printable
 
 _COLUMNS = [
     "tool",
