@@ -3,6 +3,7 @@
     python benchmarks/judge.py FOLDER [PART...]
 
 FOLDER holds NAME.jsonl and NAME.toml for each trace. It prints one line of counts for each pass.
+With --held-out, a trace starts from the weights that models/fit_judge.py fitted without it.
 Passes share their embeddings and verifier scores, which depend on the texts alone.
 """
 
@@ -13,17 +14,21 @@ from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
+from unittest import mock
 
 import msgspec
 import typer
 
 from semcache import Cache, Semantic
 from semcache.declaring.config import load_config
+from semcache.semantic.judge import model as judge_model
+from semcache.semantic.judge.agreements import Agreements
 from semcache.semantic.models.embedders import load_embedder
 from semcache.semantic.models.nli import load_entailment
 
 BUDGET, TIGHT_BUDGET = 0.05, 0.01
 DRIFT_RATE = 0.3
+RECURRING_CALLS, RECURRING_QUESTIONS, RECURRING_LIFETIME = 6000, 300, 300  # a call a second
 
 Call = tuple[str, dict[str, Any], Any]  # tool, arguments, result
 
@@ -31,9 +36,10 @@ Call = tuple[str, dict[str, Any], Any]  # tool, arguments, result
 class Part(StrEnum):
     RECORDED = "recorded"  # every trace: with no judge, and at both budgets
     VERIFIER = "verifier"  # every trace, at both budgets
-    RANDOM = "random"  # the first trace, as in the parts below
+    RANDOM = "random"  # the first trace, as for drift
     DRIFT = "drift"
-    SHUFFLES = "shuffles"
+    SHUFFLES = "shuffles"  # every trace
+    RECURRING = "recurring"  # every trace
 
 
 class Remembering:
@@ -54,6 +60,8 @@ class Outcome:
     repeats: int
     hits: int = 0
     audits: int = 0
+    first_judged: int | None = None
+    estimate: float | None = None
     wrong_at: list[int] = field(default_factory=list)
     notices: list[tuple[str, int]] = field(default_factory=list)
 
@@ -68,6 +76,10 @@ class Outcome:
     def __str__(self) -> str:
         wrong = len(self.wrong_at)
         notices = "".join(f", {reason} at call {index}" for reason, index in self.notices)
+        if self.first_judged is not None:
+            notices += f", first hit beyond the guard's at call {self.first_judged}"
+        if self.estimate is not None:
+            notices += f", its own estimate {self.estimate:.1%} wrong"
         return (
             f"right {self.hits - wrong} of {self.repeats} ({self.hit_rate:.1%}), "
             f"wrong {wrong} ({self.error_rate:.1%}), audits {self.audits}{notices}"
@@ -75,19 +87,30 @@ class Outcome:
 
 
 class Trace:
-    def __init__(self, folder: Path, name: str, model: Remembering) -> None:
-        self.name, self._model = name, model
+    def __init__(self, folder: Path, name: str, model: Remembering, held_out: Path | None) -> None:
+        self.name, self._model, self._start = name, model, judge_model.starting()
+        if held_out and (held_out / f"{name}.json").exists():
+            self._start = judge_model.Model.read(held_out / f"{name}.json")
         rows = map(msgspec.json.decode, (folder / f"{name}.jsonl").read_bytes().splitlines())
         self.calls: list[Call] = [(row["tool"], row["args"], row["result"]) for row in rows]
         self._tool = self.calls[0][0]
         self._fields = load_config(folder / f"{name}.toml").tools[self._tool].semantic.fields
 
-    def play(self, title: str, calls: list[Call], seed: int = 0, **settings: Any) -> Outcome:
+    def play(
+        self, title: str, calls: list[Call], seed: int = 0, ttl: float = 1e6, **settings: Any
+    ) -> Outcome:
+        with mock.patch.object(judge_model, "starting", lambda: self._start):
+            outcome = self._play(calls, seed, ttl, settings)
+        typer.echo(f"{self.name}, {title}: {outcome}")
+        return outcome
+
+    def _play(self, calls: list[Call], seed: int, ttl: float, settings: dict[str, Any]) -> Outcome:
         events: list[Any] = []
+        index = 0
         semantic = Semantic(*self._fields, model=self._model, **settings)
-        store = Cache(tenant="t", user="u", clock=lambda: 0.0, seed=seed, on_event=events.append)
-        store.declare(self._tool, ttl=3600, scope="tenant", reads=[], semantic=semantic)
-        outcome = Outcome(reworded(calls, self._fields))
+        store = Cache(tenant="t", user="u", clock=lambda: index, seed=seed, on_event=events.append)
+        store.declare(self._tool, ttl=ttl, scope="tenant", reads=[], semantic=semantic)
+        outcome = Outcome(reworded(calls, self._fields, ttl))
         for index, (tool, arguments, result) in enumerate(calls):
             if store.call(tool, arguments, lambda result=result: result) != result and any(
                 event.tier == "semantic" for event in events
@@ -98,22 +121,46 @@ class Trace:
                     outcome.notices.append((event.reason.removeprefix("judge_"), index))
                 outcome.hits += event.outcome == "hit" and event.tier == "semantic"
                 outcome.audits += event.reason == "audit"
+                if event.reason == "judged" and outcome.first_judged is None:
+                    outcome.first_judged = index
             events.clear()
+        if status := store.judges().get(self._tool):
+            outcome.estimate = status.error_rate
         store.close()
-        typer.echo(f"{self.name}, {title}: {outcome}")
         return outcome
 
 
-def reworded(calls: list[Call], fields: tuple[str, ...]) -> int:
-    """Calls with new text whose result an earlier call with the same other arguments had."""
-    asked, answered, count = set(), set(), 0
-    for tool, arguments, result in calls:
+def reworded(calls: list[Call], fields: tuple[str, ...], ttl: float) -> int:
+    """Calls that exact matching misses, while it holds their result for other words."""
+    asked: dict[str, int] = {}
+    answered: dict[str, int] = {}
+    count = 0
+    for now, (tool, arguments, result) in enumerate(calls):
         others = {name: value for name, value in arguments.items() if name not in fields}
         question, answer = repr((tool, arguments)), repr((tool, others, result))
-        count += question not in asked and answer in answered
-        asked.add(question)
-        answered.add(answer)
+        if now - asked.get(question, -ttl) >= ttl:
+            count += now - answered.get(answer, -ttl) < ttl
+            asked[question] = answered[answer] = now
     return count
+
+
+def recurring(calls: list[Call]) -> list[Call]:
+    """Questions drawn by Zipf's law, each time in any one of their wordings."""
+    wordings: dict[str, list[Call]] = {}
+    for call in calls:
+        wordings.setdefault(repr(call[2]), []).append(call)
+    draws = random.Random(0)
+    questions = draws.sample(list(wordings.values()), min(len(wordings), RECURRING_QUESTIONS))
+    popularity = [1 / rank for rank in range(1, len(questions) + 1)]
+    return [draws.choice(each) for each in draws.choices(questions, popularity, k=RECURRING_CALLS)]
+
+
+def measure_recurring(trace: Trace) -> None:
+    calls, ttl = recurring(trace.calls), RECURRING_LIFETIME
+    trace.play("recurring, threshold and guard", calls, ttl=ttl)
+    with mock.patch.object(Agreements, "note"):
+        trace.play("recurring, judge that forgets pairs", calls, ttl=ttl, max_error=BUDGET)
+    trace.play("recurring, judge", calls, ttl=ttl, max_error=BUDGET)
 
 
 def with_random_results(calls: list[Call]) -> list[Call]:
@@ -155,12 +202,15 @@ def measure_shuffles(trace: Trace, passes: int) -> None:
 def main(
     folder: Path,
     parts: Annotated[list[Part] | None, typer.Argument(help="Default: all.")] = None,
-    traces: Annotated[str, typer.Option(help="Names, with commas.")] = "spider,weather",
+    traces: Annotated[
+        str, typer.Option(help="Names, with commas.")
+    ] = "spider,weather,geography,atis",
+    held_out: Annotated[Path | None, typer.Option(help="As fit_judge.py wrote it.")] = None,
     shuffles: Annotated[int, typer.Option(min=1)] = 20,
     jumps: Annotated[int, typer.Option(min=1)] = 5,
 ) -> None:
     parts, model = parts or list(Part), Remembering()
-    loaded = [Trace(folder, name, model) for name in traces.split(",")]
+    loaded = [Trace(folder, name, model, held_out) for name in traces.split(",")]
     for trace in loaded if Part.RECORDED in parts else ():
         trace.play("threshold and guard", trace.calls)
         for budget in (BUDGET, TIGHT_BUDGET):
@@ -174,8 +224,10 @@ def main(
         loaded[0].play("random results", with_random_results(loaded[0].calls), max_error=BUDGET)
     if Part.DRIFT in parts:
         measure_drift(loaded[0], jumps)
-    if Part.SHUFFLES in parts:
-        measure_shuffles(loaded[0], shuffles)
+    for trace in loaded if Part.SHUFFLES in parts else ():
+        measure_shuffles(trace, shuffles)
+    for trace in loaded if Part.RECURRING in parts else ():
+        measure_recurring(trace)
 
 
 if __name__ == "__main__":

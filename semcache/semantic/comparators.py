@@ -9,6 +9,7 @@ import msgspec
 from pydantic import BaseModel, Field, model_validator
 
 from semcache.support.validation import Names, Settings
+from semcache.values.equality import same
 
 
 class SameResult(Settings):
@@ -24,7 +25,7 @@ class SameResult(Settings):
         return self
 
     def __call__(self, a: Any, b: Any) -> bool:
-        return bool(a == b) or self._agree(plain(a, self.ignore), plain(b, self.ignore))
+        return same(a, b) or self._agree(plain(a, self.ignore), plain(b, self.ignore))
 
     def _agree(self, a: Any, b: Any) -> bool:
         if isinstance(a, dict) and isinstance(b, dict):
@@ -34,7 +35,7 @@ class SameResult(Settings):
                 return self._agree(a[0], b[0])
             shared = Counter(map(_encoded, a)) & Counter(map(_encoded, b))
             return not (a or b) or shared.total() / max(len(a), len(b)) >= self.overlap
-        return bool(a == b)
+        return same(a, b)
 
 
 def plain(value: Any, ignore: Collection[str] = ()) -> Any:
@@ -61,7 +62,12 @@ def is_empty(value: Any) -> bool:
 
 
 def _unknown(value: Any) -> Any:
-    return value.model_dump() if isinstance(value, BaseModel) else repr(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    # The repr of an array or a frame leaves out its middle, so different results would look alike.
+    if hasattr(value, "to_csv"):
+        return value.to_csv()
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def _pruned(value: Any, ignore: Collection[str]) -> Any:

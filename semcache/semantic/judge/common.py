@@ -1,9 +1,10 @@
 """Results that many unrelated queries share, such as "nothing found". They prove no sameness."""
 
-from collections import OrderedDict, deque
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from semcache.semantic.judge.profiles import SCALE, Answer
@@ -28,13 +29,17 @@ class CommonResults:
     """One tenant's recent results, as hashes, each with the unrelated queries that gave it."""
 
     def __init__(self) -> None:
-        self._askers: OrderedDict[bytes, list[NDArray[np.int8]] | None] = OrderedDict()
+        self._askers: LRUCache[bytes, list[NDArray[np.int8]] | None] = LRUCache(MOST_RESULTS)
         self._recent: deque[Asked] = deque(maxlen=RECENT_CALLS)
         self._usual = 0.0
         self._calls = 0
 
     def __len__(self) -> int:
         return len(self._askers) + len(self._recent)
+
+    @property
+    def varied(self) -> bool:
+        return len(self._askers) > 1
 
     def says_nothing(self, answer: Answer) -> bool:
         return answer.empty or self._askers.get(answer.digest, ()) is None
@@ -54,20 +59,15 @@ class CommonResults:
             similarity = float(vector @ self._recent[0].vector)
             self._usual += (similarity - self._usual) / self._calls
         self._recent.append(asked)
-        askers, limit = self._askers.pop(answer.digest, []), self._unrelated * SCALE
+        askers, limit = self._askers.get(answer.digest, []), self._unrelated * SCALE
         if askers is not None and all(vector @ asker < limit for asker in askers):
             askers.append(np.rint(vector * SCALE).astype(np.int8))
-        self._keep(answer, askers if askers and len(askers) < MANY else None)
+        self._askers[answer.digest] = askers if askers and len(askers) < MANY else None
 
-    def mark(self, answer: Answer) -> None:
+    def mark(self, digest: bytes) -> None:
         """Note a result that is known in another way to be common."""
-        self._keep(answer, None)
+        self._askers[digest] = None
 
     @property
     def _unrelated(self) -> float:
         return min(max(UNRELATED, self._usual), SURELY_RELATED)
-
-    def _keep(self, answer: Answer, askers: list[NDArray[np.int8]] | None) -> None:
-        self._askers[answer.digest] = askers
-        if len(self._askers) > MOST_RESULTS:
-            self._askers.popitem(last=False)

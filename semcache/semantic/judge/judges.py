@@ -1,17 +1,20 @@
 """All of one cache's judges."""
 
 import os
-from collections import OrderedDict
+import threading
 from collections.abc import Container
 from functools import partial
+
+from cachetools import FIFOCache
 
 from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
 from semcache.semantic.index.neighbours import Neighbours
 from semcache.semantic.judge import saving
+from semcache.semantic.judge.agreements import Agreements
+from semcache.semantic.judge.call import JudgedCall
 from semcache.semantic.judge.choosing import Choice
-from semcache.semantic.judge.hearing import Court, Hearing
 from semcache.semantic.judge.labelling import take_label
 from semcache.semantic.judge.profiles import Profiles
 from semcache.semantic.judge.sharing import hashed
@@ -21,6 +24,7 @@ from semcache.semantic.lookup import Lookup
 from semcache.semantic.search import Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Owner, Store
+from semcache.support import forks
 from semcache.support.validation import suggestion
 
 REPORTABLE = 10_000  # recent hits that a report can be traced to
@@ -31,10 +35,15 @@ class Judges:
         self, store: Store, options: Options, neighbours: Neighbours, notify: Notify
     ) -> None:
         self._store, self._options, self._notify = store, options, notify
-        self._court = Court(neighbours, Profiles())
+        self._neighbours, self._profiles, self._agreements = neighbours, Profiles(), Agreements()
         self._declared: dict[str, int] = {}  # and the labels of each one's saved judge
         self._judges: dict[tuple[str, str], ToolJudge] = {}  # by tool and version, oldest first
-        self._served: OrderedDict[str, tuple[ToolJudge, str]] = OrderedDict()
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._served: FIFOCache[str, tuple[ToolJudge, str]] = FIFOCache(REPORTABLE)
 
     def declare(self, tool: str, settings: Semantic) -> None:
         """Raises ConfigError for a saved judge that can't be read."""
@@ -48,26 +57,29 @@ class Judges:
             fingerprint = lookup.matcher.fingerprint
             judge = ToolJudge(query, fingerprint, self._store, self._options, self._notify)
             judge = self._judges.setdefault(name, judge)
-        await judge.catch_up(io, self._court.neighbours.workers)
-        hearing = Hearing(
-            lookup.nearby, lookup.matcher, lookup.fetch, query, judge, _tenant(query.owner)
+        await judge.catch_up(io, self._neighbours.workers)
+        tenant = _tenant(query.owner)
+        call = JudgedCall(
+            query, lookup, judge, tenant, self._neighbours, self._profiles, self._agreements
         )
-        search = await Choice(self._court, hearing, barred).make(io)
-        search.learn = partial(take_label, self._court, hearing)
+        search = await Choice(call, barred).make(io)
+        search.learn = partial(take_label, call)
         if search.found and not search.audit:
-            self._served[query.key] = judge, hearing.tenant
-            if len(self._served) > REPORTABLE:
-                self._served.popitem(last=False)
+            with self._lock:
+                self._served[query.key] = judge, tenant
         return search
 
     def report_wrong(self, key: str) -> None:
-        if served := self._served.pop(key, None):
+        with self._lock:
+            served = self._served.pop(key, None)
+        if served:
             judge, tenant = served
             judge.learner.report(tenant)
-            judge.licence(tenant)  # for its notice
+            judge.allowance(tenant)  # for its notice
 
     def purge(self, owner: Owner) -> None:
-        self._court.profiles.purge(owner)
+        self._profiles.purge(owner)
+        self._agreements.purge(owner)
         tenant = None if owner.tenant is None else _tenant(owner)
         for judge in list(self._judges.values()):
             if owner.tool in (None, judge.tool):

@@ -1,13 +1,14 @@
 """After the tool: compare its result with the candidates', and learn from that."""
 
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from semcache.driver import Driver
+from semcache.semantic.judge.call import JudgedCall, Option
 from semcache.semantic.judge.common import Asked
-from semcache.semantic.judge.hearing import Court, Heard, Hearing, ignored
 from semcache.semantic.judge.labels import Label, Trial
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
 from semcache.semantic.models.embedding import unit
@@ -17,84 +18,80 @@ WITNESSES = 3  # strangers that are asked
 AGREEING_WITNESSES = 2  # and how many of them make a result common
 
 
-async def take_label(
-    court: Court, hearing: Hearing, io: Driver, result: Any, stored: Entry | None
-) -> None:
-    query = hearing.query
-    run, same = court.neighbours.workers.run, query.settings.same
+async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | None) -> None:
+    query, embeddings = call.query, call.lookup.nearby.embeddings
+    run, same = call.neighbours.workers.run, query.settings.same
     # A write or an expiry while the tool ran would make a difference say nothing about the texts.
     alive = []
-    for heard in hearing.heard:
-        found = await hearing.fetch(heard.candidate.neighbour.key)
-        if found and found.entry.fetched_at == heard.found.entry.fetched_at:
-            alive.append(heard)
-    outcomes = await run(io, lambda: [(heard, same(heard.found.value, result)) for heard in alive])
+    for option in call.options:
+        found = await call.lookup.fetch(option.candidate.neighbour.key)
+        if found and found.entry.fetched_at == option.found.entry.fetched_at:
+            alive.append(option)
+    outcomes = await run(io, lambda: [(each, same(each.found.value, result)) for each in alive])
 
-    vector = unit(np.concatenate([embedding.vector for embedding in hearing.nearby.embeddings]))
+    vector = unit(np.concatenate([embedding.vector for embedding in embeddings]))
     asked = Asked(query.bucket, query.key, vector)
-    agreed = any(agrees for _, agrees in outcomes)
-    common = agreed and await _strangers_agree(io, court, hearing, asked, result)
+    agreeing = [option.scored.match.profile for option, agrees in outcomes if agrees]
+    common = bool(agreeing) and await _strangers_agree(io, call, asked, result)
 
     def learn() -> Label | None:
-        read = hearing.profile
-        texts = (
-            read.texts if read else tuple(map(read_text, query.texts, hearing.nearby.embeddings))
-        )
-        profile = Profile(texts, read_answer(result, ignored(query.settings)))
+        texts = call.profile.texts if call.profile else map(read_text, query.texts, embeddings)
+        answer = read_answer(result, call.ignored)
+        marked = [answer.digest, *(profile.digest for profile in agreeing)] if common else []
+        if agreeing:  # it joins that group, though the comparator may allow a difference
+            answer = replace(answer, digest=agreeing[0].digest)
+        profile = Profile(tuple(texts), answer, stored.fetched_at if stored else None)
         if stored:
-            court.profiles.put(query.key, stored.fetched_at, query.owner, profile)
-        return _learn(hearing, profile, asked, outcomes, common)
+            call.profiles.put(query.key, query.owner, profile)
+        telling = call.judge.learner.see_call(call.tenant, profile, asked, marked)
+        return _label(call, outcomes, telling)
 
     if label := await run(io, learn):
-        hearing.judge.licence(hearing.tenant)  # for its notice
-        await hearing.judge.publish(io, label, query.owner)
+        call.judge.allowance(call.tenant)  # for its notice
+        await call.judge.publish(io, label, query.owner)
 
 
-async def _strangers_agree(
-    io: Driver, court: Court, hearing: Hearing, asked: Asked, result: Any
-) -> bool:
+async def _strangers_agree(io: Driver, call: JudgedCall, asked: Asked, result: Any) -> bool:
     """Whether calls that ask something else have this result too, by the tool's comparator."""
-    settings = hearing.query.settings
+    settings = call.query.settings
     # The farthest are the surest to ask something else.
-    keys = [each.neighbour.key for each in sorted(hearing.strangers, key=attrgetter("similarity"))]
+    keys = [each.neighbour.key for each in sorted(call.strangers, key=attrgetter("similarity"))]
     if settings.same_result:  # hashes can't tell which results it takes for the same
-        keys = hearing.judge.learner.strangers(hearing.tenant, asked) + keys
+        keys = call.judge.learner.strangers(call.tenant, asked) + keys
     keys = list(dict.fromkeys(keys))[:WITNESSES]
     if len(keys) < AGREEING_WITNESSES:
         return False
-    others = [found.value for key in keys if (found := await hearing.fetch(key))]
-    agreeing = await court.neighbours.workers.run(
+    others = [found.value for key in keys if (found := await call.lookup.fetch(key))]
+    agreeing = await call.neighbours.workers.run(
         io, lambda: sum(settings.same(other, result) for other in others)
     )
     return agreeing >= AGREEING_WITNESSES
 
 
-def _learn(
-    hearing: Hearing,
-    profile: Profile,
-    asked: Asked,
-    outcomes: list[tuple[Heard, bool]],
-    common: bool,
-) -> Label | None:
-    learner, tenant = hearing.judge.learner, hearing.tenant
-    marked = []
-    if common:
-        answers = [heard.scored.rival.profile.answer for heard, agrees in outcomes if agrees]
-        marked = [answer for answer in (profile.answer, *answers) if answer]
-    telling = learner.see_call(tenant, profile, asked, marked)
-
-    label = Label(tenant, [], None)
-    for heard, agrees in outcomes:
-        scored = heard.scored
+def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool) -> Label | None:
+    """`telling` is whether agreeing with the fresh result is evidence of sameness."""
+    learner, label = call.judge.learner, Label(call.tenant, [], None)
+    for option, agrees in outcomes:
+        scored = option.scored
         evidence = not agrees or (telling and not scored.plain)
         if evidence:
             label.examples.append(scored.example(agrees))
-            learner.see_pair(tenant, profile, scored, agrees)
-        if heard is hearing.chosen and (evidence or hearing.audit):
-            # An audit that agrees on nothing much is still a right hit to the change detector.
-            weight = hearing.weight if evidence and not scored.plain else 0.0
-            label.trial = Trial(round(scored.score, 4), not agrees, hearing.audit, weight)
+            learner.see_pair(call.tenant, scored, agrees)
+            _remember(call, option, agrees)
+        if option is call.chosen and (evidence or call.audit):
+            # An audit that agrees on nothing much is still a right hit to the test for a change.
+            fair = evidence and not scored.plain and learner.varied(call.tenant)
+            score = round(scored.score, 4) if fair else None
+            label.trial = Trial(score, not agrees, call.audit, call.expected, scored.match.approved)
     if not label.examples and not label.trial:
         return None
     learner.learn([label])
     return label
+
+
+def _remember(call: JudgedCall, option: Option, agrees: bool) -> None:
+    """What holds for one member of a group holds for the others."""
+    digest, own = option.scored.match.profile.digest, (call.query.key, call.query.owner)
+    for neighbour, _ in call.lookup.nearby.candidates:
+        if call.digests.get(neighbour.key) == digest:
+            call.agreements.note(own, (neighbour.key, neighbour.owner), agrees)

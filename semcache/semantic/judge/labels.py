@@ -5,37 +5,64 @@ from typing import Annotated
 
 import msgspec
 
-from semcache.semantic.judge.features import NAMES
-
-UNSCORED = -99.0  # the score of a pair before there is a model
+from semcache.semantic.judge.features import GENERAL, NAMES
 
 Number = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]  # which rules out NaN
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+# Version 1 had 61 features of a pair. This is where it kept each of GENERAL.
+_IN_VERSION_1 = [6, 7, 10, 11, 12, 25]
+_IN_VERSION_1 += [side + at for side in (17, 30) for at in (0, 4, 5, 6, 7, 9, 11, 12)]
+_VERSION_1_MARGIN = 0.5  # its scores were the log odds less a standard error of about this
 
 
 class Example(msgspec.Struct, array_like=True, gc=False):
-    """A pair to train on."""
+    """A match to train on. One from a file of pairs has the GENERAL features alone."""
 
-    features: Annotated[list[Number], msgspec.Meta(min_length=len(NAMES), max_length=len(NAMES))]
+    features: list[Number]
     same: bool
-    lessons: Annotated[int, msgspec.Meta(ge=0)]  # how many pairs the lexicon had seen
+    lessons: Count  # how many pairs the lexicon had seen
     verified: tuple[Number, Number] | None = None  # log odds: the model's then, the verifier's
+
+    def __post_init__(self) -> None:
+        if len(self.features) not in (len(GENERAL), len(NAMES)):
+            raise ValueError("an example has the wrong number of features")
 
 
 class Trial(msgspec.Struct, array_like=True, gc=False):
     """How the judge's choice for one call turned out. It was scored before it was trained on."""
 
-    score: Number
+    score: Number | None  # None if it says nothing of the model, as with an empty result
     wrong: bool
     audit: bool  # it would have been served
-    # Relative to an audit. Once a judge serves, calls below its threshold are all labelled and
-    # calls above it only sampled, so the former count for less.
-    weight: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    # The chance of an error that a change in the tool is measured against. None if no fair test.
+    expected: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    approved: bool = False  # by the guard
 
 
 class Label(msgspec.Struct, array_like=True, gc=False):
     tenant: str  # a hash
     examples: list[Example]
     trial: Trial | None
+
+
+class ExampleV1(msgspec.Struct, array_like=True, gc=False):
+    features: Annotated[list[Number], msgspec.Meta(min_length=61, max_length=61)]
+    same: bool
+    lessons: Count
+    verified: tuple[Number, Number] | None = None
+
+    def upgraded(self) -> Example:
+        return Example([self.features[at] for at in _IN_VERSION_1], self.same, 0, self.verified)
+
+
+class TrialV1(msgspec.Struct, array_like=True, gc=False):
+    score: Number
+    wrong: bool
+    audit: bool
+
+    def upgraded(self) -> Trial:
+        return Trial(self.score + _VERSION_1_MARGIN, self.wrong, self.audit)
 
 
 def log_odds(chance: float) -> float:

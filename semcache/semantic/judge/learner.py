@@ -1,46 +1,45 @@
-"""One tool's judge: it scores pairs, takes labels and trains. Thread-safe, and free of I/O."""
+"""One tool's judge: it scores matches, takes labels and trains. Thread-safe, and free of I/O."""
 
 import logging
+import math
 import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from semcache.semantic.judge import model, saving
+from cachetools import LRUCache
+
+from semcache.semantic.judge import features, model, saving
+from semcache.semantic.judge.budget import Allowance, Budget
 from semcache.semantic.judge.common import Asked, CommonResults
-from semcache.semantic.judge.evidence import Evidence, Licence
 from semcache.semantic.judge.examples import Examples
-from semcache.semantic.judge.features import Pair, Rival, describe
-from semcache.semantic.judge.labels import UNSCORED, Example, Label
-from semcache.semantic.judge.lexicon import Lexicon
-from semcache.semantic.judge.profiles import Answer, Profile
+from semcache.semantic.judge.features import Groups, Match
+from semcache.semantic.judge.labels import Example, Label
+from semcache.semantic.judge.lexicon import Edits, Lexicon
+from semcache.semantic.judge.profiles import Profile
 from semcache.semantic.judge.status import JudgeStatus
+from semcache.semantic.models.threads import Exiting, holding_exit
 from semcache.support import forks
 
 log = logging.getLogger("semcache")
 
-MOST_PRIVATE = 200_000  # rows in all tenants' lexicons and tables of results
-SWEEP_EVERY = 128  # calls
+PRIVATE_BYTES = 96 * 2**20  # for all tenants' lexicons and tables of results
 SAVED_TENANT = "saved"
 
 
 @dataclass(slots=True)
 class Scored:
-    rival: Rival
-    pair: Pair
-    lessons: int
-    estimate: model.Estimate
-    plain: bool  # its result is empty or common
+    match: Match
+    features: list[float]
+    edits: Edits
+    lessons: int = 0
+    plain: bool = False  # its result is empty or common
+    score: float = 0.0  # log odds of the same result
     verified: tuple[float, float] | None = None
 
-    @property
-    def score(self) -> float:
-        return self.estimate.score
-
     def example(self, same: bool) -> Example:
-        features = [round(float(value), 4) for value in self.pair.features]
-        return Example(features, same, self.lessons, self.verified)
+        rounded = [round(float(value), 4) for value in self.features]
+        return Example(rounded, same, self.lessons, self.verified)
 
 
 class _Private(NamedTuple):
@@ -49,14 +48,18 @@ class _Private(NamedTuple):
     lexicon: Lexicon
     results: CommonResults
 
+    def size(self) -> int:
+        return 4000 + self.lexicon.size + 1600 * len(self.results)
+
 
 @dataclass(eq=False)
 class Learner:
-    budget: float
+    max_error: float
     confidence: float
     inline: bool  # train in the caller's thread, for repeatable results
-    _private: OrderedDict[str, _Private] = field(default_factory=OrderedDict)
-    _calls: int = 0
+    _private: LRUCache[str, _Private] = field(
+        default_factory=lambda: LRUCache(PRIVATE_BYTES, _Private.size)
+    )
 
     def __post_init__(self) -> None:
         self.after_fork()
@@ -65,69 +68,84 @@ class Learner:
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
+        self._words_lock = threading.Lock()  # apart, as an event loop takes the other
         self._training = False
 
     def restart(self, saved: saving.Saved | None) -> None:
         """Forget every label, and begin from a saved judge if there is one. Blocks."""
-        evidence, examples, trained = Evidence(self.budget, self.confidence), Examples(), None
-        if saved:
-            evidence.start_from(saved.trials)
-            examples.add(SAVED_TENANT, saved.examples)
-            trained = model.fit(*examples.take()) if examples.due else None
+        budget = Budget(self.max_error, self.confidence, saved.trials if saved else ())
+        examples, trained = Examples(), model.starting()
+        examples.add(SAVED_TENANT, saved.examples if saved else ())
+        if examples.due:
+            trained = model.fit(*examples.take(), trained)
         with self._lock:
-            self._evidence, self._examples, self.model = evidence, examples, trained
+            self._budget, self._examples, self.model = budget, examples, trained
             self.labels = saved.labels if saved else 0
 
-    def licence(self, tenant: str) -> Licence:
-        return self._evidence.licence(tenant)
-
-    def score(self, tenant: str, new: Profile, rivals: Sequence[Rival]) -> list[Scored]:
+    def allowance(self, tenant: str) -> Allowance:
         with self._lock:
+            return self._budget.allowance(tenant)
+
+    def spend(self, tenant: str, scored: Scored) -> None:
+        with self._lock:
+            self._budget.spend(tenant, scored.score, scored.match.approved)
+
+    def score(
+        self, tenant: str, new: Profile, matches: Sequence[Match], groups: Groups
+    ) -> list[Scored]:
+        """Each match is of another group. One with no result is scored by its texts alone."""
+        rows = [Scored(match, *features.of_texts(new, match)) for match in matches]
+        answers = [answer for group in groups.values() if (answer := group[0].profile.answer)]
+        with self._words_lock:
             lexicon, results = self._own(tenant)
-        pairs, lessons, trained = describe(new, rivals, lexicon), lexicon.lessons, self.model
-        estimates = [model.Estimate(UNSCORED, 0.0)] * len(pairs)
-        if trained:
-            estimates = trained.estimates([pair.features for pair in pairs], lessons)
-        answers = (rival.profile.answer for rival in rivals)
-        return [
-            Scored(rival, pair, lessons, estimate, bool(answer and results.says_nothing(answer)))
-            for rival, pair, estimate, answer in zip(rivals, pairs, estimates, answers, strict=True)
-        ]
+            forecast = lexicon.forecast(new)
+            for row in rows:
+                if answer := row.match.profile.answer:
+                    others = [other for other in answers if other.digest != answer.digest]
+                    row.features += features.of_group(new, row.match, answer, groups)
+                    row.features += lexicon.features(forecast, row.match.profile, row.edits, others)
+                    row.lessons, row.plain = lexicon.lessons, results.says_nothing(answer)
+        odds = self.model.odds([row.features for row in rows], rows[0].lessons)
+        weights = [math.exp(min(each, 30.0)) for each in odds]
+        for row, own, weight in zip(rows, odds, weights, strict=True):
+            row.score = own - math.log1p(max(0.0, sum(weights) - weight))  # only one can be right
+        return rows
 
     def add_verifier(self, scored: Scored, log_odds: float) -> None:
-        if trained := self.model:
-            scored.verified = (round(scored.estimate.odds, 4), round(log_odds, 4))
-            scored.estimate = trained.with_verifier(scored.estimate, log_odds)
+        scored.verified = (round(scored.score, 4), round(log_odds, 4))
+        scored.score = self.model.with_verifier(scored.score, log_odds)
 
     def strangers(self, tenant: str, asked: Asked) -> list[str]:
-        with self._lock:
+        with self._words_lock:
             return self._own(tenant).results.strangers(asked)
 
-    def see_call(self, tenant: str, new: Profile, asked: Asked, common: Sequence[Answer]) -> bool:
+    def see_call(self, tenant: str, new: Profile, asked: Asked, common: Iterable[bytes]) -> bool:
         """Note a fresh result, and say whether agreeing with it is evidence of sameness."""
         assert new.answer
-        with self._lock:
-            lexicon, results = self._own(tenant)
-            results.see(new.answer, asked)
-            for answer in common:
-                results.mark(answer)
-            lexicon.see_call(new.texts, new.answer)
-            self._calls += 1
-            if self._calls % SWEEP_EVERY == 0:
-                self._sweep()
-            return not results.says_nothing(new.answer)
+        with self._words_lock:
+            own = self._own(tenant)
+            own.results.see(new.answer, asked)
+            for digest in common:
+                own.results.mark(digest)
+            own.lexicon.see_call(new, new.answer)
+            self._private[tenant] = own  # at its new size
+            return not own.results.says_nothing(new.answer)
 
-    def see_pair(self, tenant: str, new: Profile, scored: Scored, same: bool) -> None:
-        profile, similarity, _ = scored.rival
-        with self._lock:
-            self._own(tenant).lexicon.see_pair(new, profile, scored.pair.edits, similarity, same)
+    def varied(self, tenant: str) -> bool:
+        """Whether the tool has given more than one result. Until then, agreeing is no feat."""
+        with self._words_lock:
+            return self._own(tenant).results.varied
+
+    def see_pair(self, tenant: str, scored: Scored, same: bool) -> None:
+        with self._words_lock:
+            self._own(tenant).lexicon.see_pair(scored.edits, scored.match.similarity, same)
 
     def learn(self, labels: Iterable[Label], *, wait: bool = False) -> None:
         for label in labels:
             with self._lock:
                 self.labels += bool(label.examples)
                 self._examples.add(label.tenant, label.examples)
-                if label.trial and self._evidence.add(label.tenant, label.trial):
+                if label.trial and self._budget.add(label.tenant, label.trial):
                     self._examples.fade()
         with self._lock:
             if self._training or not self._examples.due:
@@ -141,26 +159,26 @@ class Learner:
 
     def report(self, tenant: str) -> None:
         with self._lock:
-            self._evidence.report(tenant)
+            self._budget.report(tenant)
 
     def purge(self, tenant: str | None, *, labels: bool) -> None:
         """Drop what is known of a tenant's words, or with None of everyone's."""
-        with self._lock:
+        with self._words_lock, self._lock:
             if tenant is None:
                 self._private.clear()
                 return
             self._private.pop(tenant, None)
             if labels:
                 self._examples.drop(tenant)
-                self._evidence.drop(tenant)
+                self._budget.drop(tenant)
 
     def status(self) -> JudgeStatus:
         with self._lock:
-            return self._evidence.status(self.labels)
+            return self._budget.status(self.labels)
 
     def saved(self, fingerprint: str, verifier: bool) -> saving.Saved:
         with self._lock:
-            rows = self._examples.all(), list(self._evidence.trials)
+            rows = self._examples.all(), list(self._budget.trials)
         return saving.Saved(
             saving.FORMAT, saving.VERSION, fingerprint, verifier, self.labels, *rows
         )
@@ -169,10 +187,13 @@ class Learner:
         try:
             with self._lock:
                 examples, weights = source.take()
-            trained = model.fit(examples, weights)
+            with holding_exit():
+                trained = model.fit(examples, weights, model.starting())
             with self._lock:
                 if source is self._examples:
                     self.model = trained
+        except Exiting:
+            pass
         except Exception as error:
             log.warning("a judge's training failed (%s); it keeps its last model", repr(error))
         finally:
@@ -181,13 +202,4 @@ class Learner:
     def _own(self, tenant: str) -> _Private:
         if tenant not in self._private:
             self._private[tenant] = _Private(Lexicon(), CommonResults())
-        self._private.move_to_end(tenant)
         return self._private[tenant]
-
-    def _sweep(self) -> None:
-        """Keep the most recently active tenants that fit."""
-        room = MOST_PRIVATE
-        for tenant, (lexicon, results) in list(reversed(self._private.items())):
-            room -= 100 + len(lexicon) + 4 * len(results)
-            if room < 0:
-                del self._private[tenant]

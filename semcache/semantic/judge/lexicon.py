@@ -1,104 +1,125 @@
-"""What one tenant's traffic shows about its words. It never leaves the tenant or the process."""
+"""What one tenant's traffic shows about its words. It never leaves the tenant or the process.
+
+Two small models learn online. One forecasts the words of a result from those of the query, and
+learns from every call. The other learns from compared pairs which changes of wording matter.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from semcache.semantic.judge.profiles import Answer, Profile, Text, code
+import numpy as np
+from cachetools import LRUCache
 
-MOST_WORDS = 20_000
+from semcache.semantic.judge.profiles import SLOTS, Answer, Profile, code
+from semcache.semantic.models.embedding import Vectors
+
+MOST_TERMS = 16_000
 MOST_EDITS = 40_000
+# How much a term may do to a result, as a variance, before it has been seen.
+CONTENT, FUNCTION, BIGRAM = 1.0, 0.3, 0.15
+NOISE = 1.0
+SETTLING = 0.7  # a full Kalman step would be too sure, as terms are not independent
+ECHO = 0.5  # the starting chance that a result repeats a content word
 STEP = 0.5
+EVERY_CALL = 0  # the term that stands for a result's boilerplate
 
 Edits = dict[int, float]  # how two texts differ: the hash of each change, and its size
 
 
-class Word:
-    __slots__ = ("asked", "differed", "echoed", "harmless", "reworded")
-
-    def __init__(self) -> None:
-        self.asked = 0  # calls that had it
-        self.echoed = 0  # of those, how many more results had it than chance would give
-        self.reworded = 0  # pairs with the same result, in which either text had it
-        self.differed = 0  # pairs in which only one text had it
-        self.harmless = 0  # of those, the ones with the same result
-
-
-class Belief(NamedTuple):
-    """Three views of how much a word matters. Each starts at what is usual for its kind."""
-
-    echo: float  # results tend to repeat it
-    kept: float  # rewordings tend to keep it
-    risk: float  # results differ when it does
-
-
-_UNSEEN = Word()
+class Forecast(NamedTuple):
+    chances: Vectors  # that the result has a word in each slot
+    variances: dict[int, float]  # of the terms behind it
 
 
 class Lexicon:
+    """Not thread-safe."""
+
+    FEATURES = (
+        *("harm", "worst_harm", "unfamiliar"),
+        *("misfit", "worse_fit", "shift", "worst_shift", "best_fit"),
+    )
+
     def __init__(self) -> None:
         self.lessons = 0
-        self._words: dict[int, Word] = {}
-        self._weights: dict[int, tuple[float, float]] = {}  # and their squared gradients
-        self._last: frozenset[str] = frozenset()
+        self._terms: LRUCache[int, tuple[Vectors, float]] = LRUCache(MOST_TERMS)
+        self._edits: LRUCache[int, tuple[float, float]] = LRUCache(MOST_EDITS)
 
-    def __len__(self) -> int:
-        return len(self._words) + len(self._weights)
+    @property
+    def size(self) -> int:
+        """In bytes, roughly."""
+        return len(self._terms) * (4 * SLOTS + 350) + len(self._edits) * 300
 
-    def belief(self, stem: str, content: bool) -> Belief:
-        word = self._words.get(code(stem), _UNSEEN)
-        return Belief(
-            max(0.0, word.echoed + (0.4 if content else 0.0)) / (word.asked + 1),
-            -math.log((word.harmless + (0.2 if content else 0.6)) / (word.reworded + 1)),
-            -math.log((word.harmless + (0.3 if content else 1.0)) / (word.differed + 2)),
-        )
+    def forecast(self, profile: Profile) -> Forecast:
+        terms = self._look_up(profile)
+        chances = np.array([effect for effect, _ in terms.values()]).sum(axis=0).clip(0, 1)
+        return Forecast(chances, {term: variance for term, (_, variance) in terms.items()})
 
-    def harm(self, edits: Edits) -> list[float]:
-        """What each edit adds to the log odds that the results differ."""
-        weights = self._weights
-        return [weights[edit][0] * size for edit, size in edits.items() if edit in weights]
+    def features(
+        self, new: Forecast, old: Profile, edits: Edits, others: Iterable[Answer]
+    ) -> list[float]:
+        """Whether the old call's result is what the new call should get, or one of `others` is."""
+        assert old.answer
+        slots, before = old.answer.slots, self.forecast(old)
+        misfit, old_misfit = np.abs(slots - new.chances), np.abs(slots - before.chances)
+        shift = np.maximum(misfit - old_misfit, 0)  # away from that result
+        error = float(misfit @ misfit)
 
-    def see_call(self, texts: Sequence[Text], answer: Answer) -> None:
-        for stem in sorted(_stems(texts)):
-            word = self._word(stem)
-            word.asked += 1
-            # The result before is a control: a word in every result's boilerplate is no echo.
-            word.echoed += (stem in answer.words) - (stem in self._last)
-        self._last = answer.words
+        lead = 1.0
+        if theirs := [other.slots for other in others]:
+            errors = np.square(np.array(theirs) - new.chances).sum(axis=1)
+            apart = np.count_nonzero(theirs[errors.argmin()] != slots)
+            lead = (float(errors.min()) - error) / max(1, int(apart))
 
-    def see_pair(self, a: Profile, b: Profile, edits: Edits, similarity: float, same: bool) -> None:
+        variances = new.variances | before.variances
+        differing = new.variances.keys() ^ before.variances.keys()
+        harm = self._harm(edits)
+        return [
+            sum(harm),
+            max(harm, default=0.0),
+            math.sqrt(sum(variances[term] for term in differing)),
+            float(misfit.max()),
+            math.log((0.5 + error) / (0.5 + float(old_misfit @ old_misfit))),
+            math.log(0.1 + float(shift @ shift)),
+            float((shift * misfit).max()),
+            lead,
+        ]
+
+    def see_call(self, profile: Profile, answer: Answer) -> None:
+        """Share the forecast's error among the terms, the least familiar taking the most."""
+        terms = self._look_up(profile)
+        chances = np.array([effect for effect, _ in terms.values()]).sum(axis=0).clip(0, 1)
+        error, total = answer.slots - chances, NOISE + sum(each for _, each in terms.values())
+        for term, (effect, variance) in terms.items():
+            gain = variance / total
+            self._terms[term] = effect + gain * error, variance * (1 - SETTLING * gain)
+
+    def see_pair(self, edits: Edits, similarity: float, same: bool) -> None:
+        """One AdaGrad step of a logistic regression that shares the blame among the edits."""
         self.lessons += 1
-        first, second = _stems(a.texts), _stems(b.texts)
-        for stem in sorted(first ^ second):
-            word = self._word(stem)
-            word.differed += 1
-            word.harmless += same
-        for stem in sorted(first | second) if same else ():
-            self._word(stem).reworded += 1
-
-        # One AdaGrad step of a logistic regression that shares the blame among the edits.
-        odds = sum(self.harm(edits)) + 12 * (0.87 - similarity)
+        odds = sum(self._harm(edits)) + 12 * (0.87 - similarity)
         surprise = (not same) - (1 + math.tanh(odds / 2)) / 2
         for edit, size in edits.items():
-            weight, squares = self._weights.pop(edit, (0.0, 0.3))
+            weight, squares = self._edits.get(edit, (0.0, 0.3))
             squares += (surprise * size) ** 2
-            self._weights[edit] = (weight + STEP * surprise * size / math.sqrt(squares), squares)
-        _trim(self._weights, MOST_EDITS)
+            self._edits[edit] = (weight + STEP * surprise * size / math.sqrt(squares), squares)
 
-    def _word(self, stem: str) -> Word:
-        word = self._words.pop(code(stem), None) or Word()
-        self._words[code(stem)] = word
-        _trim(self._words, MOST_WORDS)
-        return word
+    def _harm(self, edits: Edits) -> list[float]:
+        """What each edit adds to the log odds that the results differ."""
+        known = self._edits
+        return [known[edit][0] * size for edit, size in edits.items() if edit in known]
+
+    def _look_up(self, profile: Profile) -> dict[int, tuple[Vectors, float]]:
+        """Each term's effect on a result's slots, and its variance."""
+        kinds = {EVERY_CALL: CONTENT}
+        for text in profile.texts:
+            kinds.update(dict.fromkeys(text.bigrams, BIGRAM))
+            for stem in text.stems:
+                kinds[code(stem)] = CONTENT if stem in text.content else FUNCTION
+        return {term: self._terms.get(term) or _unseen(term, kind) for term, kind in kinds.items()}
 
 
-def _stems(texts: Sequence[Text]) -> set[str]:
-    return {stem for text in texts for stem in text.stems}
-
-
-def _trim(table: dict[int, Word] | dict[int, tuple[float, float]], limit: int) -> None:
-    """Drop the tenth that was used longest ago."""
-    stale: Iterable[int] = list(islice(table, limit // 10)) if len(table) > limit else ()
-    for key in stale:
-        del table[key]
+def _unseen(term: int, variance: float) -> tuple[Vectors, float]:
+    effect = np.zeros(SLOTS, np.float32)
+    effect[term % SLOTS] = ECHO if variance == CONTENT and term != EVERY_CALL else 0.0
+    return effect, variance

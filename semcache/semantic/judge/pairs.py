@@ -7,10 +7,9 @@ from functools import lru_cache
 
 from semcache.driver import SYNC, run
 from semcache.errors import InputError
-from semcache.semantic import guard
 from semcache.semantic.judge import saving
 from semcache.semantic.judge.choosing import HOPELESS
-from semcache.semantic.judge.features import Rival
+from semcache.semantic.judge.features import Match
 from semcache.semantic.judge.labels import Label, Trial, log_odds
 from semcache.semantic.judge.learner import Learner
 from semcache.semantic.judge.profiles import Profile, read_text
@@ -42,18 +41,18 @@ def train_judge(
         if not new or not old:
             continue
         similarity = float(new[1] @ old[1])
-        level = guard.compare(a, b).level if settings.guard else "unsure"
+        level = matcher.compare(a, b).level if settings.guard else "unsure"
         if level == "different" or not reaches(similarity, settings.candidate_threshold):
             continue
-        [scored] = learner.score("", new[0], [Rival(old[0], similarity, level == "same")])
-        if settings.verifier and scored.estimate.odds >= HOPELESS:
+        [scored] = learner.score("", new[0], [Match(old[0], similarity, level == "same")], {})
+        if settings.verifier and scored.score >= HOPELESS:
             if (verified := run(matcher.verify(SYNC, a, b))) is None:
                 continue
             learner.add_verifier(scored, log_odds(verified))
-        trial = Trial(round(scored.score, 4), not same, audit=False)
+        trial = Trial(round(scored.score, 4), not same, audit=False, approved=level == "same")
         learner.learn([Label("", [scored.example(same)], trial)])
 
-    if learner.model is None:
+    if not learner.model.examples:
         raise InputError(
             f"too few pairs to train a judge: only {learner.labels} of them reach the candidate "
             f"threshold of {settings.candidate_threshold:g} with no veto from the guard"

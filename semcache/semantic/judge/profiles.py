@@ -3,7 +3,6 @@
 import re
 import threading
 import zlib
-from collections import OrderedDict
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, pairwise
@@ -11,6 +10,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from semcache.semantic import comparators
@@ -20,7 +20,8 @@ from semcache.stores.base import Owner
 from semcache.support import forks
 
 TABLE_BYTES = 48 * 2**20
-RESULT_CHARACTERS = 1500  # how much of a result is read for words
+RESULT_CHARACTERS = 3000  # how much of a result is read for words
+SLOTS = 256  # that a result's words are hashed into
 SCALE = 127.0  # of a vector kept as bytes
 
 # Only a starting belief, about English. A lexicon learns which words matter in any language.
@@ -56,7 +57,8 @@ class Text:
 @dataclass(frozen=True, slots=True)
 class Answer:
     words: frozenset[str]  # and their stems
-    digest: bytes
+    slots: NDArray[np.bool_]
+    digest: bytes  # names its group
     empty: bool
 
 
@@ -66,6 +68,16 @@ class Profile:
 
     texts: tuple[Text, ...]
     answer: Answer | None = None
+    fetched_at: float | None = None  # of the entry that held the result
+
+    @property
+    def digest(self) -> bytes:
+        assert self.answer
+        return self.answer.digest
+
+    @property
+    def content(self) -> frozenset[str]:
+        return self.texts[0].content.union(*(text.content for text in self.texts[1:]))
 
 
 @lru_cache(maxsize=2**14)
@@ -104,9 +116,11 @@ def read_text(text: str, embedding: Embedding) -> Text:
 def read_answer(result: Any, ignore: tuple[str, ...]) -> Answer:
     data = comparators.plain(result, ignore)
     text = data if isinstance(data, str) else msgspec.json.encode(data).decode()
-    words = _WORD.findall(_HUMP.sub(" ", text[:RESULT_CHARACTERS]).casefold())
-    known = frozenset((*words, *map(stem, words)))
-    return Answer(known, comparators.digest(data), comparators.is_empty(data))
+    words = set(_WORD.findall(_HUMP.sub(" ", text[:RESULT_CHARACTERS]).casefold()))
+    stems, slots = set(map(stem, words)), np.zeros(SLOTS, np.bool_)
+    slots[[code(each) % SLOTS for each in stems]] = True
+    digest, empty = comparators.digest(data), comparators.is_empty(data)
+    return Answer(frozenset(words | stems), slots, digest, empty)
 
 
 def alignment(a: Text, b: Text) -> Vectors | None:
@@ -148,38 +162,31 @@ class Profiles:
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
-        self._kept: OrderedDict[str, tuple[Profile, float, Owner, int]] = OrderedDict()
-        self.size = 0
+        self._kept: LRUCache[str, tuple[Profile, Owner]] = LRUCache(self._limit, _size)
 
-    def get(self, key: str, fetched_at: float) -> Profile | None:
+    @property
+    def size(self) -> float:
+        return self._kept.currsize
+
+    def get(self, key: str) -> Profile | None:
+        """Its entry may have been replaced since."""
         with self._lock:
             kept = self._kept.get(key)
-            if kept is None or kept[1] != fetched_at:
-                return None
-            self._kept.move_to_end(key)
-            return kept[0]
+        return kept[0] if kept else None
 
-    def put(self, key: str, fetched_at: float, owner: Owner, profile: Profile) -> None:
-        size = _size(profile)
+    def put(self, key: str, owner: Owner, profile: Profile) -> None:
         with self._lock:
-            self._drop(key)
-            self._kept[key] = (profile, fetched_at, owner, size)
-            self.size += size
-            while self.size > self._limit:
-                self._drop(next(iter(self._kept)))
+            self._kept[key] = profile, owner
 
     def purge(self, owner: Owner) -> None:
         with self._lock:
-            for key in [key for key, kept in self._kept.items() if owner.covers(kept[2])]:
-                self._drop(key)
-
-    def _drop(self, key: str) -> None:
-        if kept := self._kept.pop(key, None):
-            self.size -= kept[3]
+            for key in [key for key, kept in list(self._kept.items()) if owner.covers(kept[1])]:
+                del self._kept[key]
 
 
-def _size(profile: Profile) -> int:
+def _size(kept: tuple[Profile, Owner]) -> int:
     """Roughly, with Python's overhead for each word."""
+    profile = kept[0]
     vectors = sum(text.vectors.nbytes for text in profile.texts if text.vectors is not None)
     words = sum(len(text.words) for text in profile.texts)
-    return 1000 + vectors + 250 * words + 80 * len(profile.answer.words if profile.answer else ())
+    return 1400 + vectors + 250 * words + 80 * len(profile.answer.words if profile.answer else ())

@@ -1,4 +1,4 @@
-"""A judge as a file: JSON with numbers only, from which the model and the bound are rebuilt."""
+"""A judge as a file: JSON with numbers only, from which the model and its record are rebuilt."""
 
 import os
 import re
@@ -7,11 +7,10 @@ from pathlib import Path
 import msgspec
 
 from semcache.errors import ConfigError, InputError
-from semcache.semantic.judge import features
-from semcache.semantic.judge.labels import Example, Trial
+from semcache.semantic.judge.labels import Example, ExampleV1, Trial, TrialV1
 
 FORMAT = "semcache-judge"
-VERSION = features.VERSION  # the rows' meaning is the format
+VERSION = 2  # the rows' meaning is the format
 # A judge outlives a release that changes the text rules, since audits check what it serves.
 _RULE_VERSIONS = re.compile(r"-n\d+-(g|plain)\d*$")
 _AGAIN = "save it again with `semcache replay` or `semcache calibrate`"
@@ -22,10 +21,13 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class Saved(_Header):
+class _Judge(_Header):
     fingerprint: str
     verifier: bool
     labels: int
+
+
+class Saved(_Judge):
     examples: list[Example]
     trials: list[Trial]
 
@@ -38,6 +40,15 @@ class Saved(_Header):
         if self.verifier != verifier:
             had = "with" if self.verifier else "without"
             raise ConfigError(f"the judge in {path} was trained {had} a verifier; {_AGAIN}")
+
+
+class _SavedV1(_Judge):
+    examples: list[ExampleV1]
+    trials: list[TrialV1]
+
+    def upgraded(self) -> Saved:
+        rows = [each.upgraded() for each in self.examples], [t.upgraded() for t in self.trials]
+        return Saved(FORMAT, VERSION, self.fingerprint, self.verifier, self.labels, *rows)
 
 
 def write(saved: Saved, path: str | os.PathLike[str]) -> None:
@@ -59,6 +70,8 @@ def read(path: str) -> Saved:
         header = msgspec.json.decode(text, type=_Header)
         if (header.format, header.version) == (FORMAT, VERSION):
             return msgspec.json.decode(text, type=Saved)
+        if (header.format, header.version) == (FORMAT, 1):
+            return msgspec.json.decode(text, type=_SavedV1).upgraded()
     except OSError as error:
         raise ConfigError(f"can't read the judge in {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
@@ -67,5 +80,5 @@ def read(path: str) -> Saved:
         raise ConfigError(f"{path} is not a saved judge")
     raise ConfigError(
         f"the judge in {path} has format version {header.version}, "
-        f"and this release reads version {VERSION}; {_AGAIN}"
+        f"and this release reads versions 1 and {VERSION}; {_AGAIN}"
     )

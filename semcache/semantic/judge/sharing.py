@@ -1,15 +1,16 @@
 """Labels between processes: one feed in the shared store for each judge."""
 
+import contextlib
 import hashlib
 import secrets
 import threading
 import time
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from semcache.driver import Driver
-from semcache.semantic.judge.labels import Label
+from semcache.semantic.judge.labels import ExampleV1, Label
 from semcache.stores.base import Owner, SharedStore
 from semcache.support import forks
 
@@ -21,13 +22,17 @@ ABANDONED = 30.0
 
 
 class _Record(msgspec.Struct, array_like=True, gc=False):
-    version: Literal[1]
+    version: Literal[1, 2]
     writer: str
     number: int
-    label: Label
+    label: msgspec.Raw
 
-
-_decoder = msgspec.msgpack.Decoder(_Record)
+    def read(self) -> Label:
+        if self.version == 2:
+            return msgspec.msgpack.decode(self.label, type=Label)
+        # Its trial is left out, as it tested another model.
+        tenant, old, _ = msgspec.msgpack.decode(self.label, type=tuple[str, list[ExampleV1], Any])
+        return Label(tenant, [example.upgraded() for example in old], None)
 
 
 def hashed(*parts: object) -> str:
@@ -54,7 +59,7 @@ class LabelFeed:
     async def publish(self, io: Driver, label: Label, owner: Owner) -> None:
         with self._lock:
             number = self._written[self._writer] = self._written.get(self._writer, 0) + 1
-        record = msgspec.msgpack.encode(_Record(1, self._writer, number, label))
+        record = msgspec.msgpack.encode((2, self._writer, number, label))
         await self._store.append(io, self._name, record, owner, KEPT_SECONDS, KEPT)
 
     async def news(self, io: Driver) -> tuple[list[bytes], bool]:
@@ -81,10 +86,8 @@ class LabelFeed:
         """Those of other writers and, if asked, this process's own. Unreadable ones are skipped."""
         labels = []
         for data in records:
-            try:
-                record = _decoder.decode(data)
-            except ValueError:
-                continue
-            if own or record.number > self._written.get(record.writer, 0):
-                labels.append(record.label)
+            with contextlib.suppress(ValueError):
+                record = msgspec.msgpack.decode(data, type=_Record)
+                if own or record.number > self._written.get(record.writer, 0):
+                    labels.append(record.read())
         return labels

@@ -8,7 +8,7 @@ State = Literal["learning", "serving", "stopped"]
 
 
 class JudgeStatus(msgspec.Struct, frozen=True):
-    """The rate and its interval are of recent audits and would-be hits. None before any."""
+    """The rate and its interval estimate the wrong share of the hits served. None before any."""
 
     labels: int
     error_rate: float | None

@@ -9,11 +9,12 @@ from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
 from semcache.semantic.comparators import SameResult
-from semcache.semantic.judge import features, saving
-from semcache.semantic.judge.evidence import Licence
+from semcache.semantic.judge import saving
+from semcache.semantic.judge.budget import Allowance
 from semcache.semantic.judge.labels import Label
 from semcache.semantic.judge.learner import Learner
 from semcache.semantic.judge.sharing import LabelFeed, hashed
+from semcache.semantic.judge.status import State
 from semcache.semantic.search import Query
 from semcache.semantic.settings import Semantic
 from semcache.semantic.workers import Workers
@@ -25,7 +26,13 @@ log = logging.getLogger("semcache")
 Notify = Callable[[str, str, str], None]
 
 FIRST_HITS = 8  # that a new judge serves on the guard's word with no audit or doubt
-REMEMBERED_LICENCES = 4096
+REMEMBERED_STATES = 4096
+
+_NOTICES = {
+    "serving": ("judge_serving", "labels show its surest matches within {}; the judge now serves"),
+    "learning": ("judge_tightened", "labels no longer show the judge's own matches within {}"),
+    "stopped": ("judge_stopped", "audits show more than {} of hits wrong; semantic hits stop"),
+}
 
 
 class ToolJudge:
@@ -45,16 +52,22 @@ class ToolJudge:
         self._saved: saving.Saved | None = None
         self._unloaded = settings.judge is not None
         self._caught_up = False
-        self._told: dict[str, Licence] = {}
+        self._told: dict[str, State] = {}
         self.first_hits = FIRST_HITS
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
         self._random = random.Random(None if self._seed is None else f"{self._seed} {self.tool}")
+        self._until_audit = self._random.random()
 
-    def draw(self, chance: float) -> bool:
-        return self._random.random() < chance
+    def audits(self, rate: float) -> bool:
+        """Whether to audit this hit. The gaps are random but never long, to find a change soon."""
+        self._until_audit -= rate
+        if self._until_audit > 0:
+            return False
+        self._until_audit = self._random.uniform(0.5, 1.5) - rate / 2
+        return True
 
     async def catch_up(self, io: Driver, workers: Workers) -> None:
         """Load the saved judge, the first time, and then the other workers' labels."""
@@ -73,16 +86,17 @@ class ToolJudge:
         if self._feed:
             await self._feed.publish(io, label, owner)
 
-    def licence(self, tenant: str) -> Licence:
-        """What a tenant may be served, with a notice if that has changed."""
-        now = self.learner.licence(tenant)
+    def allowance(self, tenant: str) -> Allowance:
+        """What a tenant may be served, with a notice if its state has changed."""
+        now = self.learner.allowance(tenant)
         before = self._told.get(tenant)
-        if now != before:
-            if len(self._told) >= REMEMBERED_LICENCES:
+        if now.state != before:
+            if len(self._told) >= REMEMBERED_STATES:
                 self._told.clear()
-            self._told[tenant] = now
-            if before and (notice := _notice(before, now, self.learner.budget)):
-                self._notify(self.tool, *notice)
+            self._told[tenant] = now.state
+            if before:
+                reason, words = _NOTICES[now.state]
+                self._notify(self.tool, reason, words.format(f"{100 * self.learner.max_error:g}%"))
         return now
 
     def purge(self, tenant: str | None, *, labels: bool) -> None:
@@ -125,18 +139,7 @@ def _meaning(settings: Semantic) -> tuple[object, ...]:
         return getattr(value, "__qualname__", type(value).__qualname__)
 
     return (
-        features.VERSION,
+        1,  # the feed is the same for every version of its records
         *(settings.fields, settings.threshold, settings.candidate_threshold, settings.max_error),
         *(named(settings.verifier), named(settings.same_result)),
     )
-
-
-def _notice(before: Licence, now: Licence, budget: float) -> tuple[str, str] | None:
-    share = f"{100 * budget:g}%"
-    if now.state == "stopped" != before.state:
-        return "judge_stopped", f"audits show more than {share} of hits wrong; semantic hits stop"
-    if now.levels < before.levels:
-        return "judge_tightened", f"the evidence no longer bounds its loosest hits within {share}"
-    if now.levels and not before.levels:
-        return "judge_serving", f"the error rate is bounded within {share}; the judge now serves"
-    return None

@@ -90,6 +90,6 @@ class App:
 
 def trained(*args, **settings):
     app = App(*args, **settings)
-    app.play(questions(320))
+    app.play(questions(160))
     assert app.status.state == "serving"
     return app

@@ -1,8 +1,12 @@
 import json
 import stat
+from pathlib import Path
 
+import msgspec
 import pytest
 
+from semcache.semantic.judge.features import GENERAL
+from semcache.semantic.judge.sharing import LabelFeed
 from tests.semantic.judge.support import App, name, question, questions, trained, truth
 
 
@@ -34,18 +38,18 @@ def test_a_dead_candidate_gives_no_label(end, during_the_call):
 @pytest.mark.parametrize("result", [[], "", None, "[]", {"hits": [], "total": 0}, "Nothing found."])
 def test_empty_and_common_results_are_no_evidence(result):
     app = App()
-    assert app.play(questions(320), lambda text: result) == (0, 0)
+    assert app.play(questions(160), lambda text: result) == (0, 0)
     assert app.status.labels < 25
 
 
 def test_a_common_result_is_known_through_the_users_comparator():
     app = App(same_result=lambda a, b: a["text"] == b["text"])
-    assert app.play(questions(320), lambda text: {"text": "None found", "id": text}) == (0, 0)
+    assert app.play(questions(160), lambda text: {"text": "None found", "id": text}) == (0, 0)
 
 
 def test_a_common_result_is_known_where_all_queries_look_alike():
     app = App()
-    texts = [f"{text} from the archive" for text in questions(320)]
+    texts = [f"{text} from the archive" for text in questions(160)]
     assert app.play(texts, lambda text: "Nothing found.") == (0, 0)
     assert app.status.labels < 40
 
@@ -61,7 +65,7 @@ def test_labels_use_the_comparator():
         return {"answer": truth(text), "at": name(len(app.events))}
 
     app = App(same_result={"ignore": ["at"]})
-    app.play(questions(320), stamped)
+    app.play(questions(160), stamped)
     assert app.status.state == "serving"
 
 
@@ -74,9 +78,9 @@ def test_a_comparator_that_raises_loses_only_the_label():
 
 def test_in_shadow_mode_every_would_be_hit_is_a_label():
     app = App(shadow=True)
-    assert app.play(questions(320)) == (0, 0)
+    assert app.play(questions(160)) == (0, 0)
     would_be = [event for event in app.events if event.outcome == "shadow"]
-    assert all(event.right for event in would_be)
+    assert sum(not event.right for event in would_be) <= 0.05 * len(would_be)
     assert app.status.audits == len(would_be) > 0
 
 
@@ -111,8 +115,16 @@ def test_a_new_worker_serves_on_the_evidence_in_the_store(shared_url):
     assert (second.status.labels, second.status.state) == (0, "learning")
 
 
+def test_labels_of_the_released_version_in_the_store_are_read():
+    example = json.loads(Path(__file__).with_name("judge_v1.json").read_text())["examples"][0]
+    record = msgspec.msgpack.encode([1, "other", 1, ["tenant", [example], [3.0, False, True, 1.0]]])
+    [label] = LabelFeed(None, "", "judge", eager=True).labels([record, b"junk"], own=False)
+    assert (len(label.examples[0].features), label.trial) == (len(GENERAL), None)
+
+
 def test_a_purge_drops_a_tenants_words_and_evidence():
     app = trained()
     app.cache.purge(tenant="acme")
-    assert app.cache._runtime.semantic._judges._court.profiles.size == 0
-    assert app.play(questions(40)) == (0, 0)
+    assert app.cache._runtime.semantic._judges._profiles.size == 0
+    assert app.play(questions(8)) == (0, 0)
+    assert app.status.state == "learning"

@@ -21,8 +21,8 @@ def saved(tmp_path_factory):
 
 
 def test_a_saved_judge_serves_from_the_start(saved):
-    right, wrong = App(judge=saved).play(questions(48, start=100))
-    assert right > 15 and wrong == 0
+    right, wrong = App(judge=saved).play(questions(24, start=100))
+    assert right > App().play(questions(24, start=100))[0] and wrong == 0
 
 
 def test_a_file_of_format_version_1_still_loads():
@@ -42,7 +42,7 @@ def test_the_reported_error_rate_is_of_this_traffic_alone(saved):
 
 def test_the_file_holds_no_text(saved):
     data = json.loads(saved.read_text())
-    assert (data["format"], data["version"]) == ("semcache-judge", 1)
+    assert (data["format"], data["version"]) == ("semcache-judge", 2)
     assert not re.search('"', json.dumps([data["examples"], data["trials"]]))
 
 
@@ -50,7 +50,7 @@ def test_a_judge_of_another_model_is_not_used(saved):
     app = App(judge=saved, model=Words("another"))
     with pytest.raises(ConfigError, match=r"fingerprint words.*another"):
         app.cache.load_models()
-    assert app.play(questions(48)) == (0, 0)
+    assert app.play(questions(8)) == (0, 0)
     assert app.notices == ["judge_unusable"]
 
 
@@ -84,6 +84,7 @@ def test_a_judge_from_pairs(tmp_path):
     path, matcher = tmp_path / "judge.json", Matcher(Semantic("q", model=Words()))
     pairs = [(question(team), question(team, opening="full"), True) for team in range(150)]
     pairs += [(question(team), question(team) + " overseas", False) for team in range(150)]
+    pairs += [(question(team), question(team + 1), False) for team in range(150)]
     assert train_judge(pairs, matcher, path).state == "serving"
     app = App(judge=path)
     texts = [

@@ -1,0 +1,52 @@
+"""One call with a judge: what choosing, before the tool, hands to labelling, after it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from semcache.semantic.comparators import SameResult
+from semcache.semantic.index.buckets import Candidate
+from semcache.semantic.index.neighbours import Neighbours
+from semcache.semantic.judge.agreements import Agreements
+from semcache.semantic.judge.budget import Allowance
+from semcache.semantic.judge.learner import Scored
+from semcache.semantic.judge.profiles import Profile, Profiles
+from semcache.semantic.judge.tool import ToolJudge
+from semcache.semantic.lookup import Lookup
+from semcache.semantic.search import Found, Query
+
+
+class Option(NamedTuple):
+    """A live entry that could answer the call. Each has a result of its own."""
+
+    candidate: Candidate
+    found: Found
+    scored: Scored
+
+    def error(self, allowance: Allowance) -> float:
+        """The chance that it is wrong."""
+        return allowance.error(self.scored.score, self.scored.match.approved)
+
+
+@dataclass(slots=True)
+class JudgedCall:
+    query: Query
+    lookup: Lookup
+    judge: ToolJudge
+    tenant: str
+    neighbours: Neighbours
+    profiles: Profiles
+    agreements: Agreements
+    profile: Profile | None = None  # of this call's texts
+    digests: dict[str, bytes] = field(default_factory=dict)  # of candidates' results, by key
+    options: list[Option] = field(default_factory=list)  # best first
+    # Candidates that surely ask something else. If they share a result, it is a common one.
+    strangers: list[Candidate] = field(default_factory=list)
+    chosen: Option | None = None  # the one whose outcome tests the judge
+    audit: bool = False  # it would have been served
+    expected: float | None = None  # as in `Trial`
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        """The fields of a result that its comparator leaves out."""
+        comparator = self.query.settings.same_result
+        return comparator.ignore if isinstance(comparator, SameResult) else ()
