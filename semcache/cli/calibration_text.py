@@ -16,7 +16,7 @@ from semcache.evaluation.calibration.results import (
     Group,
     Row,
 )
-from semcache.evaluation.reports.words import counted, percent
+from semcache.support.words import counted, percent
 
 _FIGURES = ("threshold", "right\nhits", "of same\npairs", "wrong\nhits", "error\nrate", "bound")
 

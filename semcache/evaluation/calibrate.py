@@ -10,8 +10,8 @@ from semcache.evaluation.calibration import scoring, tally
 from semcache.evaluation.calibration.pairs import Pair, read_pairs
 from semcache.evaluation.calibration.results import Calibration, Group
 from semcache.evaluation.calibration.scoring import Outcome
-from semcache.evaluation.reports.words import counted
 from semcache.semantic.settings import Semantic
+from semcache.support.words import counted
 
 DEFAULTS = Semantic("text")
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from semcache.evaluation.calibration import selection
 from semcache.evaluation.calibration.results import MODE_NAMES, Check, Example, Group, Row, Sweep
 from semcache.evaluation.calibration.scoring import Outcome
-from semcache.evaluation.reports.words import counted, percent
 from semcache.support.validation import Settings, Share
+from semcache.support.words import counted, percent
 
 EXAMPLES = 10
 

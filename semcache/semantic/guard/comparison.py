@@ -115,8 +115,9 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
         partners = partner_positions(left, right)
     is_reordered = partners != sorted(partners)
     if is_reordered or [term.link for term in left] != [term.link for term in right]:
-        yield from link_findings(left, right, rules)
-        yield from link_findings(right, left, rules)
+        inverse = sorted(range(len(partners)), key=partners.__getitem__)
+        yield from link_findings(left, right, partners, inverse, rules)
+        yield from link_findings(right, left, inverse, partners, rules)
     marks = a.marks | b.marks
     if is_reordered and keywords:
         yield from keyword_findings(left, right, rules)

@@ -50,11 +50,12 @@ def dropped_word_findings(a: Reading, b: Reading, rules: Language) -> Iterator[V
     if "howto" in left & right:  # "how do I reset my password", "how do you reset your password"
         left, right = left - _PERSONS, right - _PERSONS
     for ours, theirs, other in ((left, right, b), (right, left, a)):
+        rivals, either = sorted(theirs - ours), ours | theirs
         for mark in sorted(ours - theirs):
-            for rival in sorted(theirs - ours):
+            for rival in rivals:
                 if (mark, rival) in rules.clashes:
                     yield Verdict("unsure", "scope_differs", difference(f"'{mark}'", f"'{rival}'"))
-            if doubt := _one_sided(mark, ours | theirs, theirs, other, rules):
+            if doubt := _one_sided(mark, either, theirs, other, rules):
                 yield Verdict("unsure", "scope_differs", f"only one {doubt}")
 
 

@@ -155,8 +155,8 @@ class Language:
     def vocabulary(self) -> dict[str, str]:
         """Map the stem of every Latin word in the data to its plainest spelling."""
         # Names and tools are written alike in every language.
-        neutral = ("names", "places", "technical", "case_matters")
-        neutral += ("after_common_openers",)  # the vocabulary shapes what is embedded
+        # The vocabulary shapes what is embedded, so lists that only refuse stay out too.
+        neutral = ("names", "places", "technical", "case_matters", "after_common_openers")
         prose = [text for name, text in self.data.items() if name not in neutral]
         words = {word for text in prose for word in re.findall("[a-zé]{3,}", text)}
         ranked = sorted(words, key=lambda word: (bool(self.stem(word)[1]), len(word), word))

@@ -10,14 +10,17 @@ from semcache.semantic.guard.verdict import Verdict
 _STRUCTURAL = frozenset({"", COMMA, "be", "that", "'s"})
 
 
-def link_findings(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
-    """Compare a's links with b's. Both lists hold the same terms; call it both ways."""
-    partners = partner_positions(a, b)
-    own = {partner: at for at, partner in enumerate(partners)}
-    heads: dict[int, int] = {}
-    for at, term in enumerate(b):
-        heads.setdefault(term.phrase, at)
+def link_findings(
+    a: list[Term], b: list[Term], partners: list[int], own: list[int], rules: Language
+) -> Iterator[Verdict]:
+    """Compare a's links with b's; call it both ways.
+
+    `partners` gives each of a's terms its place in b, and `own` each of b's its place in a.
+    """
+    heads = {b[at].phrase: at for at in range(len(b) - 1, -1, -1)}
     for at, term in enumerate(a):
+        if not term.link:
+            continue
         partner = partners[at]
         if term.link == "'s" and at and b[partner].link == "of" and partners[at - 1] == partner - 1:
             yield Verdict(
