@@ -19,7 +19,7 @@ MOST_WAITING = 1024
 UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
 QUICKEST_TOOL = 0.005  # below this, timings are mostly the scheduler's noise
 # What a call earns: a share of the interval, less seconds for the exact tier and the program.
-SHARE, RESERVE, LEAST_SHARE = 0.7, 0.0003, 0.1
+SHARE, RESERVE, LEAST_SHARE = 0.6, 0.00035, 0.06
 BURST = 0.5  # of the tool's time, by which searches may overspend
 RELAXED = 0.008  # an interval that leaves time for embeddings which no answer depends on
 LONGEST_STEP = 0.01  # past this it was a pause of the whole process, such as a collection

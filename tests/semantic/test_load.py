@@ -124,7 +124,7 @@ def test_another_worker_finds_a_call_that_was_never_embedded(crowd, shared_url):
 
 @pytest.mark.parametrize(
     ("callers", "tool", "least", "most"),
-    [(64, 0.1, 1, 1), (64, 0.02, 0.05, 0.3), (4, 0.02, 1, 1), (1, 0.0, 1, 1)],
+    [(64, 0.1, 1, 1), (64, 0.02, 0.03, 0.3), (4, 0.02, 1, 1), (1, 0.0, 1, 1)],
 )
 def test_searches_are_shed_only_when_all_callers_turns_outlast_the_tool(
     monkeypatch, callers, tool, least, most

@@ -30,9 +30,11 @@ def watch(worker, method):
     store, results = worker.cache._runtime.store, []
     original = getattr(store, method)
 
-    async def watched(*args):
-        results.append(await original(*args))
-        return results[-1]
+    async def watched(io, name, *args):
+        result = await original(io, name, *args)
+        if ":service:" not in name:  # the feed of switches
+            results.append(result)
+        return result
 
     setattr(store, method, watched)
     return results
