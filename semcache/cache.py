@@ -3,27 +3,22 @@
 import contextlib
 import contextvars
 import functools
-import inspect
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
-from msgspec.structs import replace
-
-from semcache.calls.call import NO_CHECK, Call, Check, WriteCall
 from semcache.declaring.config import load_config
 from semcache.declaring.fingerprints import fingerprint
-from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool
+from semcache.declaring.tools import Kind
 from semcache.declaring.wrapping import F, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
 from semcache.flows import plans
-from semcache.flows.reads import Reader, refreshing
+from semcache.flows.dispatch import Dispatcher
+from semcache.flows.reads import refreshing
 from semcache.flows.runtime import Runtime
-from semcache.flows.writes import Writer
 from semcache.freshness import resources
 from semcache.freshness.dependencies import running_read
 from semcache.freshness.transactions import Transaction
@@ -66,11 +61,10 @@ class Cache:
             raise ConfigError(f"clock must be a function that gives seconds, not {clock!r:.60}")
         self._options = settings = Options(**options)
         self._runtime = Runtime(open_store(store, settings, clock), settings, clock)
-        self._reader, self._writer = Reader(self._runtime), Writer(self._runtime, store)
+        self._calls = Dispatcher(self._runtime, store)
+        self._writer = self._calls.writer
         self._tools, self._sessions = self._runtime.tools, self._runtime.session
         self._reporter = self._runtime.reporter
-        self._instances: dict[str, object] = {}  # whose bound method each name wraps
-        self._plan = self._new("(plan)", "workflow", Policy())
         self._sessions.default = self.session()
         if on_event:
             self.on_event(on_event)
@@ -81,7 +75,7 @@ class Cache:
         config = load_config(path)
         cache = cls(**{"store": config.store, **config.options, **overrides})
         for name, policy in config.tools.items():
-            cache._add(name, policy.kind, policy)
+            cache._runtime.declare(name, policy.kind, policy)
         return cache
 
     # Declaring tools
@@ -103,24 +97,15 @@ class Cache:
     def declare(self, name: str, **policy: Any) -> None:
         """Give `call` a policy, as a table of the config file does."""
         checked = Policy.of(name, policy)
-        self._add(name, checked.kind, checked)
+        self._runtime.declare(name, checked.kind, checked)
 
     def wrap(self, function: F, *, name: str | None = None, ignore: Iterable[str] = ()) -> F:
         """Put a function under the policy that its name has. With none, it counts as a write.
 
         `ignore` leaves more arguments out of the key, such as a framework's context.
         """
-        known = self._tool(name or name_of(function))
-        if known.kind != "write" and inspect.ismethod(function):
-            instance = function.__self__
-            if self._instances.setdefault(known.name, instance) is not instance:
-                raise ConfigError(
-                    f"{known.name!r} already wraps a method of another instance, and the two "
-                    "would share results; give each its own name=..."
-                )
-        policy = known.policy.model_copy(update={"ignore": (*known.policy.ignore, *ignore)})
-        tool = self._new(known.name, known.kind, policy, function, known.namesakes)
-        return wrapper(function, tool, self._start)
+        tool = self._tools.wrapping(name or name_of(function), function, ignore)
+        return wrapper(function, tool, self._calls.start)
 
     def policy(self, name: str) -> Policy | None:
         """A declared tool's policy. Its `kind` is "read" or "write"."""
@@ -128,7 +113,7 @@ class Cache:
 
     def is_read(self, name: str, arguments: Mapping[str, Any]) -> bool:
         """Whether this call would be a read, by the tool's policy and its `read_if`."""
-        tool = self._tool(name)
+        tool = self._tools[name]
         return tool.is_read(tool.complete(arguments))
 
     def _decorator(
@@ -141,30 +126,10 @@ class Cache:
             if isinstance(function, staticmethod | classmethod):
                 return cast(F, type(function)(decorate(cast(F, function.__func__))))
             title = name or name_of(function)
-            tool = self._add(title, kind, Policy.of(title, settings), function)
-            return wrapper(function, tool, self._start)
+            tool = self._runtime.declare(title, kind, Policy.of(title, settings), function)
+            return wrapper(function, tool, self._calls.start)
 
         return decorate
-
-    def _add(self, name: str, kind: Kind, policy: Policy, function: Any = None) -> Tool:
-        if kind == "workflow" and policy.kind == "write":
-            policy = policy.model_copy(update={"ttl": WORKFLOW_TTL})
-        elif kind == "write" and policy.read_if:
-            kind = "read"
-        tool = self._new(name, kind, policy, function)
-        if name in self._tools:
-            raise ConfigError(f"there is already a tool named {name!r}; give this one name=...")
-        if tool.semantic:
-            self._runtime.semantic.declare(name, tool.semantic)
-        self._tools[name] = tool
-        for template in (*tool.templates, *tool.as_write.templates):
-            self._reporter.literals |= template.literals
-        return tool
-
-    def _new(
-        self, name: str, kind: Kind, policy: Policy, function: Any = None, namesakes: Any = None
-    ) -> Tool:
-        return Tool(name, kind, policy, self._options, function, namesakes, self._runtime.codec)
 
     def register_type(
         self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T]
@@ -186,7 +151,9 @@ class Cache:
         idempotency_key: Name | None = None,
     ) -> T:
         """Answer from the cache, or run `execute()`, by the policy that `name` has."""
-        return cast(T, run(self._named(SYNC, name, arguments, execute, cache_if, idempotency_key)))
+        return cast(
+            T, run(self._calls.by_name(SYNC, name, arguments, execute, cache_if, idempotency_key))
+        )
 
     async def acall(
         self,
@@ -198,72 +165,15 @@ class Cache:
         idempotency_key: Name | None = None,
     ) -> Any:
         """As `call`, awaiting what `execute()` returns."""
-        return await self._named(ASYNC, name, arguments, execute, cache_if, idempotency_key)
+        return await self._calls.by_name(ASYNC, name, arguments, execute, cache_if, idempotency_key)
 
     def plan(self, steps: plans.Steps, execute: plans.Execute) -> list[Any]:
         """Run `(name, arguments)` steps in order with `execute(name, arguments)`, as a workflow."""
-        return run(self._planned(SYNC, steps, execute))
+        return run(self._calls.plan(SYNC, steps, execute))
 
     async def aplan(self, steps: plans.Steps, execute: plans.Execute) -> list[Any]:
         """As `plan`, awaiting what `execute` returns."""
-        return await self._planned(ASYNC, steps, execute)
-
-    def _tool(self, name: str) -> Tool:
-        return self._tools.get(name) or self._new(name, "write", Policy())
-
-    def _named(
-        self,
-        io: Driver,
-        name: str,
-        arguments: Mapping[str, Any],
-        execute: Callable[[], Any],
-        cache_if: Callable[[Any], object] | None = None,
-        idempotency_key: Any = None,
-    ) -> Flow[Any]:
-        tool, check = self._tool(name), cache_if or NO_CHECK
-        check = check if isinstance(check, Check) else Check(check)
-        return self._start(io, tool, tool.complete(arguments), execute, check, idempotency_key)
-
-    def _planned(self, io: Driver, steps: plans.Steps, execute: plans.Execute) -> Flow[list[Any]]:
-        steps = list(steps)
-        caller = self.current_session.identity
-        sequence = plans.sequence([(self._tool(name), args) for name, args in steps], caller)
-        body = plans.body(io, steps, execute, self._named)
-        if sequence is None or caller.user is None:
-            return plans.run_steps(io, steps, execute, self._named)
-        return self._start(io, self._plan, {"steps": sequence}, body)
-
-    def _start(
-        self,
-        io: Driver,
-        tool: Tool,
-        arguments: dict[str, Any],
-        execute: Callable[[], Any],
-        check: Check = NO_CHECK,
-        idempotency_key: Any = None,
-    ) -> Flow[Any]:
-        """Every call begins here, and goes on in `Reader.read` or `Writer.write`."""
-        began, session = perf_counter(), self._sessions.get()
-        if read_if := tool.read_if:
-            if read_if.writes(arguments):
-                tool = tool.as_write
-            elif read_if.is_volatile(arguments):
-                check = replace(check, bypass="volatile")
-        if tool.kind == "write":
-            reason = "write" if tool.name in self._tools else "no_policy"
-            event = Event(tool.name, "write", reason, tool.policy.version)
-            write = WriteCall(tool, session, arguments, execute, check, began, event=event)
-            write.idempotency_key = idempotency_key
-            if self._reporter.recorder:
-                self._reporter.before(write, self._runtime.clock())
-            return self._writer.write(io, write)
-        code = check.code if check.code and not tool.has_version else tool.code or tool.find_code()
-        if tool.wraps_async and io.is_async:
-            code = f"{code} awaited"  # a sync lookup must not hand back what its caller will await
-        call = Call(tool, session, arguments, execute, check, began, code)
-        if self._reporter.recorder:
-            self._reporter.before(call, self._runtime.clock())
-        return self._reader.read(io, call)
+        return await self._calls.plan(ASYNC, steps, execute)
 
     # Identity
 

@@ -13,8 +13,6 @@ Arguments = Mapping[str, Any]
 class ReadTest:
     def __init__(self, rule: ReadIf | Callable[[dict[str, Any]], Any]) -> None:
         self._rule = rule
-        self.sql = rule.sql if isinstance(rule, ReadIf) else None  # the argument that holds it
-        self.arguments = [rule.sql or rule.argument or ""] if isinstance(rule, ReadIf) else []
         if isinstance(rule, ReadIf) and rule.sql:
             sql.check_dialect(rule.dialect)
 
@@ -24,7 +22,7 @@ class ReadTest:
             return statement.kind not in ("read", "volatile")
         try:
             if isinstance(rule, ReadIf):
-                value = arguments[self.arguments[0]]
+                value = arguments[rule.argument or ""]
                 return (value.value if isinstance(value, Enum) else value) not in rule.one_of
             verdict = rule(dict(arguments))
             return hasattr(verdict, "__await__") or not verdict

@@ -2,11 +2,12 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any, Literal
 
+from semcache.declaring import checks
 from semcache.declaring.fingerprints import Fingerprint
 from semcache.declaring.namesakes import Namesakes
 from semcache.declaring.read_if import ReadTest
@@ -38,8 +39,6 @@ CATEGORIES = {
 WORKFLOW_TTL = 300.0
 
 _RECENT_KEYS, _SHORT = 64, 256  # that a session remembers, and the bytes of their arguments
-_WRITE_ONLY = {"writes", "idempotency_key"}
-_ANY_KIND = {"version", "cost", "ignore", "instance_key"}
 
 
 class Tool:
@@ -75,14 +74,16 @@ class Tool:
         if policy.probe or policy.files:
             self.probe = Probe(policy.probe, policy.files, semantic.fields if semantic else ())
         try:
-            self._check_kind()
+            checks.of_kind(kind, policy)
             self.read_if = ReadTest(policy.read_if) if policy.read_if else None
             self.ttl = self._lifetime({**CATEGORIES, **options.categories})
             self.templates = [Template(path) for path in self._paths()]
             self.scope = self._scope()
-            self._check_templates()
-            self._instance = self._check_function(function) if function else None
-            self.as_write = self._write_half()
+            checks.of_paths(kind, policy, self.templates)
+            both = self.templates + (writes := self._write_templates())
+            self._instance = None  # the argument that `instance_key` stands in for
+            if function and self.binder:
+                self._instance = checks.of_function(kind, policy, both, function, self.binder)
         except ConfigError as error:
             raise ConfigError(f"tool {name!r}: {error}") from None
         # What an entry from before a change of policy is held to.
@@ -96,6 +97,10 @@ class Tool:
         if function and kind != "write":
             self._fingerprint = Fingerprint(function, code=not self.has_version)
             self.namesakes.add(self._fingerprint)
+        self.as_write = self  # takes the calls that `read_if` doesn't pass
+        if self.read_if:
+            half = self.as_write = copy.copy(self)
+            half.kind, half.templates, half._reads = "write", writes, self.templates
 
     def find_code(self) -> str | None:
         """At the first call, when all that the function names in its module is defined."""
@@ -103,37 +108,15 @@ class Tool:
             self.code = self.namesakes.code_of(self._fingerprint)
         return self.code
 
-    def _check_kind(self) -> None:
-        given = {key for key, value in self.policy.given().items() if value is not None}
-        if self.kind == "write":
-            for key in sorted(given - _WRITE_ONLY - _ANY_KIND):
-                raise ConfigError(f"{key} is for read tools, which need a ttl or a category")
-        elif not self.policy.read_if:
-            for key in sorted(given & _WRITE_ONLY):
-                raise ConfigError(
-                    f"{key} is for write tools, which can't have a lifetime; a tool that does "
-                    "both needs read_if"
-                )
-        if self.kind == "workflow" and self.semantic:
-            raise ConfigError("a workflow is matched exactly; give `semantic` to its tools")
-        if self.kind == "workflow" and self.policy.read_if:
-            raise ConfigError("a workflow that writes is never stored, so it needs no read_if")
-
-    def _write_half(self) -> "Tool":
-        """The tool that takes the calls which `read_if` doesn't pass."""
-        if not self.read_if:
-            return self
-        half = copy.copy(self)
-        half.kind, paths = "write", self.policy.writes
+    def _write_templates(self) -> list[Template]:
+        """For a tool that both reads and writes."""
+        paths = self.policy.writes if self.read_if else ()
         if paths is None:  # the tenant's root is not above public paths
             public = any(template.public for template in self.templates)
             paths = ("",) * (self.scope != "public") + (PUBLIC,) * public
-        half.templates = [Template(path) for path in paths]
-        half._check_templates()
-        if self.binder and not self.binder.extra:
-            _check_names("a path", half._template_arguments(), self.binder.names)
-        half.as_write, half._reads = half, self.templates
-        return half
+        templates = [Template(path) for path in paths]
+        checks.of_paths("write", self.policy, templates)
+        return templates
 
     def _lifetime(self, categories: Mapping[str, float]) -> float:
         """The fixed lifetime, or the cap on one that is computed from the result."""
@@ -167,58 +150,6 @@ class Tool:
         if "@session" in used:
             return "session"
         return narrowest(scope, "user") if "@user" in used else scope
-
-    def _check_templates(self) -> None:
-        fields = set(self.semantic.fields) if self.semantic else set()
-        for name in sorted(fields & set(self.policy.ignore)):
-            raise ConfigError(f"{name!r} can't be both semantic and ignored")
-        has_sql = self.read_if and self.read_if.sql
-        if not has_sql and any("@tables" in template.names for template in self.templates):
-            raise ConfigError('{@tables} needs read_if = { sql = "..." }')
-        if self.read_if and self.read_if.sql in fields | set(self.policy.ignore):
-            raise ConfigError("the SQL that read_if names can't be semantic or ignored")
-        for name in sorted(fields & set(self.policy.files)):
-            raise ConfigError(f"{name!r} can't both be semantic and name a file")
-        if self.kind != "write":
-            for name in sorted(self._template_arguments() & (fields | set(self.policy.ignore))):
-                what = "semantic" if name in fields else "ignored"
-                raise ConfigError(
-                    f"reads names the {what} argument {name!r}, so a hit could depend on a "
-                    "resource that its entry doesn't watch; use the parent path"
-                )
-
-    def _template_arguments(self) -> set[str]:
-        return {name for template in self.templates for name in template.arguments}
-
-    def _check_function(self, function: Callable[..., Any]) -> str | None:
-        """Returns the argument that `instance_key` stands in for."""
-        for layer in (function, inspect.unwrap(function), type(function).__call__):
-            if inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer):
-                raise ConfigError("a generator does its work after it returns; return a list")
-        assert self.binder
-        known, policy = self.binder.names, self.policy
-        if not self.binder.extra:
-            _check_names("a path", self._template_arguments(), known)
-            _check_names("files", policy.files, known)
-            _check_names("read_if", self.read_if.arguments if self.read_if else (), known)
-            _check_names("ignore", policy.ignore, known)
-            _check_names("semantic", self.semantic.fields if self.semantic else (), known)
-            if isinstance(policy.idempotency_key, str):
-                _check_names("idempotency_key", [policy.idempotency_key], known)
-        if policy.instance_key is not None:
-            if not known or inspect.ismethod(function):
-                raise ConfigError("instance_key is for a method that is decorated in its class")
-            return known[0]
-        if (
-            self.kind != "write"
-            and known[:1] in (["self"], ["cls"])
-            and known[0] not in policy.ignore
-        ):
-            raise ConfigError(
-                f"a method needs instance_key=..., or ignore=[{known[0]!r}] if all instances "
-                "give the same answers"
-            )
-        return None
 
     def complete(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of a call by name, with the function's defaults if there is one."""
@@ -295,9 +226,3 @@ class Tool:
         ours = {"@user": caller.user, "@session": caller.session}
         tables = self.read_if.tables(arguments) if self.read_if else None
         return {**arguments, **ours, "@tables": tables, RESULT: None}
-
-
-def _check_names(what: str, used: Iterable[str], known: list[str]) -> None:
-    for name in sorted(set(used) - set(known)):
-        hint = suggestion(name, known) if known else ""
-        raise ConfigError(f"{what} names {name!r}, which is not an argument{hint}")

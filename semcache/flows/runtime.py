@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from semcache.declaring.tools import Tool
+from semcache.declaring.registry import Registry
+from semcache.declaring.tools import Kind, Tool
 from semcache.driver import Driver
-from semcache.errors import InputError
+from semcache.errors import ConfigError, InputError
 from semcache.events import Event
 from semcache.freshness import transactions
 from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
@@ -16,6 +17,7 @@ from semcache.ledger import Account, Ledger
 from semcache.operating import counts
 from semcache.operating.background import Background
 from semcache.options import Options
+from semcache.policy import Policy
 from semcache.stores import names
 from semcache.stores.base import Store
 from semcache.support.blocks import BlockVar
@@ -29,8 +31,8 @@ if TYPE_CHECKING:
 class Runtime:
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self.store, self.options, self.clock = store, options, clock
-        self.tools: dict[str, Tool] = {}
         self.codec = Codec()
+        self.tools = Registry(options, self.codec)
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
         self.session = BlockVar[Session](None, only_caller)  # type: ignore[arg-type]
@@ -55,6 +57,17 @@ class Runtime:
     def open_transaction(self) -> transactions.OpenTransaction | None:
         transaction = self.transaction.get() if self.transaction.used else None
         return transaction if transaction and transaction.blocks else None
+
+    def declare(self, name: str, kind: Kind, policy: Policy, function: Any = None) -> Tool:
+        tool = self.tools.make(name, kind, policy, function)
+        if name in self.tools:
+            raise ConfigError(f"there is already a tool named {name!r}; give this one name=...")
+        if tool.semantic:
+            self.semantic.declare(name, tool.semantic)
+        self.tools[name] = tool
+        for template in (*tool.templates, *tool.as_write.templates):
+            self.reporter.literals |= template.literals
+        return tool
 
     def who(self, session: Session) -> Who:
         return NO_SESSION if session is self.session.default else (session.tenant, session.user)

@@ -67,7 +67,7 @@ class SemcacheMiddleware(Middleware):
             return await run()  # to be refused
         session = self._session(request, target.tool if target else None)
         async with session or contextlib.nullcontext():
-            if session and self._cache._tool(name).binder:
+            if session and self._cache._tools[name].binder:
                 return await run()  # it is decorated, and only needed the session
             bypass = None
             if not session:

@@ -53,7 +53,7 @@ class ServerCache:
 
     def is_personal(self, name: str) -> bool:
         """Whether a read tool's scope keeps its entries to one user."""
-        return self.cache._tool(name).scope in ("user", "session")
+        return self.cache._tools[name].scope in ("user", "session")
 
     def keeps(self, name: str, result: str) -> bool:
         """Whether a result, as JSON text, passes the tool's `cache_if`."""
@@ -90,5 +90,5 @@ async def write_to(
 ) -> Any:
     """Make a call under its own name as a write to these paths, whatever its policy says."""
     widened = paths and tuple(path.replace("{@tables}", "*") for path in paths)  # needs read_if
-    tool = cache._new(name, "write", Policy(writes=widened))
-    return await cache._start(ASYNC, tool, arguments, execute, check)
+    tool = cache._tools.make(name, "write", Policy(writes=widened))
+    return await cache._calls.start(ASYNC, tool, arguments, execute, check)

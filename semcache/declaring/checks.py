@@ -1,0 +1,95 @@
+"""Refusing a policy that contradicts itself or its function. Each check raises `ConfigError`."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from semcache.errors import ConfigError
+from semcache.freshness.templates import Template
+from semcache.keys.binding import Binder
+from semcache.policy import Policy, ReadIf
+from semcache.support.validation import suggestion
+
+_WRITE_ONLY = {"writes", "idempotency_key"}
+_ANY_KIND = {"version", "cost", "ignore", "instance_key"}
+
+
+def of_kind(kind: str, policy: Policy) -> None:
+    given = {key for key, value in policy.given().items() if value is not None}
+    if kind == "write":
+        for key in sorted(given - _WRITE_ONLY - _ANY_KIND):
+            raise ConfigError(f"{key} is for read tools, which need a ttl or a category")
+    elif not policy.read_if:
+        for key in sorted(given & _WRITE_ONLY):
+            raise ConfigError(
+                f"{key} is for write tools, which can't have a lifetime; a tool that does "
+                "both needs read_if"
+            )
+    if kind == "workflow" and policy.semantic:
+        raise ConfigError("a workflow is matched exactly; give `semantic` to its tools")
+    if kind == "workflow" and policy.read_if:
+        raise ConfigError("a workflow that writes is never stored, so it needs no read_if")
+
+
+def of_paths(kind: str, policy: Policy, templates: list[Template]) -> None:
+    fields = set(policy.semantic.fields) if policy.semantic else set()
+    for name in sorted(fields & set(policy.ignore)):
+        raise ConfigError(f"{name!r} can't be both semantic and ignored")
+    sql = policy.read_if.sql if isinstance(policy.read_if, ReadIf) else None
+    if not sql and any("@tables" in template.names for template in templates):
+        raise ConfigError('{@tables} needs read_if = { sql = "..." }')
+    if sql in fields | set(policy.ignore):
+        raise ConfigError("the SQL that read_if names can't be semantic or ignored")
+    for name in sorted(fields & set(policy.files)):
+        raise ConfigError(f"{name!r} can't both be semantic and name a file")
+    if kind != "write":
+        for name in sorted(_arguments(templates) & (fields | set(policy.ignore))):
+            what = "semantic" if name in fields else "ignored"
+            raise ConfigError(
+                f"reads names the {what} argument {name!r}, so a hit could depend on a "
+                "resource that its entry doesn't watch; use the parent path"
+            )
+
+
+def of_function(
+    kind: str,
+    policy: Policy,
+    templates: list[Template],
+    function: Callable[..., Any],
+    binder: Binder,
+) -> str | None:
+    """Returns the argument that `instance_key` stands in for."""
+    for layer in (function, inspect.unwrap(function), type(function).__call__):
+        if inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer):
+            raise ConfigError("a generator does its work after it returns; return a list")
+    known, rule = binder.names, policy.read_if
+    if not binder.extra:
+        _check_names("a path", _arguments(templates), known)
+        _check_names("files", policy.files, known)
+        _check_names(
+            "read_if", [rule.sql or rule.argument or ""] if isinstance(rule, ReadIf) else (), known
+        )
+        _check_names("ignore", policy.ignore, known)
+        _check_names("semantic", policy.semantic.fields if policy.semantic else (), known)
+        if isinstance(policy.idempotency_key, str):
+            _check_names("idempotency_key", [policy.idempotency_key], known)
+    if policy.instance_key is not None:
+        if not known or inspect.ismethod(function):
+            raise ConfigError("instance_key is for a method that is decorated in its class")
+        return known[0]
+    if kind != "write" and known[:1] in (["self"], ["cls"]) and known[0] not in policy.ignore:
+        raise ConfigError(
+            f"a method needs instance_key=..., or ignore=[{known[0]!r}] if all instances "
+            "give the same answers"
+        )
+    return None
+
+
+def _arguments(templates: list[Template]) -> set[str]:
+    return {name for template in templates for name in template.arguments}
+
+
+def _check_names(what: str, used: Iterable[str], known: list[str]) -> None:
+    for name in sorted(set(used) - set(known)):
+        hint = suggestion(name, known) if known else ""
+        raise ConfigError(f"{what} names {name!r}, which is not an argument{hint}")
