@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 # The tests start many processes, which should compile each module once, and only if it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint bench redis
+.PHONY: demo test test-lowest lint bench docs redis
 
 demo: .venv/installed
 	$(BIN)/semcache demo
@@ -35,6 +35,10 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev redis
 	$(BIN)/pip install --quiet -e ".[bench]"
 	$(BIN)/pytest benchmarks $(ARGS)
+
+docs: .venv/installed
+	$(BIN)/pip install --quiet -e ".[docs]"
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -161,7 +161,8 @@ class RedisStore:
         # An entry must have the id of its server, which is asked for by a token of its space.
         roots = {key: token(space_of(key), "n", "") for key, _, _ in found}
         tokens = {*roots.values(), *(name for _, entry, _ in found for name in entry.stamps)}
-        ids, current = {}, {}
+        ids: dict[str, str] = {}
+        current: Stamps = {}
         for group in await self._groups(io, list(tokens)):
             server, *stamps = map(bytes.decode, await self._run(io, scripts.TOKENS, group))
             ids.update(dict.fromkeys(group, server))
