@@ -2,7 +2,7 @@
 
     python -m benchmarks.history --operations 1000000
     python -m benchmarks.history --store cluster
-    python -m benchmarks.history --disable leases     # must find some; so must "stamps"
+    python -m benchmarks.history --disable leases     # must find some, as must each other part
 
 Prints one JSON object, and exits with 1 if it found any.
 """
@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections import Counter
 
+from benchmarks.history_controls import REMOVALS
 from benchmarks.history_worker import COUNTS, DOUBLES, WORKERS, Worker, World
 from semcache import Cache
 from tests.servers import Cluster, Server, eventually
@@ -31,7 +32,7 @@ class Run:
 
     def check(self):
         phases = [self.calm]
-        if self.servers and not self.settings.calm:
+        if self.servers and not self.settings.calm and self.settings.disable not in REMOVALS:
             phases += [self.evict, self.fill, self.flush_scripts, self.restart, self.freeze]
         total = self.settings.operations
         rounds = max(1, total // 30_000)
@@ -142,7 +143,7 @@ def main():
     parser.add_argument("--write-share", type=float, default=0.025, help="of operations")
     parser.add_argument("--kill-share", type=float, default=0.01, help="of writes")
     parser.add_argument("--skew", type=float, default=4, help="1 spreads calls evenly")
-    parser.add_argument("--disable", choices=DOUBLES, help="break the store, to test the check")
+    parser.add_argument("--disable", choices=[*DOUBLES, *REMOVALS], help="to test the check")
     parser.add_argument("--calm", action="store_true", help="leave the server alone")
     parser.add_argument("--stop-at-first", action="store_true", help="end at a stale result")
     parser.add_argument("--seed", type=int, default=0)

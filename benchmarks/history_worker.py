@@ -2,7 +2,7 @@
 
 The back end is a version number for each item. A write raises it, and once the write has
 returned it raises the item's floor. A read looks at the floors before it starts, so a version
-below a floor is a stale result.
+below a floor is a stale result. One that was never committed counts as foreign.
 """
 
 import asyncio
@@ -15,7 +15,9 @@ import signal
 import tempfile
 import threading
 import time
+from collections import defaultdict
 
+from benchmarks.history_controls import REMOVALS
 from semcache import Cache
 from semcache.driver import SYNC, run
 from semcache.options import Options
@@ -23,9 +25,12 @@ from semcache.stores.opening import open_store
 
 WORKERS, TENANTS, USERS, ITEMS = 4, 15, 2, 6
 PUBLIC = TENANTS * ITEMS  # the item that belongs to no tenant
+UNREPORTED = PUBLIC + 1  # the item whose changes only a probe can see
+UNCOMMITTED = 2**62  # the version that a transaction sees of an item that it wrote
 COUNTS = (
     *("operations", "reads", "hits", "writes", "stale", "foreign"),
     *("killed_writes", "unacknowledged_writes", "stale_after_unacknowledged"),
+    *("killed_in_transaction", "killed_before_naming", "served_on_error"),
 )
 PADDING = "x" * 500
 
@@ -38,9 +43,9 @@ class World:
     """Made before forking. Outlives any worker."""
 
     def __init__(self):
-        self.versions = _numbers(PUBLIC + 1)
-        self.floors = _numbers(PUBLIC + 1)  # of writes that the store acknowledged
-        self.all_floors = _numbers(PUBLIC + 1)
+        self.versions = _numbers(UNREPORTED + 1)
+        self.floors = _numbers(UNREPORTED + 1)  # of writes that the store acknowledged
+        self.all_floors = _numbers(UNREPORTED + 1)
         self.limit = _numbers(1)  # workers pause at this many operations
         self.upsets = _numbers(1)  # odd while the store may lose a lease
         self._counts = {name: _numbers(WORKERS) for name in COUNTS}
@@ -85,14 +90,16 @@ class Worker:
     def __init__(self, world, number, url, seed, settings):
         self.world, self.number, self.settings = world, number, settings
         self.random = random.Random(seed)
-        self.own_floors = [0] * (PUBLIC + 1)  # a process's writes bind it, acknowledged or not
+        self.own_floors = [0] * (UNREPORTED + 1)  # a process's writes bind it, acknowledged or not
         self.loop = asyncio.new_event_loop()
         self.store = open_store(url, Options(), time.time).inner
-        if settings.disable:
+        if settings.disable in DOUBLES:
             DOUBLES[settings.disable](self.store)
-        self.acknowledged = {}
-        self._watch("lease")
-        self._watch("release")
+        elif settings.disable:
+            setattr(*REMOVALS[settings.disable])
+        self.acknowledged, self.uncommitted = defaultdict(list), None
+        for name in ("lease", "suspend", "release"):
+            self._watch(name)
         self.cache = Cache(self.store, lease=2.0, flight_timeout=0.05)
         self._declare()
 
@@ -126,6 +133,38 @@ class Worker:
         def news():
             return self._fetch([PUBLIC], None)
 
+        @cache.read(ttl=600, reads=["items/{@result.item}"])
+        def find_item(item):
+            return {"item": item, "rows": self._fetch([self.first + item], self.user)}
+
+        @cache.read(ttl=600, reads=[])
+        def look_up(item):
+            rows = self._fetch([self.first + item], self.user)
+            cache.depend(f"items/{item}")
+            return rows
+
+        @cache.read(ttl=600, reads=[], probe=lambda arguments: self.world.versions[UNREPORTED])
+        def probed():
+            return self._fetch([UNREPORTED], None)
+
+        @cache.read(ttl=0.05, stale_if_error=600, reads=["items/{item}"])
+        def unreliable(item):
+            if self.random.random() < 0.5:
+                self.failed = self.fetched = True
+                raise ConnectionError
+            return self._fetch([self.first + item], self.user)
+
+        get = {"argument": "method", "one_of": ["GET"]}
+
+        @cache.read(ttl=600, reads=["items/{item}"], writes=["items/{item}"], read_if=get)
+        def request(item, method="GET"):
+            items = [self.first + item]
+            return self._fetch(items, self.user) if method == "GET" else self._commit(items)
+
+        @cache.workflow(ttl=600)
+        def digest(item):
+            return look_up(item) + probed()
+
         @cache.workflow(ttl=600)
         def summary(item):
             return get_item(item) + news()
@@ -146,16 +185,43 @@ class Worker:
         def publish():
             return self._commit([PUBLIC])
 
+        @cache.write(writes=["items/{@result.item}"])
+        def set_by_result(item):
+            written = self._commit([self.first + item], "killed_before_naming")
+            return {"item": item if self.random.random() < 0.9 else None, "written": written}
+
+        @cache.write(writes=["items/{item}"])
+        def stage(item):
+            self.uncommitted = self.first + item
+
+        def transact(item):
+            with cache.transaction():
+                stage(item)
+                get_item(item)
+                list_items()
+                self.uncommitted = None
+                return self._commit([self.first + item], "killed_in_transaction")
+
         wait, share = self.loop.run_until_complete, self.settings.write_share
         # Each is a weight, a check, a call, and the items that a read's result must hold.
         self.operations = [
-            (65 * (1 - share), self._read, get_item, "one"),
+            (30 * (1 - share), self._read, get_item, "one"),
+            (7 * (1 - share), self._read, lambda item: find_item(item)["rows"], "one"),
+            (7 * (1 - share), self._read, look_up, "one"),
+            (7 * (1 - share), self._read, request, "one"),
+            (7 * (1 - share), self._read, unreliable, "one"),
+            (4 * (1 - share), self._read, lambda item: probed(), "unreported"),
+            (3 * (1 - share), self._read, digest, "one and unreported"),
             (10 * (1 - share), self._read, lambda item: wait(get_item_async(item)), "one"),
             (8 * (1 - share), self._read, lambda item: list_items(), "all"),
             (7 * (1 - share), self._read, lambda item: news(), "news"),
             (10 * (1 - share), self._read, summary, "one and news"),
-            (70 * share, self._write, set_item, None),
-            (25 * share, self._write, lambda item: wait(set_item_async(item)), None),
+            (25 * share, self._write, set_item, None),
+            (20 * share, self._write, lambda item: set_by_result(item)["written"], None),
+            (15 * share, self._write, transact, None),
+            (10 * share, self._write, lambda item: request(item, "PUT"), None),
+            (10 * share, self._change_unreported, None, None),
+            (15 * share, self._write, lambda item: wait(set_item_async(item)), None),
             (4 * share, self._write, lambda item: set_all(), None),
             (1 * share, self._write, lambda item: publish(), None),
         ]
@@ -187,22 +253,34 @@ class Worker:
     def _fetch(self, items, user):
         self.fetched = True
         rows = [[item, user, self.world.versions[item], PADDING] for item in items]
+        for row in rows:
+            row[2] = UNCOMMITTED if row[0] == self.uncommitted else row[2]
         self._dawdle()
         return rows
 
     def _read(self, call, item, shape):
         world = self.world
-        one, news = [(self.first + item, self.user)], [(PUBLIC, None)]
-        every = [(self.first + number, None) for number in range(ITEMS)]
-        wanted = {"one": one, "all": every, "news": news, "one and news": one + news}[shape]
+        parts = {
+            "one": [(self.first + item, self.user)],
+            "all": [(self.first + number, None) for number in range(ITEMS)],
+            "news": [(PUBLIC, None)],
+            "unreported": [(UNREPORTED, None)],
+        }
+        wanted = [row for part in shape.split(" and ") for row in parts[part]]
         floors = {at: max(world.floors[at], self.own_floors[at]) for at, _ in wanted}
         all_floors = {at: world.all_floors[at] for at, _ in wanted}
-        self.fetched = False
-        rows = call(item)
+        self.fetched = self.failed = False
+        try:
+            rows = call(item)
+        except ConnectionError:
+            assert self.failed
+            return
         self._count("reads")
+        if self.failed:
+            self._count("served_on_error")
         if not self.fetched:
             self._count("hits")
-        if [(at, user) for at, user, _, _ in rows] != wanted:
+        if [(at, user) for at, user, version, _ in rows if version != UNCOMMITTED] != wanted:
             self._count("foreign")
         elif any(version < floors[at] for at, _, version, _ in rows):
             self._count("stale")
@@ -210,32 +288,41 @@ class Worker:
             self._count("stale_after_unacknowledged")
 
     def _write(self, call, item, _):
-        self.acknowledged = {"lease": [], "release": []}
+        self.acknowledged.clear()
         self.upsets = self.world.upsets[0]
         items, versions = call(item)
-        self._settle(items, versions, bool(self.acknowledged["release"]))
+        self._settle(
+            items, versions, bool(self.acknowledged["release"]) or self.settings.disable in REMOVALS
+        )
 
-    def _commit(self, items):
+    def _change_unreported(self, *_):
+        self._settle([UNREPORTED], self.world.lift(self.world.versions, [UNREPORTED]), True)
+
+    def _commit(self, items, death=None):
         dies = self.random.random() < self.settings.kill_share
         time.sleep(0.02) if dies else self._dawdle()
         versions = self.world.lift(self.world.versions, items)
         if dies:
             # It never returns, but its lease must keep older results from being served.
-            self._settle(items, versions, self._kept_its_lease())
+            self._settle(items, versions, self._kept_its_lease(death == "killed_before_naming"))
+            if death:
+                self._count(death)
             self._count("killed_writes")
             self._count("operations")
             os.kill(os.getpid(), signal.SIGKILL)
         self._dawdle()
         return items, versions
 
-    def _kept_its_lease(self):
-        tokens = self.acknowledged["lease"]
+    def _kept_its_lease(self, suspends):
+        tokens = self.acknowledged["lease"] + self.acknowledged["suspend"]
+        if self.settings.disable in REMOVALS:
+            return True  # the server is left alone, so nothing is excused
+        if not self.acknowledged["lease"] or (suspends and not self.acknowledged["suspend"]):
+            return False
         if self.upsets == self.world.upsets[0] and self.upsets % 2 == 0:
-            return bool(tokens)
+            return True
         try:  # an eviction or a restart may have taken it, so look
-            return bool(tokens) and all(
-                run(self.store.stamp(SYNC, [token], 1.0)) is None for token in tokens
-            )
+            return all(run(self.store.stamp(SYNC, [token], 1.0)) is None for token in tokens)
         except Exception:
             return False
 

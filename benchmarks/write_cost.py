@@ -1,4 +1,7 @@
-"""What a write costs on Redis with 1,000 entries and with a million, all of which it invalidates.
+"""What a write costs on Redis with 1,000 entries and with a million.
+
+One write invalidates them all. The other names a customer in its result, so it suspends them all
+while it runs, and then gives them back.
 
 python -m benchmarks.write_cost
 """
@@ -24,6 +27,13 @@ def writer(url):
     return cache, lambda: cache.call("cancel_order", {"id": 7}, lambda: None)
 
 
+def result_writer(url):
+    cache = Cache(url, tenant="acme", user="ann")
+    cache.declare("list_orders", ttl=3600, reads=["customers/8/orders"])
+    cache.declare("close_ticket", writes=["tickets/{id}", "customers/{@result.customer_id}"])
+    return cache, lambda: cache.call("close_ticket", {"id": 1}, lambda: {"customer_id": 7})
+
+
 def fill(client, cache, size):
     client.flushall()
     cache.call("list_orders", {}, list)
@@ -35,32 +45,39 @@ def fill(client, cache, size):
 def commands_of_a_write(client, write):
     """Including those that its scripts run. The script is loaded first, so that doesn't count."""
     write()
-    client.config_resetstat()
-    write()
-    stats = client.info("commandstats")
-    return sum(row["calls"] for name, row in stats.items() if "config" not in name)
+    counts = []
+    for _ in range(3):  # the least of these, as the cache also polls the store in the background
+        client.config_resetstat()
+        write()
+        stats = client.info("commandstats")
+        counts.append(sum(row["calls"] for name, row in stats.items() if "config" not in name))
+    return min(counts)
+
+
+def measure(client, cache, write, size, repeats=2000):
+    fill(client, cache, size)
+    seconds = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        write()
+        seconds.append(time.perf_counter() - began)
+    return {
+        "keys": client.dbsize(),
+        "commands": commands_of_a_write(client, write),
+        "entries_kept": cache.call("list_orders", {}, lambda: None) is not None,
+        "first_us": round(seconds[0] * 1e6),
+        "median_us": round(statistics.median(seconds) * 1e6),
+    }
 
 
 def main():
-    report = []
+    report = {}
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
-        cache, write = writer(server.url + PATIENT)
-        for size in SIZES:
-            fill(server.client, cache, size)
-            seconds = []
-            for _ in range(2000):
-                began = time.perf_counter()
-                write()
-                seconds.append(time.perf_counter() - began)
-            report.append(
-                {
-                    "keys": server.client.dbsize(),
-                    "commands": commands_of_a_write(server.client, write),
-                    "first_us": round(seconds[0] * 1e6),
-                    "median_us": round(statistics.median(seconds) * 1e6),
-                }
-            )
-    print(json.dumps(dict(zip(SIZES, report, strict=True))))
+        for name, make in (("named_by_arguments", writer), ("named_by_result", result_writer)):
+            cache, write = make(server.url + PATIENT)
+            with cache:
+                report[name] = {size: measure(server.client, cache, write, size) for size in SIZES}
+    print(json.dumps(report))
 
 
 if __name__ == "__main__":

@@ -1,152 +1,361 @@
-"""Random histories of reads, writes, failures, tenants and time, against a plain model."""
+"""Seeded random histories of calls, failures, tenants and time, against a plain model.
+
+The back end has a version for each row. A read must give one that was committed while it ran, or
+the last before that. Any call may be interrupted by others, and streams, transactions and
+generators stay open while the history goes on.
+"""
 
 import asyncio
 import contextlib
 import contextvars
+import random
 
 import pytest
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
+from benchmarks.history_controls import REMOVALS, gives
 from semcache.driver import run
+from semcache.flows import streams
+from semcache.flows.runtime import Runtime
 from semcache.stores.memory import MemoryStore
+from semcache.support import blocks
 from tests.harness import Harness
 
-TTL = 50
-callers = st.tuples(st.sampled_from(["acme", "globex"]), st.sampled_from(["u1", "u2"]))
-rows = st.sampled_from([0, 1])
-tools = st.sampled_from(["row", "table", "mine", "report"])
+TTL, OVERDUE = 50, 30
+TENANTS, USERS, ROWS = ("acme", "globex"), ("u1", "u2"), (0, 1)
+UNREPORTED = 2  # a row whose changes only a probe can see
+UNCOMMITTED = 10**9  # the version that a transaction sees of a row that it wrote
 
 
-class History(RuleBasedStateMachine):
-    def __init__(self, mode):
-        super().__init__()
-        app = self.app = Harness(mode, max_bytes=12_000, grace=5)
-        self.runner = asyncio.Runner()
-        self.data = {"acme": [0, 0], "globex": [0, 0]}
-        self.interrupt = None
+class Caller:
+    """Who makes a call, which the model knows without asking the cache."""
 
-        async def answer(owner, row):
-            table = self.data[app.cache.current_session.tenant]
-            result = owner, list(table) if row is None else table[row], app.clock.now
-            await self.interrupted()
-            return result
+    def __init__(self, tenant, user):
+        self.tenant, self.user = tenant, user
+        self.snapshot = None  # its transaction's rows
+        self.failed = False
 
-        @app.read(ttl=TTL, scope="tenant", reads=["rows/{row}"])
-        async def row(row):
-            return await answer(app.cache.current_session.tenant, row)
 
-        @app.read(ttl=TTL, scope="tenant", reads=["rows"], ignore=["row"])
+calling = contextvars.ContextVar("calling")
+
+
+class History:
+    def __init__(self, mode, seed, store=None, **options):
+        self.app = Harness(mode, store, flight_timeout=0.001, seed=seed, **options)
+        self.cache, self.clock, self.random = self.app.cache, self.app.clock, random.Random(seed)
+        self.data = {tenant: [0, 0, 0] for tenant in TENANTS}
+        self.unfinished = []  # each takes a stream or a generator one step on
+        self.depth = 0
+        self.declare_reads()
+        self.declare_writes()
+
+    # The back end and its tools
+
+    def rows(self):
+        caller = calling.get()
+        return caller.snapshot or self.data[caller.tenant]
+
+    def change(self, row):
+        caller = calling.get()
+        self.rows()[row] = UNCOMMITTED if caller.snapshot else self.rows()[row] + 1
+
+    async def answer(self, rows, personal=False):
+        caller = calling.get()
+        owner = [caller.tenant, caller.user if personal else None]
+        versions = {row: self.rows()[row] for row in rows}
+        result = {"owner": owner, "row": rows[0], "versions": versions, "at": self.clock.now}
+        await self.meanwhile()
+        if self.random.random() < 0.15:
+            caller.failed = True
+            raise OSError
+        return result
+
+    async def update(self, row):
+        await self.meanwhile()
+        self.change(row)
+        await self.meanwhile()
+        if self.random.random() < 0.1:
+            raise self.random.choice([OSError, TimeoutError])
+        return {"row": row} if self.random.random() < 0.9 else {}
+
+    def declare_reads(self):
+        app, cache = self.app, self.cache
+        shared = {"ttl": TTL, "scope": "tenant"}
+
+        async def depend(row):
+            await app.io.call(cache.adepend if app.io.is_async else cache.depend, f"rows/{row}")
+
+        @app.read(**shared, reads=["rows/{row}"])
+        async def one(row):
+            return await self.answer([row])
+
+        @app.read(**shared, reads=["rows"], ignore=["row"])
         async def table(row):
-            return await answer(app.cache.current_session.tenant, None)
+            return await self.answer(ROWS)
 
         @app.read(ttl=TTL)
         async def mine(row):
-            session = app.cache.current_session
-            return await answer((session.tenant, session.user), row)
+            return await self.answer([row], personal=True)
 
-        @app.workflow()
-        async def report(number):
-            result = await row(number)
-            await self.interrupted()
+        @app.read(**shared, reads=["rows/{@result.row}"])
+        async def by_result(row):
+            return await self.answer([row])
+
+        @app.read(**shared, reads=[])
+        async def depends(row):
+            if early := self.random.random() < 0.3:
+                await depend(row)
+            result = await self.answer([row])
+            if not early:
+                await depend(row)
             return result
 
-        @app.write(writes=["rows/{row}"])
-        async def bump(row, failure):
-            await self.interrupted()
-            self.data[app.cache.current_session.tenant][row] += 1
-            if failure:
-                raise failure
+        @app.read(**shared, reads=[], probe=lambda arguments: self.rows()[UNREPORTED])
+        async def probed(row):
+            return await self.answer([UNREPORTED])
 
-        self.tools = {"row": row, "table": table, "mine": mine, "report": report}
-        self.bump = bump
+        @app.read(**shared, reads=["rows/{row}"], stale_if_error=OVERDUE)
+        async def lenient(row):
+            return await self.answer([row])
 
-    def teardown(self):
-        self.runner.close()
+        @app.read(**shared, reads=["rows/{row}"], audit=0.5)
+        async def audited(row):
+            return await self.answer([row])
 
-    def play(self, flow):
-        return self.runner.run(flow) if self.app.io.is_async else run(flow)
+        get = {"argument": "method", "one_of": ["GET"]}
 
-    async def interrupted(self):
-        step, self.interrupt = self.interrupt, None
-        if step:
-            await step()
+        @app.read(**shared, reads=["rows/{row}"], writes=["rows/{row}"], read_if=get)
+        async def http(row, method="GET"):
+            return await (self.answer([row]) if method == "GET" else self.update(row))
 
-    async def checked_read(self, caller, tool, row):
-        tenant, user = caller
-        before = list(self.data[tenant])
-        with self.app.cache.session(tenant=tenant, user=user):
-            owner, value, fetched_at = await self.tools[tool](row)
-        assert owner == (caller if tool == "mine" else tenant), "foreign"
-        pairs = zip(value, before, strict=True) if tool == "table" else [(value, before[row])]
-        assert all(got >= floor for got, floor in pairs), "stale"
-        assert self.app.clock.now - fetched_at < TTL, "expired"
+        @app.workflow()
+        async def report(tool, row):
+            result = await self.reads[tool](row)
+            await self.meanwhile()
+            return result
 
-    async def write(self, caller, row, failure=None):
-        with self.app.cache.session(tenant=caller[0]), contextlib.suppress(OSError):
-            await self.bump(row, failure)
+        self.report = report
+        self.reads = {
+            **{"one": one, "table": table, "mine": mine, "by_result": by_result, "http": http},
+            **{"depends": depends, "probed": probed, "lenient": lenient, "audited": audited},
+        }
 
-    @rule(caller=callers, tool=tools, row=rows)
-    def read(self, caller, tool, row):
-        self.play(self.checked_read(caller, tool, row))
+    def declare_writes(self):
+        @self.app.write(writes=["rows/{row}"])
+        async def bump(row):
+            return await self.update(row)
 
-    @rule(caller=callers, row=rows, failure=st.sampled_from([None, OSError, TimeoutError]))
-    def write_or_fail(self, caller, row, failure):
-        self.play(self.write(caller, row, failure))
+        @self.app.write(writes=["rows/{@result.row}"])
+        async def bump_by_result(row):
+            return await self.update(row)
 
-    @rule(caller=callers, tool=tools, row=rows)
-    def write_during_a_read(self, caller, tool, row):
-        # From a fresh context, so that the read can't tell that a write happened.
-        self.interrupt = lambda: self.elsewhere(self.write(caller, row))
-        self.read(caller, tool, row)
-        self.interrupt = None
+        @self.app.write(writes=["rows/{row}"])
+        async def stream(row):
+            table = self.rows()
 
-    @rule(caller=callers, tool=tools, row=rows)
-    def read_during_a_write(self, caller, tool, row):
-        self.interrupt = lambda: self.checked_read(caller, tool, row)
-        self.play(self.write(caller, row))
+            def chunks():
+                for _ in range(2):
+                    table[row] += 1
+                    yield True
 
-    @rule(caller=callers, tool=tools, row=rows)
-    def read_that_fails(self, caller, tool, row):
-        async def fail():
-            raise OSError
+            async def async_chunks():
+                for chunk in chunks():
+                    yield chunk
 
-        self.interrupt = fail
+            return async_chunks() if self.app.io.is_async else chunks()
+
+        self.stream = stream
+        self.writes = [bump, bump_by_result, lambda row: self.reads["http"](row, "PUT")]
+
+    # What a caller can do
+
+    async def read(self):
+        caller, tool, row = calling.get(), self.random.choice(self.favourites), self.row()
+        before, began, caller.failed = list(self.rows()), self.clock.now, False
+        try:
+            in_workflow = self.random.random() < 0.25
+            result = await (self.report(tool, row) if in_workflow else self.reads[tool](row))
+        except OSError:
+            return
+        assert result["owner"] == [caller.tenant, caller.user if tool == "mine" else None], (
+            "foreign"
+        )
+        for row, version in result["versions"].items():
+            assert version >= before[row], f"stale {tool}"
+            newest = max(before[row], self.data[caller.tenant][row])
+            assert version <= newest, f"uncommitted {tool}"
+        overdue = OVERDUE if tool == "lenient" and caller.failed else 0
+        assert began - result["at"] < TTL + overdue, f"expired {tool}"
+
+    async def write(self):
         with contextlib.suppress(OSError):
-            self.read(caller, tool, row)
-        self.interrupt = None
+            await self.random.choice(self.writes)(self.row())
 
-    @rule(caller=callers, row=rows)
-    def change_elsewhere(self, caller, row):
-        self.data[caller[0]][row] += 1
-        self.play(self.app.invalidate(f"rows/{row}", tenant=caller[0]))
+    async def invalidate(self):
+        self.change(row := self.row())
+        await self.app.invalidate(self.random.choice([f"rows/{row}", "rows"]))
 
-    @rule(seconds=st.sampled_from([1, 10, TTL - 1]))
-    def wait(self, seconds):
-        self.app.clock.now += seconds
+    async def change_unreported(self):
+        self.data[calling.get().tenant][UNREPORTED] += 1
+
+    async def wait(self):
+        self.clock.now += self.random.choice([1, 10, TTL - 1])
+
+    async def switch(self):
+        tool = self.random.choice([None, *self.favourites])
+        self.cache.disable(tool)
+        for _ in range(3):
+            await self.act()
+        self.cache.enable(tool)
+
+    async def transaction(self):
+        if calling.get().snapshot:
+            return await self.in_transaction(self.act)
+
+        async def body():
+            with self.database_transaction(calling.get()):
+                for _ in range(4):
+                    await self.act()
+                    await self.meanwhile()
+
+        await self.in_transaction(body)
+
+    async def in_transaction(self, body):
+        if self.app.io.is_async:
+            async with self.cache.transaction():
+                return await body()
+        with self.cache.transaction():
+            await body()
+
+    @contextlib.contextmanager
+    def database_transaction(self, caller):
+        caller.snapshot = list(self.data[caller.tenant])
+        yield
+        seen, caller.snapshot = caller.snapshot, None
+        if self.random.random() < 0.8:  # or it rolls back
+            for row in ROWS:
+                self.data[caller.tenant][row] += seen[row] == UNCOMMITTED
+
+    async def open_stream(self):
+        if not calling.get().snapshot and len(self.unfinished) < 3:
+            self.keep(await self.stream(self.row()))
+
+    async def open_generator(self):
+        """One that holds a session, and perhaps a transaction, across its yields."""
+        caller, cache = self.caller(), self.cache
+        session = cache.session(tenant=caller.tenant, user=caller.user)
+        held = []
+        if self.random.random() < 0.3:
+            held = [cache.transaction(), self.database_transaction(caller)]
+
+        def turns():
+            with session, contextlib.ExitStack() as stack:
+                for block in held:
+                    stack.enter_context(block)
+                for _ in range(4):
+                    run(self.act_as(caller))
+                    yield True
+
+        async def async_turns():
+            async with session, contextlib.AsyncExitStack() as stack:
+                for block in held:
+                    stack.enter_context(block)
+                for _ in range(4):
+                    await self.act_as(caller)
+                    yield True
+
+        if len(self.unfinished) < 3:
+            self.keep(async_turns() if self.app.io.is_async else turns())
+
+    def keep(self, stream):
+        step = anext if self.app.io.is_async else next
+        self.unfinished.append(lambda: self.app.io.call(step, stream, False))
+
+    async def advance(self):
+        if self.unfinished and not calling.get().snapshot:
+            step = self.unfinished.pop(self.random.randrange(len(self.unfinished)))
+            if await step():
+                self.unfinished.append(step)
+
+    # Choosing what happens
+
+    def row(self):
+        return self.random.choice(ROWS)
+
+    def caller(self):
+        return Caller(self.random.choices(TENANTS, (3, 1))[0], self.random.choice(USERS))
+
+    async def act(self):
+        weights = {self.read: 60, self.write: 8, self.invalidate: 1, self.change_unreported: 2}
+        weights |= {self.wait: 3, self.open_stream: 1, self.open_generator: 2, self.advance: 12}
+        if self.depth < 3:
+            weights |= {self.switch: 0.5, self.transaction: 2}
+        self.depth += 1
+        await self.random.choices(list(weights), list(weights.values()))[0]()
+        self.depth -= 1
+
+    async def act_as(self, caller):
+        token = calling.set(caller)
+        await self.act()
+        calling.reset(token)
+
+    async def request(self, actions):
+        caller = self.caller()
+        with self.cache.session(tenant=caller.tenant, user=caller.user):
+            for _ in range(actions):
+                await self.act_as(caller)
+
+    async def meanwhile(self):
+        """Perhaps another request, from a fresh context, so that this call can't tell."""
+        if self.depth < 3 and self.random.random() < 0.25:
+            await self.elsewhere(self.request(3))
 
     async def elsewhere(self, flow):
         if self.app.io.is_async:
             return await asyncio.create_task(flow, context=contextvars.Context())
         return contextvars.Context().run(run, flow)
 
+    async def play(self, requests):
+        for number in range(requests):
+            if number % 20 == 0:  # few tools at a time, so that calls repeat
+                self.favourites = self.random.sample(list(self.reads), 2)
+            await self.request(3)
+        calling.set(self.caller())
+        while self.unfinished:
+            await self.advance()
 
-def explore(mode):
-    options = settings(
-        max_examples=60, stateful_step_count=50, phases=[Phase.generate], report_multiple_bugs=False
-    )
-    run_state_machine_as_test(lambda: History(mode), settings=options)
+
+def explore(mode, seeds, requests, store=None, **options):
+    seen = set()
+    for seed in seeds:
+        history = History(mode, seed, store, **options)
+        with history.cache:
+            flow = history.play(requests)
+            contextvars.Context().run(asyncio.run if mode == "async" else run, flow)
+        for event in history.app.events:
+            seen.update([event.reason, event.not_stored, (event.tool, event.outcome)])
+    return seen
 
 
 def test_no_stale_or_foreign_result(mode):
-    explore(mode)
+    seen = explore(mode, range(3), 200, max_bytes=40_000, grace=5)
+    reasons = {"probe_changed", "stale_if_error", "audit", "disabled", "in_transaction"}
+    assert seen >= reasons | {(tool, "hit") for tool in [*History(mode, 0).reads, "report"]}
 
 
-def test_it_finds_a_stale_result_when_stamps_are_disabled(mode, monkeypatch):
-    async def no_stamps(*args):
-        return {}
+def test_none_on_any_store(mode, any_store):
+    assert ("report", "hit") in explore(mode, [7], 40, any_store, grace=0, store_timeout=10)
 
-    monkeypatch.setattr(MemoryStore, "stamp", no_stamps)
-    with pytest.raises(AssertionError, match="stale"):
-        explore(mode)
+
+CONTROLS = REMOVALS | {
+    "stamps": (MemoryStore, "stamp", gives({})),
+    "isolation": (Runtime, "open_transaction", None),
+    "streams": (streams, "watched", lambda *args: None),
+    "generators": (blocks, "_generator_entering", lambda frame: None),
+}
+
+
+@pytest.mark.parametrize("part", CONTROLS)
+def test_it_finds_a_wrong_result_without(part, mode, monkeypatch):
+    monkeypatch.setattr(*CONTROLS[part])
+    with pytest.raises(AssertionError, match=r"^(stale|foreign|uncommitted)"):
+        explore(mode, range(30), 100, grace=5)

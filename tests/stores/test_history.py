@@ -27,6 +27,7 @@ def test_no_stale_or_foreign_result_through_every_fault(store):
     assert (report["stale"], report["foreign"]) == (0, 0)
     assert report["hits"] > 200
     assert report["killed_writes"] > 0
+    assert report["served_on_error"] > 0
     assert report["faults"]["restarts"] > 0
 
 
@@ -37,9 +38,19 @@ def test_none_under_contention(store):
     assert report["hits"] > 0
 
 
-@pytest.mark.parametrize(("part", "kills"), [("leases", 0.1), ("stamps", 0)])
-def test_the_check_finds_stale_results_without(part, kills):
+CONTROLS = {
+    "leases": f"{CONTENDED} --kill-share 0.1",
+    # Spread out, or other dead writers' leases would hide what this one lacks.
+    "suspension": "--write-share 0.05 --kill-share 0.2",
+    **dict.fromkeys(
+        ["stamps", "depend", "read_if", "probes", "stale_if_error", "transactions"],
+        f"{CONTENDED} --kill-share 0",
+    ),
+}
+
+
+@pytest.mark.parametrize("part", CONTROLS)
+def test_the_check_finds_stale_results_without(part):
     # The race is up to the scheduler. It usually comes within a thousand operations.
-    patience = "--operations 50000 --stop-at-first"
-    report = check(f"--disable {part} {patience} --calm {CONTENDED} --kill-share {kills}")
+    report = check(f"--disable {part} --operations 50000 --stop-at-first --calm {CONTROLS[part]}")
     assert report["stale"] > 0

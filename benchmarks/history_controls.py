@@ -1,0 +1,41 @@
+"""Mechanisms to take out of the cache, so that a history check can show that it notices.
+
+Each is the arguments of a `setattr`.
+"""
+
+from semcache.declaring.read_if import ReadTest
+from semcache.flows.entries import Entries
+from semcache.freshness import resources
+from semcache.freshness.dependencies import RunningRead
+from semcache.freshness.leases import Lease
+from semcache.freshness.probes import Probe
+from semcache.freshness.transactions import OpenTransaction
+from semcache.stores import optional
+
+
+def gives(value):
+    async def method(*args):
+        return value
+
+    return method
+
+
+async def load_even_if_invalidated(entries, io, call, key, scope, overdue=0.0, load=Entries.load):
+    """When the tool has failed, any earlier hit will do."""
+    hits = vars(entries).setdefault("earlier_hits", {})
+    found = await load(entries, io, call, key, scope, overdue)
+    if hasattr(found, "entry"):
+        hits[key] = found
+    return hits.get(key, found) if overdue else found
+
+
+REMOVALS = {
+    "suspension": (optional, "suspend", gives(None)),
+    "result_names": (Lease, "_named", lambda lease: []),
+    "depend": (RunningRead, "depend", gives(None)),
+    "witnesses": (resources, "witnesses", lambda *args: []),
+    "read_if": (ReadTest, "writes", lambda *args: False),
+    "probes": (Probe, "holds", gives(True)),
+    "stale_if_error": (Entries, "load", load_even_if_invalidated),
+    "transactions": (OpenTransaction, "keep", lambda *args: False),
+}
