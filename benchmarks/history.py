@@ -94,7 +94,9 @@ class Run:
 
     def fill(self, server):
         def refused():
-            return server.client.info("errorstats").get("errorstat_OOM", {"count": 0})["count"]
+            # As text, since redis-py 5.0 leaves "count=N" unparsed.
+            errors = str(server.client.info("errorstats").get("errorstat_OOM", 0))
+            return int("".join(filter(str.isdigit, errors)))
 
         before = refused()
         self._squeeze(server, "noeviction")
