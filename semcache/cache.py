@@ -302,31 +302,34 @@ class Cache:
         self._runtime.background.begin()
         return self._runtime.switches.set(io, self._runtime.store, tool, bool(semantic), off)
 
-    def entries(self, **filters: Any) -> Iterator[EntryInfo]:
-        """What is stored, read in short steps. `results=True` includes the results.
-
-        The other filters are those of `purge`.
-        """
-        pages, describe = self._listing(SYNC, **filters)
-        return (describe(held) for page in iterate(pages) for held in page)
-
-    def aentries(self, **filters: Any) -> AsyncIterator[EntryInfo]:
-        pages, describe = self._listing(ASYNC, **filters)
-        return (describe(held) async for page in pages for held in page)
-
-    def _listing(
+    def entries(
         self,
-        io: Driver,
+        *,
         tenant: Name | None = None,
         user: Name | None = None,
         tool: str | None = None,
         resource: str | None = None,
         results: bool = False,
-    ) -> tuple[listing.Pages, Callable[[listing.Held], EntryInfo]]:
+    ) -> Iterator[EntryInfo]:
+        """What is stored, read in short steps. The filters are those of `purge`."""
+        pages = listing.Pages(SYNC, self._runtime.store, self._owner(tenant, user, tool), resource)
+        return (self._describe(held, results) for page in iterate(pages) for held in page)
+
+    def aentries(
+        self,
+        *,
+        tenant: Name | None = None,
+        user: Name | None = None,
+        tool: str | None = None,
+        resource: str | None = None,
+        results: bool = False,
+    ) -> AsyncIterator[EntryInfo]:
+        pages = listing.Pages(ASYNC, self._runtime.store, self._owner(tenant, user, tool), resource)
+        return (self._describe(held, results) async for page in pages for held in page)
+
+    def _describe(self, held: listing.Held, results: bool) -> EntryInfo:
         runtime = self._runtime
-        pages = listing.Pages(io, runtime.store, self._owner(tenant, user, tool), resource)
-        decode = runtime.codec.decode if results else None
-        return pages, lambda held: listing.describe(held, runtime.clock(), decode)
+        return listing.describe(held, runtime.clock(), runtime.codec.decode if results else None)
 
     def purge(
         self,

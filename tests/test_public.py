@@ -9,8 +9,9 @@ import typer
 import semcache
 from semcache.cli.main import app
 from semcache.ledger import Account
+from semcache.operating.listing import EntryInfo
 from semcache.options import Options
-from semcache.policy import Policy
+from semcache.policy import Policy, ReadIf
 
 EXPORTS = """Adaptive Cache ConfigError Event IdempotencyError IdentityError InputError ModelError
     Semantic SemcacheError Session StoreError"""
@@ -36,7 +37,18 @@ SIGNATURES = {
     "Cache.refresh": "",
     "Cache.resolve": "tool, key, *, applied, result",
     "Cache.aresolve": "tool, key, *, applied, result",
-    "Cache.purge": "*, tenant, user, tool",
+    "Cache.purge": "*, tenant, user, tool, resource",
+    "Cache.entries": "*, tenant, user, tool, resource, results",
+    "Cache.aentries": "*, tenant, user, tool, resource, results",
+    "Cache.disable": "tool, semantic",
+    "Cache.adisable": "tool, semantic",
+    "Cache.enable": "tool, semantic",
+    "Cache.aenable": "tool, semantic",
+    "Cache.depend": "*paths",
+    "Cache.adepend": "*paths",
+    "Cache.transaction": "",
+    "Cache.is_read": "name, arguments",
+    "Cache.register_type": "cls, encode, decode",
     "Cache.load_models": "*, wait",
     "Cache.set_semantic": "tool, enabled",
     "Cache.report_wrong": "event",
@@ -48,10 +60,12 @@ SIGNATURES = {
     "Cache.close": "",
     "Session.report": "*, success",
     "evaluation.calibrate:calibrate": "pairs, semantic, *, max_error, confidence, progress",
+    "evaluation.check:check": "config, trace",
+    "evaluation.suggest:suggest": "trace, config, *, read, write",
     "evaluation.replay:replay": (
         "trace, config, *, semantic, baselines, latency, yearly_calls, progress"
     ),
-    "integrations.fastmcp:SemcacheMiddleware": "cache, *, identity",
+    "integrations.fastmcp:SemcacheMiddleware": "cache, *, identity, ignore_meta",
     "integrations.langchain:SemcacheMiddleware": "cache, *, identity",
     "integrations.openai_agents:cached": "cache, *, identity, name",
     "integrations.otel:instrument": "cache, *, tracer_provider, meter_provider",
@@ -64,27 +78,30 @@ KEYS = {
     Options: (
         "namespace tenant user categories max_bytes max_entry_bytes max_vectors shadow "
         "shadow_pairs explain record_data seed lease grace flight_timeout prefix store_timeout "
-        "on_outage idempotency_store idempotency_ttl"
+        "on_outage idempotency_store idempotency_ttl timezone audit record record_results "
+        "record_max_bytes"
     ),
     Policy: (
         "version cost ignore instance_key ttl category jitter adaptive refresh_ahead scope reads "
-        "cache_if semantic shadow writes idempotency_key"
+        "cache_if semantic shadow writes idempotency_key audit probe files stale_if_error read_if"
     ),
     semcache.Semantic: (
         "fields threshold guard shadow model device calibrated_on verifier verifier_timeout "
-        "max_error confidence candidate_threshold same_result judge"
+        "max_error confidence candidate_threshold same_result judge keywords synonyms"
     ),
     semcache.Adaptive: "min_ttl max_ttl stale_share",
     semcache.Event: (
         "tool outcome reason version key tier fetched_at fetch_seconds ttl_remaining staleness "
         "cost approximate duration overhead similarity source not_stored right error explanation "
-        "arguments result"
+        "arguments result resource written_by"
     ),
     Account: (
         "calls exact_hits semantic_hits workflow_hits aging_hits misses bypasses writes "
         "shadow_hits shadow_wrong reported_wrong seconds_saved cost_saved overhead_seconds "
-        "invalidated invalidated_by tasks_succeeded tasks_failed"
+        "invalidated invalidated_by tasks_succeeded tasks_failed audits audits_stale"
     ),
+    EntryInfo: "key tool tenant user age ttl_remaining size valid resources result",
+    ReadIf: "argument one_of sql dialect",
 }
 
 FLAGS = {
@@ -98,11 +115,20 @@ FLAGS = {
         " --check --save-judge --report --json"
     ),
     "models": "--fetch --into --json",
-    "stats": "--config --store --namespace --json",
+    "suggest": "--output --config --read --write --report --force --json",
+    "check": "--config --json",
+    "explain": "--config --tool --json",
+    "list": "--tenant --user --tool --resource --results --config --store --namespace --json",
+    "disable": "--semantic --all --config --store --namespace --json",
+    "enable": "--semantic --all --config --store --namespace --json",
+    "stats": "--config --store --namespace --json --report",
     "invalidate": "--tenant --config --store --namespace --json",
-    "purge": "--tenant --user --tool --all --config --store --namespace --json",
-    "proxy": "--config --tenant --user --server-id --ignore-meta --verbose",
-    "init": "--output --timeout",
+    "purge": "--tenant --user --tool --all --config --store --namespace --json --resource",
+    "proxy": (
+        "--config --tenant --user --server-id --ignore-meta --verbose --record --url --header "
+        "--listen"
+    ),
+    "init": "--output --timeout --url --header",
 }
 
 

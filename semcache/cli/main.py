@@ -3,12 +3,22 @@
 import io
 import logging
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from semcache.cli.calibrate import calibrate
+from semcache.cli.check import check
+from semcache.cli.demo import demo
+from semcache.cli.explain import explain
+from semcache.cli.init import init
+from semcache.cli.invalidate import invalidate
 from semcache.cli.listing import list_entries
+from semcache.cli.models import models
+from semcache.cli.proxy import proxy
+from semcache.cli.purge import purge
+from semcache.cli.replay import replay
+from semcache.cli.stats import stats
+from semcache.cli.suggest import suggest
 from semcache.cli.switching import disable, enable
 from semcache.errors import SemcacheError
 from semcache.support.words import printable
@@ -20,16 +30,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-# Each is the function of its name, in the module of its name.
-COMMANDS = "demo suggest replay check calibrate explain models stats invalidate purge proxy init"
-for name in COMMANDS.split():
-    if find_spec(f"semcache.cli.{name}"):
-        wraps = name in ("proxy", "init")  # flags after the server's name are the server's
-        command = getattr(import_module(f"semcache.cli.{name}"), name)
-        app.command(context_settings={"allow_interspersed_args": not wraps})(command)
-app.command("list")(list_entries)
-app.command("disable")(disable)
-app.command("enable")(enable)
+for command in (demo, suggest, replay, check, calibrate, explain, models, stats, invalidate, purge):
+    app.command()(command)
+for name, command in {"list": list_entries, "disable": disable, "enable": enable}.items():
+    app.command(name)(command)
+for wrapper in (proxy, init):  # flags after the server's name are the server's
+    app.command(context_settings={"allow_interspersed_args": False})(wrapper)
 
 
 class _Printable(logging.Formatter):
