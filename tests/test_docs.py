@@ -1,4 +1,4 @@
-"""The manual's code runs, and its links lead somewhere."""
+"""The manual's code runs, its links lead somewhere, and its reference is complete."""
 
 import re
 import subprocess
@@ -6,31 +6,58 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
+
+from semcache import Adaptive, Event, Semantic
+from semcache.cli.main import app
+from semcache.declaring.config import load_config
+from semcache.integrations.mcp.settings import Auth, ProxySettings
+from semcache.ledger import Account
+from semcache.options import Options
+from semcache.policy import Policy, ReadIf, ResultPattern
+from semcache.semantic.comparators import SameResult
+from semcache.telemetry.explanations import WORDS
+from tests.manual import FENCE, blocks, follow_tutorial, save_files
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("*/README.md")])
-PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
-FENCE = re.compile(r"^```(.*)\n((?s:.*?))^```$", re.MULTILINE)
-
-
-def blocks(page):
-    return FENCE.findall(page.read_text(encoding="utf-8"))
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[!.]*/README.md")])
+MOVING = ("stores", "judge", "guard", "semantic", "calibration", "models")
+PAGES = [p for p in PAGES if p.parent.name != "calibration" and not (p.parent.name == "docs" and p.stem in MOVING)]  # fmt: skip  # noqa: E501
 
 
 def page_id(page):
     return str(page.relative_to(ROOT))
 
 
+def quoted(*pages):
+    """The names that stand in code spans of these pages."""
+    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages)
+    spans = re.findall(r"`([^`]+)`", FENCE.sub("", text))
+    return set(re.findall(r"[\w-]+", " ".join(spans)))
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if "python" in dict(blocks(p))], ids=page_id)
 def test_the_code_runs(page, tmp_path):
     """A page's Python blocks run as one program, beside the files of its titled blocks."""
-    for info, text in blocks(page):
-        if title := re.search(r'title="(.+)"', info):
-            (tmp_path / title[1]).write_text(text, encoding="utf-8")
+    save_files(page, tmp_path)
     program = tmp_path / "page.py"
     program.write_text("\n".join(text for info, text in blocks(page) if info == "python"), "utf-8")
     done = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```toml" in p.read_text("utf-8")], ids=page_id
+)
+def test_the_configs_load(page, tmp_path):
+    for info, text in blocks(page):
+        if info.startswith("toml"):
+            (tmp_path / "page.toml").write_text(text, "utf-8")
+            ProxySettings.of(load_config(tmp_path / "page.toml").proxy)
+
+
+def test_the_tutorial(tmp_path):
+    follow_tutorial(Path(sys.executable).parent, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
@@ -42,3 +69,27 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.+)$", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_every_setting_is_in_the_reference():
+    tables = Options, Policy, Adaptive, ReadIf, ResultPattern, Semantic, SameResult
+    names = {name for table in (*tables, ProxySettings, Auth) for name in table.model_fields}
+    assert names <= quoted("reference/settings.md")
+
+
+def test_every_command_and_flag_is_in_the_reference():
+    commands = typer.main.get_command(app).commands
+    options = [option for each in commands.values() for p in each.params for option in p.opts]
+    flags = {option for option in options if option.startswith("--")}
+    assert {*commands, *flags} <= quoted("reference/commands.md")
+
+
+def test_every_field_and_reason_is_in_the_reference():
+    # The semantic tier and idempotency keys give their own words, so WORDS lacks their codes.
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("semcache/**/*.py"))
+    made = re.findall(r'\b(?:Miss\([\w.]+, |Search\(|not_stored=|bypass=)"(\w+)"', source)
+    named = re.findall(r'"([a-z]+_differs?|(?:judge|verifier|idempotency)_\w+)"', source)
+    settings = quoted("reference/settings.md")
+    names = {*Event.__struct_fields__, *Account.__struct_fields__, *WORDS, *made}
+    pages = "reference/events.md", "reference/guard.md", "guides/idempotency.md"
+    assert names | (set(named) - settings) <= quoted(*pages)

@@ -1,0 +1,51 @@
+"""Reading the manual's blocks, and following its tutorial as a user would."""
+
+import os
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+
+TUTORIAL = Path(__file__).parents[1] / "docs/tutorial.md"
+FENCE = re.compile(r"^```(.*)\n((?s:.*?))^```$", re.MULTILINE)
+
+
+def blocks(page):
+    return FENCE.findall(page.read_text(encoding="utf-8"))
+
+
+def save_files(page, folder):
+    for info, text in blocks(page):
+        if title := re.search(r'title="(.+)"', info):
+            (folder / title[1]).write_text(text, encoding="utf-8")
+
+
+def follow_tutorial(programs, folder):
+    """Run its commands with the `python` and `semcache` in `programs`, and check what it shows."""
+    save_files(TUTORIAL, folder)
+    env = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "120"}
+    for info, text in blocks(TUTORIAL):
+        if info == "sh":
+            command = ["bash", "-ec", text]
+            done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+        elif info == "toml":
+            assert tomllib.loads(text) == tomllib.loads((folder / "semcache.toml").read_text())
+        elif info == "text":
+            for line in text.splitlines():
+                assert _shows(done.stdout, line), f"{line}\nis not in\n{done.stdout}"
+    assert "<img" in (folder / "report.html").read_text("utf-8")
+
+
+def _shows(output, line):
+    """Audits are random, so a count may differ by 15. Zeros and thresholds must be exact."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", " ".join(line.split()))
+    pattern = r"([\d.]+)".join(map(re.escape, parts[::2]))
+    shown = [float(number) for number in parts[1::2]]
+    return any(
+        all(
+            abs(float(got) - number) <= (15 if number >= 1 else 0)
+            for got, number in zip(found.groups(), shown, strict=True)
+        )
+        for found in re.finditer(pattern, " ".join(output.split()))
+    )
