@@ -9,7 +9,7 @@ Nothing here locks: a lost update only blurs an estimate.
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ SHARE, RESERVE, LEAST_SHARE = 0.6, 0.00035, 0.06
 BURST = 0.5  # of the tool's time, by which searches may overspend
 RELAXED = 0.008  # an interval that leaves time for embeddings which no answer depends on
 LONGEST_STEP = 0.01  # past this it was a pause of the whole process, such as a collection
+SATURATED = 0.8  # of one core
+SPARSE = 0.0025  # seconds between calls, at which searching can't be what saturates it
 LINGER = 1.0  # seconds beyond a run of the tool for which a crowd is believed to be there still
 
 
@@ -31,10 +33,13 @@ class Busy(Exception):
 
 
 class Arrival(NamedTuple):
-    """How many calls had begun a search, and how many had ended a run of their tool."""
+    """How things stood when a call came."""
 
-    begun: int
-    ended: int
+    begun: int  # calls that had begun a search
+    ended: int  # and that had ended a run of their tool
+    time: float
+    cpu_time: float
+    cpu_clock: Callable[[], float]  # of the event loop, or of all threads
 
 
 def tool_seconds(query: Query) -> float:
@@ -104,11 +109,12 @@ class LoadLimit:
         """And to embed and rank one, which takes the GIL from the callers many times."""
         return (self._interval > RELAXED and self.can_read) or not self.crowded
 
-    def arrive(self) -> Arrival:
+    def arrive(self, is_async: bool) -> Arrival:
         self._begun += 1
         earned = max(SHARE * self._interval - RESERVE, LEAST_SHARE * self._interval)
         self._debt = max(0.0, self._debt - earned) if self.crowded else 0.0
-        return Arrival(self._begun, self._ended)
+        clock = time.thread_time if is_async else time.process_time
+        return Arrival(self._begun, self._ended, time.monotonic(), clock(), clock)
 
     def admit(self, query: Query) -> None:
         """Raises `Busy` if earlier searches have overspent by more than this one could save."""
@@ -126,12 +132,20 @@ class LoadLimit:
 
     def leave(self, query: Query, arrival: Arrival) -> bool:
         """Note that a call's tool has run, and say whether it had the cache to itself."""
-        alone = arrival == (self._begun, self._ended)
+        alone = (arrival.begun, arrival.ended) == (self._begun, self._ended)
         self._ended += 1
         if alone:
             self._crowded_until = 0.0
         elif query.tool_seconds is not None:
-            interval = tool_seconds(query) / (self._ended - arrival.ended)
-            self._interval += (interval - self._interval) / (8 if self.crowded else 1)
+            crowded, interval = self.crowded, tool_seconds(query) / (self._ended - arrival.ended)
+            if self._saturated(arrival):  # the tool then seems slower the more that we search
+                interval = min(interval, self._interval if crowded else 0.0)
+            self._interval += (interval - self._interval) / (8 if crowded else 1)
             self._crowded_until = time.monotonic() + query.tool_seconds + LINGER
         return alone
+
+    def _saturated(self, since: Arrival) -> bool:
+        """Whether calls came thick and fast, and left the processor no rest."""
+        seconds = time.monotonic() - since.time
+        thick = seconds < SPARSE * (self._begun - since.begun)
+        return thick and since.cpu_clock() - since.cpu_time > SATURATED * seconds

@@ -83,7 +83,7 @@ class SemanticTier:
             return Search("model_loading")
         if max(map(len, query.texts)) > LONGEST_TEXT:
             return Search("text_unsupported")
-        arrival = self._neighbours.limit.arrive()
+        arrival = self._neighbours.limit.arrive(io.is_async)
         lookup = Lookup(self._neighbours.begin(query, load.matcher), load.matcher, fetch)
         try:
             answer = await self._choose(io, query, lookup, match)

@@ -1,8 +1,11 @@
 """Stepping aside. Load is made with gates and a pretended clock, so no test depends on speed."""
 
 import asyncio
+import random
 import threading
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -122,29 +125,47 @@ def test_another_worker_finds_a_call_that_was_never_embedded(crowd, shared_url):
         assert (second.find(POLITE), second.find(REORDERED)) == (FIRST, FIRST)
 
 
-@pytest.mark.parametrize(
-    ("callers", "tool", "least", "most"),
-    [(64, 0.1, 1, 1), (64, 0.02, 0.03, 0.3), (4, 0.02, 1, 1), (1, 0.0, 1, 1)],
-)
-def test_searches_are_shed_only_when_all_callers_turns_outlast_the_tool(
-    monkeypatch, callers, tool, least, most
-):
-    now = [0.0]
-    clock = SimpleNamespace(monotonic=lambda: now[0], perf_counter=lambda: now[0])
-    monkeypatch.setattr(load_limit, "time", clock)
-    limit, query, running, searched = LoadLimit(), SimpleNamespace(tool_seconds=tool), [], 0
-    for _ in range(2000):
-        if len(running) == callers:
-            limit.leave(query, running.pop(0))
-        running.append(limit.arrive())
-        try:
-            limit.admit(query)
-        except Busy:
-            continue
-        searched += 1
-        with limit.spending():
-            now[0] += 0.0004
-    assert least <= searched / 2000 <= most
+def simulate(clock, callers, tool, hit_share):
+    """One event loop. Gives the share of calls that searched, and the time against no searching."""
+    limit, rng, calls, searched, timed = LoadLimit(), random.Random(0), 0, 0, None
+    ready = deque([(0.0, None, None, None)] * callers)
+
+    def work(seconds):
+        clock.now, clock.cpu = clock.now + seconds, clock.cpu + seconds
+
+    while calls < 5000:
+        due, began, query, arrival = ready.popleft()
+        clock.now = max(clock.now, due)
+        if arrival:
+            timed = clock.now - began  # with the time that it waited for the loop
+            limit.leave(query, arrival)
+        hit = True
+        while hit:
+            calls, query = calls + 1, SimpleNamespace(tool_seconds=timed)
+            arrival, hit = limit.arrive(is_async=True), False
+            work(0.00025)
+            with suppress(Busy):
+                limit.admit(query)
+                with limit.spending():
+                    work(0.0004)
+                searched, hit = searched + 1, rng.random() < hit_share
+        ready.append((clock.now + tool, clock.now, query, arrival))
+    return searched / calls, clock.now / (calls * max(tool / callers, 0.00025))
+
+
+@pytest.mark.parametrize("hit_share", [0.1, 0.5])
+def test_searches_are_shed_only_when_they_would_slow_the_callers(monkeypatch, hit_share):
+    def outcome(callers, tool):
+        clock = SimpleNamespace(now=0.0, cpu=0.0, thread_time=lambda: clock.cpu)
+        clock.monotonic = clock.perf_counter = lambda: clock.now
+        monkeypatch.setattr(load_limit, "time", clock)
+        return simulate(clock, callers, tool, hit_share)
+
+    for callers, tool in [(64, 0.1), (4, 0.02), (2000, 5.0)]:
+        searched, slowdown = outcome(callers, tool)
+        assert searched > 0.95 and slowdown < 1.1
+    assert outcome(1, 0.0)[0] == 1
+    assert outcome(64, 0.02)[1] < 1.25
 
 
 async def test_the_queue_is_bounded_and_a_cancelled_caller_leaves_it(monkeypatch):
