@@ -9,9 +9,6 @@ exclude_docs: |
   __pycache__/
   /stores.md
   /judge.md
-  /guard.md
-  /semantic.md
-  /calibration.md
   /models.md
 not_in_nav: |
   /examples/

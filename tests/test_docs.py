@@ -21,8 +21,8 @@ from tests.manual import FENCE, blocks, follow_tutorial, save_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[!.]*/README.md")])
-MOVING = ("stores", "judge", "guard", "semantic", "calibration", "models")
-PAGES = [p for p in PAGES if p.parent.name != "calibration" and not (p.parent.name == "docs" and p.stem in MOVING)]  # fmt: skip  # noqa: E501
+MOVING = ("stores", "judge", "models")
+PAGES = [p for p in PAGES if not (p.parent.name == "docs" and p.stem in MOVING)]
 
 
 def page_id(page):
