@@ -255,7 +255,8 @@ class Worker:
         rows = [[item, user, self.world.versions[item], PADDING] for item in items]
         for row in rows:
             row[2] = UNCOMMITTED if row[0] == self.uncommitted else row[2]
-        self._dawdle()
+        # Now and then long enough for whole writes to come and go.
+        time.sleep(0.03) if self.random.random() < 0.05 else self._dawdle()
         return rows
 
     def _read(self, call, item, shape):
