@@ -24,7 +24,11 @@ from semcache.semantic.judge.labels import Example
 WORTH = 1500  # examples that each trace counts as, whatever its length
 PULL = 6.0
 AGREED = 4.0  # traces of distinct calls can't show what an earlier agreement is worth
-UNSIGNED = ("members", "spread", "margin", "best_fit")
+SWEEPS = 300
+LEANING = 0.15  # a sign of difference counts against a match, even if these traces don't show it
+FREE = (-np.inf, np.inf)
+BOUNDS = dict.fromkeys(("members", "spread", "margin", "best_fit"), FREE)
+BOUNDS |= dict.fromkeys(("agreed", "new_length", "old_length"), (0.0, 0.0))
 
 BLANK = model.Model(np.zeros(len(GENERAL) + 1), np.zeros(len(NAMES) + 1))
 
@@ -44,26 +48,35 @@ def examples_of(trace: Path) -> list[Example]:
 
 
 def weights(traces: dict[str, list[Example]]) -> dict[str, object]:
-    examples = [example for each in traces.values() for example in each]
-    worth = [WORTH / len(each) for each in traces.values() for _ in each]
-
-    def line(kind: str, names: tuple[str, ...]) -> dict[str, float]:
-        """A sign of difference that comes out as a sign of sameness is left out."""
-        kept = np.ones(len(NAMES))
-        while True:
-            masked = [Example((kept * each.features).tolist(), each.same, 0) for each in examples]
-            values = getattr(model.fit(masked, worth, BLANK, PULL), kind).round(2).tolist()
-            fitted = dict(zip((*names, "intercept"), values, strict=True))
-            if not (odd := [name for name in names if fitted[name] > 0 and name not in UNSIGNED]):
-                return fitted
-            kept[[NAMES.index(name) for name in odd]] = 0
-
     return {
         "version": saving.VERSION,
         "fitted_on": list(traces),
-        "general": line("general", GENERAL),
-        "full": line("full", NAMES) | {"agreed": AGREED},
+        "general": line(list(traces.values()), GENERAL),
+        "full": line(list(traces.values()), NAMES) | {"agreed": AGREED},
     }
+
+
+def line(traces: list[list[Example]], names: tuple[str, ...]) -> dict[str, float]:
+    """Logistic regression by coordinate descent, which can hold each weight to its bounds.
+
+    Each trace has an intercept of its own, so that no feature is used to tell the traces apart.
+    """
+    rows = np.array([example.features[: len(names)] for each in traces for example in each])
+    same = np.array([example.same for each in traces for example in each])
+    trace = np.repeat(np.arange(len(traces)), [len(each) for each in traces])
+    worth = WORTH / np.bincount(trace)[trace]
+    centre = np.average(rows, axis=0, weights=worth)
+    columns = np.vstack([(rows - centre).T, np.eye(len(traces))[:, trace]])
+    bounds = [BOUNDS.get(name, (-np.inf, -LEANING)) for name in names] + [FREE] * len(traces)
+    values, odds = np.zeros(len(columns)), np.zeros(len(rows))
+    for _ in range(SWEEPS):
+        for at, column in enumerate(columns):
+            slope = column @ (worth * (same - 1 / (1 + np.exp(-odds)))) - PULL * values[at]
+            value = np.clip(values[at] + slope / (column**2 @ worth / 4 + PULL), *bounds[at])
+            odds, values[at] = odds + (value - values[at]) * column, value
+    slopes = values[: len(names)]
+    fitted = np.append(slopes, values[len(names) :].mean() - slopes @ centre)
+    return dict(zip((*names, "intercept"), fitted.round(2).tolist(), strict=True))
 
 
 def main(

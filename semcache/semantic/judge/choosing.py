@@ -11,6 +11,7 @@ from semcache.semantic.judge.common import UNRELATED
 from semcache.semantic.judge.features import Groups, Match, Member
 from semcache.semantic.judge.labels import log_odds
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
+from semcache.semantic.load_limit import tool_seconds
 from semcache.semantic.matcher import reaches
 from semcache.semantic.search import Found, Search
 
@@ -225,9 +226,9 @@ class Choice:
         """Work the verifier's score into the judge's. False if it failed."""
         if self._query.settings.verifier is None or option.scored.score < HOPELESS:
             return True
-        least = 1.0
+        least, within = 1.0, tool_seconds(self._query)
         for a, b in zip(self._query.texts, option.candidate.neighbour.texts, strict=True):
-            score = 1.0 if a == b else await self._matcher.verify(io, a, b)
+            score = 1.0 if a == b else await self._matcher.verify(io, a, b, within)
             if score is None:
                 return False
             least = min(least, score)

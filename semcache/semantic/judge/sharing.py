@@ -11,6 +11,7 @@ import msgspec
 
 from semcache.driver import Driver
 from semcache.semantic.judge.labels import ExampleV1, Label
+from semcache.stores import names
 from semcache.stores.base import Owner, SharedStore
 from semcache.support import forks
 
@@ -42,7 +43,7 @@ def hashed(*parts: object) -> str:
 class LabelFeed:
     def __init__(self, store: SharedStore, namespace: str, judge: str, eager: bool) -> None:
         self._store = store
-        self._name = f"{hashed(namespace, 'judges')}:judge:{judge}"
+        self._name = names.labels(hashed(namespace, "judges"), judge)
         self._pause = 0.0 if eager else PAUSE
         self._cursor: str | None = None
         # The last number of each writer whose labels were learned from directly: this process,
