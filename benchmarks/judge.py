@@ -60,6 +60,7 @@ class Outcome:
     repeats: int
     hits: int = 0
     audits: int = 0
+    runs: int = 0  # of the tool
     first_judged: int | None = None
     estimate: float | None = None
     wrong_at: list[int] = field(default_factory=list)
@@ -96,13 +97,14 @@ class Trace:
         self._tool = self.calls[0][0]
         self._fields = load_config(folder / f"{name}.toml").tools[self._tool].semantic.fields
 
-    def play(
-        self, title: str, calls: list[Call], seed: int = 0, ttl: float = 1e6, **settings: Any
-    ) -> Outcome:
-        with mock.patch.object(judge_model, "starting", lambda: self._start):
-            outcome = self._play(calls, seed, ttl, settings)
+    def play(self, title: str, calls: list[Call], seed: int = 0, **settings: Any) -> Outcome:
+        outcome = self.outcome(calls, seed, 1e6, settings)
         typer.echo(f"{self.name}, {title}: {outcome}")
         return outcome
+
+    def outcome(self, *args: Any) -> Outcome:
+        with mock.patch.object(judge_model, "starting", lambda: self._start):
+            return self._play(*args)
 
     def _play(self, calls: list[Call], seed: int, ttl: float, settings: dict[str, Any]) -> Outcome:
         events: list[Any] = []
@@ -110,7 +112,7 @@ class Trace:
         semantic = Semantic(*self._fields, model=self._model, **settings)
         store = Cache(tenant="t", user="u", clock=lambda: index, seed=seed, on_event=events.append)
         store.declare(self._tool, ttl=ttl, scope="tenant", reads=[], semantic=semantic)
-        outcome = Outcome(reworded(calls, self._fields, ttl))
+        outcome = Outcome(reworded(calls, self._fields))
         for index, (tool, arguments, result) in enumerate(calls):
             if store.call(tool, arguments, lambda result=result: result) != result and any(
                 event.tier == "semantic" for event in events
@@ -120,6 +122,7 @@ class Trace:
                 if event.outcome == "notice":
                     outcome.notices.append((event.reason.removeprefix("judge_"), index))
                 outcome.hits += event.outcome == "hit" and event.tier == "semantic"
+                outcome.runs += event.outcome == "miss"
                 outcome.audits += event.reason == "audit"
                 if event.reason == "judged" and outcome.first_judged is None:
                     outcome.first_judged = index
@@ -130,17 +133,15 @@ class Trace:
         return outcome
 
 
-def reworded(calls: list[Call], fields: tuple[str, ...], ttl: float) -> int:
-    """Calls that exact matching misses, while it holds their result for other words."""
-    asked: dict[str, int] = {}
-    answered: dict[str, int] = {}
-    count = 0
-    for now, (tool, arguments, result) in enumerate(calls):
+def reworded(calls: list[Call], fields: tuple[str, ...]) -> int:
+    """Calls with new text whose result an earlier call with the same other arguments had."""
+    asked, answered, count = set(), set(), 0
+    for tool, arguments, result in calls:
         others = {name: value for name, value in arguments.items() if name not in fields}
         question, answer = repr((tool, arguments)), repr((tool, others, result))
-        if now - asked.get(question, -ttl) >= ttl:
-            count += now - answered.get(answer, -ttl) < ttl
-            asked[question] = answered[answer] = now
+        count += question not in asked and answer in answered
+        asked.add(question)
+        answered.add(answer)
     return count
 
 
@@ -156,11 +157,20 @@ def recurring(calls: list[Call]) -> list[Call]:
 
 
 def measure_recurring(trace: Trace) -> None:
-    calls, ttl = recurring(trace.calls), RECURRING_LIFETIME
-    trace.play("recurring, threshold and guard", calls, ttl=ttl)
-    with mock.patch.object(Agreements, "note"):
-        trace.play("recurring, judge that forgets pairs", calls, ttl=ttl, max_error=BUDGET)
-    trace.play("recurring, judge", calls, ttl=ttl, max_error=BUDGET)
+    calls = recurring(trace.calls)
+
+    def play(title: str, **settings: Any) -> None:
+        outcome = trace.outcome(calls, 0, RECURRING_LIFETIME, settings)
+        typer.echo(
+            f"{trace.name}, recurring, {title}: the tool ran for {outcome.runs} of {len(calls)} "
+            f"calls, and {len(outcome.wrong_at)} of {outcome.hits} semantic hits were wrong"
+        )
+
+    play("threshold and guard")
+    for budget in (BUDGET, TIGHT_BUDGET):
+        with mock.patch.object(Agreements, "note"):
+            play(f"judge at {budget:.0%} that forgets pairs", max_error=budget)
+        play(f"judge at {budget:.0%}", max_error=budget)
 
 
 def with_random_results(calls: list[Call]) -> list[Call]:

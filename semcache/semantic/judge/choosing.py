@@ -15,7 +15,7 @@ from semcache.semantic.load_limit import tool_seconds
 from semcache.semantic.matcher import reaches
 from semcache.semantic.search import Found, Search
 
-AUDITS, AUDITS_OF_APPROVED = 0.1, 0.05  # the share of would-be hits
+AUDITS, AUDITS_OF_VOUCHED = 0.1, 0.05  # the share of would-be hits
 GROUPS = 3  # that are scored
 MOST_GUARDED = 8  # candidates; but all that reach the threshold, as with no judge
 HOPELESS = log_odds(0.2)  # below these odds no verifier could make a hit, so none is asked
@@ -211,7 +211,9 @@ class Choice:
             if query.settings.guard:
                 similar = match.approved and reaches(similarity, query.settings.threshold)
             else:
-                decision = await self._matcher.decide(io, query.texts, neighbour.texts, similarity)
+                decision = await self._matcher.decide(
+                    io, query.texts, neighbour.texts, similarity, within=tool_seconds(query)
+                )
                 similar = decision.accept
             if similar or (match.agreed and not option.scored.plain):
                 return option, "similar" if similar else "judged"
@@ -239,7 +241,8 @@ class Choice:
         call = self._call
         call.chosen, call.audit = option, True
         call.expected = min(option.error(allowance), UNUSUAL)
-        rate = AUDITS_OF_APPROVED if option.scored.match.approved else AUDITS
+        match = option.scored.match
+        rate = AUDITS_OF_VOUCHED if match.approved or match.agreed else AUDITS
         if not self._query.shadow and (allowance.suspicious or self._judge.audits(rate)):
             search = _answer(option.candidate, "audit", "drawn for an audit")
             search.found, search.audit = option.found, True

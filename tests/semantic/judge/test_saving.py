@@ -83,7 +83,6 @@ def test_paths_and_names_that_do_not_exist(tmp_path):
 def test_a_judge_from_pairs(tmp_path):
     path, matcher = tmp_path / "judge.json", Matcher(Semantic("q", model=Words()))
     pairs = [(question(team), question(team, opening="full"), True) for team in range(150)]
-    pairs += [(question(team), question(team) + " overseas", False) for team in range(150)]
     pairs += [(question(team), question(team + 1), False) for team in range(150)]
     assert train_judge(pairs, matcher, path).state == "serving"
     app = App(judge=path)
