@@ -15,7 +15,7 @@ class Line(NamedTuple):
 
 @dataclass
 class ToolDraft:
-    """An "uncached" tool changes nothing, but its result changes by itself."""
+    """An "uncached" tool is named like a read, but its result changes by itself."""
 
     kind: Literal["read", "write", "both", "uncached"]
     why: str

@@ -57,6 +57,11 @@ def fit(
             del reading[name]
             writing[name] = usages[name]
         studies = _study(reading, writing, tools, shared)
+    # A result that is new at most calls may be the sign of a write, as a ticket's number is.
+    if restless := {n: reading[n] for n in reading if n in free and _is_restless(studies[n])}:
+        others = {name: usage for name, usage in reading.items() if name not in restless}
+        for name, wider in _study(others, writing | restless, tools, shared).items():
+            studies[name] = _with_suspects(studies[name], wider, restless, shared)
 
     for name, study in studies.items():
         _describe_read(tools[name], study)
@@ -111,6 +116,29 @@ def _study(
         found, ended = reaches(usage, spans, writers, unusable, shared)
         studies[name] = _Study(usage, spans, found, ended, lifetime(spans, ended))
     return studies
+
+
+def _is_restless(study: _Study) -> bool:
+    mostly_new = study.spans.changed.sum() > 2 * study.spans.calm.sum()
+    return (
+        study.lifetime.ttl is None and bool(mostly_new) and not names.sounds_live(study.usage.tool)
+    )
+
+
+def _with_suspects(
+    study: _Study, wider: _Study, suspects: dict[str, Usage], shared: set[str]
+) -> _Study:
+    """`wider` took the suspects for writes. One that is often called would seem to cause the
+    changes that time does, so they lengthen no lifetime, and reach only reads that look related."""
+    if study.lifetime.ttl is None:
+        return wider
+    for reach in wider.reaches:
+        if suspect := suspects.get(reach.write):
+            reach.kinship = kinship_of(study.usage, suspect, shared)
+            if reach.kinship in ("unrelated", "other service"):
+                reach.extent, reach.changes = "none", 0
+            study.reaches.append(reach)
+    return study
 
 
 def _listed(value: str | list[str] | None) -> list[str]:

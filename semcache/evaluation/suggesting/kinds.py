@@ -49,10 +49,16 @@ def kind_of(usage: Usage, ignored: list[str]) -> Kind:
         return Kind(False, "an argument seems to choose what it does", sure=False)
     if _gives_receipts(usage):
         return Kind(False, "its results look like receipts", sure="read" not in name.verb)
+    if names.uses_up(usage.tool):
+        return Kind(False, "getting this may use it up, or mark it as seen", sure=False)
     if name.verb == "read":
         return Kind(True, f'its name says "{name.word}"')
-    only_ids = all(map(names.is_id, usage.arguments.keys() - set(ignored)))
-    if name.verb == "maybe read" or (names.could_be_nouns(usage.tool) and only_ids):
+    arguments = usage.arguments.keys() - set(ignored)
+    if (
+        name.verb == "maybe read"
+        or (name.verb == "none" and names.is_listing(usage.tool, arguments))
+        or (names.could_be_nouns(usage.tool) and all(map(names.is_id, arguments)))
+    ):
         agreed = int(spans_of(usage, ignored, positions(())).calm.sum())
         shown = len(usage.answers) if names.asks(usage.tool) else agreed
         if shown >= _REPEATS and not _echoes(usage):
@@ -68,13 +74,15 @@ def kind_of(usage: Usage, ignored: list[str]) -> Kind:
 
 def _gives_receipts(usage: Usage) -> bool:
     """A read returns data. "Done", or nothing at all, is what a write returns."""
+    if names.gives_a_status(usage.tool):
+        return False
 
     def is_receipt(call: Call) -> bool:
         text = call.result.text
         if call.record.hashed:
             return False
         prose = re.sub(r"""["']?\w+["']? ?:""", "", text) if len(text) < 200 else ""
-        bare = text in ("null", '{"ok":true}', '{"success":true}')
+        bare = text in ("", "null", "None", '{"ok":true}', '{"success":true}')
         return bare or (len(call.result.fields) <= 2 and bool(_RECEIPT.search(prose)))
 
     return sum(map(is_receipt, usage.answers)) > 0.75 * len(usage.answers)

@@ -23,7 +23,7 @@ class Closeness(NamedTuple):
 KINSHIPS: dict[Kinship, Closeness] = {
     "runs anything": Closeness(True, 0.8, math.inf, math.inf),
     "same subject": Closeness(True, 0.8, 10, math.inf),
-    "related": Closeness(True, 0.4, 5, 15),
+    "related": Closeness(True, 0.4, 5, 10),
     "shared fields": Closeness(False, 0.2, 2, 5),
     "unrelated": Closeness(False, 0.1, 1, 3),
     "other service": Closeness(False, 0.05, 0, 1),
@@ -45,7 +45,7 @@ def kinship_of(read: Usage, write: Usage, shared: set[str], same_id: bool = Fals
     elsewhere = len(services) == 2 and all(services)
     if elsewhere and not same_id:
         return "shared fields" if about & touches else "other service"
-    silent = "none" in (ours.verb, theirs.verb) or not (about and touches)
+    silent = _is_silent(read) or _is_silent(write) or not (about and touches)
     if same_id or silent or about & touches:
         return "related"
     if (
@@ -56,3 +56,9 @@ def kinship_of(read: Usage, write: Usage, shared: set[str], same_id: bool = Fals
     ):
         return "shared fields"
     return "unrelated"
+
+
+def _is_silent(usage: Usage) -> bool:
+    """`drain_node(node)` says what it is about, though its verb is unknown. `op_17` doesn't."""
+    name = names.parse(usage.tool)
+    return name.verb == "none" and name.nouns.isdisjoint(usage.argument_nouns)

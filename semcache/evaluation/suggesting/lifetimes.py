@@ -34,7 +34,10 @@ def lifetime(spans: Spans, ended: Flags) -> Lifetime:
     age, changed = spans.age[timed], spans.changed[timed]
     if not changed.any():
         ttl = max(step for step in LADDER if step <= max(spans.longest_held, _STEADY_TTL))
-        why = f"{counted(repeats, 'repeat')} held, one result for {spans.longest_held:,.0f} s"
+        held = f"{counted(repeats, 'repeat')} held"
+        why = f"{held}, one result for {spans.longest_held:,.0f} s"
+        if spans.longest_held < ttl:
+            why = f"a guess: {held}, but the trace follows no result for this long"
         return Lifetime(ttl, why, changes)
     # Changes that come at random make a hit stale with a chance of about rate * age.
     waits = np.maximum(age[changed], 1e-3)

@@ -19,7 +19,8 @@ _READS = _set(
 _MAYBE_READS = _set(
     """check show look count is has can does exists info information detail details status history
     stats statistics summary total average forecast tree diff preview estimate compare summarize
-    translate convert validate whoami metadata overview balance price weather availability"""
+    translate convert validate whoami metadata overview balance price weather availability
+    profile logs calculator finder"""
 )
 _EDITS = _set(
     """create add insert append prepend put update upsert modify edit change patch replace rename
@@ -49,7 +50,9 @@ _MAYBE_WRITES = _set(
 _ASKING = _set("check is has can does count list look show compare estimate translate convert")
 _OFTEN_NOUNS = _set("order file book issue message email build release process transfer refund")
 _LIVE = _set("time now today clock datetime timestamp random uuid")
-_HANDED_OUT = _set("next new token lock lease nonce")  # getting one may use it up
+_TAKES = _set("get fetch read retrieve check")
+_USED_UP = _set("next new unread unseen")
+_HANDED_OUT = _set("token lock lease nonce")
 # What a tool that both reads and writes is called.
 DISPATCHES = _set("run execute exec invoke call request manage process make send")
 _JOINS = _set("and or then")
@@ -135,16 +138,19 @@ def _verb(found: tuple[str, ...]) -> tuple[Verb, int]:
     join = first(_JOINS)
     if 0 <= first(_PREPOSITIONS) < maybe:  # `group_by_status` is about something else
         maybe = -1
-    if join >= 0 and first(_MAYBE_WRITES, join) == join + 1:  # `find_and_book`
-        return "write", join + 1
+    if 0 <= join < len(found) - 1:
+        if found[join + 1] in _MAYBE_WRITES:  # `find_and_book`
+            return "write", join + 1
+        # What is joined to a verb is a verb, known or not: `find_and_requeue`.
+        if join - 1 in (read, maybe) and join and found[join + 1] not in _READS | _MAYBE_READS:
+            return "maybe write", join + 1
     if read >= 0:  # `book_search` reads, but `post_view` and `log_query` may not
         sure = not 0 <= acts < read or found[read] not in ("view", "read", "query")
         if not sure:
             return "maybe write", acts
         # `list_property` may put one up for sale.
         lists_one = found[read] == "list" and all(singular(w) == w for w in found[read + 1 :])
-        doubtful = (lists_one and read < len(found) - 1) or _HANDED_OUT & set(found)
-        return "maybe read" if doubtful else "read", read
+        return "maybe read" if lists_one and read < len(found) - 1 else "read", read
     if maybe >= 0 and found[maybe] == "check" and _PARTICLES & set(found[maybe + 1 : maybe + 2]):
         return "write", maybe
     if acts >= 0 and not 0 <= maybe < acts:
@@ -156,6 +162,24 @@ def asks(name: str) -> bool:
     """Whether a name that may mean a read has the word for it where a verb would stand."""
     parsed = parse(name)
     return parsed.word in _ASKING and words(name)[-1] != parsed.word
+
+
+def uses_up(name: str) -> bool:
+    """Whether getting it may use it up or mark it as seen, as with the next job or unread mail."""
+    found = words(name)
+    taken = found[-1:] != ("count",) and parse(name).word in _TAKES
+    return taken and bool(_USED_UP & set(found) or _HANDED_OUT & set(found[-1:]))
+
+
+def is_listing(name: str, arguments: Iterable[str]) -> bool:
+    """Whether it is all nouns, as `jobs_by_state` and `job_events(job_id)` are."""
+    found = words(name)[len(words(service(name))) :]
+    if len(found) < 2 or _JOINS & set(found):
+        return False
+    if found[1] in _PREPOSITIONS - {"to"}:
+        return singular(found[0]) != found[0]
+    owners = [nouns(words(argument)) for argument in arguments]
+    return len(found) == 2 and owners == [[found[0]]] and singular(found[1]) != found[1]
 
 
 def could_be_nouns(name: str) -> bool:
@@ -192,6 +216,11 @@ def service(name: str) -> str:
 def gives_an_id(name: str) -> bool:
     """As `find_user_id` does, which outlasts most changes to the user."""
     return "id" in takewhile(lambda word: word not in _PREPOSITIONS, words(name))
+
+
+def gives_a_status(name: str) -> bool:
+    """As `get_job_status` does, for which "done" is data."""
+    return parse(name).verb == "read" and words(name)[-1] in ("status", "state")
 
 
 def shared_start(tools: Iterable[str]) -> set[str]:

@@ -29,7 +29,7 @@ def add_paths(draft: Draft) -> None:
         if tool.kind in ("read", "both"):
             _add_reads(name, tool, by_read[name], namer)
     for name, tool in draft.tools.items():
-        if tool.kind == "uncached":
+        if tool.kind == "uncached" and not by_write[name]:
             tool.lines["writes"] = Line([], "always runs, and changes nothing")
         elif tool.kind != "read":
             _add_writes(tool, by_write[name], draft)

@@ -55,7 +55,7 @@ def _table(name: str, tool: ToolDraft) -> str:
         elif paths:
             items = (f"    {_value(path.value)},  {_comment(path.why)}" for path in paths)
             rows += [f"{key} = [", *items, "]"]
-    if tool.kind in ("write", "both") and "writes" not in tool.settings:
+    if tool.kind != "read" and "writes" not in tool.settings:
         rows.append("# With no `writes` it invalidates everything: no read was shown to be safe.")
     rows += [f"# {_row(key, line)}" for key, line in tool.offers.items()]
     return "\n".join(rows) + "\n"

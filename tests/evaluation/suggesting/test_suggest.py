@@ -129,6 +129,51 @@ def test_reads_are_known_in_any_convention(fit, name):
     assert fit([(name, {"id": 7}, {"size": 3})] * 6).config.tools[name].kind == "read"
 
 
+@pytest.mark.parametrize(
+    "name",
+    words("""
+        find-and-requeue getAndIncrease get_next_quest fetchUnreadMail get_upload_token
+        job-retry requeue_jobs
+    """),
+)
+def test_a_write_that_returns_the_same_data_stays_a_write(fit, name):
+    assert fit([(name, {"job": 7}, [{"size": 3}])] * 20).config.tools[name].kind == "write"
+
+
+@pytest.mark.parametrize(
+    "name",
+    words("""
+        job-events jobs_by_owner ownerProfile get_unread_count get_token_price search_and_list
+        find_job_by_name_and_zip
+    """),
+)
+def test_reads_with_odd_names_are_known(fit, name):
+    assert fit([(name, {"job": 7}, [{"size": 3}])] * 6).config.tools[name].kind == "read"
+
+
+def test_done_is_data_where_a_status_is_asked_for(fit):
+    found = fit([("get_job_status", {"job": 7}, "done"), ("read_alert", {}, "None")] * 6)
+    assert [name for name, table in tables(found).items() if "ttl" in table] == ["get_job_status"]
+
+
+def test_a_tool_whose_result_is_always_new_may_be_what_changes_a_read(fit):
+    calls = []
+    for n in range(12):
+        calls += [("get_stock", {}, 50 - n), ("get_weather", {}, "sun")] * 2
+        calls += [("get_refill", {}, {"number": n})]
+    found = fit(calls)
+    assert tables(found)["get_refill"] == {"writes": tables(found)["get_stock"]["reads"]}
+    assert found.trial.tools["get_stock"].hits > 0 == found.trial.total.stale
+
+
+def test_an_unknown_verb_with_a_known_object_is_not_kin_to_everything(fit):
+    calls = []
+    for n in range(4):
+        read = ("get_config", {"key": "a"}, n)
+        calls += [read, ("node_drain", {"node": "n1"}, [n]), read, ("set_config", {"key": "a"}, 1)]
+    assert tables(fit(calls))["node_drain"] == {"writes": []}
+
+
 def test_receipts_hints_and_the_user_overrule_a_name(fit):
     calls = [
         ("read_alert", {}, "ok"),
@@ -147,7 +192,7 @@ def test_receipts_hints_and_the_user_overrule_a_name(fit):
 def test_a_read_with_a_side_effect_is_unmasked(fit):
     calls = []
     for n in range(8):
-        calls += [("get_unread_messages", {}, 9 - n)] * 2 + [("read_message", {"id": n}, "Hi")]
+        calls += [("list_unread_messages", {}, 9 - n)] * 2 + [("read_message", {"id": n}, "Hi")]
     found = fit(calls)
     assert found.config.tools["read_message"].kind == "write"
     assert (found.trial.total.hits, found.trial.total.stale) == (2, 0)
