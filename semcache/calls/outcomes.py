@@ -17,6 +17,7 @@ class Miss(msgspec.Struct, frozen=True):
     stale_token: str | None = None  # what invalidated its entry
     written_by: str | None = None  # the write tool that deleted it, if that ran here
     search: Search | None = None
+    bucket: str | None = None  # where the semantic tier looked
     session_key: str | None = None  # where a workflow belongs if a step has that scope
 
 

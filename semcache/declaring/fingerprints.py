@@ -1,7 +1,7 @@
 """Telling apart the functions that are given one tool's name.
 
 A fingerprint covers what a function does, and not where it stands: its bytecode, the plain values
-that it holds (closure, defaults, a partial's arguments), and the constants and functions that it
+that it holds (closure, defaults, a partial's arguments), and the constants and helpers that it
 names in its module. Any other object, such as a connection, counts only by its class.
 """
 
@@ -12,13 +12,22 @@ import functools
 import inspect
 import os
 import re
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from itertools import islice
 from operator import attrgetter, itemgetter, methodcaller
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from cachetools import LRUCache
@@ -30,6 +39,7 @@ from semcache.values import codec
 # What lies past these counts by its identity, so it is shared with no other process.
 MAX_DEPTH = 30
 MAX_ITEMS = 10_000  # of all the containers that one function holds
+MAX_HELPERS = 100
 MAX_BYTES = 32 * 2**20  # of one value
 
 _CONTAINERS = (list, set, frozenset, deque, dict, MappingProxyType, SimpleNamespace, BaseModel)
@@ -52,22 +62,35 @@ class Fingerprint:
     def __init__(self, function: Any, *extra: Any, code: bool = True) -> None:
         self._code, self._left = code, MAX_ITEMS
         self._functions: list[FunctionType] = []
+        self._empty_cells: list[CellType] = []
         self.module = getattr(getattr(function, "func", function), "__module__", None)
         self._parts = [*self._held(function, 0, callee=True), *self._held(extra, 0)]
 
     def digest(self) -> str:
+        for cell in self._empty_cells:  # a function may stand above the variables that it holds
+            with contextlib.suppress(ValueError):
+                self._parts += self._held(cell.cell_contents, 0)
+        self._empty_cells = []
         named = [part for value in self.named() for part in _constant(value)]
         return sha256(repr([self._parts, named]).encode()).hexdigest()[:24]
 
     def named(self) -> list[Any]:
-        """What its code names in its module."""
-        return [
-            function.__globals__[name]
-            for function in (self._functions if self._code else ())
-            for name in _names(function.__code__, "LOAD_GLOBAL")
-            if name in function.__globals__
-            and name not in _names(function.__code__, "STORE_GLOBAL")
-        ]
+        """What its code names in its module, and the helpers and constants that those name."""
+        functions, found = self._functions.copy() if self._code else [], []
+        for function in functions:
+            code, module = function.__code__, function.__globals__
+            for name in _names(code, "LOAD_GLOBAL"):
+                if name not in module or name in _names(code, "STORE_GLOBAL"):
+                    continue
+                value = module[name]
+                helper = inspect.unwrap(value) if isinstance(value, FunctionType) else None
+                # A helper's other variables may be its state, such as a token that it renews.
+                if helper or name.isupper() or function in self._functions:
+                    found.append(value)
+                is_new = isinstance(helper, FunctionType) and helper not in functions
+                if is_new and len(functions) < MAX_HELPERS and not _is_library(helper, module):
+                    functions.append(helper)
+        return found
 
     def _held(self, value: Any, depth: int, callee: bool = False) -> Iterator[object]:
         self._left -= 1
@@ -118,10 +141,14 @@ class Fingerprint:
         if self._code:
             yield _bytecode(code)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            # What it assigns is its state, such as a count of calls. A cell may still be empty.
-            if name not in _names(code, "STORE_DEREF"):
-                with contextlib.suppress(ValueError):
-                    yield from self._held(cell.cell_contents, depth)
+            try:
+                value = cell.cell_contents
+            except ValueError:
+                self._empty_cells.append(cell)
+                continue
+            # What it assigns, unless that is text, is its state, such as a count of calls.
+            if isinstance(value, str) or name not in _names(code, "STORE_DEREF"):
+                yield from self._held(value, depth)
         if self._code:  # a default is in the key, unless the argument is ignored
             defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
             yield from self._held(defaults, depth)
@@ -172,6 +199,12 @@ class _FirstSeen:
 _first_seen = _FirstSeen()
 
 
+def _is_library(function: Any, module: dict[str, Any]) -> bool:
+    is_installed = "site-packages" in function.__code__.co_filename
+    is_standard = str(function.__module__).partition(".")[0] in sys.stdlib_module_names
+    return function.__globals__ is not module and (is_installed or is_standard)
+
+
 def _is_record(value: Any) -> bool:
     return dataclasses.is_dataclass(type(value))
 
@@ -208,7 +241,12 @@ def _constant(value: Any) -> Iterator[object]:
         yield value.__name__
     elif isinstance(value, FunctionType):
         inner = inspect.unwrap(value)
-        yield _bytecode(inner.__code__) if isinstance(inner, FunctionType) else ""
+        if isinstance(inner, FunctionType):
+            yield _bytecode(inner.__code__)
+            defaults = (*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values())
+            yield [_plain(default) for default in defaults if _is_immutable(default)]
+    elif isinstance(value, re.Pattern | functools.partial):
+        yield Fingerprint(value)._parts
     elif inspect.isbuiltin(value):
         yield value.__qualname__
     else:

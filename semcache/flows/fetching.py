@@ -80,11 +80,9 @@ class Fetcher:
         tool, caller = call.tool, call.session.identity
         read = RunningRead(self._store, caller, miss.key, tool.scope, *stamped)
         # The tool may change its arguments, so all that follows from them is worked out first.
-        keys, bucket = {tool.scope: miss.key}, None
+        keys = {tool.scope: miss.key}
         if tool.kind == "workflow" and tool.scope != "session":
             keys["session"] = miss.session_key or tool.key(caller, call.arguments, "session")
-        if miss.search:
-            bucket = tool.bucket(caller, call.arguments, call.code)
         result_names = tool.result_resources(caller, call.arguments)
         began = self._clock()
         if tool.is_relative(call.arguments):
@@ -104,9 +102,9 @@ class Fetcher:
                 await read.depend(io, self._store, caller, result_names(_content(call, ran.value)))
             if read.spoiled or read.scope not in keys:
                 raise _NotStored(read.spoiled or "nested_narrower_scope")
-            if read.scope == "session" and not call.session.adopt(key, bucket):
+            if read.scope == "session" and not call.session.adopt(key, miss.bucket):
                 raise _NotStored("session_ended")
-            entry = replace(self._entry(call, ran, fetch, read, payload), bucket=bucket)
+            entry = self._entry(call, ran, fetch, read, payload)
             await self._put(io, call, key, entry)
         except _NotStored as refusal:
             ran = replace(ran, fetch=fetch, not_stored=refusal.reason)
@@ -192,6 +190,7 @@ class Fetcher:
             cost=fetch.cost,
             approximate=read.approximate,
             code=call.code,
+            bucket=ran.miss.bucket,
             probes=tuple(read.probes),
             max_ages=tuple(read.oldest.items()),
         )

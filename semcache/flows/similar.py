@@ -54,7 +54,8 @@ class SimilarCalls:
             bucket = tool.bucket(call.session.identity, call.arguments, call.code)
             about = settings, miss.key, bucket, texts, call.owner, tool.shadow
             query = Query(tool.name, tool.policy.version, *about, self._seconds.get(tool.name))
-            return replace(miss, search=await runtime.semantic.search(io, query, load, match))
+            search = await runtime.semantic.search(io, query, load, match)
+            return replace(miss, search=search, bucket=bucket)
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
             runtime.reporter.warn_once(tool.name, "semantic", message)

@@ -53,8 +53,12 @@ async def _inheritance(
     """The entry as the outer read must depend on it. `keys` has a semantic hit's source too."""
     tool = call.tool
     own = [taken for taken in entry.probes if taken[0] == probes.OWN and tool.probe]
-    if own and not tool.keys_all:
-        return None  # its probe may need an argument that is not ours to store
+    if own:
+        key = tool.key(call.session.identity, call.arguments, tool.scope)
+        changed = keys[0] not in (key, names.for_code(key, call.code or ""))
+        # Its probe needs the arguments as they were, and an ignored one is not ours to store.
+        if changed or not tool.keys_all:
+            return None
     taken = [each for each in entry.probes if each[0] != probes.OWN]
     taken += [probes.inherited(tool.name, call.arguments, each) for each in own]
     # These go if the result is found to be wrong, and take the outer one along.

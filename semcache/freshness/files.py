@@ -53,6 +53,8 @@ def _walk(paths: list[Any]) -> Iterator[tuple[str, os.stat_result | None]]:
             # The tool may look elsewhere: in another working directory, or on another machine.
             if not os.path.isabs(given) or not os.path.isdir(os.path.dirname(path)):
                 raise _Unknown
+            if not set(given).isdisjoint("*?[{"):  # a pattern, which any new file may match
+                raise _Unknown
         elif not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
             raise _Unknown
         if os.path.islink(given):

@@ -49,6 +49,15 @@ def logged(function):
     return inner
 
 
+def normalising(name):
+    def search(q):
+        nonlocal name
+        name = name.lower()
+        return name
+
+    return search
+
+
 def of_a_client(name):
     return loaded("def search(q): return client(q)", name, client=Searcher(name))
 
@@ -58,6 +67,13 @@ DIFFERENT = {
     "nested body": lambda name: loaded(f"def search(q): return [{name!r} for _ in q]"),
     "constant": lambda name: loaded(f"def search(q): return NAME\nNAME = {name!r}"),
     "helper": lambda name: loaded(f"def ask(): return {name!r}\ndef search(q): return ask()"),
+    "a helper's constant": lambda name: loaded(
+        f"def a(): return NAME\ndef b(): return a()\ndef search(q): return b()\nNAME = {name!r}"
+    ),
+    "a helper's default": lambda name: loaded(
+        f"def a(x={name!r}): return x\nsearch = lambda q: a()"
+    ),
+    "text that it assigns": normalising,
     "module's client": of_a_client,
     "text": over,
     "list": lambda name: over([name]),
@@ -83,6 +99,18 @@ def test_namesakes_each_hit_their_own(make, any_store):
         tools = [cache.wrap(function, name="search") for function in functions]
         assert [tool("q") for tool in tools * 2] == [function("q") for function in functions * 2]
         assert cache.ledger.total.hits == 2
+
+
+def test_a_variable_that_is_assigned_below_the_function():
+    cache = Cache(tenant="t", user="u")
+    cache.declare("search", ttl=60)
+
+    def make(name):
+        tool = cache.wrap(lambda: url, name="search")
+        url = name
+        return tool
+
+    assert [make("hr")(), make("legal")()] == ["hr", "legal"]
 
 
 def test_namesakes_each_have_their_own_neighbours():

@@ -68,6 +68,19 @@ async def test_an_ignored_argument_is_not_stored_for_a_workflow(app):
     assert app.last.not_stored == "nested_uncacheable"
 
 
+async def test_a_workflow_is_not_stored_if_a_step_changed_what_its_probe_needs(app):
+    @app.read(probe=lambda given: given["ids"])
+    async def get(ids):
+        ids.clear()
+
+    @app.workflow()
+    async def flow():
+        await get([1])
+
+    await flow()
+    assert app.last.not_stored == "nested_uncacheable"
+
+
 def same_size_and_time(folder):
     before = (folder / "d/a").stat()
     (folder / "d/a").write_text("2")
@@ -112,7 +125,9 @@ def test_a_rewrite_within_one_tick_of_the_file_systems_clock(tmp_path, monkeypat
     assert files.version([path], status.st_ctime) not in (before, None)
 
 
-@pytest.mark.parametrize("path", [None, "no/such/relative", "/no/such/folder/a", "/dev/null", 7])
+@pytest.mark.parametrize(
+    "path", [None, "no/such/relative", "/no/such/folder/a", "/dev/null", "/*.txt", 7]
+)
 async def test_a_path_that_cannot_be_watched_is_not_cached(app, path):
     app.cache.declare("read", ttl=60, files=["path"])
     await app.call("read", {"path": path})
