@@ -11,7 +11,7 @@ from tests.stores.shop import Shop
 @pytest.fixture(autouse=True)
 def _no_polling(monkeypatch):
     """These tests count commands and commits, to which a cache's background thread would add."""
-    monkeypatch.setattr("semcache.operating.worker.POLL_SECONDS", 3600)
+    monkeypatch.setattr("semcache.operating.background.POLL_SECONDS", 3600)
 
 
 def _opened(target):
