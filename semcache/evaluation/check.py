@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from semcache.declaring.config import Config, load_config
-from semcache.errors import InputError
-from semcache.evaluation.traces.reading import read_trace
+from semcache.evaluation.traces.files import Paths
+from semcache.evaluation.traces.reading import read_calls
 from semcache.evaluation.traces.records import Record
 from semcache.freshness.resources import FIELD, fold, split
 from semcache.freshness.templates import RESULT, Template
@@ -25,17 +25,15 @@ class Finding(NamedTuple):
     message: str
 
 
-def check(config: File | Config, trace: File | Iterable[File] | None = None) -> list[Finding]:
+def check(config: File | Config, trace: Paths | None = None) -> list[Finding]:
     """What is wrong in the policy itself, and with a trace, where it doesn't fit the calls."""
     config = config if isinstance(config, Config) else load_config(config)
     findings = list(_unread_paths(config.tools))
     if trace is None:
         return findings
     calls = defaultdict(list)
-    for record in read_trace(trace):
+    for record in read_calls(trace):
         calls[record.tool].append(record)
-    if not calls:
-        raise InputError("the trace holds no tool calls")
     for tool, records in sorted(calls.items()):
         if tool in config.tools:
             findings += _unfilled(tool, config.tools[tool], records)

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from semcache.declaring.config import Config, load_config
-from semcache.errors import ConfigError, InputError, ModelError
+from semcache.errors import ConfigError, ModelError
 from semcache.evaluation.replaying import payoff
 from semcache.evaluation.replaying.blame import Blame, blame
 from semcache.evaluation.replaying.player import PROBES, Counts, Player
-from semcache.evaluation.traces.files import Paths, listed
-from semcache.evaluation.traces.reading import read_trace
+from semcache.evaluation.traces.files import Paths
+from semcache.evaluation.traces.reading import read_calls
 from semcache.support.validation import suggestion
 
 _FIXED = {"max_error": None, "judge": None, "verifier": None}
@@ -102,10 +102,8 @@ def replay(
     latency = latency or {}
     for tool in latency.keys() - {payoff.ANY_TOOL, *config.tools}:
         raise ConfigError(f"a latency is given for {tool!r}{suggestion(tool, config.tools)}")
-    paths = listed(trace)
-    records = read_trace(paths)
-    if not (total := len(records)):
-        raise InputError(f"{', '.join(map(str, paths))} holds no tool calls")
+    records = read_calls(trace)
+    total = len(records)
 
     exact = Player(config, None)
     outcome = Replay(exact, exact, {})

@@ -16,7 +16,8 @@ from semcache.evaluation.suggesting.doubts import Doubt, doubts
 from semcache.evaluation.suggesting.draft import Draft
 from semcache.evaluation.suggesting.fitting import fit
 from semcache.evaluation.suggesting.writing import to_toml
-from semcache.evaluation.traces.reading import read_trace
+from semcache.evaluation.traces.files import Paths
+from semcache.evaluation.traces.reading import read_calls
 from semcache.evaluation.traces.records import Record
 from semcache.policy import Policy
 from semcache.support.validation import suggestion
@@ -81,7 +82,7 @@ class Suggestion:
 
 
 def suggest(
-    trace: File | Iterable[File],
+    trace: Paths,
     config: File | None = None,
     *,
     read: Iterable[str] = (),
@@ -93,9 +94,7 @@ def suggest(
     """
     before = None if config is None else load_config(config)
     existing = None if config is None else Path(config).read_text(encoding="utf-8-sig")
-    records = read_trace(trace)
-    if not records:
-        raise InputError("the trace holds no tool calls")
+    records = read_calls(trace)
     for record in records:
         _check_names(record)
     given = tomllib.loads(existing or "").get("tools", {})

@@ -6,7 +6,6 @@ with the read, which is what finds a path such as `orders/{order_id}`.
 """
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,8 +15,10 @@ from typing import Any, NamedTuple
 from semcache.declaring.config import Config
 from semcache.evaluation.replaying import remedies
 from semcache.evaluation.replaying.player import Played, same
-from semcache.evaluation.replaying.remedies import RESULT, Link, Setting
-from semcache.evaluation.traces.records import Record, table
+from semcache.evaluation.replaying.remedies import Link, Setting
+from semcache.evaluation.suggesting.names import parse
+from semcache.evaluation.traces.fields import RESULT, argument_fields, result_fields
+from semcache.evaluation.traces.records import Record
 
 # These keep the work for one call bounded.
 MAX_FIELDS = 32
@@ -26,7 +27,6 @@ SIGNIFICANT = 3.0  # standard deviations
 FEW = 8  # changes: too few for a test, so the likeliest write is named
 
 _ANY_TENANT = object()
-_WORDS = re.compile(r"[A-Z]?[a-z]{3,}")
 
 
 @dataclass
@@ -88,7 +88,7 @@ class _Writes:
         self._last: defaultdict[Any, dict[Any, tuple[int, Record]]] = defaultdict(dict)
 
     def add(self, position: int, write: Record) -> None:
-        for name, value in [(None, None), *_fields(write.args, write.result)]:
+        for name, value in [(None, None), *_values(write)]:
             for tenant in write.tenant, _ANY_TENANT:
                 calls = self._last[tenant, value]
                 calls.pop((write.tool, name), None)
@@ -96,7 +96,7 @@ class _Writes:
 
     def since(self, position: int, tenant: Any, read: Record) -> dict[_Suspect, Record]:
         found = {}
-        for name, value in [(None, None), *_fields(read.args, read.result)]:
+        for name, value in [(None, None), *_values(read)]:
             calls = reversed(self._last.get((tenant, value), {}).items())
             recent = takewhile(lambda call: call[1][0] > position, calls)
             for (tool, own), (_, write) in islice(recent, MAX_SUSPECTS):
@@ -104,20 +104,11 @@ class _Writes:
         return found
 
 
-def _fields(args: dict[str, Any], result: Any) -> Iterator[tuple[str, str]]:
+def _values(record: Record) -> Iterator[tuple[str, str]]:
     """Each value that a path could name, with its placeholder."""
-    returned = {f"{RESULT}.{name}": value for name, value in table(result).items()}
-    for values in args, returned:
-        yield from islice(_scalars(values, nested=values is args), MAX_FIELDS)
-
-
-def _scalars(values: dict[str, Any], nested: bool) -> Iterator[tuple[str, str]]:
-    for name, value in values.items():
-        if nested and isinstance(value, dict):
-            yield from _scalars({f"{name}.{key}": inner for key, inner in value.items()}, False)
-        for item in value if isinstance(value, list) else [value]:
-            if type(item) in (str, int) and 0 < len(text := str(item).strip()) <= 200:
-                yield name, text.casefold()
+    for fields in argument_fields(record.args), result_fields(record.result):
+        pairs = ((name, value) for name, values in fields.items() for value in values)
+        yield from islice(pairs, MAX_FIELDS)
 
 
 def blame(played: Sequence[Played], config: Config) -> list[Blame]:
@@ -170,7 +161,7 @@ def _explain(tool: str, evidence: _Evidence, config: Config) -> Iterator[Blame]:
         share = changed / (changed + evidence.held[suspect].total() + 1)
         if suspect.link:  # results share many values by chance, such as a status
             share *= 1.1 if suspect.link.read.startswith(RESULT) else 1.5
-        return share * (1.2 if _related(tool, suspect.write) else 1)
+        return share * (1.2 if parse(tool).nouns & parse(suspect.write).nouns else 1)
 
     left = Counter(change.length for change in evidence.changes)
     unaided = sum(not change.suspects for change in evidence.changes)  # no write ran at all
@@ -219,11 +210,6 @@ def _likely(changed: int, held: int, left: int, calm: int, unaided: int) -> bool
         return share >= (0.9 if others else 0.5) and not unaided
     without = (others + 0.1) / (others + calm - held + 1)
     return share >= 2 * without * (1 + unaided) or (share >= 0.5 and not unaided)
-
-
-def _related(read: str, write: str) -> bool:
-    nouns = [{word.lower().rstrip("s") for word in _WORDS.findall(name)} for name in (read, write)]
-    return bool(nouns[0] & nouns[1])
 
 
 def _by_write(

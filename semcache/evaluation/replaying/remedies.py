@@ -1,20 +1,15 @@
 """The lines of a config file that would have prevented stale hits."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from semcache.declaring.config import Config
+from semcache.evaluation.traces.fields import RESULT
+from semcache.freshness.resources import FIELD, PUBLIC
 from semcache.policy import Policy
-from semcache.support.words import printable
-
-RESULT = "@result"
-PUBLIC = "public:"
-
-_PLACEHOLDER = re.compile(r"\{([^{}:]+)(:path)?\}")
-_NAMEABLE = re.compile(r"@?[^{}:@/\s*]+")
+from semcache.support.toml_text import toml_key, toml_value
 
 
 class Link(NamedTuple):
@@ -32,16 +27,11 @@ class Setting:
 
     @property
     def table(self) -> str:
-        bare = re.fullmatch("[A-Za-z0-9_-]+", self.tool)
-        return f"[tools.{self.tool if bare else _toml(self.tool)}]"
+        return f"[tools.{toml_key(self.tool)}]"
 
     @property
     def line(self) -> str:
-        return f"{self.key} = {_toml(self.value)}"
-
-
-def _toml(value: Any) -> str:
-    return printable(json.dumps(value, ensure_ascii=False))  # for these values, JSON is TOML
+        return f"{self.key} = {toml_value(self.value)}"
 
 
 def is_public(policy: Policy) -> bool:
@@ -49,7 +39,7 @@ def is_public(policy: Policy) -> bool:
 
 
 def placeholders(policy: Policy) -> set[str]:
-    return {name for path in policy.reads or () for name, _ in _PLACEHOLDER.findall(path)}
+    return {name for path in policy.reads or () for name, _ in FIELD.findall(path)}
 
 
 def for_write(config: Config, read: str, write: str, links: set[Link]) -> list[Setting]:
@@ -59,7 +49,7 @@ def for_write(config: Config, read: str, write: str, links: set[Link]) -> list[S
     ranked = sorted(
         links, key=lambda link: (RESULT not in link.write, link.write == link.read, link)
     )
-    names = {link.read: link.write for link in ranked if _NAMEABLE.fullmatch(link.write)}
+    names = {link.read: link.write for link in ranked}
     own = re.sub(r"[^\w.-]", "_", read)
     settings, paths = [], reader.reads
     if not paths:
@@ -78,9 +68,9 @@ def _as_written(path: str, names: dict[str, str]) -> str:
     prefix = PUBLIC if path.startswith(PUBLIC) else ""
     parts = []
     for part in path.removeprefix(prefix).split("/"):
-        if any(name not in names for name, _ in _PLACEHOLDER.findall(part)):
+        if any(name not in names for name, _ in FIELD.findall(part)):
             break
-        parts.append(_PLACEHOLDER.sub(lambda found: f"{{{names[found[1]]}{found[2] or ''}}}", part))
+        parts.append(FIELD.sub(lambda found: f"{{{names[found[1]]}{found[2] or ''}}}", part))
     return prefix + "/".join(parts)
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from semcache.evaluation.suggest import Score, Suggestion
 from semcache.support.words import counted
 
+_FEW = 30
 _NOUNS = {
     "read": "read",
     "write": "write",
@@ -41,6 +42,8 @@ def findings(suggestion: Suggestion) -> list[str]:
     if stale := [f"{name} ({s.stale:,})" for name, s in trial.tools.items() if s.stale]:
         lines.append(f"Stale: {', '.join(stale)}.")
     lines.append("The suggested policy is fitted on all the calls.")
+    if trial.total.hits < _FEW:
+        lines.append("So few hits say little about stale answers. Record more calls if you can.")
     for name, tool in suggestion.draft.tools.items():
         shared, own = trial.tenant_scope.get(name), trial.tools.get(name)
         if "scope" in tool.offers and shared and own:

@@ -1,23 +1,20 @@
 """Recorded calls, with what the other steps need from each worked out once."""
 
-import contextlib
 import json
 import posixpath
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from semcache.evaluation.suggesting import names
+from semcache.evaluation.traces.fields import Fields, Members, argument_fields, result_fields
 from semcache.evaluation.traces.records import Record
 
-Fields = dict[str, tuple[str, ...]]  # values by placeholder: "order_id", "@result.user.id"
-
-RESULT = "@result."
 ERRORS = [
     re.compile(pattern)
     for pattern in (
@@ -31,9 +28,7 @@ ERRORS = [
         r'"type":"text","text":"Error\b',
     )
 ]
-_STEP = re.compile(r"[\w-]{1,64}")  # a name that can stand in a placeholder
 _LABEL = re.compile(r"""(\w{2,40})["']?:""")
-_MAX_DEPTH, _MAX_FIELDS, _MAX_VALUES, _MAX_LENGTH = 3, 64, 256, 200
 _SAMPLE = 50
 
 
@@ -99,7 +94,8 @@ class Usage:
     @cached_property
     def lists(self) -> set[str]:
         """The fields that can have several values."""
-        return {name for call in self.calls for name, found in call.fields.items() if found[1:]}
+        fields = (field for call in self.calls for field in call.fields.items())
+        return {name for name, values in fields if isinstance(values, Members)}
 
     @cached_property
     def paths(self) -> dict[str, set[str]]:
@@ -131,7 +127,7 @@ def prepare(records: list[Record]) -> list[Call]:
         if text not in results:
             results[text] = _result(record, text)
         result = results[text]
-        fields = _fields(record.args, "") | ({} if record.error else result.fields)
+        fields = argument_fields(record.args) | ({} if record.error else result.fields)
         if record.user:
             fields["@user"] = (record.user,)
         calls.append(Call(record, result, fields))
@@ -180,39 +176,4 @@ def _result(record: Record, text: str) -> Result:
     same = hash(text if isinstance(record.result, str) else _json(record.result, sort_keys=True))
     error = next((pattern for pattern in ERRORS if pattern.search(text)), None)
     usable = not (error or record.hashed)
-    return Result(text, same, error, _fields(_content(record.result), RESULT) if usable else {})
-
-
-def _content(result: Any) -> Any:
-    """What `{@result.field}` looks into."""
-    if isinstance(result, dict) and isinstance(result.get("content"), list):
-        blocks = [block.get("text") for block in result["content"] if isinstance(block, dict)]
-        if any(blocks):
-            result = result.get("structuredContent") or blocks[0]
-    if isinstance(result, str) and result.startswith(("{", "[")):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(result)
-    return result
-
-
-def _fields(value: Any, prefix: str) -> Fields:
-    found: dict[str, list[str]] = {}
-    for steps, text in _leaves(value, (), lists_of_objects=bool(prefix)):
-        if steps and (len(found) < _MAX_FIELDS or prefix + ".".join(steps) in found):
-            found.setdefault(prefix + ".".join(steps), []).append(text)
-    return {name: tuple(texts) for name, texts in found.items() if len(texts) <= _MAX_VALUES}
-
-
-def _leaves(
-    value: Any, steps: tuple[str, ...], lists_of_objects: bool
-) -> Iterator[tuple[tuple[str, ...], str]]:
-    for item in value[: _MAX_VALUES + 1] if isinstance(value, list) else (value,):
-        if isinstance(item, dict):
-            if len(steps) < _MAX_DEPTH and (lists_of_objects or item is value):
-                for name, inner in item.items():
-                    if _STEP.fullmatch(name):
-                        yield from _leaves(inner, (*steps, name), lists_of_objects)
-        elif type(item) in (str, int) or (type(item) is float and item.is_integer()):
-            text = str(int(item) if type(item) is float else item).strip().casefold()
-            if 0 < len(text) <= _MAX_LENGTH:
-                yield steps, text
+    return Result(text, same, error, result_fields(record.result) if usable else {})

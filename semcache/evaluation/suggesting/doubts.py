@@ -8,6 +8,7 @@ from semcache.evaluation.suggesting.kinship import KINSHIPS
 from semcache.support.words import counted
 
 _THIN = 5  # calm spans
+_FIRST = 2  # uncached tools that come early, since each may cost many hits
 
 
 class Doubt(NamedTuple):
@@ -22,16 +23,26 @@ def doubts(draft: Draft) -> list[Doubt]:
         for name, tool in tools
         if tool.kind == "read" and not tool.sure
     ]
+    found += [Doubt(name, text) for name, texts in draft.warnings.items() for text in texts]
     spared = defaultdict(list)
     for reach in sorted(draft.reaches, key=lambda r: (-KINSHIPS[r.kinship].prior, r.calm)):
         thin = reach.calm < _THIN and reach.kinship != "other service"
-        if "writes" in draft.tools[reach.write].given:
-            continue  # a person's paths may reach it all the same
+        if "writes" in draft.tools[reach.write].given or reach.kinship == "same subject":
+            continue  # a person's paths may reach it all the same, or it has its warning
         if reach.extent == "entity" and reach.kinship == "runs anything":
             text = f"taken to change only what {{{reach.field}}} names; a trigger may do more."
             found.append(Doubt(reach.write, text))
         elif reach.extent == "none" and (thin or KINSHIPS[reach.kinship].kin):
             spared[reach.write].append(reach)
+    uncached = []
+    for name, tool in sorted(tools, key=lambda pair: -pair[1].repeats):
+        agreed = f"{counted(tool.repeats, 'repeat')} agreed"
+        if tool.kind == "write" and not tool.sure:
+            text = f"left a write: {tool.why}. If it only reads, pass `--read` ({agreed})."
+            uncached.append(Doubt(name, text))
+        elif "ttl" in tool.offers:
+            uncached.append(Doubt(name, f"not cached: {tool.why}, though {agreed}."))
+    found += uncached[:_FIRST]
     for write, (first, *rest) in spared.items():
         held = counted(first.calm, "repeat")
         held = (
@@ -39,13 +50,7 @@ def doubts(draft: Draft) -> list[Doubt]:
         )
         others = f" The same goes for {counted(len(rest), 'other read')}." if rest else ""
         found.append(Doubt(write, f"taken not to change {first.read}: {held}.{others}"))
-    for name, tool in sorted(tools, key=lambda pair: -pair[1].repeats):
-        agreed = f"{counted(tool.repeats, 'repeat')} agreed"
-        if tool.kind == "write" and not tool.sure:
-            text = f"left a write: {tool.why}. If it only reads, pass `--read` ({agreed})."
-            found.append(Doubt(name, text))
-        elif "ttl" in tool.offers:
-            found.append(Doubt(name, f"not cached: {tool.why}, though {agreed}."))
+    found += uncached[_FIRST:]
     found += [
         Doubt(name, "taken for a read with no repeat to check it by.")
         for name, tool in tools

@@ -1,9 +1,14 @@
 """A drafted policy: for each tool, its lines and the evidence for each."""
 
+import re
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from semcache.evaluation.suggesting.reach import Reach
+from semcache.freshness.resources import PUBLIC
+from semcache.support.toml_text import toml_value
 
 AUDIT = 0.02
 
@@ -29,11 +34,11 @@ class ToolDraft:
 
     @property
     def settings(self) -> dict[str, Any]:
-        paths = {
-            key: [*self.given_paths(key), *(line.value for line in lines)]
-            for key, lines in self.paths.items()
-        }
+        paths = {key: self.all_paths(key) for key in self.paths}
         return self.given | {key: line.value for key, line in self.lines.items()} | paths
+
+    def all_paths(self, key: str) -> list[str]:
+        return [*self.given_paths(key), *(line.value for line in self.paths.get(key, ()))]
 
     def given_paths(self, key: str) -> list[str]:
         paths = self.given.get(key, [])
@@ -44,3 +49,24 @@ class ToolDraft:
 class Draft:
     tools: dict[str, ToolDraft]
     reaches: list[Reach]
+
+    @cached_property
+    def warnings(self) -> dict[str, list[str]]:
+        """For each write that is taken to leave alone a read of its own subject."""
+        found: dict[str, list[str]] = {}
+        for reach in self.reaches:
+            written = "writes" in self.tools[reach.write].given  # by a person
+            if (reach.extent, reach.kinship) == ("none", "same subject") and not written:
+                path = toml_value(parent([*self.tools[reach.read].all_paths("reads"), ""][0]))
+                found.setdefault(reach.write, []).append(
+                    f"taken not to change {reach.read}, despite their names: {reach.calm:,} "
+                    f"repeats held. If tests undid its changes, add {path} to its `writes`."
+                )
+        return found
+
+
+def parent(template: str) -> str:
+    """A path up to its first placeholder."""
+    public = PUBLIC * template.startswith(PUBLIC)
+    parts = template.removeprefix(public).split("/")
+    return public + "/".join(takewhile(lambda part: not re.search("[{*]", part), parts))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from semcache.declaring.read_if import ReadTest
 from semcache.evaluation.suggesting import names
-from semcache.evaluation.suggesting.calls import Call, Usage
+from semcache.evaluation.suggesting.calls import Call, Usage, key_of
 from semcache.evaluation.suggesting.spans import positions, spans_of
 from semcache.policy import ReadIf
 from semcache.support.words import counted
@@ -76,11 +76,13 @@ def _gives_receipts(usage: Usage) -> bool:
     """A read returns data. "Done", or nothing at all, is what a write returns."""
     if names.gives_a_status(usage.tool):
         return False
+    if usage.answers and all(call.record.hashed for call in usage.answers):
+        # A hash shows only that the reply is the same whatever was asked.
+        asked = {key_of(call.record.args) for call in usage.answers}
+        return len(asked) >= _REPEATS and len({call.result.same for call in usage.answers}) == 1
 
     def is_receipt(call: Call) -> bool:
         text = call.result.text
-        if call.record.hashed:
-            return False
         prose = re.sub(r"""["']?\w+["']? ?:""", "", text) if len(text) < 200 else ""
         bare = text in ("", "null", "None", '{"ok":true}', '{"success":true}')
         return bare or (len(call.result.fields) <= 2 and bool(_RECEIPT.search(prose)))

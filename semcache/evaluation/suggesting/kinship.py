@@ -35,9 +35,10 @@ def kinship_of(read: Usage, write: Usage, shared: set[str], same_id: bool = Fals
     if read.tool == write.tool or write.runs_anything:
         return "runs anything"  # what one command spared, the next may change
     ours, theirs = names.parse(read.tool), names.parse(write.tool)
-    same_subject = ours.subject and set(ours.subject) <= theirs.nouns
+    objects = theirs.nouns or write.argument_nouns  # `kick(player)` names its object there
+    same_subject = ours.subject and set(ours.subject) <= objects
     same_subject = same_subject and not names.gives_an_id(read.tool)
-    if same_subject and (same_id or names.edits(write.tool)):
+    if same_subject and (same_id or names.edits(write.tool) or not theirs.nouns):
         return "same subject"
     services = {names.service(read.tool), names.service(write.tool)}
     home = set(names.nouns(names.words(names.service(read.tool)))) if len(services) == 1 else set()

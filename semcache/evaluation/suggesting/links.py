@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from semcache.evaluation.suggesting import names
-from semcache.evaluation.suggesting.calls import RESULT, Call, Usage, parts_of
+from semcache.evaluation.suggesting.calls import Call, Usage, parts_of
 from semcache.evaluation.suggesting.spans import Flags, Numbers, Spans, positions
+from semcache.evaluation.traces.fields import RESULT
 
 PATH = ":path"
 _OVERLAP = 0.2  # of the smaller set of values, for fields whose names don't agree

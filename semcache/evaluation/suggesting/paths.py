@@ -1,15 +1,14 @@
 """Spelling out as `reads` and `writes` which writes reach which reads."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count, takewhile
+from itertools import count
 
 from semcache.evaluation.suggesting import names
-from semcache.evaluation.suggesting.calls import RESULT
-from semcache.evaluation.suggesting.draft import Draft, Line, ToolDraft
+from semcache.evaluation.suggesting.draft import Draft, Line, ToolDraft, parent
 from semcache.evaluation.suggesting.links import PATH
 from semcache.evaluation.suggesting.reach import Reach
+from semcache.evaluation.traces.fields import RESULT
 from semcache.freshness.resources import PUBLIC
 from semcache.support.words import counted
 
@@ -90,14 +89,14 @@ def _add_writes(tool: ToolDraft, reaches: list[Reach], draft: Draft) -> None:
     wanted: defaultdict[str, list[Reach]] = defaultdict(list)
     for reach in reaches:
         read = draft.tools[reach.read]
-        templates = [*read.given_paths("reads"), *(p.value for p in read.paths.get("reads", ()))]
+        templates = read.all_paths("reads")
         settled = "writes" in tool.given and "reads" in read.given  # by a person
         if reach.extent == "none" or not templates or (settled and not reach.changes):
             continue
         if not any(_covers(own, reach, template, settled) for template in templates):
             keyed = (_entities(reach, template) for template in templates)
             narrow = next(filter(None, keyed), None) if reach.extent == "entity" else None
-            for path in narrow or [_parent(templates[0])]:
+            for path in narrow or [parent(templates[0])]:
                 wanted[path].append(reach)
     everything = all(reach.extent == "all" for reach in reaches)
     if "writes" not in tool.given and everything and not any(PUBLIC in path for path in wanted):
@@ -105,7 +104,7 @@ def _add_writes(tool: ToolDraft, reaches: list[Reach], draft: Draft) -> None:
     lines = [
         Line(path, _evidence(found))
         for path, found in wanted.items()
-        if path == _parent(path) or _parent(path) not in wanted
+        if path == parent(path) or parent(path) not in wanted
     ]
     if lines:
         tool.paths["writes"] = lines
@@ -114,27 +113,21 @@ def _add_writes(tool: ToolDraft, reaches: list[Reach], draft: Draft) -> None:
         tool.lines["writes"] = Line([], f"changed no read, in {calm} around it")
 
 
-def _parent(template: str) -> str:
-    public = PUBLIC * template.startswith(PUBLIC)
-    parts = template.removeprefix(public).split("/")
-    return public + "/".join(takewhile(lambda part: not re.search("[{*]", part), parts))
-
-
 def _entities(reach: Reach, template: str) -> list[str]:
     """The write's paths to one entity, if the read's template goes on with that entity."""
-    parent = _parent(template)
-    following = template.removeprefix(parent).strip("/").partition("/")[0]
+    root = parent(template)
+    following = template.removeprefix(root).strip("/").partition("/")[0]
     if following != f"{{{reach.field}}}":
         return []
-    return [f"{parent}/{{{source}}}".lstrip("/") for source in reach.sources]
+    return [f"{root}/{{{source}}}".lstrip("/") for source in reach.sources]
 
 
 def _covers(paths: list[str], reach: Reach, template: str, settled: bool) -> bool:
     def above(path: str, other: str) -> bool:
         return f"{other}/".startswith(f"{path}/") or (not path and not other.startswith(PUBLIC))
 
-    parent = _parent(template)
-    if any(above(path, parent) or (parent == template and above(parent, path)) for path in paths):
+    root = parent(template)
+    if any(above(path, root) or (root == template and above(root, path)) for path in paths):
         return True
     entities = _entities(reach, template) if settled or reach.extent == "entity" else []
     return bool(entities) and all(any(above(e, path) for path in paths) for e in entities)

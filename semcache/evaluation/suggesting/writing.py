@@ -1,7 +1,5 @@
 """A draft as TOML. Whatever a name holds, it stays inside its string or its comment."""
 
-import json
-import re
 import tomllib
 from typing import Any
 
@@ -9,7 +7,8 @@ import tomlkit
 from tomlkit.items import Array, InlineTable
 
 from semcache.errors import ConfigError
-from semcache.evaluation.suggesting.draft import AUDIT, Draft, Line, ToolDraft
+from semcache.evaluation.suggesting.draft import AUDIT, Draft, Line
+from semcache.support.toml_text import toml_key, toml_value
 from semcache.support.words import counted, printable
 
 _HEADER = """\
@@ -34,7 +33,7 @@ def to_toml(draft: Draft, existing: str | None, has_users: bool) -> str:
     else:
         top, present = _edited(draft, existing)
     new = sorted(draft.tools.keys() - present, key=lambda n: (draft.tools[n].kind == "write", n))
-    text = "\n".join([top, *(_table(name, draft.tools[name]) for name in new)])
+    text = "\n".join([top, *(_table(name, draft) for name in new)])
     try:
         written = tomllib.loads(text).get("tools", {})
     except tomllib.TOMLDecodeError:
@@ -44,19 +43,21 @@ def to_toml(draft: Draft, existing: str | None, has_users: bool) -> str:
     return text
 
 
-def _table(name: str, tool: ToolDraft) -> str:
+def _table(name: str, draft: Draft) -> str:
+    tool = draft.tools[name]
     about = f"{_KINDS[tool.kind]}, {counted(tool.calls, 'call')}: {tool.why}"
-    rows = [f"[tools.{_key(name)}]  {_comment(about)}"]
+    rows = [f"[tools.{toml_key(name)}]  {_comment(about)}"]
     for key in _ORDER:
         if key in tool.lines:
             rows.append(_row(key, tool.lines[key]))
         elif len(paths := tool.paths.get(key, [])) == 1:
             rows.append(_row(key, Line([paths[0].value], paths[0].why)))
         elif paths:
-            items = (f"    {_value(path.value)},  {_comment(path.why)}" for path in paths)
+            items = (f"    {toml_value(path.value)},  {_comment(path.why)}" for path in paths)
             rows += [f"{key} = [", *items, "]"]
     if tool.kind != "read" and "writes" not in tool.settings:
         rows.append("# With no `writes` it invalidates everything: no read was shown to be safe.")
+    rows += [_comment(f"Check: {text}") for text in draft.warnings.get(name, ())]
     rows += [f"# {_row(key, line)}" for key, line in tool.offers.items()]
     return "\n".join(rows) + "\n"
 
@@ -77,7 +78,7 @@ def _edited(draft: Draft, existing: str) -> tuple[str, set[str]]:
         for key, paths in tool.paths.items():
             why = "; ".join(f"{path.value}: {path.why}" for path in paths)
             if isinstance(array := table.get(key), Array):
-                array.extend(tomlkit.value(_value(path.value)) for path in paths)
+                array.extend(tomlkit.value(toml_value(path.value)) for path in paths)
                 if not inline:
                     _explain(array, why)
             else:
@@ -86,7 +87,7 @@ def _edited(draft: Draft, existing: str) -> tuple[str, set[str]]:
 
 
 def _item(line: Line, inline: bool = False) -> Any:
-    item = tomlkit.value(_value(line.value))
+    item = tomlkit.value(toml_value(line.value))
     if not inline:
         _explain(item, line.why)
     return item
@@ -98,24 +99,8 @@ def _explain(item: Any, why: str) -> None:
 
 
 def _row(key: str, line: Line) -> str:
-    return f"{key} = {_value(line.value)}  {_comment(line.why)}"
+    return f"{key} = {toml_value(line.value)}  {_comment(line.why)}"
 
 
 def _comment(text: str) -> str:
     return f"# {printable(text)}"
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch("[A-Za-z0-9_-]+", name) else _value(name)
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(k)} = {_value(v)}" for k, v in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, str) and "\\" in value and "'" not in value and value.isprintable():
-        return f"'{value}'"
-    # Escapes more than TOML needs, so that the file is safe to print.
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)

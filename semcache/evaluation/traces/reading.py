@@ -9,7 +9,7 @@ from typing import Any
 
 from semcache.errors import InputError
 from semcache.evaluation.traces.conversations import Conversations, conversation_in, is_call
-from semcache.evaluation.traces.files import Paths, files, values
+from semcache.evaluation.traces.files import Paths, files, listed, values
 from semcache.evaluation.traces.messages import is_message
 from semcache.evaluation.traces.records import Record, arguments_of, context_of
 from semcache.evaluation.traces.spans import is_export, spans_in
@@ -57,6 +57,14 @@ def read_trace(paths: Paths) -> list[Record]:
                 record.unit, record.line = "call", index
             timed.append((now, record))
     return [record for _, record in sorted(timed, key=itemgetter(0))]
+
+
+def read_calls(paths: Paths) -> list[Record]:
+    """As `read_trace`, for a command that can do nothing without calls."""
+    paths = listed(paths)
+    if records := read_trace(paths):
+        return records
+    raise InputError(f"{', '.join(map(str, paths)) or 'the trace'} holds no tool calls")
 
 
 class _Reader:

@@ -174,6 +174,36 @@ def test_an_unknown_verb_with_a_known_object_is_not_kin_to_everything(fit):
     assert tables(fit(calls))["node_drain"] == {"writes": []}
 
 
+def test_a_hash_that_is_the_same_whatever_was_asked_is_a_receipt(fit):
+    calls = []
+    for n in range(12):
+        calls += [("read_alert", {"id": n % 4}, "sha256:0", {"hashed": True})]
+        calls += [("read_note", {"id": n % 4}, f"sha256:{n % 4}", {"hashed": True})]
+    assert [name for name, table in tables(fit(calls)).items() if "ttl" in table] == ["read_note"]
+
+
+def test_a_write_that_is_cleared_of_its_own_subject_is_flagged_in_the_config(fit):
+    found = fit([("list_tasks", {}, [1]), ("create_task", {"title": "a"}, 2)] * 20)
+    assert 'add "tasks" to its `writes`' in found.doubts[0].text
+    assert f"# Check: {found.doubts[0].text}" in found.toml
+
+
+def test_a_list_that_had_one_member_so_far_narrows_nothing(fit):
+    calls = []
+    for n in range(60):
+        calls += [("list_pets", {"room": room}, [{"pet_id": f"p{room}"}]) for room in "ab"]
+        calls += [("update_pet", {"pet_id": "pa" if n % 2 else "pc"}, "ok")]
+        calls += [("list_pets", {"room": "a"}, [{"pet_id": "pa", "age": n}])] * (n % 2)
+        calls += [("update_pet", {"pet_id": "pa"}, "ok")] * (n % 2)
+    assert tables(fit(calls))["list_pets"]["reads"] == ["pets"]
+
+
+def test_a_bare_verb_is_about_its_argument(fit):
+    calls = [("list_players", {}, [1]), ("kick", {"player": "al"}, None)] * 30
+    calls += [("add_player", {}, "ok"), ("list_players", {}, [1, 2])]
+    assert "writes" not in tables(fit(calls))["kick"]
+
+
 def test_receipts_hints_and_the_user_overrule_a_name(fit):
     calls = [
         ("read_alert", {}, "ok"),
