@@ -22,7 +22,7 @@ import typer
 from semcache import Cache, Semantic
 from semcache.declaring.config import load_config
 from semcache.semantic.judge import model as judge_model
-from semcache.semantic.judge.agreements import Agreements
+from semcache.semantic.judge.tables import Agreements
 from semcache.semantic.models.embedders import load_embedder
 from semcache.semantic.models.nli import load_entailment
 
@@ -91,7 +91,7 @@ class Trace:
     def __init__(self, folder: Path, name: str, model: Remembering, held_out: Path | None) -> None:
         self.name, self._model, self._start = name, model, judge_model.starting()
         if held_out and (held_out / f"{name}.json").exists():
-            self._start = judge_model.Model.read(held_out / f"{name}.json")
+            self._start = judge_model.starting(held_out / f"{name}.json")
         rows = map(msgspec.json.decode, (folder / f"{name}.jsonl").read_bytes().splitlines())
         self.calls: list[Call] = [(row["tool"], row["args"], row["result"]) for row in rows]
         self._tool = self.calls[0][0]

@@ -29,7 +29,7 @@ LABEL_MEMORY, HIT_MEMORY = 600, 2000  # older ones fade, as the model and the tr
 LEAST, MOST = 1.1, 6.0
 SPENDING = 0.03  # the share of the account's room that one hit may take
 RISKIEST = 0.35  # the chance of error that no hit may pass
-OVERDRAFT = 4.0  # wrong hits by which the account may fall short before the guard's are cut back
+OVERDRAFT = 18  # times the root of the budget: the wrong hits that the guard may run up on credit
 
 JUMP = 0.3  # the change that audits look out for: this share of right hits turns wrong
 SUSPICION, ALARM = 1.4, 5.0  # log likelihood ratios
@@ -51,6 +51,7 @@ class Allowance(NamedTuple):
     belief: Array
     limit: float  # the greatest chance of error for a hit on the judge's word
     vouched_limit: float  # and for one that the guard or an earlier agreement vouches for
+    news: bool  # the state has changed since the last allowance
     suspicious: bool  # the tool may have changed, so every hit is audited
 
     def error(self, score: float, approved: bool) -> float:
@@ -66,7 +67,7 @@ class _Evidence:
         self.count = 0
 
     def add(self, trial: Trial) -> None:
-        if trial.expected is not None:
+        if trial.expected:
             ratio = 1 - JUMP + trial.wrong * JUMP / trial.expected
             self.change = max(0.0, self.change + math.log(ratio))
         if not self.change:
@@ -84,8 +85,9 @@ class _Evidence:
 
 
 class _Account:
-    def __init__(self, state: State = "learning") -> None:
-        self.state = state
+    def __init__(self) -> None:
+        self.state: State = "learning"
+        self.told: State | None = None
         self.evidence = _Evidence()
         self.alone = False  # it has been stopped, so the pool no longer speaks for it
         self.hits = self.reports = 0.0
@@ -131,14 +133,15 @@ class Budget:
         wrong, variance = account.wrong_hits(belief)
         room = rate * account.hits - wrong - self._margin * math.sqrt(variance)
         limit = min(LEAST * rate + SPENDING * max(0.0, room), MOST * rate, RISKIEST)
-        vouched = max(limit, RISKIEST * math.exp(min(0.0, room + OVERDRAFT) / 2))
+        vouched = max(limit, RISKIEST * math.exp(2 * min(0.0, room / (OVERDRAFT * rate**0.5) + 1)))
         if account.state != "serving":
             limit = 0.0
         if account.state == "stopped":
             vouched = 0.0
         pool = self._pool.change if self._pools(tenant, account) else 0.0
         suspicious = max(account.evidence.change, pool) >= SUSPICION
-        return Allowance(account.state, belief, limit, vouched, suspicious)
+        news, account.told = account.told not in (None, account.state), account.state
+        return Allowance(account.state, belief, limit, vouched, news, suspicious)
 
     def spend(self, tenant: str, score: float, approved: bool) -> None:
         """A hit was served."""

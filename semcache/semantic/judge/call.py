@@ -6,10 +6,10 @@ from typing import NamedTuple
 from semcache.semantic.comparators import SameResult
 from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.index.neighbours import Neighbours
-from semcache.semantic.judge.agreements import Agreements
 from semcache.semantic.judge.budget import Allowance
 from semcache.semantic.judge.learner import Scored
-from semcache.semantic.judge.profiles import Profile, Profiles
+from semcache.semantic.judge.profiles import Profile
+from semcache.semantic.judge.tables import Agreements, Table
 from semcache.semantic.judge.tool import ToolJudge
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.search import Found, Query
@@ -34,7 +34,7 @@ class JudgedCall:
     judge: ToolJudge
     tenant: str
     neighbours: Neighbours
-    profiles: Profiles
+    profiles: Table[Profile]  # of recent entries; one that has dropped out is made again
     agreements: Agreements
     profile: Profile | None = None  # of this call's texts
     digests: dict[str, bytes] = field(default_factory=dict)  # of candidates' results, by key

@@ -8,7 +8,7 @@ from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.judge.budget import Allowance
 from semcache.semantic.judge.call import JudgedCall, Option
 from semcache.semantic.judge.common import UNRELATED
-from semcache.semantic.judge.features import Groups, Match, Member
+from semcache.semantic.judge.features import Groups, Match
 from semcache.semantic.judge.labels import log_odds
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
 from semcache.semantic.load_limit import tool_seconds
@@ -137,9 +137,8 @@ class Choice:
 
     def _score(self, admitted: list[tuple[Candidate, Found, bool]]) -> None:
         call = self._call
-        call.profile = Profile(
-            tuple(map(read_text, self._query.texts, call.lookup.nearby.embeddings))
-        )
+        texts = map(read_text, self._query.texts, call.lookup.nearby.embeddings)
+        call.profile = Profile(tuple(texts))
         best: dict[bytes, tuple[Candidate, Found, Match]] = {}
         for candidate, found, approved in admitted:
             if profile := self._read(candidate, found):
@@ -153,10 +152,9 @@ class Choice:
         groups: Groups = {}
         for neighbour, similarity in call.lookup.nearby.candidates:
             if profile := self._known.get(neighbour.key):
-                groups.setdefault(profile.digest, []).append(Member(profile, similarity))
-        scores = self._judge.learner.score(
-            call.tenant, call.profile, [match for _, _, match in rows], groups
-        )
+                groups.setdefault(profile.digest, []).append(Match(profile, similarity))
+        matches = [match for _, _, match in rows]
+        scores = self._judge.learner.score(call.tenant, call.profile, matches, groups)
         options = [Option(*row[:2], each) for row, each in zip(rows, scores, strict=True)]
         call.options = sorted(options, key=lambda option: -option.scored.score)
 
@@ -170,7 +168,7 @@ class Choice:
                     return None
                 texts.append(read_text(text, embedding))
             profile = Profile(tuple(texts), read_answer(found.value, call.ignored), fetched_at)
-            call.profiles.put(neighbour.key, neighbour.owner, profile)
+            call.profiles.put(neighbour.key, profile, neighbour.owner)
             self._known[neighbour.key], call.digests[neighbour.key] = profile, profile.digest
         return profile
 
@@ -211,10 +209,8 @@ class Choice:
             if query.settings.guard:
                 similar = match.approved and reaches(similarity, query.settings.threshold)
             else:
-                decision = await self._matcher.decide(
-                    io, query.texts, neighbour.texts, similarity, within=tool_seconds(query)
-                )
-                similar = decision.accept
+                texts, within = (query.texts, neighbour.texts), tool_seconds(query)
+                similar = (await self._matcher.decide(io, *texts, similarity, within=within)).accept
             if similar or (match.agreed and not option.scored.plain):
                 return option, "similar" if similar else "judged"
         return None, ""

@@ -31,15 +31,12 @@ class CommonResults:
     def __init__(self) -> None:
         self._askers: LRUCache[bytes, list[NDArray[np.int8]] | None] = LRUCache(MOST_RESULTS)
         self._recent: deque[Asked] = deque(maxlen=RECENT_CALLS)
+        self.varied = False
         self._usual = 0.0
         self._calls = 0
 
     def __len__(self) -> int:
         return len(self._askers) + len(self._recent)
-
-    @property
-    def varied(self) -> bool:
-        return len(self._askers) > 1
 
     def says_nothing(self, answer: Answer) -> bool:
         return answer.empty or self._askers.get(answer.digest, ()) is None
@@ -63,6 +60,7 @@ class CommonResults:
         if askers is not None and all(vector @ asker < limit for asker in askers):
             askers.append(np.rint(vector * SCALE).astype(np.int8))
         self._askers[answer.digest] = askers if askers and len(askers) < MANY else None
+        self.varied = len(self._askers) > 1
 
     def mark(self, digest: bytes) -> None:
         """Note a result that is known in another way to be common."""

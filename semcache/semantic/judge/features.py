@@ -1,7 +1,7 @@
 """A new call beside each group of earlier calls that share a result, as numbers."""
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from semcache.semantic.judge.lexicon import Edits, Lexicon
@@ -25,21 +25,16 @@ NOTHING_NEAR = 0.4  # stands for the next group's similarity where there is none
 ORDERED_WORDS = 32
 
 
-class Member(NamedTuple):
-    profile: Profile
-    similarity: float
-
-
-Groups = dict[bytes, list[Member]]  # nearby calls by their result's digest, nearest first
-
-
 class Match(NamedTuple):
-    """The member of a group whose entry would be served."""
+    """An earlier call, beside the new one."""
 
     profile: Profile
     similarity: float
-    approved: bool  # the guard finds the texts equivalent
+    approved: bool = False  # the guard finds the texts equivalent
     agreed: bool = False  # these two wordings have had the same result before
+
+
+Groups = dict[bytes, list[Match]]  # nearby calls by their result's digest, nearest first
 
 
 def of_texts(new: Profile, match: Match) -> tuple[list[float], Edits]:
@@ -72,9 +67,10 @@ def of_group(new: Profile, match: Match, answer: Answer, groups: Groups) -> list
 
 def _field(a: Text, b: Text, match: Match, edits: Edits) -> list[float]:
     cosines = alignment(a, b)
-    result = match.profile.answer.words if match.profile.answer else None
-    new = _Side(a, b, cosines, result, edits, is_new=True)
-    old = _Side(b, a, None if cosines is None else cosines.T, result, edits, is_new=False)
+    result = match.profile.answer
+    new = _Side(a, b, cosines, result, is_new=True)
+    old = _Side(b, a, None if cosines is None else cosines.T, result, is_new=False)
+    edits.update(new.edits | old.edits)
     return [
         math.log(max(0.0, 1 - match.similarity) + 0.01),
         not match.approved,
@@ -93,21 +89,16 @@ def _inversions(order: Sequence[int]) -> float:
 
 
 class _Side:
-    """One text, seen from the other. It adds what only this one has to `edits`.
+    """One text, seen from the other.
 
     A word's gap is how far the other text's nearest word is. A differing word tells against the
     match if it is old and the cached result has it, or if it is new and that result lacks it.
     """
 
     def __init__(
-        self,
-        own: Text,
-        other: Text,
-        cosines: Vectors | None,
-        result: Set[str] | None,
-        edits: Edits,
-        is_new: bool,
+        self, own: Text, other: Text, cosines: Vectors | None, result: Answer | None, is_new: bool
     ) -> None:
+        edits: Edits = dict.fromkeys(own.bigrams - other.bigrams, 0.25)
         best = [] if cosines is None else cosines.max(axis=1).tolist()
         nearest = [] if cosines is None else cosines.argmax(axis=1).tolist()
         stem_at = {row: stem for stem, row in other.rows.items()}
@@ -134,12 +125,12 @@ class _Side:
                 self.order.append(at)
             if not matched:
                 unmatched.append(stem)
-                if result is not None and (stem in result) != is_new:
+                if result and (stem in result.words) != is_new:
                     telling_gap = max(telling_gap, gap)
             elif word not in their_words:
                 self.inflected, edits[hash((code(stem),))] = True, 0.7
-                telling_form |= result is not None and (word in result) != is_new
-        edits.update(dict.fromkeys(own.bigrams - other.bigrams, 0.25))
+                telling_form |= result is not None and (word in result.words) != is_new
+        self.edits = edits
         self.features: list[float] = [
             weakest,
             math.sqrt(len(unmatched)),

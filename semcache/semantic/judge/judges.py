@@ -1,32 +1,29 @@
 """All of one cache's judges."""
 
 import os
-import threading
 from collections.abc import Container
 from functools import partial
-
-from cachetools import FIFOCache
 
 from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
 from semcache.semantic.index.neighbours import Neighbours
 from semcache.semantic.judge import saving
-from semcache.semantic.judge.agreements import Agreements
 from semcache.semantic.judge.call import JudgedCall
 from semcache.semantic.judge.choosing import Choice
 from semcache.semantic.judge.labelling import take_label
-from semcache.semantic.judge.profiles import Profiles
+from semcache.semantic.judge.profiles import Profile
 from semcache.semantic.judge.sharing import hashed
 from semcache.semantic.judge.status import JudgeStatus
+from semcache.semantic.judge.tables import MOST_PAIRS, Agreements, Table
 from semcache.semantic.judge.tool import Notify, ToolJudge
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.search import Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Owner, Store
-from semcache.support import forks
 from semcache.support.validation import suggestion
 
+PROFILE_BYTES = 48 * 2**20
 REPORTABLE = 10_000  # recent hits that a report can be traced to
 
 
@@ -35,15 +32,11 @@ class Judges:
         self, store: Store, options: Options, neighbours: Neighbours, notify: Notify
     ) -> None:
         self._store, self._options, self._notify = store, options, notify
-        self._neighbours, self._profiles, self._agreements = neighbours, Profiles(), Agreements()
+        self._neighbours, self._agreements = neighbours, Agreements(MOST_PAIRS)
+        self._profiles = Table(PROFILE_BYTES, Profile.size)
         self._declared: dict[str, int] = {}  # and the labels of each one's saved judge
         self._judges: dict[tuple[str, str], ToolJudge] = {}  # by tool and version, oldest first
-        self.after_fork()
-        forks.watch(self)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
-        self._served: FIFOCache[str, tuple[ToolJudge, str]] = FIFOCache(REPORTABLE)
+        self._served: Table[tuple[ToolJudge, str] | None] = Table(REPORTABLE)
 
     def declare(self, tool: str, settings: Semantic) -> None:
         """Raises ConfigError for a saved judge that can't be read."""
@@ -59,20 +52,17 @@ class Judges:
             judge = self._judges.setdefault(name, judge)
         await judge.catch_up(io, self._neighbours.workers)
         tenant = _tenant(query.owner)
-        call = JudgedCall(
-            query, lookup, judge, tenant, self._neighbours, self._profiles, self._agreements
-        )
+        tables = self._profiles, self._agreements
+        call = JudgedCall(query, lookup, judge, tenant, self._neighbours, *tables)
         search = await Choice(call, barred).make(io)
         search.learn = partial(take_label, call)
         if search.found and not search.audit:
-            with self._lock:
-                self._served[query.key] = judge, tenant
+            self._served.put(query.key, (judge, tenant))
         return search
 
     def report_wrong(self, key: str) -> None:
-        with self._lock:
-            served = self._served.pop(key, None)
-        if served:
+        if served := self._served.get(key):
+            self._served.put(key, None)  # a hit counts once
             judge, tenant = served
             judge.learner.report(tenant)
             judge.allowance(tenant)  # for its notice

@@ -42,7 +42,7 @@ async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | 
             answer = replace(answer, digest=agreeing[0].digest)
         profile = Profile(tuple(texts), answer, stored.fetched_at if stored else None)
         if stored:
-            call.profiles.put(query.key, query.owner, profile)
+            call.profiles.put(query.key, profile, query.owner)
         telling = call.judge.learner.see_call(call.tenant, profile, asked, marked)
         return _label(call, outcomes, telling)
 
@@ -80,7 +80,7 @@ def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool)
             _remember(call, option, agrees)
         if option is call.chosen and (evidence or call.audit):
             # An audit that agrees on nothing much is still a right hit to the test for a change.
-            fair = evidence and not scored.plain and learner.varied(call.tenant)
+            fair = evidence and not scored.plain and (scored.varied or not agrees)
             score = round(scored.score, 4) if fair else None
             label.trial = Trial(score, not agrees, call.audit, call.expected, scored.match.approved)
     if not label.examples and not label.trial:
@@ -91,7 +91,7 @@ def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool)
 
 def _remember(call: JudgedCall, option: Option, agrees: bool) -> None:
     """What holds for one member of a group holds for the others."""
-    digest, own = option.scored.match.profile.digest, (call.query.key, call.query.owner)
+    digest, query = option.scored.match.profile.digest, call.query
     for neighbour, _ in call.lookup.nearby.candidates:
         if call.digests.get(neighbour.key) == digest:
-            call.agreements.note(own, (neighbour.key, neighbour.owner), agrees)
+            call.agreements.note(query.key, neighbour.key, agrees, query.owner, neighbour.owner)

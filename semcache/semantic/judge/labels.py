@@ -13,11 +13,10 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 # Version 1 had 61 features of a pair. This is where it kept each of GENERAL.
 _IN_VERSION_1 = [6, 7, 10, 11, 12, 25]
 _IN_VERSION_1 += [side + at for side in (17, 30) for at in (0, 4, 5, 6, 7, 9, 11, 12)]
-_VERSION_1_MARGIN = 0.5  # its scores were the log odds less a standard error of about this
 
 
 class Example(msgspec.Struct, array_like=True, gc=False):
-    """A match to train on. One from a file of pairs has the GENERAL features alone."""
+    """A match to train on. One of version 1, or from pairs, has the GENERAL features alone."""
 
     features: list[Number]
     same: bool
@@ -25,7 +24,9 @@ class Example(msgspec.Struct, array_like=True, gc=False):
     verified: tuple[Number, Number] | None = None  # log odds: the model's then, the verifier's
 
     def __post_init__(self) -> None:
-        if len(self.features) not in (len(GENERAL), len(NAMES)):
+        if len(self.features) == 61:
+            self.features = [self.features[at] for at in _IN_VERSION_1]
+        elif len(self.features) not in (len(GENERAL), len(NAMES)):
             raise ValueError("an example has the wrong number of features")
 
 
@@ -36,7 +37,7 @@ class Trial(msgspec.Struct, array_like=True, gc=False):
     wrong: bool
     audit: bool  # it would have been served
     # The chance of an error that a change in the tool is measured against. None if no fair test.
-    expected: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    expected: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     approved: bool = False  # by the guard
 
 
@@ -44,25 +45,6 @@ class Label(msgspec.Struct, array_like=True, gc=False):
     tenant: str  # a hash
     examples: list[Example]
     trial: Trial | None
-
-
-class ExampleV1(msgspec.Struct, array_like=True, gc=False):
-    features: Annotated[list[Number], msgspec.Meta(min_length=61, max_length=61)]
-    same: bool
-    lessons: Count
-    verified: tuple[Number, Number] | None = None
-
-    def upgraded(self) -> Example:
-        return Example([self.features[at] for at in _IN_VERSION_1], self.same, 0, self.verified)
-
-
-class TrialV1(msgspec.Struct, array_like=True, gc=False):
-    score: Number
-    wrong: bool
-    audit: bool
-
-    def upgraded(self) -> Trial:
-        return Trial(self.score + _VERSION_1_MARGIN, self.wrong, self.audit)
 
 
 def log_odds(chance: float) -> float:

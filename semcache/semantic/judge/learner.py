@@ -4,12 +4,12 @@ import logging
 import math
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from semcache.semantic.judge import features, model, saving
+from semcache.semantic.judge import features, model
 from semcache.semantic.judge.budget import Allowance, Budget
 from semcache.semantic.judge.common import Asked, CommonResults
 from semcache.semantic.judge.examples import Examples
@@ -17,6 +17,7 @@ from semcache.semantic.judge.features import Groups, Match
 from semcache.semantic.judge.labels import Example, Label
 from semcache.semantic.judge.lexicon import Edits, Lexicon
 from semcache.semantic.judge.profiles import Profile
+from semcache.semantic.judge.saving import FORMAT, VERSION, Saved
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.models.threads import Exiting, holding_exit
 from semcache.support import forks
@@ -34,6 +35,7 @@ class Scored:
     edits: Edits
     lessons: int = 0
     plain: bool = False  # its result is empty or common
+    varied: bool = False  # the tool has given several results; until then agreeing is no feat
     score: float = 0.0  # log odds of the same result
     verified: tuple[float, float] | None = None
 
@@ -57,11 +59,9 @@ class Learner:
     max_error: float
     confidence: float
     inline: bool  # train in the caller's thread, for repeatable results
-    _private: LRUCache[str, _Private] = field(
-        default_factory=lambda: LRUCache(PRIVATE_BYTES, _Private.size)
-    )
 
     def __post_init__(self) -> None:
+        self._private: LRUCache[str, _Private] = LRUCache(PRIVATE_BYTES, _Private.size)
         self.after_fork()
         self.restart(None)
         forks.watch(self)
@@ -71,7 +71,7 @@ class Learner:
         self._words_lock = threading.Lock()  # apart, as an event loop takes the other
         self._training = False
 
-    def restart(self, saved: saving.Saved | None) -> None:
+    def restart(self, saved: Saved | None) -> None:
         """Forget every label, and begin from a saved judge if there is one. Blocks."""
         budget = Budget(self.max_error, self.confidence, saved.trials if saved else ())
         examples, trained = Examples(), model.starting()
@@ -105,6 +105,7 @@ class Learner:
                     row.features += features.of_group(new, row.match, answer, groups)
                     row.features += lexicon.features(forecast, row.match.profile, row.edits, others)
                     row.lessons, row.plain = lexicon.lessons, results.says_nothing(answer)
+                    row.varied = results.varied
         odds = self.model.odds([row.features for row in rows], rows[0].lessons)
         weights = [math.exp(min(each, 30.0)) for each in odds]
         for row, own, weight in zip(rows, odds, weights, strict=True):
@@ -130,11 +131,6 @@ class Learner:
             own.lexicon.see_call(new, new.answer)
             self._private[tenant] = own  # at its new size
             return not own.results.says_nothing(new.answer)
-
-    def varied(self, tenant: str) -> bool:
-        """Whether the tool has given more than one result. Until then, agreeing is no feat."""
-        with self._words_lock:
-            return self._own(tenant).results.varied
 
     def see_pair(self, tenant: str, scored: Scored, same: bool) -> None:
         with self._words_lock:
@@ -176,12 +172,10 @@ class Learner:
         with self._lock:
             return self._budget.status(self.labels)
 
-    def saved(self, fingerprint: str, verifier: bool) -> saving.Saved:
+    def saved(self, fingerprint: str, verifier: bool) -> Saved:
         with self._lock:
             rows = self._examples.all(), list(self._budget.trials)
-        return saving.Saved(
-            saving.FORMAT, saving.VERSION, fingerprint, verifier, self.labels, *rows
-        )
+        return Saved(FORMAT, VERSION, fingerprint, verifier, self.labels, *rows)
 
     def _train(self, source: Examples) -> None:
         try:

@@ -29,7 +29,7 @@ Edits = dict[int, float]  # how two texts differ: the hash of each change, and i
 
 class Forecast(NamedTuple):
     chances: Vectors  # that the result has a word in each slot
-    variances: dict[int, float]  # of the terms behind it
+    terms: dict[int, tuple[Vectors, float]]  # each one's effect on the slots, and its variance
 
 
 class Lexicon:
@@ -51,9 +51,13 @@ class Lexicon:
         return len(self._terms) * (4 * SLOTS + 350) + len(self._edits) * 300
 
     def forecast(self, profile: Profile) -> Forecast:
-        terms = self._look_up(profile)
-        chances = np.array([effect for effect, _ in terms.values()]).sum(axis=0).clip(0, 1)
-        return Forecast(chances, {term: variance for term, (_, variance) in terms.items()})
+        kinds = {EVERY_CALL: CONTENT}
+        for text in profile.texts:
+            kinds.update(dict.fromkeys(text.bigrams, BIGRAM))
+            for stem in text.stems:
+                kinds[code(stem)] = CONTENT if stem in text.content else FUNCTION
+        terms = {term: self._terms.get(term) or _unseen(term, kind) for term, kind in kinds.items()}
+        return Forecast(np.array([effect for effect, _ in terms.values()]).sum(0).clip(0, 1), terms)
 
     def features(
         self, new: Forecast, old: Profile, edits: Edits, others: Iterable[Answer]
@@ -71,13 +75,12 @@ class Lexicon:
             apart = np.count_nonzero(theirs[errors.argmin()] != slots)
             lead = (float(errors.min()) - error) / max(1, int(apart))
 
-        variances = new.variances | before.variances
-        differing = new.variances.keys() ^ before.variances.keys()
+        terms, differing = new.terms | before.terms, new.terms.keys() ^ before.terms.keys()
         harm = self._harm(edits)
         return [
             sum(harm),
             max(harm, default=0.0),
-            math.sqrt(sum(variances[term] for term in differing)),
+            math.sqrt(sum(terms[term][1] for term in differing)),
             float(misfit.max()),
             math.log((0.5 + error) / (0.5 + float(old_misfit @ old_misfit))),
             math.log(0.1 + float(shift @ shift)),
@@ -87,8 +90,7 @@ class Lexicon:
 
     def see_call(self, profile: Profile, answer: Answer) -> None:
         """Share the forecast's error among the terms, the least familiar taking the most."""
-        terms = self._look_up(profile)
-        chances = np.array([effect for effect, _ in terms.values()]).sum(axis=0).clip(0, 1)
+        chances, terms = self.forecast(profile)
         error, total = answer.slots - chances, NOISE + sum(each for _, each in terms.values())
         for term, (effect, variance) in terms.items():
             gain = variance / total
@@ -108,15 +110,6 @@ class Lexicon:
         """What each edit adds to the log odds that the results differ."""
         known = self._edits
         return [known[edit][0] * size for edit, size in edits.items() if edit in known]
-
-    def _look_up(self, profile: Profile) -> dict[int, tuple[Vectors, float]]:
-        """Each term's effect on a result's slots, and its variance."""
-        kinds = {EVERY_CALL: CONTENT}
-        for text in profile.texts:
-            kinds.update(dict.fromkeys(text.bigrams, BIGRAM))
-            for stem in text.stems:
-                kinds[code(stem)] = CONTENT if stem in text.content else FUNCTION
-        return {term: self._terms.get(term) or _unseen(term, kind) for term, kind in kinds.items()}
 
 
 def _unseen(term: int, variance: float) -> tuple[Vectors, float]:

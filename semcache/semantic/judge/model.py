@@ -1,10 +1,10 @@
 """The model: logistic regressions from a match's features to the log odds of the same result."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -31,14 +31,6 @@ class Model:
     share: float = 1.0  # how far `full` has been trained, beside `general`
     lessons: float = 0.0  # how much the lexicons behind its examples had typically seen
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        """Weights as models/fit_judge.py writes them."""
-        table = msgspec.json.decode(path.read_bytes())
-        general = [table["general"][name] for name in (*GENERAL, "intercept")]
-        full = [table["full"][name] for name in (*NAMES, "intercept")]
-        return cls(np.array(general), np.array(full))
-
     def odds(self, features: Sequence[Sequence[float]], lessons: int) -> list[float]:
         rows = np.array(features, dtype=np.float64)
         odds = rows[:, : len(GENERAL)] @ self.general[:-1] + self.general[-1]
@@ -53,21 +45,22 @@ class Model:
 
 
 @functools.cache
-def starting() -> Model:
-    """Fitted on other traffic. It ranks well, but only labels say how far to trust it."""
+def starting(path: Path | None = None) -> Model:
+    """As models/fit_judge.py writes it. It ranks well, but only labels say how far to trust it."""
     package = Path(__file__).parents[2]
     shipped = package / "_data" / "models"
-    return Model.read((shipped if shipped.is_dir() else package.parent / "models") / "judge.json")
+    path = path or (shipped if shipped.is_dir() else package.parent / "models") / "judge.json"
+    table = msgspec.json.decode(path.read_bytes())
+    general = [table["general"][name] for name in (*GENERAL, "intercept")]
+    return Model(np.array(general), np.array([table["full"][n] for n in (*NAMES, "intercept")]))
 
 
-def fit(
-    examples: Sequence[Example], weights: Sequence[float], start: Model, pull: float = PULL
-) -> Model:
+def fit(examples: Sequence[Example], weights: Sequence[float], start: Model) -> Model:
     """Deterministic."""
     same = np.array([example.same for example in examples], dtype=np.float64)
     weight = np.array(weights)
 
-    def regress(rows: dict[int, Sequence[float]], prior: Array, pull: float) -> Array:
+    def regress(rows: Mapping[int, Sequence[float]], prior: Array, pull: float = PULL) -> Array:
         if not rows:
             return prior
         # Row by row, as one long conversion would hold the GIL against an event loop.
@@ -79,8 +72,8 @@ def fit(
     full = {at: each.features for at, each in numbered if len(each.features) > len(GENERAL)}
     asked = {at: each.verified for at, each in numbered if each.verified}
     return Model(
-        regress(general, start.general, pull),
-        regress(full, start.full, pull),
+        regress(general, start.general),
+        regress(full, start.full),
         regress(asked, np.array([1.0, 0.0, 0.0]), 10.0) if len(asked) >= FEWEST_VERIFIED else None,
         len(examples),
         min(1.0, len(full) / min(ENOUGH_FULL, len(examples))),

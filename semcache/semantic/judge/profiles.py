@@ -1,7 +1,6 @@
-"""Texts and results in the form that the features read, and a bounded table of them."""
+"""Texts and results in the form that the features read."""
 
 import re
-import threading
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,16 +9,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from semcache.semantic import comparators
 from semcache.semantic.models.embedding import Embedding, Vectors, unit
 from semcache.semantic.text import normalise
-from semcache.stores.base import Owner
-from semcache.support import forks
 
-TABLE_BYTES = 48 * 2**20
 RESULT_CHARACTERS = 3000  # how much of a result is read for words
 SLOTS = 256  # that a result's words are hashed into
 SCALE = 127.0  # of a vector kept as bytes
@@ -74,6 +69,12 @@ class Profile:
     def digest(self) -> bytes:
         assert self.answer
         return self.answer.digest
+
+    def size(self) -> int:
+        """In bytes, roughly, with Python's overhead for each word."""
+        vectors = sum(text.vectors.nbytes for text in self.texts if text.vectors is not None)
+        words = sum(len(text.words) for text in self.texts)
+        return 1400 + vectors + 250 * words + 80 * len(self.answer.words if self.answer else ())
 
     @property
     def content(self) -> frozenset[str]:
@@ -150,43 +151,3 @@ def _word_vectors(embedding: Embedding) -> tuple[dict[str, int], NDArray[np.int8
     vectors = unit(np.add.reduceat(embedding.tokens, starts))
     rows = {stem(word): row for row, word in enumerate(words)}
     return rows, np.rint(vectors * SCALE).astype(np.int8)
-
-
-class Profiles:
-    """The profiles of recently used entries. One that has dropped out is made again."""
-
-    def __init__(self, limit: int = TABLE_BYTES) -> None:
-        self._limit = limit
-        self.after_fork()
-        forks.watch(self)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
-        self._kept: LRUCache[str, tuple[Profile, Owner]] = LRUCache(self._limit, _size)
-
-    @property
-    def size(self) -> float:
-        return self._kept.currsize
-
-    def get(self, key: str) -> Profile | None:
-        """Its entry may have been replaced since."""
-        with self._lock:
-            kept = self._kept.get(key)
-        return kept[0] if kept else None
-
-    def put(self, key: str, owner: Owner, profile: Profile) -> None:
-        with self._lock:
-            self._kept[key] = profile, owner
-
-    def purge(self, owner: Owner) -> None:
-        with self._lock:
-            for key in [key for key, kept in list(self._kept.items()) if owner.covers(kept[1])]:
-                del self._kept[key]
-
-
-def _size(kept: tuple[Profile, Owner]) -> int:
-    """Roughly, with Python's overhead for each word."""
-    profile = kept[0]
-    vectors = sum(text.vectors.nbytes for text in profile.texts if text.vectors is not None)
-    words = sum(len(text.words) for text in profile.texts)
-    return 1400 + vectors + 250 * words + 80 * len(profile.answer.words if profile.answer else ())

@@ -7,12 +7,13 @@ from pathlib import Path
 import msgspec
 
 from semcache.errors import ConfigError, InputError
-from semcache.semantic.judge.labels import Example, ExampleV1, Trial, TrialV1
+from semcache.semantic.judge.labels import Example, Trial
 
 FORMAT = "semcache-judge"
 VERSION = 2  # the rows' meaning is the format
 # A judge outlives a release that changes the text rules, since audits check what it serves.
 _RULE_VERSIONS = re.compile(r"-n\d+-(g|plain)\d*$")
+_VERSION_1_MARGIN = 0.5  # its scores were the log odds less a standard error of about this
 _AGAIN = "save it again with `semcache replay` or `semcache calibrate`"
 
 
@@ -21,13 +22,10 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class _Judge(_Header):
+class Saved(_Header):
     fingerprint: str
     verifier: bool
     labels: int
-
-
-class Saved(_Judge):
     examples: list[Example]
     trials: list[Trial]
 
@@ -40,15 +38,6 @@ class Saved(_Judge):
         if self.verifier != verifier:
             had = "with" if self.verifier else "without"
             raise ConfigError(f"the judge in {path} was trained {had} a verifier; {_AGAIN}")
-
-
-class _SavedV1(_Judge):
-    examples: list[ExampleV1]
-    trials: list[TrialV1]
-
-    def upgraded(self) -> Saved:
-        rows = [each.upgraded() for each in self.examples], [t.upgraded() for t in self.trials]
-        return Saved(FORMAT, VERSION, self.fingerprint, self.verifier, self.labels, *rows)
 
 
 def write(saved: Saved, path: str | os.PathLike[str]) -> None:
@@ -68,10 +57,11 @@ def read(path: str) -> Saved:
     try:
         text = Path(path).expanduser().read_text("utf-8-sig")
         header = msgspec.json.decode(text, type=_Header)
-        if (header.format, header.version) == (FORMAT, VERSION):
-            return msgspec.json.decode(text, type=Saved)
-        if (header.format, header.version) == (FORMAT, 1):
-            return msgspec.json.decode(text, type=_SavedV1).upgraded()
+        if header.format == FORMAT and header.version in (1, VERSION):
+            saved = msgspec.json.decode(text, type=Saved)
+            for trial in saved.trials if header.version == 1 else ():
+                trial.score, trial.expected = (trial.score or 0.0) + _VERSION_1_MARGIN, None
+            return saved
     except OSError as error:
         raise ConfigError(f"can't read the judge in {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -5,12 +5,12 @@ import hashlib
 import secrets
 import threading
 import time
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from semcache.driver import Driver
-from semcache.semantic.judge.labels import ExampleV1, Label
+from semcache.semantic.judge.labels import Label
 from semcache.stores import names
 from semcache.stores.base import Owner, SharedStore
 from semcache.support import forks
@@ -26,14 +26,7 @@ class _Record(msgspec.Struct, array_like=True, gc=False):
     version: Literal[1, 2]
     writer: str
     number: int
-    label: msgspec.Raw
-
-    def read(self) -> Label:
-        if self.version == 2:
-            return msgspec.msgpack.decode(self.label, type=Label)
-        # Its trial is left out, as it tested another model.
-        tenant, old, _ = msgspec.msgpack.decode(self.label, type=tuple[str, list[ExampleV1], Any])
-        return Label(tenant, [example.upgraded() for example in old], None)
+    label: Label
 
 
 def hashed(*parts: object) -> str:
@@ -60,7 +53,7 @@ class LabelFeed:
     async def publish(self, io: Driver, label: Label, owner: Owner) -> None:
         with self._lock:
             number = self._written[self._writer] = self._written.get(self._writer, 0) + 1
-        record = msgspec.msgpack.encode((2, self._writer, number, label))
+        record = msgspec.msgpack.encode(_Record(2, self._writer, number, label))
         await self._store.append(io, self._name, record, owner, KEPT_SECONDS, KEPT)
 
     async def news(self, io: Driver) -> tuple[list[bytes], bool]:
@@ -90,5 +83,7 @@ class LabelFeed:
             with contextlib.suppress(ValueError):
                 record = msgspec.msgpack.decode(data, type=_Record)
                 if own or record.number > self._written.get(record.writer, 0):
-                    labels.append(record.read())
+                    labels.append(record.label)
+                    if record.version == 1:
+                        record.label.trial = None  # it tested another model
         return labels

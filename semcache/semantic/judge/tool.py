@@ -14,7 +14,6 @@ from semcache.semantic.judge.budget import Allowance
 from semcache.semantic.judge.labels import Label
 from semcache.semantic.judge.learner import Learner
 from semcache.semantic.judge.sharing import LabelFeed, hashed
-from semcache.semantic.judge.status import State
 from semcache.semantic.search import Query
 from semcache.semantic.settings import Semantic
 from semcache.semantic.workers import Workers
@@ -26,7 +25,6 @@ log = logging.getLogger("semcache")
 Notify = Callable[[str, str, str], None]
 
 FIRST_HITS = 8  # that a new judge serves on the guard's word with no audit or doubt
-REMEMBERED_STATES = 4096
 
 _NOTICES = {
     "serving": ("judge_serving", "labels show its surest matches within {}; the judge now serves"),
@@ -52,7 +50,6 @@ class ToolJudge:
         self._saved: saving.Saved | None = None
         self._unloaded = settings.judge is not None
         self._caught_up = False
-        self._told: dict[str, State] = {}
         self.first_hits = FIRST_HITS
         self.after_fork()
         forks.watch(self)
@@ -89,14 +86,9 @@ class ToolJudge:
     def allowance(self, tenant: str) -> Allowance:
         """What a tenant may be served, with a notice if its state has changed."""
         now = self.learner.allowance(tenant)
-        before = self._told.get(tenant)
-        if now.state != before:
-            if len(self._told) >= REMEMBERED_STATES:
-                self._told.clear()
-            self._told[tenant] = now.state
-            if before:
-                reason, words = _NOTICES[now.state]
-                self._notify(self.tool, reason, words.format(f"{100 * self.learner.max_error:g}%"))
+        if now.news:
+            reason, words = _NOTICES[now.state]
+            self._notify(self.tool, reason, words.format(f"{100 * self.learner.max_error:g}%"))
         return now
 
     def purge(self, tenant: str | None, *, labels: bool) -> None:

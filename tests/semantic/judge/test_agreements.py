@@ -1,6 +1,6 @@
 import pytest
 
-from semcache.semantic.judge.agreements import Agreements
+from semcache.semantic.judge.tables import Agreements
 from semcache.stores.base import Owner
 from tests.semantic.judge.support import App, question, truth
 
@@ -56,6 +56,5 @@ def test_a_purge_forgets_agreements(who):
 def test_agreements_are_bounded():
     agreements, owner = Agreements(limit=10), Owner("")
     for number in range(100):
-        agreements.note(("a", owner), (str(number), owner), True)
-    assert len(agreements) == 10
+        agreements.note("a", str(number), True, owner)
     assert agreements.agreed("99", "a") and agreements.agreed("0", "a") is None

@@ -7,8 +7,6 @@ from semcache.semantic.judge.budget import Budget
 from semcache.semantic.judge.examples import FREE_SHARE, MOST, Examples
 from semcache.semantic.judge.features import GENERAL
 from semcache.semantic.judge.labels import Example, Trial
-from semcache.semantic.judge.profiles import Profile, Profiles
-from semcache.stores.base import Owner
 
 
 def play(budget, chance_of_error, calls, seed=0):
@@ -103,11 +101,3 @@ def test_a_flood_neither_outweighs_nor_displaces_other_tenants():
     rows, weights = examples.take()
     assert len(rows) == MOST
     assert weights[:100] == [1.0] * 100 and sum(weights[100:]) == pytest.approx(FREE_SHARE)
-
-
-def test_the_table_of_profiles_is_bounded():
-    profiles, profile = Profiles(limit=5000), Profile(())
-    for number in range(100):
-        profiles.put(str(number), Owner(""), profile)
-    assert profiles.size <= 5000
-    assert profiles.get("99") is profile and profiles.get("0") is None

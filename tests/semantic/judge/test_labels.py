@@ -124,7 +124,9 @@ def test_labels_of_the_released_version_in_the_store_are_read():
 
 def test_a_purge_drops_a_tenants_words_and_evidence():
     app = trained()
+    rows = app.cache._runtime.semantic._judges._profiles._rows
+    assert rows
     app.cache.purge(tenant="acme")
-    assert app.cache._runtime.semantic._judges._profiles.size == 0
+    assert not rows
     assert app.play(questions(8)) == (0, 0)
     assert app.status.state == "learning"

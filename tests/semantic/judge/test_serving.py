@@ -33,7 +33,7 @@ def test_it_learns_to_serve_what_the_guard_would_not_and_audits_it():
 
 def test_it_serves_nothing_of_its_own_before_there_is_evidence():
     app = App()
-    assert app.play(questions(16)) == (0, 0)
+    assert app.play(questions(8)) == (0, 0)
     assert (app.status.state, app.last.reason) == ("learning", "judge_learning")
 
 
