@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from semcache.cli.outputs import check_outputs
 from semcache.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def replay(
         raise ConfigError(f"{config} has no semantic tool to try a {next(iter(tried))} on")
     judged = [name for name, settings in semantic.items() if max_error or settings.max_error]
     judge_files = dict(_judge_file(option, judged) for option in save_judge or ())
+    check_outputs([report, *map(Path, judge_files.values())], [*trace, config])
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from semcache.cli.outputs import check_outputs
 from semcache.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,7 +38,11 @@ def suggest(
     """Draft a config from recorded traffic, with the evidence for each line, and test it."""
     from semcache.evaluation.suggest import suggest as fit
 
-    _check_targets([path for path in (output, report) if path], trace, force)
+    check_outputs([output, report], trace)
+    check_outputs([report], [config])  # --output may replace the config, with --force
+    for path in output, report:
+        if path and path.exists() and not force:
+            raise InputError(f"{path} exists; pass --force to replace it")
     found = fit(trace, config, read=read or (), write=write or ())
     if output:
         try:
@@ -58,18 +63,6 @@ def suggest(
     _show(found, err=not output)
     if output:
         typer.echo(f"\nWrote {output}. Read it before you use it: it knows only this traffic.")
-
-
-def _check_targets(targets: list[Path], traces: list[Path], force: bool) -> None:
-    if len({path.resolve() for path in targets}) < len(targets):
-        raise InputError("--output and --report name the same file")
-    for path in targets:
-        if path.resolve() in [trace.resolve() for trace in traces]:
-            raise InputError(f"{path} is the trace; name another file to write")
-        if path.exists() and not force:
-            raise InputError(f"{path} exists; pass --force to replace it")
-        if not path.parent.is_dir():
-            raise InputError(f"can't write {path}: there is no folder {path.parent}")
 
 
 def _show(found: "Suggestion", err: bool) -> None:

@@ -57,6 +57,7 @@ class Suggestion:
     trial: Trial
     doubts: list[Doubt]
     changes: list[str] | None  # a unified diff from the existing policy
+    has_users: bool  # the trace or the existing policy says who calls
 
     def as_dict(self) -> dict[str, Any]:
         """What `semcache suggest --json` prints."""
@@ -110,12 +111,13 @@ def suggest(
     cut = max(int(len(calls) * _FITTED), len(calls) - _MAX_TESTED)
     draft = fit(calls, given, stated)
     trial = _trial(fit(calls[:cut], given, stated), cut, records[cut:], before)
-    text = to_toml(draft, existing, has_users=any(record.user for record in records))
+    has_users = any(r.user for r in records) or bool(before and before.options.get("user"))
+    text = to_toml(draft, existing, has_users)
     changes = None
     if existing is not None:
         old, new = existing.splitlines(), text.splitlines()
         changes = list(difflib.unified_diff(old, new, str(config), "suggested", lineterm=""))
-    return Suggestion(text, _config(draft, before), draft, trial, doubts(draft), changes)
+    return Suggestion(text, _config(draft, before), draft, trial, doubts(draft), changes, has_users)
 
 
 def _check_names(record: Record) -> None:

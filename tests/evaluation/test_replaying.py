@@ -85,6 +85,11 @@ def test_a_result_that_changes_by_itself_is_blamed_on_no_write(play, seed, drift
         (READ, write(args={"order": {"id": "7"}}), ['writes = ["orders/{order.id}"]']),
         (READ, write('x"\x1b.y'), ['writes = ["orders/{order}"]']),
         (READ, write(args={"a": 1}, result={"id": 7}), ['writes = ["orders/{@result.id}"]']),
+        (
+            READ,
+            write(args={"a": 1}, result={"content": [{"type": "text", "text": '{"o":{"id":7}}'}]}),
+            ['writes = ["orders/{@result.o.id}"]'],
+        ),
         (READ, write(tenant="other"), ["ttl = 30"]),
         ({"ttl": 99, "reads": ["carts/{@user}"]}, write(), ['writes = ["carts/{@user}"]']),
         ({"ttl": 99, "reads": []}, write(), ['writes = ["get"]', 'reads = ["get"]']),
@@ -109,6 +114,21 @@ def test_results_that_differ_by_user_need_a_narrower_scope(play):
         [get("a", user="ann"), get("b", user="bob")], {"get": {**READ, "scope": "tenant"}}
     )
     assert outcome.blame[0].remedy[0].line == 'scope = "user"'
+
+
+@pytest.mark.parametrize(
+    ("command", "target"),
+    [("replay", "logs/a.jsonl"), ("replay", "semcache.toml"), ("suggest", "semcache.toml")],
+)
+def test_a_report_never_replaces_an_input(tmp_path, command, target):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/a.jsonl").write_text(json.dumps(get(1)))
+    (tmp_path / "semcache.toml").write_text("[tools.get]\nttl = 5")
+    before = (tmp_path / target).read_text()
+    flags = ["--config", "semcache.toml", "--report", target, *["--force"] * (command == "suggest")]
+    done = semcache(command, "logs", *flags, cwd=tmp_path)
+    assert (done.returncode, (tmp_path / target).read_text()) == (2, before)
+    assert "would overwrite" in done.stderr
 
 
 def test_blame_in_the_terminal_and_the_report_with_no_escape_codes(play, tmp_path):

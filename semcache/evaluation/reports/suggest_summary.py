@@ -44,6 +44,11 @@ def findings(suggestion: Suggestion) -> list[str]:
     lines.append("The suggested policy is fitted on all the calls.")
     if trial.total.hits < _FEW:
         lines.append("So few hits say little about stale answers. Record more calls if you can.")
+    if not suggestion.has_users:
+        lines.append(
+            "The trace names no user, and a cached read needs one: use `cache.session()`, or in a "
+            "one-user program set `tenant` and `user` in the config."
+        )
     for name, tool in suggestion.draft.tools.items():
         shared, own = trial.tenant_scope.get(name), trial.tools.get(name)
         if "scope" in tool.offers and shared and own:

@@ -10,6 +10,7 @@ from semcache.declaring.config import load_config
 from semcache.errors import ConfigError
 from semcache.evaluation.check import check
 from semcache.evaluation.replaying.player import play
+from semcache.evaluation.reports.suggest_summary import findings
 from semcache.evaluation.suggest import suggest
 
 
@@ -202,6 +203,15 @@ def test_a_bare_verb_is_about_its_argument(fit):
     calls = [("list_players", {}, [1]), ("kick", {"player": "al"}, None)] * 30
     calls += [("add_player", {}, "ok"), ("list_players", {}, [1, 2])]
     assert "writes" not in tables(fit(calls))["kick"]
+
+
+def test_it_says_so_if_the_config_still_needs_a_caller(fit):
+    def says(*given):
+        return any("names no user" in line for line in findings(fit(*given)))
+
+    assert says([("get_a", {}, 1)])
+    assert not says([("get_a", {}, 1, {"user": "u"})])
+    assert not says([("get_a", {}, 1)], 'tenant = "t"\nuser = "u"')
 
 
 def test_receipts_hints_and_the_user_overrule_a_name(fit):
