@@ -87,8 +87,9 @@ class Fingerprint:
                 # A helper's other variables may be its state, such as a token that it renews.
                 if helper or name.isupper() or function in self._functions:
                     found.append(value)
-                is_new = isinstance(helper, FunctionType) and helper not in functions
-                if is_new and len(functions) < MAX_HELPERS and not _is_library(helper, module):
+                if not isinstance(helper, FunctionType) or helper in functions:
+                    continue
+                if len(functions) < MAX_HELPERS and not _is_library(helper, module):
                     functions.append(helper)
         return found
 

@@ -92,6 +92,7 @@ class Tool:
         self.namesakes = namesakes or Namesakes()
         self.has_version = "version" in policy.model_fields_set
         self._prefix = digests.part(name, kind, policy.version, sorted(self._paths()))
+        self.definition = sha256(self._prefix).digest()[:8]
         self.code: str | None = None  # its function's fingerprint, once `find_code` has run
         self._fingerprint = None
         if function and kind != "write":

@@ -47,7 +47,7 @@ class Entries:
             return Miss(key, "expired")
         if entry.code != call.code and entry.code and call.code:
             return Miss(key, OTHER_CODE)
-        if (entry.max_ages or tool.kind == "workflow") and (
+        if (entry.steps or tool.kind == "workflow") and (
             why := self._step_fault(entry, tool, then)
         ):
             return Miss(key, why)
@@ -122,14 +122,16 @@ class Entries:
     def _step_fault(self, entry: Entry, tool: Tool, now: float) -> str | None:
         """Hold a workflow to its steps' policies as they are today."""
         switches = self._runtime.switches
-        if switches.any_off and not entry.max_ages and entry.stamps:  # release 0.1 named no steps
+        if switches.any_off and not entry.steps and entry.stamps:  # release 0.1 named no steps
             return "disabled"
-        for name, fetched_at in entry.max_ages:
+        for (name, definition, code), fetched_at in entry.steps:
             if switches.off(name) or (entry.approximate and switches.off(name, semantic=True)):
                 return "disabled"
             if step := self._runtime.tools.get(name):
                 if step.kind == "write" or now - fetched_at >= step.max_ttl:
                     return "expired"
+                if definition != step.definition or (code and step.find_code() not in (None, code)):
+                    return "step_changed"
                 if step.shadow and not tool.shadow:
                     return "step_in_shadow"
                 if step.probe and not any(whose == name for whose, _, _ in entry.probes):

@@ -192,7 +192,7 @@ class Fetcher:
             code=call.code,
             bucket=ran.miss.bucket,
             probes=tuple(read.probes),
-            max_ages=tuple(read.oldest.items()),
+            steps=tuple(read.oldest.items()),
         )
 
     async def _put(self, io: Driver, call: Call, key: str, entry: Entry) -> None:

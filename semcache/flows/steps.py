@@ -65,11 +65,13 @@ async def _inheritance(
     reuse = await runtime.store.stamp(io, list(map(names.reuse_token, keys)), TOKEN_SECONDS)
     if reuse is None:
         return None
+    # Only a declared function can be compared later: any number may be wrapped under a name.
+    code = tool.code if runtime.tools.get(tool.name) is tool else None
     return replace(
         entry,
         payload=b"",
         stamps=entry.stamps | reuse,
         approximate=entry.approximate or len(keys) > 1,
         probes=tuple(taken),
-        max_ages=(*entry.max_ages, (tool.name, entry.fetched_at)),
+        steps=(*entry.steps, ((tool.name, tool.definition, code), entry.fetched_at)),
     )

@@ -15,7 +15,7 @@ from semcache.freshness.probes import Version
 from semcache.freshness.resources import Resource
 from semcache.keys.identity import Identity
 from semcache.policy import Scope, narrowest
-from semcache.stores.base import MAX_STAMPS, Entry, Stamps, Store
+from semcache.stores.base import MAX_STAMPS, Entry, Stamps, StepTool, Store
 from semcache.support import forks
 
 # Tokens must outlast the fetch. Storing an entry then keeps them for its whole lifetime.
@@ -47,7 +47,7 @@ class RunningRead:
         self.cost = 0.0
         self.approximate = False
         self.probes: set[Version] = set()
-        self.oldest: dict[str, float] = {}  # the earliest fetch of each step's tool
+        self.oldest: dict[StepTool, float] = {}  # the earliest fetch of each step's tool
         self.foreign = False  # it used what another caller or cache has
         self.spoiled: str | None = None  # the reason why the result can't be stored
         self._parent = running_read.get()
@@ -82,7 +82,7 @@ class RunningRead:
         self.cost += entry.cost
         self.approximate |= entry.approximate
         self.probes.update(entry.probes)
-        for tool, fetched_at in entry.max_ages:
+        for tool, fetched_at in entry.steps:
             self.oldest[tool] = min(fetched_at, self.oldest.get(tool, fetched_at))
         self.hold(entry.stamps)
 

@@ -14,6 +14,8 @@ import msgspec
 from semcache.driver import Driver
 
 Stamps = dict[str, str]  # token name to the random value that it had before the fetch
+# A tool that an entry was built on: its name, a hash of its version and paths, and its fingerprint.
+StepTool = tuple[str, bytes, str | None]
 MAX_STAMPS = 10_000  # for an entry in a shared store, where each hit checks them all in one step
 
 
@@ -49,7 +51,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     # Fields are only ever appended, with defaults: a reader skips those that it doesn't know.
     code: str | None = None  # a fingerprint of the tool's code
     probes: tuple[tuple[str, bytes, bytes], ...] = ()
-    max_ages: tuple[tuple[str, float], ...] = ()  # each step's tool, and its oldest fetch time
+    steps: tuple[tuple[StepTool, float], ...] = ()  # each with the time of its oldest fetch
     bucket: str | None = None  # the feed that holds its semantic text, for a purge by resource
 
 

@@ -96,9 +96,7 @@ class MemoryStore:
         size = len(entry.payload) + _ENTRY_OVERHEAD
         size += sum(len(name) + _STAMP_OVERHEAD for name in entry.stamps)
         size += sum(sum(map(len, probe)) + 2 * _STAMP_OVERHEAD for probe in entry.probes)
-        size += (
-            len(entry.code or "") + len(entry.bucket or "") + len(entry.max_ages) * _STAMP_OVERHEAD
-        )
+        size += len(entry.code or "") + len(entry.bucket or "") + len(entry.steps) * _STAMP_OVERHEAD
         with self._lock:
             old = await self.get(io, key)
             newer = isinstance(old, Entry) and old.fetched_at > entry.fetched_at

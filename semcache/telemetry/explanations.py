@@ -15,6 +15,7 @@ WORDS = {
     "code_changed": "its entry came from other code",
     "probe_changed": "its probe gave another version",
     "probe_failed": "its probe raised, or gave no version",
+    "step_changed": "the version, paths or code of one of its steps have changed",
     "step_in_shadow": "one of its steps is in shadow mode",
     "stale_if_error": "the tool raised, so an expired entry was served",
     "shared_failure": "shared the error of an identical call in flight",

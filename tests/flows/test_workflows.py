@@ -257,3 +257,19 @@ def test_a_steps_new_policy_reaches_the_plans_that_are_stored(tmp_path, changed)
             cache.declare("get", **policy)
             results += cache.plan([("get", {})], lambda *step, now=now: now)
     assert results == [0, 10, 11 if "shadow" in changed else 10]
+
+
+def calling_get(cache, number):
+    return cache.call("get", {}, lambda: number)
+
+
+@pytest.mark.parametrize("edit", ["version", "code"])
+def test_it_goes_when_a_step_is_redefined(tmp_path, edit):
+    results = []
+    for number in (1, 2, 2):
+        with Cache(f"sqlite:///{tmp_path}/c.db", tenant="t", user="u") as cache:
+            policy = {"version": number} if edit == "version" else {}
+            cache.read(name="get", ttl=60, **policy)(eval(f"lambda: {number}"))
+            flow = cache.workflow(name="flow", ignore=["cache", "number"])(calling_get)
+            results.append(flow(cache, number))
+    assert (results, cache.ledger.total.workflow_hits) == ([1, 2, 2], 1)

@@ -198,7 +198,7 @@ def test_an_entrys_later_fields_are_kept_and_counted(s):
         code="c0de",
         bucket=FEED,
         probes=(("file", b"a" * 3000, b"\xff"),),
-        max_ages=(("step", 99.5),),
+        steps=((("step", b"1", None), 99.5),),
     )
     assert s.put(KEY, made, LONG)
     assert s.get(KEY) == made
