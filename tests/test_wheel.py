@@ -8,11 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import follow_tutorial
+
 ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.timeout(900)
-def test_the_wheel(tmp_path):
+def test_the_wheel(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def run(*command):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -36,3 +40,6 @@ def test_the_wheel(tmp_path):
     printed = run(semcache, "calibrate", pairs, "--json", "--report", "b.html")
     assert json.loads(printed)["recommended"]["right"] > 0
     assert all("<img" in (tmp_path / page).read_text("utf-8") for page in ("a.html", "b.html"))
+
+    (tmp_path / "tutorial").mkdir()
+    follow_tutorial(tmp_path / "env/bin", tmp_path / "tutorial")
