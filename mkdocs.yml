@@ -7,7 +7,6 @@ hooks: [docs/site.py]
 exclude_docs: |
   site.py
   __pycache__/
-  /stores.md
   /judge.md
   /models.md
 not_in_nav: |
