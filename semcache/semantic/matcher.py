@@ -91,6 +91,10 @@ class Matcher:
         keys = ascii([*map(self.key, texts)]).encode()
         return int.from_bytes(hashlib.blake2b(keys, digest_size=7).digest()) + 1
 
+    def reads_chinese(self, texts: tuple[str, ...]) -> bool:
+        """Whether a vector of these texts depends on the guard's Chinese word lists."""
+        return self.settings.guard and any(map(_HAN.search, texts))
+
     def reads_as_same(self, a: tuple[str, ...], b: tuple[str, ...]) -> bool:
         return all(verdict.level == "same" for verdict in map(self.compare, a, b))
 

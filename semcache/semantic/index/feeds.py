@@ -132,6 +132,8 @@ class Feeds:
                 continue
             if record.rules != RULES_DIGEST or not matcher.settings.guard:
                 record.terms = None if matcher.settings.guard else 0
+                if matcher.reads_chinese(record.texts):  # the vector was made from other terms
+                    record.terms, record.vector = matcher.digest(record.texts), b""
             # One wild vector would spoil the index of the whole bucket.
             if (np.abs(np.frombuffer(record.vector, np.float32)) < 1.01).all():
                 self._buckets.add(address, Neighbour(*msgspec.structs.astuple(record)[2:-1]))
