@@ -17,7 +17,7 @@ from semcache.evaluation.traces.files import Paths
 from semcache.evaluation.traces.reading import read_calls
 from semcache.support.validation import suggestion
 
-_FIXED = {"max_error": None, "judge": None, "verifier": None}
+_FIXED = {"max_error": None, "judge": None, "verifier": None, "calibrated_on": None}
 # Fixed thresholds to set the configured mode against.
 BASELINES = {
     "cosine 0.92": {**_FIXED, "threshold": 0.92, "guard": False},

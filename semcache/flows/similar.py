@@ -39,6 +39,9 @@ class SimilarCalls:
         tool, runtime, settings = call.tool, self._runtime, call.tool.semantic
         assert settings
         texts: Any = tuple(call.arguments.get(field) for field in settings.fields)
+        if absent := [field for field in settings.fields if field not in call.arguments]:
+            message = f"a call was matched only exactly, as it has no argument {absent[0]!r}"
+            runtime.reporter.warn_once(tool.name, "fields", message)
         if runtime.switches.off(tool.name, semantic=True):
             return _because(miss, "disabled")
         if tool.name in runtime.exact_only or not all(type(text) is str for text in texts):

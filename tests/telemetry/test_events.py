@@ -186,3 +186,11 @@ async def test_a_recording_has_every_call_as_it_was_made(mode, tmp_path):
         ("get", {"ids": [1]}, 1, True, "u"),
         ("undeclared", {}, "done", None, "u"),
     ]
+
+
+async def test_a_semantic_field_that_calls_lack_is_named_once(app, caplog):
+    app.cache.declare("ask", ttl=60, semantic=Semantic("query"))
+    await app.call("ask", {"question": "a"}), await app.call("ask", {"question": "b"})
+    assert caplog.messages == [
+        "ask: a call was matched only exactly, as it has no argument 'query'"
+    ]

@@ -94,7 +94,8 @@ def findings(replay: Replay) -> list[str]:
         )
     for mode, seconds in replay.seconds_saved.items():
         if mode in players(replay):
-            lines.append(f"The hits of {mode} mode avoid {seconds:,.1f} s of tool time.")
+            hint = " `--latency` gives your tools other times." if seconds < 0.05 else ""
+            lines.append(f"The hits of {mode} mode avoid {seconds:,.1f} s of tool time.{hint}")
     for tool, judge in replay.semantic.cache.judges().items():
         lines.append(f"{tool}: {_judge(judge, replay.semantic.tools.get(tool, Counts()))}")
     lines += [f"{tool}: {_payoff(found)}" for tool, found in replay.payoffs.items()]

@@ -66,9 +66,8 @@ def kind_of(usage: Usage, ignored: list[str]) -> Kind:
             return Kind(True, why, sure=False)
         return Kind(False, "its name may mean a read, but its calls don't show it", sure=False)
     if name.verb == "maybe write":
-        return Kind(
-            False, f'its name says "{name.word}"', sure=not names.could_be_nouns(usage.tool)
-        )
+        why = f'"{name.word}" in its name may mean a change'
+        return Kind(False, why, sure=not names.could_be_nouns(usage.tool))
     return Kind(False, "its name doesn't say, and a write can repeat its result too", sure=False)
 
 

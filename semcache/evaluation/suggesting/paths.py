@@ -137,7 +137,7 @@ def _evidence(reaches: list[Reach]) -> str:
     blamed = [reach for reach in reaches if reach.changes]
     if blamed:
         times = counted(sum(reach.changes for reach in blamed), "time")
-        why = f"changed {_some([reach.read for reach in blamed])} {times}"
+        why = f"{_some([reach.read for reach in blamed])} changed after it {times}"
     elif any(reach.kinship == "same subject" for reach in reaches):
         why = f"named like {_some([reach.read for reach in reaches])}"
     else:
