@@ -33,7 +33,7 @@ class EntryInfo(msgspec.Struct):
 
 
 class Pages:
-    """With `resource`, only the entries that a write to it would invalidate, in any tenant."""
+    """With `resource`, only what a write to it would invalidate, in any tenant or as `public:`."""
 
     def __init__(self, io: Driver, store: Store, owner: Owner, resource: str | None) -> None:
         self._io, self._store, self._owner = io, store, owner
@@ -93,5 +93,8 @@ def _reach(namespace: str, resource: str) -> Callable[[Entry], bool]:
     def plain(token: str) -> tuple[bool, str, str]:
         return names.space_of(token) == public, names.kind_of(token), names.rest_of(token)
 
-    written = set(map(plain, _tokens(namespace, "any", resource)))
+    paths = [resource]
+    if not resources.split(resource)[0]:  # the same person's data, where all tenants share it
+        paths.append(resources.PUBLIC + resource)
+    written = {plain(token) for path in paths for token in _tokens(namespace, "any", path)}
     return lambda entry: any(plain(token) in written for token in entry.stamps)
