@@ -1,7 +1,6 @@
 """A first config for a server. Its hints become comments, since a hint is no policy."""
 
 import json
-import re
 import textwrap
 from typing import Any
 
@@ -10,6 +9,7 @@ import tomlkit
 from semcache.integrations.mcp.listing import Listing
 from semcache.integrations.mcp.messages import Json, as_object
 from semcache.integrations.mcp.server_cache import LOCAL
+from semcache.support.toml_text import toml_key
 
 _FREE_TEXT = ("query", "question", "q", "search_query", "topic")
 
@@ -49,18 +49,8 @@ def _table(tool: Json) -> str:
             "No hint. If it only reads, give it a lifetime such as `ttl = 60`; if it also must",
             "always run, `writes = []`.",
         ]
-    return "".join([f"[tools.{_key(tool['name'])}]\n", *(f"# {note}\n" for note in notes)])
-
-
-def _key(name: str) -> str:
-    """Escapes more than TOML needs, so that the draft is safe to print."""
-    if re.fullmatch("[A-Za-z0-9_-]+", name):
-        return name
-    letters = (
-        letter if letter.isprintable() and letter not in '"\\' else f"\\U{ord(letter):08x}"
-        for letter in name.encode(errors="replace").decode()
-    )
-    return '"' + "".join(letters) + '"'
+    name = tool["name"].encode(errors="replace").decode()  # TOML can't hold half of a pair
+    return "".join([f"[tools.{toml_key(name)}]\n", *(f"# {note}\n" for note in notes)])
 
 
 def _read_lines(arguments: Json) -> list[str]:
