@@ -1,6 +1,7 @@
 """`semcache list`"""
 
 import json
+import re
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from semcache.driver import Driver
     from semcache.stores.base import Store
 
-_ROW = "{:<24} {:<12} {:<12} {:>8} {:>8} {:>9} {:<5} {}"
+_ROW = "{:<24} {:<12} {:<12} {:>9} {:>9} {:>9} {:<5} {}"
+# What the MCP proxy adds to every read, for its own invalidations.
+_OF_THE_PROXY = re.compile(r"public:mcp(/[0-9a-f]{16}|-tenants(/.*)?)", re.DOTALL)
 
 
 def list_entries(
@@ -41,6 +44,7 @@ def list_entries(
     """List what a shared store holds."""
     import msgspec
 
+    from semcache.evaluation.reports.service import duration
     from semcache.operating import listing
     from semcache.stores.base import Owner
     from semcache.telemetry.snapshots import snapshot
@@ -56,8 +60,9 @@ def list_entries(
         if as_json:
             return print(json.dumps(row))
         who = [name or "-" for name in (info.tool, info.tenant, info.user)]
-        times = [f"{seconds:,.0f}s" for seconds in (info.age, info.ttl_remaining)]
-        paths = " ".join(path or "(everything)" for path in info.resources) or "-"
+        times = map(duration, (info.age, info.ttl_remaining))
+        own = [path for path in info.resources if not _OF_THE_PROXY.fullmatch(path)]
+        paths = " ".join(path or "(everything)" for path in own) or "-"
         line = _ROW.format(*who, *times, f"{info.size:,}", "yes" if info.valid else "no", paths)
         say(line, *[f"  {result}"] * results)
 

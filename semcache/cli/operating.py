@@ -61,6 +61,13 @@ class Target:
         settings["store_timeout"] = max(settings.get("store_timeout", 0), _LEAST_TIMEOUT)
         self.options, self._url = Options(**settings), url
 
+    @property
+    def file(self) -> Path | None:
+        """That of a SQLite store."""
+        from semcache.stores.sqlite.file import is_sqlite, path_of
+
+        return path_of(self._url) if is_sqlite(self._url) else None
+
     def run(self, failure: str, action: "Callable[[Store, Driver], Flow[T]]") -> T:
         """Without the backlog that a cache has: returning means that the store acknowledged it."""
         from semcache.driver import SYNC, run
@@ -79,10 +86,8 @@ class Target:
 
     def _open(self) -> "Store":
         from semcache.stores.opening import open_store
-        from semcache.stores.sqlite.file import is_sqlite, path_of
 
-        if is_sqlite(self._url):
-            path = path_of(self._url)
+        if path := self.file:
             try:
                 size = path.stat().st_size
             except OSError as error:

@@ -75,6 +75,9 @@ def proxy(
     logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
     if listen is not None:
         _load("serving")
+        # FastMCP's own handler wraps a line, and would print a refused token's claims as they are.
+        logging.getLogger("fastmcp").handlers.clear()
+        logging.getLogger("fastmcp").propagate = True
         running.run_gateway(loaded, table, listen, server, headers, server_id, ignored)
     elif isinstance(server, str):
         running.run_bridge(loaded, table, server, headers, server_id, ignored)

@@ -8,6 +8,7 @@ import typer
 
 from semcache.cli import switching
 from semcache.cli.operating import AsJson, ConfigFile, Namespace, StoreUrl, Target, report
+from semcache.cli.outputs import check_outputs
 
 if TYPE_CHECKING:
     from semcache.driver import Driver
@@ -28,10 +29,12 @@ def stats(
     import msgspec
 
     from semcache.evaluation.reports import service
-    from semcache.operating import counts, summary
+    from semcache.operating import counts
     from semcache.operating.switches import Switches
 
     target = Target(config, store, namespace)
+    if page:
+        check_outputs([page], [config, target.file])
     namespace = target.options.namespace
     switches = Switches(namespace)
 
@@ -41,10 +44,9 @@ def stats(
 
     held, reports = target.run("the store can't be read", read)
     now, switched = time.time(), switching.sentences(switches.in_force())
-    spans = {"hour": counts.HOUR, "day": counts.DAY}
-    tools = {span: summary.by_tool(reports, now - seconds) for span, seconds in spans.items()}
+    spans = service.spans(reports, now)
     if page:
-        service.write_report(page, namespace, reports, tools, switched, now)
+        service.write_report(page, namespace, reports, switched, now)
 
     by_tool = dict(sorted(held.entries_by_tool.items(), key=lambda row: (-row[1], row[0])))
     totals = {"entries": held.entries, "records": held.records, "bytes": held.bytes}
@@ -57,11 +59,14 @@ def stats(
             ["Bytes", f"{held.bytes:,}"],
         ]
     )
-    for span, numbers in tools.items():
-        if numbers:
-            lines += ["", *_aligned(service.table(f"Last {span}", numbers), text_columns=2)]
     data = {"namespace": namespace, **totals, "entries_by_tool": by_tool}
-    data |= {f"last_{span}": msgspec.to_builtins(numbers) for span, numbers in tools.items()}
+    for name, span in spans.items():
+        data[f"last_{name}"] = msgspec.to_builtins(span.tools)
+        data[f"last_{name}_total"] = msgspec.to_builtins(span.total)
+        if span.tools:
+            lines += ["", *_aligned(service.table(f"Last {name}", span), text_columns=2)]
+        else:
+            lines += ["", f"No worker has reported a call in the last {name}."]
     report(as_json, data | {"switches": switching.as_data(switches.in_force())}, *lines)
 
 

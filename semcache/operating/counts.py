@@ -91,3 +91,9 @@ async def reports(io: Driver, store: Store, namespace: str) -> list[Report]:
     found = [report for feed in _feeds(namespace) for report in await feed.all(io, store)]
     found.sort(key=lambda report: report.at)
     return sorted({report.worker: report for report in found}.values(), key=lambda r: r.at)
+
+
+async def tools_lately(io: Driver, store: Store, namespace: str) -> set[str]:
+    """Those in the latest reports, which are quick to read."""
+    so_far, _ = _feeds(namespace)
+    return {tool for report in await so_far.all(io, store) for tool in report.counts} - {OTHER}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from semcache.operating.counts import PERIOD, REASON, Report, added
+from semcache.operating.counts import REASON, Report, added
 
 _REASONS = 3
 
@@ -72,12 +72,15 @@ def by_tool(reports: list[Report], since: float) -> dict[str, Numbers]:
     return dict(sorted(tools.items(), key=lambda row: (-row[1].calls, row[0])))
 
 
-def by_period(reports: list[Report], since: float, tool: str | None) -> dict[int, Numbers]:
-    """Of one tool, or with None of all."""
+def total(reports: list[Report], since: float) -> Numbers:
+    """Of all tools, for the same span as `by_tool`."""
+    return numbers(added(c for r in reports if r.at > since for c in r.counts.values()))
+
+
+def by_step(reports: list[Report], tool: str | None, step: int) -> dict[int, dict[str, float]]:
+    """The counts of one tool, or with None of all, by the start of each `step` seconds."""
     counts: dict[int, list[dict[str, float]]] = defaultdict(list)
     for report in reports:
-        if report.period + PERIOD > since:
-            counts[report.period] += [
-                c for name, c in report.counts.items() if tool in (None, name)
-            ]
-    return {period: numbers(added(counts[period])) for period in sorted(counts)}
+        own = [each for name, each in report.counts.items() if tool in (None, name)]
+        counts[report.period // step * step] += own
+    return {start: added(many) for start, many in counts.items()}

@@ -6,6 +6,7 @@ import time
 
 from semcache import Cache
 from semcache.driver import SYNC, run
+from semcache.evaluation.reports import service
 from semcache.operating import background, counts, summary
 from semcache.options import Options
 from semcache.stores.opening import open_store
@@ -43,6 +44,8 @@ def test_workers_add_up_with_no_tenants_data(shared_url, tmp_path, monkeypatch):
     stats = json.loads(done.stdout)
     get, checked = stats["last_hour"]["get"], stats["last_day"]["<b>checked"]
     assert (get["exact_hit_rate"], get["cost_saved"]) == (0.5, 1.0)
+    total = stats["last_hour_total"]
+    assert (total["calls"], total["reads"], total["exact_hits"]) == (8, 7, 2)
     assert get["miss_reasons"] == {"not_found": 1, "invalidated": 1}
     assert (checked["exact_audits"], checked["exact_error"]) == (2, 0.5)
     assert [(it["tool"], it["semantic"]) for it in stats["switches"]] == [("get", True)]
@@ -69,3 +72,26 @@ def test_a_forked_worker_reports_only_its_own_calls(tmp_path):
         child.start(), child.join()
     with opened(f"sqlite:///{tmp_path}/c.db") as cache:
         assert summary.by_tool(reports(cache), 0)["get"].calls == 2
+
+
+def test_a_report_replaces_neither_the_store_nor_the_config(tmp_path):
+    file, config = tmp_path / "c.db", tmp_path / "c.toml"
+    config.write_text(f'store = "sqlite:///{file}"')
+    with opened(f"sqlite:///{file}") as cache:
+        cache.call("get", {"id": 1}, int)
+    for taken in (file, config):
+        assert "would overwrite" in semcache("stats", "--config", config, "--report", taken).stderr
+    assert "All tools" in semcache("stats", "--config", config).stdout
+
+
+def test_a_day_is_drawn_with_all_that_was_counted(tmp_path):
+    each = {"calls": 9, "exact_hits": 6, "audits": 1, "reason:expired": 2, "cost_saved": 1e-5}
+    day = [
+        counts.Report(str(at), at, at + 1, {"get": each | {"seconds_saved": 900}}, {})
+        for at in range(0, counts.DAY, counts.HOUR)
+    ]
+    assert summary.by_step(day, "get", 2 * counts.HOUR)[0]["calls"] == 18
+    service.write_report(tmp_path / "day.html", "", day, [], counts.DAY)
+    page = (tmp_path / "day.html").read_text()
+    assert page.count("<img") == 6
+    assert all(text in page for text in ("6.0 h", "0.00024", "expired 48", "1970-01-02 00:00 UTC"))

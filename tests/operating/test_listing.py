@@ -5,6 +5,9 @@ import json
 import pytest
 
 from semcache import Cache, Semantic
+from semcache.declaring.config import Config
+from semcache.integrations.mcp.server_cache import ServerCache
+from semcache.policy import Policy
 from tests.cli.commands import semcache
 
 
@@ -64,3 +67,21 @@ def test_the_commands_leave_no_text_behind(tmp_path):
     assert json.loads(semcache("purge", *asked).stdout)["purged"] == 1
     left = b"".join(path.read_bytes() for path in tmp_path.iterdir()).lower()
     assert b"zebra" not in left and b"lion" in left
+
+
+def test_a_resource_is_erased_where_all_tenants_share_it_too(any_store):
+    with Cache(any_store, tenant="acme", user="u", store_timeout=10) as cache:
+        cache.declare("profile", ttl=60, scope="public", reads=["public:customers/{id}"])
+        for number in (7, 8):
+            cache.call("profile", {"id": number}, int)
+        assert cache.purge(resource="customers/7") == 1
+        assert [info.resources for info in cache.entries()] == [["public:customers/8"]]
+
+
+def test_the_table_leaves_out_the_proxys_own_paths(tmp_path):
+    url = f"sqlite:///{tmp_path}/cache.db"
+    shared = ServerCache(Config(url, {}, {"get": Policy(ttl=3 * 86_400, reads=["a"])}), "s", True)
+    with shared.cache as cache:
+        cache.call("get", {}, int)
+    row = semcache("list", "--store", url).stdout.splitlines()[1]
+    assert "3.0 d" in row and row.endswith("yes   a")

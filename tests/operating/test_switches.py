@@ -101,3 +101,14 @@ def test_while_the_store_is_down_it_holds_here_and_says_so(tmp_path):
             cache.disable("get")
         cache.call("get", {}, int)
     assert events[-1].reason == "disabled"
+
+
+def test_a_slip_in_the_name_or_the_namespace_is_pointed_out(tmp_path):
+    url = f"sqlite:///{tmp_path}/cache.db"
+    with Cache(url, tenant="t", user="u") as cache:
+        cache.declare("get_order", ttl=60)
+        cache.call("get_order", {}, int)
+    disable = "disable", "--store", url
+    assert semcache(*disable, "get_order").stderr == ""
+    assert "did you mean 'get_order'" in semcache(*disable, "get_ordr", "--json").stderr
+    assert "--namespace" in semcache(*disable, "get_order", "--namespace", "other").stderr

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -27,6 +28,7 @@ from tests.integrations.mcp_proxy.web import (
     both_protocols,
     connect,
     desk_site,
+    plain_http,
     repeats,
     said,
 )
@@ -83,6 +85,9 @@ async def test_the_gateway_keeps_its_key_from_its_server_and_stops_on_a_signal(t
             assert await repeats(ann, "get")
             assert await said(ann, "variable", name="SIGNING_KEY") == "unset"
             assert await said(ann, "variable", name="OTHER") == "passed on"
+        async with plain_http(bearer("al\x1b[2J", exp=1)) as http:
+            assert (await http.post(url, json={})).status_code == 401
+        assert re.fullmatch(rb"semcache: .* al\\u001b.*expired\n", await process.stderr.readline())
     finally:
         process.send_signal(signal.SIGTERM)
         _, rest = await process.communicate()  # which also waits for its server to let go
