@@ -8,7 +8,6 @@ exclude_docs: |
   site.py
   __pycache__/
   /judge.md
-  /models.md
 not_in_nav: |
   /examples/
   /calibration/

@@ -29,6 +29,8 @@ def follow_tutorial(programs, folder):
             command = ["bash", "-ec", text]
             done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
+            # A warning would alarm a reader. The hub's client may ask for a token, though.
+            assert not re.search(r"^semcache: (?!.*HF_TOKEN)", done.stderr, re.M), done.stderr
         elif info == "toml":
             assert tomllib.loads(text) == tomllib.loads((folder / "semcache.toml").read_text())
         elif info == "text":
