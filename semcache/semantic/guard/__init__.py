@@ -9,6 +9,7 @@ from semcache.semantic.guard.code import code_difference
 from semcache.semantic.guard.comparison import compare_with_rules, compare_without_rules, key_of
 from semcache.semantic.guard.detection import detect
 from semcache.semantic.guard.english import read_english
+from semcache.semantic.guard.keywords import field_difference
 from semcache.semantic.guard.language import language
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.synonyms import Synonyms
@@ -42,7 +43,10 @@ class Guard:
         if a == b:
             return EQUIVALENT
         verdict = self._compare_words(a, b)
-        return (code_difference(a, b) or verdict) if verdict is EQUIVALENT else verdict
+        if verdict is not EQUIVALENT:
+            return verdict
+        in_fields = field_difference(a, b) if self._keywords else None
+        return code_difference(a, b) or in_fields or verdict
 
     def _compare_words(self, a: str, b: str) -> Verdict:
         (a, left), (b, right) = self._parse(a), self._parse(b)
@@ -64,7 +68,10 @@ class Guard:
 
     def terms(self, text: str) -> tuple[str, ...]:
         """Return the canonical content words, in order."""
-        return tuple(term.key for term in self._parse(text)[1].terms if not term.optional)
+        reading = self._parse(text)[1]
+        # These seed a Chinese text's vector, so they can't depend on where it was cut into words.
+        unsteady = language("zh").droppable if reading.language == "zh" else ()
+        return tuple(t.key for t in reading.terms if not (t.optional or t.key in unsteady))
 
     def rewrite(self, text: str) -> str:
         """Return the text to embed: no filler, and one spelling for each number and synonym."""

@@ -1,44 +1,41 @@
-"""Read Chinese by longest match on listed words. Any other character is a term of its own."""
+"""Read Chinese: drop request frames, see what kind of question it is, find the terms."""
 
 import re
 from functools import cache
+from itertools import groupby, pairwise
 
-from semcache.semantic.guard.grammar import ASKS, ESSENTIAL, LEADING, assemble
-from semcache.semantic.guard.language import Phrases, language
+from semcache.semantic.guard.chinese_numbers import NUMERALS, read_numbers
+from semcache.semantic.guard.chinese_order import ASKED
+from semcache.semantic.guard.chinese_words import HAS_HAN, segment
+from semcache.semantic.guard.grammar import ASKS, ESSENTIAL, LEADING, MENTIONS, assemble
+from semcache.semantic.guard.language import language
 from semcache.semantic.guard.quantities import split_quantity
 from semcache.semantic.guard.reading import Kind, Reading, Term
-from semcache.semantic.guard.tokens import HAN
 
-_HAN = re.compile(f"[{HAN}]")
-_DIGITS = {character: value for value, character in enumerate("零一二三四五六七八九")} | {"两": 2}
-_SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10_000}
-_LONGEST_NUMERAL = 12
+_END = Term("", "", Kind.BREAK)
+_WHETHER_CAN = ("能不能", "能否", "可不可以", "可否")
+# The end of a word that is itself asked about, and so has no synonym and is no filler.
+_MENTIONED = re.compile(
+    r"(\w{1,3}?)(?:这个[词字])?(?:的?[近反同]义词|的?拼音|的?繁体|的意思|的含义|是?(?:什么|啥)意思"
+    r"|[用的]?[英日韩法德俄][语文](?:怎么|如何|是)|(?:怎么|如何)?翻译[成为]|(?:怎么|如何)(?:读|念|拼|造句|组词))"
+)
 
 
 class _Tables:
     def __init__(self) -> None:
         self.rules = rules = language("zh")
-        self.not_embedded = rules.words("not_embedded")
+        self.not_embedded = rules.words("not_embedded") | rules.filler | rules.optional
         self.openers = rules.words("openers")
         self.doubtful_openers = rules.words("doubtful_openers")
         self.particles = rules.words("final_particles")
-        self.counters = rules.words("counters")
-        self.date_parts = {word: row[0] for row in rules.rows("date_parts") for word in row}
+        self.chatter = rules.words("chatter") | self.openers | self.particles | rules.filler
+        self.light = rules.words("light")
+        self.light_in_questions = rules.words("light_in_questions")
         self.asking: dict[str, list[str]] = {}
         for kind, *words in rules.rows("asking"):
             for word in words:
                 self.asking.setdefault(word, []).append(kind)
-        listed = [
-            *(rules.filler, rules.links, rules.marks, rules.negations, rules.times, rules.names),
-            *(rules.optional, rules.questions, rules.actions, rules.contrasts, self.openers),
-            rules.words("whole_words"),
-        ]
-        spellings = {word: word for words in listed for word in words}
-        for row in rules.rows("units") + rules.rows("synonyms"):
-            spellings |= dict.fromkeys(row, row[0])
-        self.words = Phrases(
-            (word if _HAN.search(word) else [word], as_) for word, as_ in spellings.items()
-        )
+        self.open_questions = {w for w, kinds in self.asking.items() if "whether" not in kinds}
 
 
 _tables = cache(_Tables)
@@ -46,30 +43,35 @@ _tables = cache(_Tables)
 
 def read_chinese(tokens: list[Term]) -> Reading:
     tables = _tables()
-    tokens = [part for token in tokens for part in _split_latin(token)]
-    tokens = _fold_questions(_segment(tokens))
-    marks = {ASKS + kind for token in tokens for kind in tables.asking.get(token.key, ())}
-    if len(tokens) > 1 and tokens[0].key in tables.openers:
-        marks.add("request")
-        first, second = tokens[0].key, tokens[1].key
-        is_unlisted = len(second) == 1 and second not in tables.openers and second not in _DIGITS
-        if is_unlisted and first in tables.doubtful_openers:
-            marks.add(LEADING + first)
-    tokens = _dates(_numerals(_drop_frames(tokens)))
-    embedded = [t for t in tokens if t.kind is not Kind.BREAK and t.text not in tables.not_embedded]
-    rewritten = "".join(t.text if _HAN.search(t.text) else f" {t.text} " for t in embedded)
+    written = "".join(token.key for token in tokens if token.kind is not Kind.BREAK)
+    mentioned = [] if "梦" in written else _MENTIONED.findall(written)  # a dream is no word
+    marks = {MENTIONS + word.rstrip("的是")[-2:] for word in mentioned}
+    tokens = segment([part for token in tokens for part in _split_latin(token)])
+    tokens = _drop_chatter(_fold_questions(_without_tildes(tokens)), marks)
+    tokens = _settle_questions(_front_inability(tokens))
+    marks |= {ASKS + kind for token in tokens for kind in tables.asking.get(token.key, ())}
+    is_open = any(token.key in tables.open_questions for token in tokens)
+    _mark_opener(tokens, marks)
+    tokens = read_numbers(_drop_echoes(_drop_frames(tokens)))
+    _mark_light_words(tokens, is_open)
+    if _asks_for_subject(tokens):
+        marks.add(f"{ESSENTIAL}什么 as its subject")
+    embedded = [
+        token.text if HAS_HAN.search(token.text) else f" {token.text} "
+        for token in tokens
+        if not (token.kind is Kind.BREAK or token.optional or token.text in tables.not_embedded)
+    ]
     terms = assemble(tokens, marks, tables.rules)
-    # A lone 我 is filler when it is the subject: first in the text, or after the time.
-    subject = next(
-        (term for term in terms if term.kind is not Kind.TIME and not term.optional), None
-    )
+    # A lone 我 is filler when it is the subject: first in the text, or after the time or 为什么.
+    fronted = (t for t in terms if t.kind is not Kind.TIME and t.key != "为什么" and not t.optional)
+    subject = next(fronted, None)
     if subject and subject.key == "我" and not subject.link:
         subject.optional = True
     if any(term.key in ("谁", "我") and not term.optional for term in terms):
         marks.add("clause")
     if "done" in marks and any(token.key == "有" for token in tokens):
         marks.add(f"{ESSENTIAL}有…了")  # "has got", where 有 alone is filler
-    return Reading("zh", terms, " ".join(rewritten.split()), marks)
+    return Reading("zh", terms, " ".join("".join(embedded).split()), marks)
 
 
 def _split_latin(token: Term) -> list[Term]:
@@ -77,37 +79,125 @@ def _split_latin(token: Term) -> list[Term]:
     return parts if parts[0].kind is Kind.NUMBER and token.text[-1:] not in "Bb" else [token]
 
 
-def _segment(tokens: list[Term]) -> list[Term]:
-    words = _tables().words
-    keys = ["" if token.quoted else token.key for token in tokens]
+def _without_tildes(tokens: list[Term]) -> list[Term]:
+    """After a word a tilde only softens the tone, but 周一~周五 is a range."""
+    for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], _END], strict=False):
+        is_last = after.kind is Kind.BREAK or after.key == "~"
+        if (
+            token.key == "~"
+            and is_last
+            and (before.kind is Kind.BREAK or HAS_HAN.match(before.key))
+        ):
+            token.kind = Kind.BREAK
+    return tokens
+
+
+def _front_inability(tokens: list[Term]) -> list[Term]:
+    """Read 登录不了 as 不能登录."""
     result: list[Term] = []
-    at = 0
-    while at < len(tokens):
-        length, spelling = words.match(keys, at)
-        if length > 2 and words.match(keys, at + length - 1)[0] > 1:
-            # 怎么办理 is 怎么 and 办理, though 怎么办 is longer.
-            shorter = words.match(keys[at : at + length - 1], 0)
-            length, spelling = shorter if shorter[0] == length - 1 else (length, spelling)
-        result += [Term(part, part) for part in spelling.split()] if length else [tokens[at]]
-        at += length or 1
+    for token in tokens:
+        if token.key != "不了":
+            result.append(token)
+            continue
+        start = len(result)
+        if result and result[-1].kind is Kind.WORD:
+            start -= 2 if result[-1].inside and len(result[-1].key) == 1 else 1
+        result[start:start] = [Term("不", "不"), Term("可以", "可以")]
     return result
+
+
+def _drop_echoes(tokens: list[Term]) -> list[Term]:
+    """Drop what a question says twice: 交电费怎么交, and the first 好 of 茶好还是咖啡好."""
+    keys = [token.key for token in tokens]
+    if keys[-2:-1] == ["如何"] and keys[-1] in keys[:-2]:
+        return tokens[:-1]
+    if keys.count("还是") == 1:
+        at = keys.index("还是")
+        end = at - (at > 0 and tokens[at - 1].kind is Kind.BREAK)
+        for length in (3, 2, 1):
+            is_echo = (
+                length < min(end, len(keys) - at - 1) and keys[:end][-length:] == keys[-length:]
+            )
+            if is_echo and (tokens[-length].tag == "a" or keys[-length][0] in "好最"):
+                joined = [*tokens[: end - length], Term("和", "和"), *tokens[at + 1 : -length]]
+                return [*joined, Term("哪个", "哪个"), *tokens[-length:]]
+    return tokens
 
 
 def _fold_questions(tokens: list[Term]) -> list[Term]:
     """Read 贵不贵 as a question about 贵, with no negation in it."""
     result: list[Term] = []
     for token in tokens:
+        if (
+            token.key in _WHETHER_CAN
+            and result
+            and result[-1].key not in _tables().chatter
+            and result[-1].kind is not Kind.BREAK
+        ):
+            result += [Term("是否", "是否"), Term("可以", "可以")]
+            continue
         if len(result) > 1 and result[-1].key in ("不", "没") and token.key[:1] == result[-2].key:
             del result[-2:]
+            token.inside = False
         result.append(token)
     return result
+
+
+def _drop_chatter(tokens: list[Term], marks: set[str]) -> list[Term]:
+    """Drop the clauses that only greet, urge or thank, such as 急,在线等."""
+    chatter = _tables().chatter
+    runs = [list(run) for _, run in groupby(tokens, lambda token: token.kind is Kind.BREAK)]
+    kept = [
+        run for run in runs if not all(token.key in chatter and not token.quoted for token in run)
+    ]
+    if len(kept) == len(runs) or all(run[0].kind is Kind.BREAK for run in kept):
+        return tokens
+    if any(run[-1].key in _tables().rules.negations for run in kept):  # 不,是这个
+        return tokens
+    marks.add("request")
+    return [token for run in kept for token in run]
+
+
+def _settle_questions(tokens: list[Term]) -> list[Term]:
+    """Respell the words whose sense depends on what else the text has."""
+    keys = {token.key for token in tokens}
+    is_question = not keys.isdisjoint(_tables().asking)
+    respelled = {}
+    if not is_question:
+        respelled["那里"] = "哪里"  # typed for it as often as not
+    if not keys.isdisjoint(("推荐", "求", "谁能推荐")):
+        respelled["几个"] = "一些"
+    if "这个" in keys or "这" in keys:  # to ask what "this" is called is to ask what it is
+        respelled |= {"叫什么": "是什么", "图": "照片"}
+    for token, after in pairwise([*tokens, _END]):
+        if token.key == "如何" and after.key in ("不", "没", "这么", "那么", "总是"):
+            token.key = token.text = "为什么"
+        elif token.key in respelled:
+            token.key = token.text = respelled[token.key]
+        elif token.key in ("什么", "哪个", "那个") and after.tag[:1] == "n":
+            after.tag = ASKED
+    return tokens
+
+
+def _mark_opener(tokens: list[Term], marks: set[str]) -> None:
+    tables = _tables()
+    tokens = [token for token in tokens if token.kind is not Kind.BREAK]
+    if len(tokens) > 1 and tokens[0].key in tables.openers:
+        marks.add("request")
+        first, second = tokens[0].key, tokens[1].key
+        marks.update({"求": ["wants"], "谁有": ["who has"]}.get(first, ()))
+        is_unlisted = len(second) == 1 and second not in tables.openers and second not in NUMERALS
+        if (is_unlisted and first in tables.doubtful_openers) or (
+            first == "求" and tokens[1].inside
+        ):
+            marks.add(LEADING + first)
 
 
 def _drop_frames(tokens: list[Term]) -> list[Term]:
     """Drop 请 and 吧 only at the edges of a clause: inside, they may be part of a word."""
     tables = _tables()
     result: list[Term] = []
-    for token in [*tokens, Term("", "", Kind.BREAK)]:
+    for token in [*tokens, _END]:
         opening = not result or result[-1].kind is Kind.BREAK
         if token.kind is Kind.BREAK:
             _drop_particles(result)
@@ -130,50 +220,73 @@ def _drop_particles(clause: list[Term]) -> None:
     clause += reversed(marked)
 
 
-def _numerals(tokens: list[Term]) -> list[Term]:
-    result: list[Term] = []
-    run = ""
-    for token in [*tokens, Term("", "", Kind.BREAK)]:
-        if (token.key in _DIGITS or token.key in _SCALES) and len(run) < _LONGEST_NUMERAL:
-            run += token.key
+def _asks_for_subject(tokens: list[Term]) -> bool:
+    """什么 is filler, but 什么导致失眠 is not 失眠导致什么."""
+    if not tokens or tokens[0].key != "什么":
+        return False
+    following = next((t for t in tokens if t.key not in _tables().rules.filler), _END)
+    return following.tag == "v"
+
+
+def _mark_light_words(tokens: list[Term], is_open: bool) -> None:
+    """Make optional the words that add nothing where they stand. `is_open` is of a wh-question."""
+    tables = _tables()
+    for before, token, after in zip([_END, *tokens], tokens, [*tokens[1:], _END], strict=False):
+        if token.key not in tables.rules.droppable or token.quoted:
             continue
-        if run:
-            digits = _digits(run)
-            result.append(Term(digits, digits, Kind.NUMBER))
-            run = ""
-        is_counter = bool(result) and result[-1].kind is Kind.NUMBER
-        if not (is_counter and token.key in _tables().counters):
-            result.append(token)
-    return result[:-1]
-
-
-def _digits(numeral: str) -> str:
-    if _SCALES.keys().isdisjoint(numeral):
-        return "".join(str(_DIGITS[character]) for character in numeral)
-    # 一百五 is 150 and 三四十 is a range; such forms stay as written.
-    if re.search("[百千万][^零十百千万]$|[^零十百千万]{2}|^[百千万]", numeral):
-        return numeral
-    total = digit = 0
-    for character in numeral:
-        if character == "万":
-            total, digit = (total + digit) * _SCALES[character], 0
-        elif character in _SCALES:
-            total, digit = total + (digit or 1) * _SCALES[character], 0
+        if before.key in tables.rules.negations or after.kind is Kind.NUMBER:
+            continue
+        is_whole = len(token.key) > 1 or not (token.inside or after.inside)
+        if token.key in tables.light:
+            token.optional = is_whole
+        elif token.key in tables.light_in_questions:
+            token.optional = is_whole and is_open and before.key != "谁"
         else:
-            digit = _DIGITS[character]
-    return str(total + digit)
+            token.optional = _is_light_here(before, token, after, is_whole, is_open)
 
 
-def _dates(tokens: list[Term]) -> list[Term]:
-    """Make one term each of 3月 and 5号."""
-    parts = _tables().date_parts
-    result: list[Term] = []
-    for token in tokens:
-        if token.key in parts and result and result[-1].kind is Kind.NUMBER:
-            in_date = len(result) > 1 and result[-2].key.endswith("月")
-            if parts[token.key] != "日" or in_date:
-                text = result[-1].key + parts[token.key]
-                result[-1] = Term(text, text, Kind.TIME)
-                continue
-        result.append(token)
-    return result
+def _is_light_here(before: Term, token: Term, after: Term, is_whole: bool, is_open: bool) -> bool:
+    is_last = after.kind is Kind.BREAK or after.key == "了"
+    follows_noun = is_whole and before.tag[:1] in ("n", "e", "a") and before.key not in ("级", "册")
+    match token.key:
+        case "好" | "最好":  # 送什么礼物好
+            return is_open and is_last and (is_whole or before.key not in "爱友学治修做")
+        case "最":  # asking which is good is asking which is best
+            return is_open and (
+                after.key[:1] == "好" or after.key in ("快", "有效", "划算", "可靠")
+            )
+        case "比较":  # "rather", and not "compare"
+            return after.tag[:1] == "a" or after.key[:1] == "好" or after.key in ("可靠", "适合")
+        case "里":
+            return follows_noun
+        case "上" | "中":  # which may also name a volume or a state
+            return follows_noun and (not is_last or before.key in ("电脑", "手机"))
+        case "下" | "出":  # 查询下, 做出
+            return before.key in language("zh").actions and not (after.inside or is_last)
+        case "需要" | "花":
+            return (
+                after.key in ("多少", "几个", "多久", "价格", "花")
+                and before.tag[:1] != "a"
+                and (token.key == "需要" or before.key in ("要", "需要"))
+            )
+        case "这":
+            return after.key not in ("里", "边", "儿", "次", "回", "天", "年", "时候")
+        case "还":  # "still", and not "repay"
+            return after.key in ("可以", "有", "要", "会", "没", "不", "需要")
+        case "得" | "地":  # written for 的
+            return (
+                before.kind is Kind.WORD
+                and (after.key in ("快", "很", "好") or before.tag[:1] in ("a", "d"))
+                and not after.inside
+            )
+        case "一点":  # and not one o'clock
+            return before.tag == "a"
+        case "一般" | "具体":  # adverbs, unlike the 一般 of 一般纳税人
+            return after.tag[:1] != "n"
+        case "推荐":
+            return after.key in ("一些", "一下", "一个", "下", "个") or (
+                is_last and before.key == "什么"
+            )
+        case "时候":
+            return before.kind is not Kind.NUMBER
+    return False

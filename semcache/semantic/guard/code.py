@@ -9,7 +9,8 @@ _SQL = re.compile(
     r"""\bselect\s++(?:distinct\s++)?(?:[\w.]++(?:\s++as\s++\w++)?\s++from\s|[\w.]*+\s*+[*(,"`\[])
     | (?-i:\bSELECT\s) | \b(?:insert\s++into|delete\s++from|update\s++\S{1,99}\s++set)\s
     | ^(?:create|alter|drop|truncate)\s++(?:table|view|index|database)\s++(?!(?:in|with|on)\s)
-    | ^(?:desc|describe|use)\s++(?:table\s++)?\S++$ | ^show\s++(?:columns|create|tables|index)\b""",
+    | ^(?:desc|describe|use)\s++(?:table\s++)?\S++$
+    | ^show\s++(?:columns|create|tables|index|table$)\b""",
     re.VERBOSE | re.IGNORECASE,
 )
 _SQL_WORD = re.compile(
@@ -20,7 +21,7 @@ _SQL_WORD = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _PROGRAM = re.compile(
-    r"""(?:ls|cd|rm|mv|cp|mkdir|rmdir|sudo|def|const)\s | cat\s\S++$
+    r"""(?:ls|cd|rm|mv|cp|mkdir|rmdir|sudo|def|const|kubectl|echo)\s | return\s\S++$ | cat\s\S++$
     | (?:pip3?|npm|yarn|apt|apt-get|brew|cargo|gem|conda)\s(?:install|uninstall|add|show)\s
     | (?:git\s(?:checkout|switch|branch)|docker\s(?:run|pull|logs))\s\S++$
     | import\s\S++$ | from\s\S++\simport\s | [a-z]++(?:\s\S++){0,3}?\s(?:--?[a-z]|\|\s)""",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from semcache.semantic.guard.grammar import ASKS, ESSENTIAL, LEADING, STRANDED
+from semcache.semantic.guard.grammar import ASKS, ESSENTIAL, LEADING, MENTIONS, STRANDED
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.verdict import Verdict, difference
@@ -43,8 +43,8 @@ def dropped_word_findings(a: Reading, b: Reading, rules: Language) -> Iterator[V
     right = b.marks | {term.key for term in b.terms if term.optional}
     if left == right:
         return
-    if a.language == "zh":
-        one, two = ({mark for mark in side if mark.startswith(ASKS)} for side in (left, right))
+    for sort in (ASKS, MENTIONS) if a.language == "zh" else ():
+        one, two = ({mark for mark in side if mark.startswith(sort)} for side in (left, right))
         if one and two and one.isdisjoint(two):
             yield Verdict("unsure", "scope_differs", f"one {min(one)}, the other {min(two)}")
     if "howto" in left & right:  # "how do I reset my password", "how do you reset your password"
@@ -70,6 +70,8 @@ def _one_sided(
             return "asks for some of the things"
         case "each" if any(term.key in rules.aggregates for term in other.terms):
             return "" if any(term.link == "by" for term in other.terms) else "counts by group"
+        case "who has" if "wants" not in theirs:
+            return "asks who has it"
         case "without exception":
             return "asks about every one"
         case "under way":

@@ -8,6 +8,7 @@ ASKS = "asks "
 STRANDED = "ends in "
 ESSENTIAL = "has "  # starts a mark that the other text must have too
 LEADING = "starts with "  # a dropped word that may be content
+MENTIONS = "is about the word "
 _PREPOSITIONLESS = frozenset({COMMA, "be", "that", "and"})
 
 
@@ -48,7 +49,10 @@ def assemble(tokens: list[Term], marks: set[str], rules: Language) -> list[Term]
         terms.append(token)
     # "No, cancel it" negates nothing.
     for at in cut_off:
-        marks.update(f"{ESSENTIAL}a pause before '{term.key}'" for term in terms[at : at + 1])
+        if at < len(terms):
+            marks.add(f"{ESSENTIAL}a pause before '{terms[at].key}'")
+        elif tokens[-1].kind is not Kind.BREAK:
+            marks.add(f"{ESSENTIAL}a pause after a negation")
     stranded = _strongest(pending, rules)
     if stranded not in rules.weak_links and stranded not in ("", COMMA):
         terms.append(Term(stranded, stranded, phrase=phrase))  # "who does Ann report to"

@@ -1,5 +1,6 @@
 """What word order still says to a tool that takes keywords."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
@@ -12,6 +13,15 @@ from semcache.semantic.guard.verdict import Verdict
 _OPERATORS = ("plus", "minus", "times", "divided")
 _EDGE = Term("", "")
 _SYMMETRIC = frozenset({"", COMMA, "and", "or", "vs", "between", "be", "that", "'s"})
+_FIELD = re.compile(r"(?<!\w)(\w++) ?: ++(\w++)")
+
+
+def field_difference(a: str, b: str) -> Verdict | None:
+    """The terms don't show that in "author: Smith" a colon binds two words."""
+    ours, theirs = (dict(_FIELD.findall(text.lower())) for text in (a, b))
+    if any(ours[field] != theirs[field] for field in ours.keys() & theirs.keys()):
+        return Verdict("unsure", "roles_differ", "a field has another value")
+    return None
 
 
 def keyword_findings(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:

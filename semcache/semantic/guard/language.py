@@ -11,6 +11,7 @@ from semcache.semantic.guard.inflection import strip_inflection
 from semcache.semantic.guard.reading import Term
 
 _REMEMBERED_STEMS = 8192
+_SOMETIMES_OPTIONAL = ("request_verbs", "subjects", "light", "light_in_questions", "light_in_place")
 
 
 def entries(text: str) -> list[str]:
@@ -113,9 +114,11 @@ class Language:
         self.optional = self.keys("optional")
         self.politeness = self.words("politeness") | self.words("asides") | self.words("openers")
         # Every term that a reader may make optional.
-        self.droppable = self.optional | self.keys("request_verbs") | self.keys("subjects")
+        self.droppable = self.optional.union(*map(self.keys, _SOMETIMES_OPTIONAL))
         self.questions = self.keys("questions")
         self.actions = self.keys("actions")
+        self.containers = self.keys("containers")
+        self.beings = self.keys("beings")
         self.adjectives = self.keys("adjectives")
         self.times = self.keys("times")
         self.vague_times = self.keys("vague_times")
@@ -156,8 +159,9 @@ class Language:
         """Map the stem of every Latin word in the data to its plainest spelling."""
         # Names and tools are written alike in every language.
         # The vocabulary shapes what is embedded, so lists that only refuse stay out too.
-        neutral = ("names", "places", "technical", "case_matters", "after_common_openers")
-        prose = [text for name, text in self.data.items() if name not in neutral]
+        neutral = ("names", "places", "technical", "case_matters")
+        left_out = (*neutral, "after_common_openers", "containers")
+        prose = [text for name, text in self.data.items() if name not in left_out]
         words = {word for text in prose for word in re.findall("[a-zé]{3,}", text)}
         ranked = sorted(words, key=lambda word: (bool(self.stem(word)[1]), len(word), word))
         return {self.key(word): word for word in reversed(ranked)}

@@ -54,10 +54,26 @@ def link_findings(
 
 def partner_positions(a: list[Term], b: list[Term]) -> list[int]:
     """Give each term of a its position in b. Repeated terms pair up in order."""
+    if any(term.tag for term in a):
+        return _partners_by_context(a, b)
     places: dict[str, list[int]] = {}
     for at in reversed(range(len(b))):
         places.setdefault(b[at].key, []).append(at)
     return [places[term.key].pop() for term in a]
+
+
+def _partners_by_context(a: list[Term], b: list[Term]) -> list[int]:
+    """Chinese repeats characters in unrelated words, so those with like neighbours pair first."""
+    ours, theirs = (["", *(term.key for term in side), ""] for side in (a, b))
+    partners: dict[int, int] = {}
+    for start, end in ((0, 3), (0, 2), (1, 3), (1, 2)):
+        places: dict[tuple[str, ...], list[int]] = {}
+        for at in sorted(set(range(len(b))) - set(partners.values()), reverse=True):
+            places.setdefault(tuple(theirs[at + start : at + end]), []).append(at)
+        for at in range(len(a)):
+            if at not in partners and (free := places.get(tuple(ours[at + start : at + end]))):
+                partners[at] = free.pop()
+    return [partners[at] for at in range(len(a))]
 
 
 def _is_listed(terms: list[Term], link: str) -> bool:
@@ -118,6 +134,8 @@ def _can_be_dropped(
         case "agent":  # "owned by Google" is "Google owns", never "owns Google"
             is_active = not any(other.link == "agent" for other in b[:50])
             return is_active and at > 0 and partner < partners[at - 1]
+        case "of" if at and a[at - 1].key in rules.containers:  # a glass of wine, a wine glass
+            return False
         case "by":
             return term.kind is Kind.WORD and term.named
         case "in" if _is_span(a, at, rules):

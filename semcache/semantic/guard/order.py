@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, pairwise, takewhile
 
+from semcache.semantic.guard.chinese_order import changes_role, may_trade, regroupings
 from semcache.semantic.guard.grammar import ASKS, COMMA
 from semcache.semantic.guard.keywords import numbers_moved
 from semcache.semantic.guard.language import Language, language
@@ -53,8 +54,8 @@ def order_findings(
     most = _MOST_BLOCKS_IN_PROSE if is_prose else _MOST_BLOCKS_ACCEPTED
     if len(blocks) > most or _moves_operand(a, b, rules):
         yield _doubt("the word order differs")
-    if rules is language("zh") and _regroups(a, b):
-        yield _doubt("the words are grouped differently")
+    if rules is language("zh"):
+        yield from map(_doubt, _chinese_doubts(a, b, blocks))
     units = [term.key for term in a if term.kind is Kind.UNIT]
     if len(set(units)) < len(units) and numbers_moved(a, b):  # 8 GB of memory, 256 GB of disk
         yield _doubt("the amounts go with other words")
@@ -79,12 +80,15 @@ def order_findings(
         yield Verdict("different", "roles_differ", doubt.detail) if is_sentence else doubt
 
 
-def _regroups(a: list[Term], b: list[Term]) -> bool:
-    """In Chinese, tell whether a move also changes a joint, or can't be followed for repeats."""
-    if len({any(term.link == "and" for term in side) for side in (a, b)}) == 2:
-        return True
-    words = [term.key for term in a if len(term.key) > 1]
-    return len(set(words)) < len(words)
+def _chinese_doubts(a: list[Term], b: list[Term], blocks: list[_Block]) -> Iterator[str]:
+    yield from regroupings(a, b)
+    if any(block.a[0].inside for block in blocks) and any(block.b[0].inside for block in blocks):
+        yield "the characters make other words"  # 牛奶 is not 奶牛
+    for first, second in combinations(blocks[:_MOST_BLOCKS_SEARCHED], 2):
+        if first.place > second.place and (
+            changes_role(first.a, first.b, second.a) or changes_role(second.a, second.b, first.a)
+        ):
+            yield f"{first.text} and {second.text} may swap roles"
 
 
 def _hangs_from(a: list[Term], b: list[Term], rules: Language) -> bool:
@@ -234,8 +238,10 @@ def _is_free_order(
 ) -> bool:
     """Allow "password reset" for "reset password", but not "milk chocolate" for its reverse."""
     sides = (first, second)
+    if rules is language("zh") and not (first.sort and first.sort is second.sort):
+        return not between and may_trade(first.a, second.a, has_clause)
     if any(sum(len(term.key) for term in block.a) < 2 and not block.sort for block in sides):
-        return False  # single characters: 牛奶 is not 奶牛
+        return False
     is_action = any(_is_action(block, rules) for block in sides)
     if between:
         return is_action and not has_clause and not any(block.sort for block in between)

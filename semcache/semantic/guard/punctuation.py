@@ -9,7 +9,9 @@ _STOPS = "".join(SENTENCE_ENDS) + ",、—¿¡·،؟।"
 _QUOTES = "\"'`"
 _TITLE_MARKS = "«»「」『』《》"
 _EMPHASIS = re.compile(r"[?!]+|\.+[,;]?")
-_FORMULA = re.compile(r"[*^=+]|[\d)] ?/ ?[\d(]|\w\[|\b(?:AND|OR)\b|\( ?\)|,\)|[A-Za-z]\([\w(]")
+_FORMULA = re.compile(
+    r"[*^=+]|&&|\|\||[\d)] ?/ ?[\d(]|\w\[|\b(?:AND|OR)\b|\( ?\)|,\)|[A-Za-z]\([\w(]"
+)
 _SUBTRACTION = re.compile(r"\d ?- ?[\d(]|\) ?-")
 _LONGEST_QUESTION = 20  # words; longer texts are prose, whatever words they hold
 # In a text with one of these words, a mark with space around it is what the text is about.
@@ -83,7 +85,11 @@ class Punctuation:
             return self._technical and len(mark) > 1
         if not after and mark[0] in "?!":  # `normalise` has kept it
             return True
-        if not last or (last in "$*/\\" and mark[0] in "?."):
+        if (
+            not last
+            or (mark == "?" and following in ("+", "*"))
+            or (last in "$*/\\" and mark[0] in "?.")
+        ):
             return True
         if mark[0] == "!" and (last.isdigit() or last == ")" or len(before[-2:].strip()) == 1):
             return True  # a factorial

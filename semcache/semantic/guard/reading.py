@@ -32,12 +32,15 @@ class Term(msgspec.Struct, gc=False):
     link: str = ""  # the preposition or conjunction before it
     written: str = ""  # the words that a synonym or an abbreviation's full form replaced
     phrase: int = 0  # terms with no link or punctuation between them share this number
+    tag: str = ""  # in Chinese, the part of speech of the word that it is in
+    inside: bool = False  # in Chinese, it continues the word of the term before it
 
     def with_link(self, link: str) -> "Term":
         if link == self.link:
             return self
         traits = self.kind, self.named, self.quoted, self.optional, self.form
-        return Term(self.text, self.key, *traits, link, self.written, self.phrase)
+        place = self.phrase, self.tag, self.inside
+        return Term(self.text, self.key, *traits, link, self.written, *place)
 
 
 class Reading(msgspec.Struct, gc=False):

@@ -40,12 +40,16 @@ class Synonyms:
 
     def apply(self, tokens: list[Term]) -> list[Term]:
         # Quoted words are meant as written.
-        keys = ["" if token.quoted else self._key(token) for token in tokens]
+        keys = [
+            "" if token.quoted or token.text[:1] == "`" else self._key(token) for token in tokens
+        ]
         changes = []
         for start, end, name in self._phrases.find(keys):
             standard = [replace(token) for token in self._standard[name]]
             # A verb is inflected on its first word, and a noun on its last.
-            forms = (self._rules.stem(tokens[at].key)[1] for at in (start, end - 1))
+            own = {token.key for token in standard}  # as the "paid" of "paid time off"
+            edges = (tokens[start].key, tokens[end - 1].key)
+            forms = (self._rules.stem(key)[1] for key in edges if key not in own)
             standard[-1].form = next(filter(None, forms), "")
             changes.append((start, end, standard))
         return spliced(tokens, changes)

@@ -1,0 +1,67 @@
+"""What a change of order does in Chinese, where no inflection or article shows a word's role."""
+
+from collections.abc import Iterator
+
+from semcache.semantic.guard.language import language
+from semcache.semantic.guard.reading import Kind, Term
+
+ASKED = "asked"  # the tag of the word after 什么 or 哪个, which moves with it
+_PERSON_ENDINGS = frozenset("人者员师友方主")
+
+
+def regroupings(a: list[Term], b: list[Term]) -> Iterator[str]:
+    """Say how a move also changes a joint or a head, or can't be followed for repeats."""
+    words = [term.key for term in a if len(term.key) > 1]
+    has_lost_joint = len({any(term.link == "and" for term in side) for side in (a, b)}) == 2
+    if has_lost_joint or len(set(words)) < len(words):
+        yield "the words are grouped differently"
+    if _describes(a, b) and _describes(b, a):
+        yield "they ask for different things: the head of each describes that of the other"
+
+
+def _describes(a: list[Term], b: list[Term]) -> bool:
+    """Tell whether what follows a's last 的 comes before b's, and is not what b asks about."""
+    ours, theirs = (
+        max((at for at, t in enumerate(s) if t.link == "'s"), default=0) for s in (a, b)
+    )
+    if not (ours and theirs) or a[ours].key == b[theirs].key or a[ours].kind is Kind.TIME:
+        return False
+    return any(term.key == a[ours].key for term in b[:theirs])
+
+
+def changes_role(ours: list[Term], theirs: list[Term], crossed: list[Term]) -> bool:
+    """Tell whether one who can act has crossed a verb. `ours` and `theirs` are one run of terms."""
+    verb = next((term for term in crossed if term.key not in ("不", "没", "可以")), crossed[0])
+    if not _is_verb(verb) or (ours[0].link == theirs[0].link and ours[0].link not in ("", "'s")):
+        return False
+    return _is_being(ours[-1]) and "agent" not in (ours[0].link, theirs[0].link)
+
+
+def may_trade(first: list[Term], second: list[Term], has_clause: bool) -> bool:
+    """Allow 密码重置 for 重置密码, but not 巧克力牛奶 for its reverse, nor 调用A for A调用."""
+    rules = language("zh")
+    for ours, theirs in ((first, second), (second, first)):
+        if ours[0].key in rules.actions:
+            return not (has_clause and _is_one_word(ours) and any(map(_is_label, theirs)))
+    for ours, theirs in ((first, second), (second, first)):
+        if _is_verb(ours[0]) and _is_one_word(ours):
+            return not (has_clause or any(map(_is_label, theirs)))
+    sides = first, second
+    are_nouns = all(_is_one_word(side) and side[0].tag[:1] == "n" for side in sides)
+    return not are_nouns or any(side[0].named or side[-1].key == "色" for side in sides)
+
+
+def _is_verb(term: Term) -> bool:
+    return term.tag == "v" or term.key in language("zh").actions
+
+
+def _is_one_word(terms: list[Term]) -> bool:
+    return all(term.inside for term in terms[1:])
+
+
+def _is_label(term: Term) -> bool:
+    return term.key.isascii() or term.named or term.tag in ("nr", "nt")
+
+
+def _is_being(term: Term) -> bool:
+    return term.key in language("zh").beings or term.key[-1:] in _PERSON_ENDINGS
