@@ -1,1 +1,1 @@
-"""The per-tool judge. docs/judge.md describes the method and what it promises."""
+"""The per-tool judge. docs/guides/judge.md describes the method and what it promises."""
