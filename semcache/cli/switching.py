@@ -35,7 +35,9 @@ def _command(off: bool, words: str) -> Any:
         tool = tool if tool is None else checked("the tool's name", tool)
         target = Target(config, store, namespace)
         switches = Switches(target.options.namespace)
-        target.run("the switch was not set", lambda s, io: switches.set(io, s, tool, semantic, off))
+        target.run(
+            "the switch may not be set", lambda s, io: switches.set(io, s, tool, semantic, off)
+        )
         lines = sentences(switches.in_force()) or ["Nothing is switched off."]
         if tool and tool not in target.tools and (doubt := _doubt(tool, target)):
             print(printable(f"semcache: {doubt}"), file=sys.stderr)
@@ -47,7 +49,9 @@ def _command(off: bool, words: str) -> Any:
 
 
 disable = _command(True, "Stop every worker from serving a tool from the cache.")
-enable = _command(False, "Let every worker serve a tool from the cache again.")
+enable = _command(
+    False, "Let every worker serve a tool again, old entries too unless you purge them."
+)
 
 
 def _doubt(tool: str, target: Target) -> str | None:
