@@ -7,7 +7,6 @@ hooks: [docs/site.py]
 exclude_docs: |
   site.py
   __pycache__/
-  /judge.md
 not_in_nav: |
   /examples/
   /calibration/

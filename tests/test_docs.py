@@ -21,8 +21,6 @@ from tests.manual import FENCE, blocks, follow_tutorial, save_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[!.]*/README.md")])
-MOVING = ("judge",)
-PAGES = [p for p in PAGES if not (p.parent.name == "docs" and p.stem in MOVING)]
 
 
 def page_id(page):
