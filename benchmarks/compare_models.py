@@ -1,4 +1,4 @@
-"""Compare the listed embedders on labelled pairs, as the table in docs/models.md.
+"""Compare the listed embedders on labelled pairs, as the table in docs/evidence/hit-rates.md.
 
     python benchmarks/compare_models.py [PAIRS] [--time] [--only NAME]
 

@@ -46,7 +46,7 @@ class Cache:
     """A cache for tool calls.
 
     `store` is a URL (`sqlite:///cache.db`, `redis://host:6379/0`), a redis-py client, or None for
-    memory. `clock` gives seconds. docs/policies.md lists the other options.
+    memory. `clock` gives seconds. docs/reference/settings.md lists the other options.
     """
 
     def __init__(
@@ -81,7 +81,7 @@ class Cache:
     # Declaring tools
 
     def read(self, *misplaced: Never, name: str | None = None, **policy: Any) -> Callable[[F], F]:
-        """Cache a function. It needs a `ttl` or a `category`; see docs/policies.md for the rest."""
+        """Cache a function. It needs a `ttl` or a `category`; see docs/reference/settings.md."""
         return self._decorator("read", name, policy, misplaced)
 
     def write(self, *misplaced: Never, name: str | None = None, **policy: Any) -> Callable[[F], F]:

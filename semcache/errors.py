@@ -28,4 +28,4 @@ class StoreError(SemcacheError):
 class IdempotencyError(SemcacheError):
     """A write was refused because running it might repeat an earlier attempt."""
 
-    reason: str = "idempotency_unknown"  # a code; docs/idempotency.md lists them
+    reason: str = "idempotency_unknown"  # a code; docs/guides/idempotency.md lists them

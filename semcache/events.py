@@ -11,7 +11,7 @@ AGING = 0.3
 
 
 class Event(msgspec.Struct, omit_defaults=True):
-    """One call, or a notice about a tool. docs/events.md lists the reason codes."""
+    """One call, or a notice about a tool. docs/reference/events.md lists the reason codes."""
 
     tool: str
     outcome: Outcome

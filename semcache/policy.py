@@ -80,7 +80,7 @@ class Adaptive(Settings):
 
 
 class Policy(Settings):
-    """What the cache may do with one tool. docs/policies.md describes each setting."""
+    """What the cache may do with one tool. docs/reference/settings.md describes each setting."""
 
     version: str = "1"
     cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.0

@@ -1,1 +1,1 @@
-"""The synthetic agent workload. docs/workload.md describes it and gives its results."""
+"""The synthetic agent workload. docs/evidence/workload.md describes it and gives its results."""

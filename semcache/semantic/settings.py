@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from semcache.semantic.comparators import SameResult
 from semcache.semantic.text import normalise
 from semcache.support.validation import Names, Seconds, Settings, Share
+from semcache.values import equality
 
 _LONGEST_SYNONYM = 100
 
@@ -86,4 +87,4 @@ class Semantic(Settings):
 
     def same(self, a: Any, b: Any) -> bool:
         """Whether two results are the same answer, by `same_result`."""
-        return bool(a == b if self.same_result is None else self.same_result(a, b))
+        return bool((self.same_result or equality.same)(a, b))

@@ -13,7 +13,7 @@ from semcache import Cache
 from semcache.errors import ConfigError, StoreError
 from tests.servers import PATIENT, Server, eventually, free_port
 
-# The rule that docs/stores.md gives.
+# The rule that docs/guides/stores.md gives.
 RULE = "~semcache:* +@read +@write +@scripting +@connection +info +time +cluster|slots"
 
 

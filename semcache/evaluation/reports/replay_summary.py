@@ -116,7 +116,7 @@ def _judge(judge: JudgeStatus, counts: Counts) -> str:
         text += f" Replay found {wrong} wrong ({percent(counts.error_rate)})."
     if judge.error_high is not None:  # a sample's own rate would only mislead beside the true one
         interval = f"{percent(judge.error_low)} to {percent(judge.error_high)}"
-        text += f" Its own estimate, from the few that it audits, is {interval}."
+        text += f" Its own estimate, from its labels, is {interval}."
     return text
 
 

@@ -1,4 +1,7 @@
-"""Rules that decide whether two similar texts ask for the same thing. See docs/guard.md."""
+"""Rules that decide whether two similar texts ask for the same thing.
+
+See docs/reference/guard.md.
+"""
 
 import hashlib
 from collections.abc import Sequence

@@ -100,7 +100,7 @@ def unavailable(name: str, error: Exception) -> ModelError:
     return ModelError(
         f"the model {name} could not be downloaded or loaded ({type(error).__name__}: {cause}). "
         "Check its name and the network, or get it ahead of time with `semcache models --fetch` "
-        "(docs/models.md says how to run offline)"
+        "(docs/guides/models.md says how to run offline)"
     )
 
 
