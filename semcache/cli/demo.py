@@ -23,7 +23,7 @@ def demo(
     learned = learn()
     if not as_json:
         _show(learned)
-    typer.echo("The first run downloads the embedding model (23 MB).", err=True)
+    typer.echo("The first run downloads the embedding model (24 MB).", err=True)
     with Cache(explain=True) as cache:
         steps = list(play(cache))
         total = cache.ledger.total

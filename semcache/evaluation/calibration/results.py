@@ -7,8 +7,8 @@ from semcache.evaluation.calibration.scoring import Outcome
 from semcache.evaluation.calibration.selection import MARKED
 
 CAVEAT = (
-    "The bound is the highest error rate that these pairs leave plausible. Of thresholds with the "
-    "same hits, the strictest is chosen. A full cache offers more ways to be wrong than pairs do, "
+    "Of thresholds with the same hits, the strictest is chosen. The bound is the highest plausible "
+    "error rate, for pairs like those given. A full cache offers more ways to be wrong, "
     "so confirm the rate on real traffic with `semcache replay` or shadow mode."
 )
 MODE_NAMES = {
