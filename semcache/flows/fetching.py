@@ -14,11 +14,8 @@ from semcache.freshness import midnight, resources
 from semcache.freshness.dependencies import TOKEN_SECONDS, RunningRead, running_read
 from semcache.freshness.lifetimes import Lifetimes
 from semcache.freshness.probes import Probe
-from semcache.freshness.resources import Resource
 from semcache.stores.base import Entry, Stamps
 from semcache.values import codec
-
-_ROOTS = [Resource(False, ()), Resource(True, ())]
 
 
 class Stamped(NamedTuple):
@@ -55,12 +52,12 @@ class Fetcher:
         try:
             named, parents = tool.resources(caller, call.arguments)
             own = resources.read_tokens(named, caller)
-            needed = {*own, *resources.read_tokens(parents, caller)}
+            needed = {*own, *(resources.read_tokens(parents, caller) if parents else ())}
             # Any read may call `depend`, after it has looked at the data. Only tokens from before
             # can show that nothing was written in between, but it can do without them otherwise.
             taken = None
             with contextlib.suppress(Exception):
-                wanted = needed.union(resources.read_tokens(_ROOTS, caller))
+                wanted = needed.union(resources.root_tokens(caller))
                 taken = await self._store.stamp(io, sorted(wanted), TOKEN_SECONDS)
             if taken is None:
                 taken = await self._store.stamp(io, sorted(needed), TOKEN_SECONDS) if needed else {}

@@ -13,6 +13,8 @@ class _Missing(Exception):
 
 
 def of_argument(value: Any, steps: list[str], most: int) -> list[Any]:
+    if not steps and type(value) in (str, int):
+        return [value]
     return _find(value, steps, most, lambda value: None)
 
 

@@ -102,6 +102,11 @@ def write_tokens(resources: Iterable[Resource], caller: Identity) -> list[str]:
     return _tokens(_with_side_trees(resources, _TEXTS, _VALUES), caller, "b", ("b", "n"))
 
 
+def root_tokens(caller: Identity) -> list[str]:
+    """One of these goes with any write that the caller could see."""
+    return [names.token(caller.space, "b", ""), names.token(caller.public, "b", "")]
+
+
 def witnesses(resource: Resource, caller: Identity, taken: Stamps) -> list[str] | None:
     """The fewest of the tokens already taken of which one goes with any write to this resource."""
     for depth in range(len(resource.segments), -1, -1):
