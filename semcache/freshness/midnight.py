@@ -22,7 +22,7 @@ _WORDS = (
     *("currently", "ago", "[wmqy]td", "to[ _-]date", "curdate", "getdate", "sysdate", "weekend"),
     "(?:this|next|last|past|previous|prev|current|coming|upcoming"
     rf"|(?:with)?in(?= (?:\d|an? |{_FEW})))"
-    rf"{_GAP}(?:(?:\w{{1,12}}{_GAP}){{0,2}}?{_SPANS}|\d{{1,3}}[dwmy])",
+    rf"{_GAP}(?:(?:[^\W_]{{1,12}}+[\W_]{{1,3}}+|\d{{1,4}}+){{0,2}}?{_SPANS}|\d{{1,3}}[dwmy])",
     *(f"{_DAYS}s?", "eo[dwm]", f"(?:end|start|beginning|rest){_GAP}of{_GAP}(?:the{_GAP})?{_SPANS}"),
     *("heute", "morgen", "übermorgen", "gestern", "aujourd.hui", "demain", "hier", "hoy", "mañana"),
     *("ayer", "hoje", "amanhã", "ontem", "oggi", "domani", "ieri", "vandaag", "gisteren"),
