@@ -262,7 +262,10 @@ def _bytecode(code: CodeType) -> bytes:
         for value in code.co_consts
     ]
     steps = [
-        (step.opname, constants[step.arg or 0] if step.opcode in dis.hasconst else step.argrepr)
+        (
+            step.opname,
+            constants[step.arg or 0] if step.opcode in dis.hasconst else step.argrepr or step.arg,
+        )
         for step in dis.get_instructions(code)
         if step.opname != "NOP"
     ]

@@ -182,6 +182,22 @@ def test_a_version_takes_the_place_of_the_code(tmp_path, policy, hits):
     )
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("q in 'ab'", "q not in 'ab'"),
+        ("q is None", "q is not None"),
+        ("q < 'a'", "q <= 'a'"),
+        ("dict(a=q)", "dict(b=q)"),
+        ("[q, [q]]", "[[q, q]]"),
+        ("f'{q!r}'", "f'{q!s}'"),
+        ("1", "1.0"),
+    ],
+)
+def test_the_smallest_edit_is_seen(tmp_path, before, after):
+    assert not hits_after(tmp_path, *(f"def search(q): return {it}" for it in (before, after)))
+
+
 def test_a_version_does_not_join_closures_over_other_values():
     cache = Cache(tenant="t", user="u")
     cache.declare("search", ttl=60, version=3)
