@@ -30,7 +30,6 @@ from types import (
 )
 from typing import Any
 
-from cachetools import LRUCache
 from pydantic import BaseModel
 
 from semcache.support import forks
@@ -40,6 +39,7 @@ from semcache.values import codec
 MAX_DEPTH = 30
 MAX_ITEMS = 10_000  # of all the containers that one function holds
 MAX_HELPERS = 100
+MAX_SEEN = 1024
 MAX_BYTES = 32 * 2**20  # of one value
 
 _CONTAINERS = (list, set, frozenset, deque, dict, MappingProxyType, SimpleNamespace, BaseModel)
@@ -65,6 +65,8 @@ class Fingerprint:
         self._empty_cells: list[CellType] = []
         self.module = getattr(getattr(function, "func", function), "__module__", None)
         self._parts = [*self._held(function, 0, callee=True), *self._held(extra, 0)]
+        # It outlives the function, and must not keep a request's connection open.
+        self._functions = list(map(_without_closure, self._functions))
 
     def digest(self) -> str:
         for cell in self._empty_cells:  # a function may stand above the variables that it holds
@@ -183,7 +185,8 @@ class _FirstSeen:
     """
 
     def __init__(self) -> None:
-        self._seen: LRUCache[int, tuple[Any, bytes]] = LRUCache(1024)
+        self._seen: dict[int, tuple[Any, bytes]] = {}
+        self._kept = 0  # after the last sweep
         self.after_fork()
         forks.watch(self)
 
@@ -193,11 +196,30 @@ class _FirstSeen:
     def part(self, value: Any, describe: Any) -> bytes:
         with self._lock:
             if id(value) not in self._seen:  # keeping the object keeps its id from being reused
+                if len(self._seen) > 2 * self._kept:
+                    self._sweep()
                 self._seen[id(value)] = value, sha256(describe().encode()).digest()
             return self._seen[id(value)][1]
 
+    def _sweep(self) -> None:
+        """Let go of what nothing else holds. A list or dict can't be held weakly."""
+        alone = _holders((object(), b""))
+        self._seen = {name: row for name, row in self._seen.items() if _holders(row) > alone}
+        if len(self._seen) > MAX_SEEN:  # objects in cycles hold themselves
+            self._seen = dict(islice(self._seen.items(), MAX_SEEN // 2))
+        self._kept = min(len(self._seen), MAX_SEEN // 2)
+
+
+def _holders(row: tuple[Any, bytes]) -> int:
+    return sys.getrefcount(row[0])
+
 
 _first_seen = _FirstSeen()
+
+
+def _without_closure(function: FunctionType) -> FunctionType:
+    cells = tuple(CellType() for _ in function.__code__.co_freevars)
+    return FunctionType(function.__code__, function.__globals__, closure=cells)
 
 
 def _is_library(function: Any, module: dict[str, Any]) -> bool:

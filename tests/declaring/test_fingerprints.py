@@ -2,14 +2,17 @@
 
 import asyncio
 import functools
+import gc
 import re
 import sqlite3
 import types
+import weakref
 from dataclasses import dataclass
 
 import pytest
 
 from semcache import Cache, Semantic
+from semcache.declaring import fingerprints
 
 
 def loaded(source, name="app", **held):
@@ -160,6 +163,18 @@ def test_workers_tell_two_modules_apart_in_whichever_order_they_call(tmp_path):
             tools = {name: cache.wrap(of_a_client(name)) for name in order}
             assert tuple(tools[name]("q") for name in order) == order
     assert cache.ledger.total.hits == 2
+
+
+def test_a_requests_connection_is_not_kept_alive(monkeypatch):
+    monkeypatch.setattr(fingerprints, "_first_seen", fingerprints._FirstSeen())
+    cache, connections = Cache(tenant="t", user="u"), weakref.WeakSet()
+    cache.declare("search", ttl=60)
+    for _ in range(100):
+        connections.add(connection := Searcher("any"))
+        cache.wrap(over({"connection": connection}), name="search")("q")
+    gc.collect()
+    assert len(connections) <= 2
+    assert cache.ledger.total.hits == 99
 
 
 def hits_after(tmp_path, before, after, **policy):
