@@ -27,7 +27,6 @@ def test_no_stale_or_foreign_result_through_every_fault(store):
     assert (report["stale"], report["foreign"]) == (0, 0)
     assert report["hits"] > 200
     assert report["killed_writes"] > 0
-    assert report["served_on_error"] > 0
     assert report["faults"]["restarts"] > 0
 
 
@@ -36,6 +35,13 @@ def test_none_under_contention(store):
     report = check(f"--store {store} --operations 1500 --calm {CONTENDED} --kill-share 0.02")
     assert (report["stale"], report["foreign"]) == (0, 0)
     assert report["hits"] > 0
+
+
+def test_none_while_expired_entries_stand_in_for_errors():
+    # With no faults or dead writers, which can keep a short run from ever serving one.
+    report = check("--store redis --operations 6000 --calm --kill-share 0")
+    assert (report["stale"], report["foreign"]) == (0, 0)
+    assert report["served_on_error"] > 0
 
 
 CONTROLS = {
