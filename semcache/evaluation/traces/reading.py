@@ -11,7 +11,7 @@ from semcache.errors import InputError
 from semcache.evaluation.traces.conversations import Conversations, conversation_in, is_call
 from semcache.evaluation.traces.files import Paths, files, listed, values
 from semcache.evaluation.traces.messages import is_message
-from semcache.evaluation.traces.records import Record, arguments_of, context_of
+from semcache.evaluation.traces.records import Record, arguments_of, context_of, labels_of
 from semcache.evaluation.traces.spans import is_export, spans_in
 from semcache.evaluation.traces.tool_spans import ToolSpans
 from semcache.telemetry.recording import FORMAT, MARK
@@ -133,4 +133,5 @@ def _call(number: int, line: dict[str, Any]) -> Record:
         vary=None if line.get("vary") is None else str(line["vary"]),
         annotations=annotations if isinstance(annotations, dict) else None,
         **context_of(line),
+        **labels_of(line),
     )

@@ -30,6 +30,8 @@ class Record:
     hashed: bool = False  # `result` is only a hash of the result
     vary: str | None = None  # a hash of the session's `vary`
     annotations: dict[str, Any] | None = None  # an MCP server's hints, such as readOnlyHint
+    relevant: tuple[str, ...] | None = None  # a label: the ids of the items that answer the call
+    answer: str | None = None  # a label: text that a useful result holds
     file: str = ""
     unit: str = "line"  # what `line` counts: in a file that is one document, calls
 
@@ -38,6 +40,18 @@ def context_of(line: dict[str, Any]) -> dict[str, Any]:
     """Who called and when."""
     who = {key: _name(key, line.get(key)) for key in ("tenant", "user", "session")}
     return {**who, "time": _seconds(line.get("time"))}
+
+
+def labels_of(line: dict[str, Any]) -> dict[str, Any]:
+    """What would make a search's result useful. An empty `relevant` says that no item would."""
+    ids = line.get("relevant")
+    if ids is not None:
+        if not isinstance(ids, list) or any(type(item) not in (str, int) for item in ids):
+            raise InputError(
+                f"'relevant' must be a list of item ids (text or whole numbers), not {ids!r:.60}"
+            )
+        ids = tuple(map(str, ids))
+    return {"relevant": ids, "answer": _name("answer", line.get("answer"))}
 
 
 def first(fields: Mapping[str, Any], *keys: str) -> Any:

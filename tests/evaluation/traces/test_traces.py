@@ -43,6 +43,16 @@ def test_optional_fields(read):
     assert read([{**line, "time": " 5.5"}])[0].time == 5.5
 
 
+def test_labels_and_the_session_are_kept(read):
+    labelled = {**CALL, "session": "s1", "relevant": ["a", 7], "answer": "Paris"}
+    records = read([labelled, {**CALL, "relevant": [], "answer": " "}, CALL])
+    assert [(record.session, record.relevant, record.answer) for record in records] == [
+        ("s1", ("a", "7"), "Paris"),
+        (None, (), None),
+        (None, None, None),
+    ]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -58,6 +68,10 @@ def test_optional_fields(read):
         (json.dumps({**CALL, "time": float("nan")}), "'time' must be"),
         (json.dumps({**CALL, "error": "false"}), "'error' must be true or false"),
         (json.dumps({**CALL, "user": {}}), "'user' must be text"),
+        (json.dumps({**CALL, "relevant": "a"}), "'relevant' must be a list of item ids"),
+        (json.dumps({**CALL, "relevant": [{"id": 1}]}), "'relevant' must be a list of item ids"),
+        (json.dumps({**CALL, "relevant": [True]}), "'relevant' must be a list of item ids"),
+        (json.dumps({**CALL, "answer": ["Paris"]}), "'answer' must be text"),
         ('{"role": "tool", "tool_call_id": "x"}', "no call has that id"),
         ('{"role": "assistant", "tool_calls": [{}]}', "lacks its name or id"),
         ('{"messages": ["hello"]}', "a message must be an object"),
