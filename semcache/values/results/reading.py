@@ -1,0 +1,117 @@
+"""Reading the outside of a result in one way, whether it is an object, a dict or JSON text."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Mapping
+from enum import Enum
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+# These bound the work on a large result.
+MAX_CHARACTERS = 500  # read at the start of a text
+MAX_FIELDS = 100  # read of one object
+MAX_DEPTH = 4  # of wrappers around a result
+_MAX_PARSED = 16_384  # characters of JSON that are turned into objects
+
+# Fields that hold the result proper, when there is nothing but an envelope around it.
+WRAPPERS = frozenset(
+    {"result", "output", "response", "data", "body", "content", "structured_content", "text"}
+    | {"message", "msg", "detail", "details", "reason", "description", "stderr"}
+)
+# Fields that describe a reply, rather than the thing that was asked for.
+_ENVELOPE = WRAPPERS | frozenset(
+    {"error", "errors", "is_error", "ok", "success", "status", "status_code", "code", "type"}
+    | {"meta", "metadata", "extensions", "annotations", "headers", "jsonrpc", "result_type"}
+    | {"request_id", "trace_id", "retry_after", "documentation_url", "hint", "stdout", "done"}
+)
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_OBJECT = re.compile(r"\s{0,20}\{")
+_OBJECT_OR_LIST = re.compile(r"\s{0,20}[{\[]")
+_top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Fields(dict[str, Any]):
+    """An object's top fields that have a value, by names in snake case."""
+
+    @property
+    def is_envelope(self) -> bool:
+        """Whether it has no field of the kind that a record, such as an order, would have."""
+        return self.keys() <= _ENVELOPE
+
+
+def opened(result: Any) -> Any:
+    """`Fields` for any kind of object, text for bytes and enums, and anything else as it is."""
+    if isinstance(result, Enum):
+        result = result.value if isinstance(result.value, str | int) else result.name
+    if isinstance(result, bytes | bytearray):
+        result = result[:_MAX_PARSED].decode(errors="replace")
+    if isinstance(result, str):
+        result = _parsed(result)
+    if isinstance(result, Fields | BaseException) or (fields := _fields_of(result)) is None:
+        return result
+    return Fields(
+        ("_".join(words(name)), value)
+        for name, value in islice(fields.items(), MAX_FIELDS)
+        if isinstance(name, str) and value is not None
+    )
+
+
+def words(text: str) -> list[str]:
+    """The words of a name or a short text, in lower case. "jobId" has the same as "job_id"."""
+    return [word.lower() for word in _WORD.findall(text, 0, MAX_CHARACTERS)]
+
+
+def label(value: Any) -> str:
+    """A status in snake case, so that "In Progress" and IN_PROGRESS are one. Else empty."""
+    if isinstance(value, Enum):
+        value = value.value if isinstance(value.value, str) else value.name
+    return "_".join(words(value)) if isinstance(value, str) and len(value) <= 40 else ""
+
+
+def http_status(fields: Fields) -> int | None:
+    """The HTTP status that a reply carries, if any."""
+    names = ["status_code", "http_status", "http_status_code", "http_code", "status"]
+    if fields.is_envelope:  # in a record, a code may be anything
+        names.append("code")
+    for name in names:
+        value = fields.get(name)
+        if isinstance(value, str) and len(value) == 3 and value.isdecimal():
+            value = int(value)
+        if isinstance(value, int) and 100 <= value < 600:
+            return value
+    return None
+
+
+def _fields_of(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    for listing in ("__dataclass_fields__", "__struct_fields__", "_fields"):
+        if isinstance(names := getattr(type(value), listing, None), dict | tuple):
+            return {name: getattr(value, name, None) for name in names}
+    if isinstance(value, str | list | tuple) or not type(value).__dictoffset__:
+        return None
+    return vars(value)
+
+
+def _parsed(text: str) -> Any:
+    """What a text holds if it is JSON or a printed dict, and otherwise the text."""
+    with contextlib.suppress(Exception):  # then it is plain text
+        if len(text) > _MAX_PARSED:
+            return _short_fields(text) if _OBJECT.match(text) else text
+        if text.startswith(("{'", "[{'")):
+            return ast.literal_eval(text)
+        if _OBJECT_OR_LIST.match(text):
+            return msgspec.json.decode(text)
+    return text
+
+
+def _short_fields(text: str) -> dict[str, Any]:
+    """The fields of a large JSON object, with a stand-in for each value that is too long."""
+    return {
+        name: msgspec.json.decode(raw) if len(raw) <= _MAX_PARSED else "..."
+        for name, raw in islice(_top_level(text).items(), MAX_FIELDS)
+    }
