@@ -41,26 +41,37 @@ def _plain(value: Any) -> Any:
 
 
 class ReadIf(Settings):
-    """`read_if` for a config file: an argument with one of some values, or one that holds SQL."""
+    """`read_if` for a config file.
+
+    A call is a read if its `argument` is `one_of` some values, or is text in which `not_matches`
+    finds nothing, or if the argument that `sql` names holds a query.
+    """
 
     argument: str | None = None
     one_of: Annotated[
         tuple[str | int | float | bool, ...],
         BeforeValidator(lambda value: (value,) if isinstance(value, str) else value),
     ] = ()
+    not_matches: re.Pattern[str] | None = None
     sql: str | None = None
     dialect: str | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        by_value = self.argument is not None and self.one_of and not (self.sql or self.dialect)
-        if not by_value and not (self.sql and self.argument is None and not self.one_of):
+        given = {key for key, value in self.given().items() if value}
+        if given not in (
+            {"argument", "one_of"},
+            {"argument", "not_matches"},
+            {"sql"},
+            {"sql", "dialect"},
+        ):
             raise ValueError(_READ_IF_FORMS)
         return self
 
 
 _READ_IF_FORMS = (
-    'give a function, { argument = "method", one_of = ["GET"] } or '
+    'give a function, { argument = "method", one_of = ["GET"] }, '
+    '{ argument = "query", not_matches = "mutation" } or '
     '{ sql = "query", dialect = "mysql" }'
 )
 
@@ -98,6 +109,7 @@ class Policy(Settings):
     semantic: Semantic | None = None
     shadow: bool = False
     audit: Rate | None = None  # the cache's if None
+    refresh_if: dict[str, str | bool | int] | Callable[[dict[str, Any]], Any] | None = None
     probe: Callable[[dict[str, Any]], Any] | None = None
     files: Names = ()
     stale_if_error: Seconds | Literal[0] | None = None
@@ -111,7 +123,7 @@ class Policy(Settings):
     def _version_text(cls, value: Any) -> Any:
         return str(value) if type(value) is int else value
 
-    @field_validator("cache_if", "ttl", "instance_key", "idempotency_key", "read_if")
+    @field_validator("cache_if", "ttl", "instance_key", "idempotency_key", "read_if", "refresh_if")
     @classmethod
     def _not_async(cls, value: Any) -> Any:
         if inspect.iscoroutinefunction(value):
@@ -124,6 +136,18 @@ class Policy(Settings):
         if isinstance(value, str):
             raise ValueError('give a function, or a table such as { not_matches = "^Error" }')
         return ResultPattern(**value) if isinstance(value, dict) else value
+
+    @field_validator("refresh_if", mode="before")
+    @classmethod
+    def _refresh_if(cls, value: Any) -> Any:
+        is_table = isinstance(value, dict) and all(
+            isinstance(flag, str | int) and flag != "" for flag in value.values()
+        )
+        if not (value is None or callable(value) or is_table):
+            raise ValueError(
+                'give a function, or a table such as { force = true, "options.cache" = "off" }'
+            )
+        return value
 
     @field_validator("read_if", mode="before")
     @classmethod

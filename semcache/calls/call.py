@@ -54,6 +54,7 @@ class Call(msgspec.Struct):
     check: Check
     began: float  # by perf_counter
     code: str | None = None  # the fingerprint of code that its entry must have
+    refresh: bool = False  # its arguments, or those of a read around it, ask for fresh data
     waited: float = 0.0  # seconds in the tool, or behind another caller who was
     recorded: tuple[Any, float] | None = None  # its arguments and time, from before the tool ran
 

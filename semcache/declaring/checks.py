@@ -69,6 +69,9 @@ def of_function(
         _check_names(
             "read_if", [rule.sql or rule.argument or ""] if isinstance(rule, ReadIf) else (), known
         )
+        if isinstance(policy.refresh_if, dict):
+            flags = [name.partition(".")[0] for name in policy.refresh_if]
+            _check_names("refresh_if", flags, known)
         _check_names("ignore", policy.ignore, known)
         _check_names("semantic", policy.semantic.fields if policy.semantic else (), known)
         if isinstance(policy.idempotency_key, str):

@@ -23,6 +23,8 @@ class ReadTest:
         try:
             if isinstance(rule, ReadIf):
                 value = arguments[rule.argument or ""]
+                if rule.not_matches:  # raises if the value is not text
+                    return bool(rule.not_matches.search(value))
                 return (value.value if isinstance(value, Enum) else value) not in rule.one_of
             verdict = rule(dict(arguments))
             return hasattr(verdict, "__await__") or not verdict

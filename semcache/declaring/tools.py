@@ -11,6 +11,7 @@ from semcache.declaring import checks
 from semcache.declaring.fingerprints import Fingerprint
 from semcache.declaring.namesakes import Namesakes
 from semcache.declaring.read_if import ReadTest
+from semcache.declaring.refresh_if import refresh_test
 from semcache.errors import ConfigError
 from semcache.events import Tier
 from semcache.freshness import midnight
@@ -70,6 +71,7 @@ class Tool:
         self.watches_hits = bool(
             self.shadow or self.audit or policy.adaptive or policy.refresh_ahead
         )
+        self.refresh_if = refresh_test(policy.refresh_if, self.binder)
         self.probe = None
         if policy.probe or policy.files:
             self.probe = Probe(policy.probe, policy.files, semantic.fields if semantic else ())

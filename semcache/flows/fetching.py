@@ -76,6 +76,7 @@ class Fetcher:
             return await run_tool(io, call, stamped)
         tool, caller = call.tool, call.session.identity
         read = RunningRead(self._store, caller, miss.key, tool.scope, *stamped)
+        read.refresh = call.refresh
         # The tool may change its arguments, so all that follows from them is worked out first.
         keys = {tool.scope: miss.key}
         if tool.kind == "workflow" and tool.scope != "session":

@@ -16,6 +16,7 @@ from semcache.flows.refresh_ahead import RefreshAhead
 from semcache.flows.runtime import Runtime
 from semcache.flows.similar import SimilarCalls
 from semcache.freshness.dependencies import running_read
+from semcache.policy import Scope
 from semcache.stores import names
 from semcache.support.blocks import BlockVar
 from semcache.values import codec
@@ -37,7 +38,8 @@ class Reader:
 
     async def _answer(self, io: Driver, call: Call, key: str) -> Hit | Ran:
         found: Hit | Miss | None = None
-        if not key or self._switches.any_off or self._background.unstarted or refreshing.used:
+        may_refresh = call.refresh or refreshing.used
+        if not key or may_refresh or self._switches.any_off or self._background.unstarted:
             found = await self._ruled_out(io, call, key)
         if found is None:
             found = await self._entries.load(io, call, key, call.tool.scope)
@@ -52,8 +54,13 @@ class Reader:
     async def read(self, io: Driver, call: Call) -> Any:
         """Answer a call, tell the read that it is a step of, and report it."""
         key = "" if call.check.bypass else self._key(call)
+        if refresh_if := call.tool.refresh_if:
+            call.refresh = refresh_if.asks(call.arguments)
         if outer := running_read.get():
             outer.step_began()
+            if call.refresh:  # a hit on the outer read would keep this call from its tool
+                outer.spoil("nested_uncacheable")
+            call.refresh |= outer.refresh
         step = None
         try:
             outcome = await self._answer(io, call, key)
@@ -97,14 +104,10 @@ class Reader:
             await self._background.start(io)
         if self._switches.off(tool.name):
             return Miss(key, "disabled", bypass=True)
-        if not refreshing.get():
+        if not (call.refresh or refreshing.get()):
             return None
-        old = [key]
-        if tool.kind == "workflow":
-            old.append(tool.key(call.session.identity, call.arguments, "session"))
-        old += [names.for_code(each, call.code) for each in old if call.code]
         with contextlib.suppress(Exception):  # even if the new result can't be stored
-            await self._runtime.drop(io, old)
+            await self._runtime.drop(io, _replaced_by_refresh(call))
         return await self._similar.prepare(io, call, Miss(key, "refresh"))
 
     async def _other_keys_then_similar(self, io: Driver, call: Call, miss: Miss) -> Hit | Miss:
@@ -134,3 +137,13 @@ class Reader:
             if not miss.bypass and miss.reason != "refresh":
                 return await self._entries.in_place_of(io, call, miss, error) or outcome
         return outcome
+
+
+def _replaced_by_refresh(call: Call) -> list[str]:
+    """The keys of the entries that a refresh outdates: the call's own, and its plain forms'."""
+    tool, forms = call.tool, [call.arguments]
+    if tool.refresh_if:
+        forms += map(tool.complete, tool.refresh_if.plain_forms(call.arguments))
+    scopes: set[Scope] = {tool.scope, "session"} if tool.kind == "workflow" else {tool.scope}
+    keys = {tool.key(call.session.identity, form, scope) for form in forms for scope in scopes}
+    return [*keys, *(names.for_code(key, call.code) for key in keys if call.code)]

@@ -46,6 +46,7 @@ class RunningRead:
         self.expires_at = float("inf")
         self.cost = 0.0
         self.approximate = False
+        self.refresh = False  # it was asked for fresh data, so its steps run too
         self.probes: set[Version] = set()
         self.oldest: dict[StepTool, float] = {}  # the earliest fetch of each step's tool
         self.foreign = False  # it used what another caller or cache has
