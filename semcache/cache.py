@@ -6,11 +6,13 @@ import functools
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
 from semcache.declaring.config import load_config
 from semcache.declaring.fingerprints import fingerprint
-from semcache.declaring.tools import Kind
+from semcache.declaring.identifying import Identify, in_own_session, session_keywords
+from semcache.declaring.tools import Kind, Tool
 from semcache.declaring.wrapping import F, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
@@ -80,32 +82,57 @@ class Cache:
 
     # Declaring tools
 
-    def read(self, *misplaced: Never, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+    def read(
+        self,
+        *misplaced: Never,
+        name: str | None = None,
+        identity: Identify | None = None,
+        **policy: Any,
+    ) -> Callable[[F], F]:
         """Cache a function. It needs a `ttl` or a `category`; see docs/reference/settings.md."""
-        return self._decorator("read", name, policy, misplaced)
+        return self._decorator("read", name, identity, policy, misplaced)
 
-    def write(self, *misplaced: Never, name: str | None = None, **policy: Any) -> Callable[[F], F]:
+    def write(
+        self,
+        *misplaced: Never,
+        name: str | None = None,
+        identity: Identify | None = None,
+        **policy: Any,
+    ) -> Callable[[F], F]:
         """Always run a function, and invalidate what it `writes`: by default, the whole tenant."""
-        return self._decorator("write", name, policy, misplaced)
+        return self._decorator("write", name, identity, policy, misplaced)
 
     def workflow(
-        self, *misplaced: Never, name: str | None = None, **policy: Any
+        self,
+        *misplaced: Never,
+        name: str | None = None,
+        identity: Identify | None = None,
+        **policy: Any,
     ) -> Callable[[F], F]:
         """Cache a function for as long as all the cached tools that it calls would be."""
-        return self._decorator("workflow", name, policy, misplaced)
+        return self._decorator("workflow", name, identity, policy, misplaced)
 
     def declare(self, name: str, **policy: Any) -> None:
         """Give `call` a policy, as a table of the config file does."""
         checked = Policy.of(name, policy)
         self._runtime.declare(name, checked.kind, checked)
 
-    def wrap(self, function: F, *, name: str | None = None, ignore: Iterable[str] = ()) -> F:
+    def wrap(
+        self,
+        function: F,
+        *,
+        name: str | None = None,
+        ignore: Iterable[str] = (),
+        identity: Identify | None = None,
+    ) -> F:
         """Put a function under the policy that its name has. With none, it counts as a write.
 
-        `ignore` leaves more arguments out of the key, such as a framework's context.
+        `ignore` leaves more arguments out of the key, such as a framework's context. `identity`,
+        here as on the decorators, is a function from the dict of a call's arguments to the keywords
+        of `session`. The call then runs in that session, in any thread.
         """
         tool = self._tools.wrapping(name or name_of(function), function, ignore)
-        return wrapper(function, tool, self._calls.start)
+        return self._wrapper(function, tool, identity)
 
     def policy(self, name: str) -> Policy | None:
         """A declared tool's policy. Its `kind` is "read" or "write"."""
@@ -117,7 +144,7 @@ class Cache:
         return tool.is_read(tool.complete(arguments))
 
     def _decorator(
-        self, kind: Kind, name: str | None, settings: Any, misplaced: Any
+        self, kind: Kind, name: str | None, identity: Identify | None, settings: Any, misplaced: Any
     ) -> Callable[[F], F]:
         if misplaced:
             raise ConfigError(f"write @cache.{kind}(...) with parentheses, and settings by name")
@@ -127,9 +154,26 @@ class Cache:
                 return cast(F, type(function)(decorate(cast(F, function.__func__))))
             title = name or name_of(function)
             tool = self._runtime.declare(title, kind, Policy.of(title, settings), function)
-            return wrapper(function, tool, self._calls.start)
+            return self._wrapper(function, tool, identity)
 
         return decorate
+
+    def _wrapper(self, function: F, tool: Tool, identity: Identify | None) -> F:
+        cached = wrapper(function, tool, self._calls.start)
+        if identity is None:
+            return cached
+        if not callable(identity):
+            raise ConfigError(f"identity must be a function of the arguments, not {identity!r:.60}")
+
+        def session_of(*args: Any, **kwargs: Any) -> Session:
+            assert tool.binder
+            who = session_keywords(identity, tool.binder.bind(*args, **kwargs))
+            if tool.scope == "session" and who.get("id") is None:
+                message = 'no call can hit at session scope until identity also returns an "id"'
+                self._reporter.warn_once(tool.name, "identity", message)
+            return self.session(**who)
+
+        return in_own_session(cached, session_of)
 
     def register_type(
         self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T]
@@ -180,8 +224,8 @@ class Cache:
     def session(
         self,
         *,
-        tenant: Name | None = None,
-        user: Name | None = None,
+        tenant: Name | EllipsisType | None = ...,
+        user: Name | EllipsisType | None = ...,
         vary: Any = None,
         id: Name | None = None,
     ) -> Session:
@@ -189,9 +233,14 @@ class Cache:
 
         Callers with different `vary` (a role, a locale) share nothing. Give `id` to resume a
         session elsewhere; without it, session-scoped entries go when the block ends.
+
+        If `tenant` is left out it is the cache's own, and so is `user` if that is left out too.
+        `None` means nobody, as for a request with no login.
         """
-        if tenant is None:
-            tenant, user = self._options.tenant, self._options.user if user is None else user
+        if user is ...:
+            user = self._options.user if tenant is ... else None
+        if tenant is ...:
+            tenant = self._options.tenant
         names = as_name(tenant, "tenant"), as_name(user, "user")
         session_id = as_name(id, "id") or os.urandom(16).hex()
         identity = Identity(self._options.namespace, *names, session_id, vary)

@@ -20,11 +20,11 @@ EXPORTS = """Adaptive Cache ConfigError Event IdempotencyError IdentityError Inp
 SIGNATURES = {
     "Cache": "store, *, clock, on_event, **options",
     "Cache.from_config": "path, **overrides",
-    "Cache.read": "*misplaced, name, **policy",
-    "Cache.write": "*misplaced, name, **policy",
-    "Cache.workflow": "*misplaced, name, **policy",
+    "Cache.read": "*misplaced, name, identity, **policy",
+    "Cache.write": "*misplaced, name, identity, **policy",
+    "Cache.workflow": "*misplaced, name, identity, **policy",
     "Cache.declare": "name, **policy",
-    "Cache.wrap": "function, *, name, ignore",
+    "Cache.wrap": "function, *, name, ignore, identity",
     "Cache.policy": "name",
     "Cache.call": "name, arguments, execute, *, cache_if, idempotency_key",
     "Cache.acall": "name, arguments, execute, *, cache_if, idempotency_key",
@@ -83,7 +83,8 @@ KEYS = {
     ),
     Policy: (
         "version cost ignore instance_key ttl category jitter adaptive refresh_ahead scope reads "
-        "cache_if semantic shadow writes idempotency_key audit probe files stale_if_error read_if"
+        "cache_if semantic shadow writes idempotency_key audit probe files stale_if_error read_if "
+        "refresh_if"
     ),
     semcache.Semantic: (
         "fields threshold guard shadow model device calibrated_on verifier verifier_timeout "

@@ -108,6 +108,8 @@ class Answerer:
         if caller.rights or credentials:
             vary = messages.digest([vary, caller.rights, credentials])
         cache = self._shared.cache
+        if caller.tenant is None:
+            return cache.session(vary=vary, id=caller.session)
         return cache.session(tenant=caller.tenant, user=caller.user, vary=vary, id=caller.session)
 
     def _check(self, request: Request) -> Check:

@@ -1,0 +1,46 @@
+"""`identity=`: a tool that finds its caller in its arguments, and needs no session around it."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from functools import wraps
+from typing import Any, cast
+
+from semcache.declaring.wrapping import F
+from semcache.errors import IdentityError
+from semcache.keys.sessions import Session
+
+# From a call's arguments, or a framework's context, to the keywords of `cache.session`.
+Identify = Callable[[Any], Mapping[str, Any]]
+
+
+def session_keywords(identity: Identify, source: Any) -> Mapping[str, Any]:
+    """Ask the user's function who is calling. An empty answer is nobody, not the default caller."""
+    who = identity(source)
+    if inspect.iscoroutine(who):
+        who.close()
+        raise IdentityError("identity must be a plain function, not an async one")
+    if not isinstance(who, Mapping) or who.keys() - {"tenant", "user", "vary", "id"}:
+        raise IdentityError("identity must return a dict with any of tenant, user, vary and id")
+    return who or {"tenant": None}
+
+
+def in_own_session(tool: F, session_of: Callable[..., Session]) -> F:
+    """Run each call of a wrapped tool in the session that `session_of` makes of its arguments."""
+
+    async def awaited(session: Session, pending: Awaitable[Any]) -> Any:
+        async with session:
+            return await pending
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with session_of(*args, **kwargs) as session:
+            result = tool(*args, **kwargs)
+        # A plain decorator over an async function hands on work that has yet to run.
+        return awaited(session, result) if inspect.iscoroutine(result) else result
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        async with session_of(*args, **kwargs):
+            return await tool(*args, **kwargs)
+
+    identified: Any = wraps(tool)(acall if inspect.iscoroutinefunction(tool) else call)
+    identified.__wrapped__ = cast(Any, tool).__wrapped__  # the user's function, as without identity
+    return cast(F, identified)
