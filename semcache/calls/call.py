@@ -31,6 +31,8 @@ class Check(msgspec.Struct, frozen=True):
     bypass: str | None = None
     # An MCP server's hints about the tool, for a recording.
     annotations: dict[str, Any] | None = None
+    # Whether `passes` holds a test of the user's own, which replaces the built-in one for errors.
+    replaces_default: bool = False
 
     def __call__(self, result: Any) -> bool:
         return is_yes(self.passes(result))

@@ -66,7 +66,7 @@ class Dispatcher:
         idempotency_key: Any = None,
     ) -> Flow[Any]:
         tool, check = self._tools[name], cache_if or NO_CHECK
-        check = check if isinstance(check, Check) else Check(check)
+        check = check if isinstance(check, Check) else Check(check, replaces_default=True)
         return self.start(io, tool, tool.complete(arguments), execute, check, idempotency_key)
 
     def plan(self, io: Driver, steps: plans.Steps, execute: plans.Execute) -> Flow[list[Any]]:

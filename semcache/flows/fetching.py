@@ -16,6 +16,12 @@ from semcache.freshness.lifetimes import Lifetimes
 from semcache.freshness.probes import Probe
 from semcache.stores.base import Entry, Stamps
 from semcache.values import codec
+from semcache.values.results import why_no_answer
+
+# The reasons not to store a result that also make it useless to the semantic tier.
+_TEACHES_NOTHING = frozenset(
+    {"error", "error_result", "unfinished", "cache_if", "result_unstorable", "in_transaction"}
+)
 
 
 class Stamped(NamedTuple):
@@ -108,18 +114,32 @@ class Fetcher:
             ran = replace(ran, fetch=fetch, not_stored=refusal.reason)
         else:
             ran = replace(ran, fetch=replace(fetch, entry=entry))
-        if ran.not_stored not in ("error", "cache_if", "result_unstorable", "in_transaction"):
+        if ran.not_stored not in _TEACHES_NOTHING:
             await self.teach(io, call, ran)
         return ran
 
     def accepts(self, call: Call, result: Any) -> bool:
-        """Whether a result is no error, by the policy and by the caller."""
-        check, test = call.check, call.tool.policy.cache_if
+        """Whether a result is an answer, which may be stored or compared with a stored one."""
+        return self._refusal(call, result) is None
+
+    def _refusal(self, call: Call, result: Any) -> str | None:
+        """Why a result is no answer: by the user's `cache_if`, or else by the built-in test."""
+        check, policy = call.check, call.tool.policy
+        if isinstance(result, BaseException):
+            return "error_result"
         try:
-            return check(result) and (test is None or is_yes(test(check.content(result))))
+            if not check(result):
+                return "cache_if"
+            if policy.cache_if:
+                return None if is_yes(policy.cache_if(check.content(result))) else "cache_if"
+            if check.replaces_default:
+                return None
+            reason = why_no_answer(check.content(result), call.tool.name)
         except Exception as error:
             self._warn(call.tool.name, "cache_if", f"cache_if raised {type(error).__name__}")
-            return False
+            return "cache_if"
+        # A ttl function sees the result, and so can give a running job a short lifetime.
+        return None if reason == "unfinished" and callable(policy.ttl) else reason
 
     async def teach(self, io: Driver, call: Call, ran: Ran) -> None:
         """Tell the semantic tier what the tool said."""
@@ -159,8 +179,8 @@ class Fetcher:
     def _payload(self, call: Call, ran: Ran) -> bytes:
         if ran.failed:
             raise _NotStored("error")
-        if isinstance(ran.value, BaseException) or not self.accepts(call, ran.value):
-            raise _NotStored("cache_if")
+        if reason := self._refusal(call, ran.value):
+            raise _NotStored(reason)
         try:
             return self._runtime.codec.encode(ran.value, self._runtime.options.max_entry_bytes)
         except codec.Unstorable as error:

@@ -16,33 +16,47 @@ class Locks:
         self._renewer = Renewer(seconds / 5)
 
     @contextlib.asynccontextmanager
-    async def leading(self, io: Driver, name: str, elections: int) -> AsyncIterator[bool]:
+    async def leading(
+        self, io: Driver, name: str, elections: int, allowed: float
+    ) -> AsyncIterator[bool]:
         """Gives whether another process led meanwhile.
 
-        Each election has its own lock, so that a failing tool doesn't make workers queue.
+        Each election has its own lock, so that a failing tool doesn't make workers queue. A leader
+        keeps its lock for `allowed` seconds at most, in case its tool has hung. The next may keep
+        it twice as long, and the last for as long as anyone waits.
         """
         deadline = time.monotonic() + self._timeout
         for election in range(elections):
-            async with self._lock(io, f"{name}:{election}", deadline) as waited:
+            longest = allowed * 2**election if election < elections - 1 else self._timeout
+            async with self._lock(io, f"{name}:{election}", deadline, longest) as waited:
                 if not waited:
                     yield election > 0
                     return
         yield True
 
     @contextlib.asynccontextmanager
-    async def _lock(self, io: Driver, name: str, deadline: float) -> AsyncIterator[bool]:
+    async def _lock(
+        self, io: Driver, name: str, deadline: float, longest: float
+    ) -> AsyncIterator[bool]:
         store, holder = self._store, os.urandom(8).hex()
-        pause, held = 0.0, False
+        pause, held, overdue_at = 0.0, False, 0.0
 
         async def lock(io: Driver) -> None:
-            nonlocal held
-            held = await store.lock(io, name, holder, self._seconds) or held
+            nonlocal held, overdue_at
+            overdue_at = time.monotonic() + longest
+            held = await store.lock(io, name, holder, min(self._seconds, longest))
+
+        async def renew(io: Driver) -> None:
+            if (left := overdue_at - time.monotonic()) > 0:
+                await store.lock(io, name, holder, min(self._seconds, left))
+            else:
+                await unlock(io)
 
         async def unlock(io: Driver) -> None:
             with contextlib.suppress(Exception):  # it expires
                 await store.unlock(io, name, holder)
 
-        renewal = self._renewer.renewing(lock, unlock)
+        renewal = self._renewer.renewing(renew, unlock)
         try:
             with contextlib.suppress(Exception):  # without the store, each process runs the tool
                 while time.monotonic() < deadline:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
-from semcache.freshness.leases import may_still_commit
+from semcache.values.results import may_still_commit
 
 # Is told whether the back end may still be at work.
 End = Callable[[Driver, bool], Flow[None]]

@@ -16,12 +16,13 @@ from semcache.flows import streams
 from semcache.flows.runtime import Runtime
 from semcache.freshness import dependencies
 from semcache.freshness.dependencies import Step
-from semcache.freshness.leases import Lease, may_still_commit
+from semcache.freshness.leases import Lease
 from semcache.freshness.resources import Resource, write_tokens
 from semcache.idempotency.once import Idempotency
 from semcache.keys.identity import HOW_TO_IDENTIFY, Identity
 from semcache.keys.sessions import Session
 from semcache.support.renewal import Renewer
+from semcache.values.results import is_error, may_still_commit
 
 T = TypeVar("T")
 
@@ -148,9 +149,14 @@ class _ToolWrite(_RunningWrite):
     async def _returned(self, io: Driver, result: Any) -> None:
         check, gave_up = self._call.check, True
         with contextlib.suppress(Exception):  # a reply that can't be read is in doubt
-            gave_up = inspect.isawaitable(result) or bool(check.timed_out(result))
-            if self._named_by and check(result):
-                named = self._named_by(check.content(result))
+            content = check.content(result)
+            gave_up = (
+                inspect.isawaitable(result)
+                or bool(check.timed_out(result))
+                or may_still_commit(content, self._call.tool.name)
+            )
+            if self._named_by and check(result) and not is_error(content):
+                named = self._named_by(content)
                 self.lease.from_result = write_tokens(named, self._call.session.identity)
         self._note()
         await self.end(io, gave_up)

@@ -8,23 +8,6 @@ from semcache.stores.base import Store
 from semcache.support.renewal import Renewal, Renewer, Step
 
 
-def may_still_commit(error: BaseException | None) -> bool:
-    """Whether the caller gave up on the back end, rather than heard from it."""
-    for _ in range(10):  # clients wrap a time-out in their own errors; chains can loop
-        if error is None:
-            break
-        # HTTP, database and RPC clients each have a time-out class that isn't TimeoutError.
-        classes = " ".join(cls.__name__.lower() for cls in type(error).__mro__)
-        if not isinstance(error, Exception) or any(
-            word in classes for word in ("timeout", "timedout", "deadline", "cancelled")
-        ):
-            return True
-        if isinstance(error, ExceptionGroup):
-            return any(map(may_still_commit, error.exceptions))
-        error = error.__cause__ or error.__context__
-    return False
-
-
 class Lease:
     """One write's lease.
 

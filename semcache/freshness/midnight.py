@@ -34,6 +34,13 @@ _RELATIVE = re.compile(
     "|(?:周|星期|礼拜)[一二三四五六日天末]|오늘|내일|어제",
     re.IGNORECASE,
 )
+_DAY = 86_400
+# In hours, in summer and in winter.
+_UTC_OFFSETS = (
+    *range(-12, 15),
+    *(-9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 6.5, 9.5, 10.5),
+    *(5.75, 8.75, 12.75, 13.75),
+)
 
 
 def is_relative(arguments: Mapping[str, Any]) -> bool:
@@ -42,7 +49,10 @@ def is_relative(arguments: Mapping[str, Any]) -> bool:
 
 
 def after(moment: float, zone: tzinfo | None) -> float:
-    """The first midnight after a moment. With no zone, the machine's."""
+    """The first midnight after a moment. With no zone, the first in any zone of the world."""
+    if zone is None:
+        shifts = (hours * 3600 for hours in _UTC_OFFSETS)
+        return min(((moment + shift) // _DAY + 1) * _DAY - shift for shift in shifts)
     day = datetime.fromtimestamp(moment, zone).date() + timedelta(days=1)
     return datetime.combine(day, time(), zone).timestamp()
 

@@ -8,12 +8,11 @@ from typing import Any
 from semcache.cache import Cache
 from semcache.calls.call import Check
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
-from semcache.freshness.leases import may_still_commit
 from semcache.freshness.resources import PUBLIC
 from semcache.freshness.templates import Template
 from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
-from semcache.integrations.timeouts import says_timed_out
+from semcache.values.results import may_still_commit, says_timed_out
 
 with require("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ToolCallRequest

@@ -43,6 +43,8 @@ WORDS = {
     "no_policy": "it has no policy, so it counts as a write",
     "idempotent_repeat": "repeated an idempotency key, so the first result was returned",
     "error": "the tool raised",
+    "error_result": "the result is an error",
+    "unfinished": "the result says that its job is still running",
     "cache_if": "cache_if refused the result",
     "result_unstorable": "the result can't be stored faithfully",
     "no_lifetime": "its lifetime had run out",

@@ -1,7 +1,7 @@
 """Entries that end at midnight, and clocks that jump."""
 
 from datetime import datetime
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import pytest
 
@@ -48,6 +48,15 @@ async def test_it_ends_at_the_zones_midnight_and_takes_a_workflow_along(mode):
 def test_a_day_that_is_shortened_by_summer_time():
     start = datetime(2027, 3, 28, tzinfo=OSLO).timestamp()
     assert midnight.after(start, OSLO) - start == 23 * 3600
+
+
+@pytest.mark.parametrize("month", [1, 7])
+def test_with_no_zone_it_outlives_no_zones_midnight(month):
+    start = datetime(2026, month, 15, tzinfo=OSLO).timestamp()
+    for name in available_timezones():
+        theirs = midnight.after(start, ZoneInfo(name))
+        assert midnight.after(theirs - 60, None) == theirs, name
+    assert midnight.after(start, None) == start + 3600
 
 
 def test_an_unknown_zone():
