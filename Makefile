@@ -5,12 +5,12 @@ TORCH ?= torch==2.13.0
 # The tests start many processes, which should compile each module once, and only if it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint bench docs redis
+.PHONY: demo test test-lowest lint bench docs redis databases
 
 demo: .venv/installed
 	$(BIN)/semcache demo
 
-test: .venv/installed-dev redis
+test: .venv/installed-dev redis databases
 	bash tests/install_mcp_servers.sh
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
@@ -19,7 +19,7 @@ LOWEST ?= .venv-lowest
 CORE := $(addprefix tests/,cli compatibility declaring evaluation flows freshness idempotency keys \
 	operating semantic/index semantic/models/test_downloads.py stores telemetry values) \
 	--ignore tests/evaluation/traces/test_exports.py -k 'not (blind_set and verifier)'
-test-lowest: redis
+test-lowest: redis databases
 	$(PYTHON) -m venv $(LOWEST)
 	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins
 	$(LOWEST)/bin/pip install --quiet -c $(LOWEST)/pins -e ".[test]"
@@ -57,3 +57,13 @@ redis:
 	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq redis-server; \
 	else echo "The Redis tests will be skipped. To run them: sudo apt-get install redis-server (or: brew install redis)"; fi
+
+# The SQL classifier is checked against both. The tests start servers of their own.
+DATABASES := postgresql mariadb-server-core mariadb-client-core
+databases:
+	@if (command -v initdb || ls /usr/lib/postgresql/*/bin/initdb) >/dev/null 2>&1 \
+		&& (PATH="$$PATH:/usr/sbin"; command -v mariadbd && command -v my_print_defaults) >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+			--no-install-recommends --no-upgrade $(DATABASES); \
+	else echo "The tests on real databases will be skipped. To run them: sudo apt-get install $(DATABASES) (or: brew install postgresql mariadb)"; fi

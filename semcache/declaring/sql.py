@@ -1,12 +1,18 @@
-"""Telling what a SQL text does. Only what is known to be harmless is a read."""
+"""Telling what a SQL text does.
+
+Only what is known to be harmless is a read. A parse is trusted only if it accounts for the whole
+text. Any other text is a write to every table.
+"""
 
 import functools
 import logging
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
+from semcache.declaring import sql_state, sql_tables
 from semcache.declaring import sql_words as words
 from semcache.errors import ConfigError
 from semcache.support.validation import suggestion
@@ -25,18 +31,18 @@ class Statement(NamedTuple):
     tables: tuple[str, ...] | None = None  # bare names in lower case, or None for any
 
 
-_UNKNOWN = Statement("write")
+_UNKNOWN, _SETTING = Statement("write"), Statement("setting")
 
 _EXECUTABLE_COMMENT = re.compile(r"/\*M?!", re.IGNORECASE)  # MySQL runs what it holds
 # Servers disagree on where such a string or comment ends.
 _NEEDS_DIALECT = re.compile(r"""\\['"]|--[^\s-]|/\*(?:(?!\*/).)*/\*""", re.DOTALL)
 _EXPLAIN_OPTIONS = re.compile(r"(?:\s*(?:\([\w\s,]*\)|analy[sz]e\b|verbose\b|query\s+plan\b))*")
-_CLOCK_TEXT = re.compile(r"[\W\d]*(now|today|tomorrow|yesterday|subsec(ond)?)\b.{0,30}")
-_LIVE_TABLE = re.compile(
-    r"(performance_schema|sys|system)\..*|information_schema\.(processlist|innodb_.*|.*_status)"
-    r"|information_schema\..*_variables|.*\.(pg_stat.*|pg_locks|pg_settings|g?v\$.*)"
+# A date such as 'today' or '9:00 AM today': the word comes after a time, or after one word at most.
+_CLOCK_TEXT = re.compile(
+    r"(\W*[a-z/_]*|.*\d.*)\W*(?<![a-z])(now|today|tomorrow|yesterday|subsec(ond)?)(?![a-z])"
 )
-_CATALOG = re.compile(r"(information_schema|mysql|pg_catalog)\..*|.*\.(pg_|sqlite_|pragma_).*")
+_BEFORE_A_NAME = ("ALIAS", "COMMA", "L_PAREN", "WITH")
+_LONGEST_DATE = 80  # characters in a string that a server may read as a date
 
 _parsing = ContextVar("semcache.parsing_sql", default=False)
 
@@ -60,13 +66,17 @@ def check_dialect(dialect: str | None) -> None:
 
 def classify(text: object, dialect: str | None = None) -> Statement:
     """Never raises: whatever can't be understood is a write to any table."""
-    if not isinstance(text, str) or len(text) > MAX_LENGTH:
+    if not isinstance(text, str):
         return _UNKNOWN
+    if len(text) > MAX_LENGTH:
+        return _SETTING if sql_state.has_setting(text, dialect) else _UNKNOWN
     return _remembered(text, dialect or None)
 
 
 @functools.lru_cache(maxsize=4096)
 def _remembered(text: str, dialect: str | None) -> Statement:
+    if sql_state.has_setting(text, dialect):
+        return _SETTING
     logging.getLogger("sqlglot").addFilter(_is_not_ours)
     outer = _parsing.set(True)
     try:
@@ -91,6 +101,8 @@ def _classify(text: str, dialect: str | None) -> Statement:
     for token in reader.tokenize(text):
         if token.token_type.name == "SEMICOLON":
             pieces.append([])
+        elif token.text == "->>" and token.token_type.name != "STRING" and reader == "snowflake":
+            return _UNKNOWN  # there it chains statements
         else:
             pieces[-1].append(token)
     found = [_statement(tokens, text, reader, dialect) for tokens in pieces if tokens]
@@ -108,14 +120,13 @@ def _joined(*parts: Statement) -> Statement:
 
 def _statement(tokens: list[Any], text: str, reader: Any, dialect: str | None) -> Statement:
     said = [token.text.lower() for token in tokens]
-    if said[0] == "pragma" and said[3 if said[2:3] == ["."] else 1] in words.DESCRIBING_PRAGMAS:
-        return Statement("read")
-    if said[0] in words.SETTINGS or said[:2] == ["alter", "session"]:
-        return Statement("setting")
-    if said[0] == "create" and {"temp", "temporary"}.intersection(said[1:4]):
-        return Statement("setting")
+    if said[0] == "pragma":
+        return _pragma(said)
     if said[0] == "show":
-        return _show(" ".join(said[1:]))
+        # Most dialects leave all that follows the first word as one string.
+        is_one_string = len(tokens) == 2 and tokens[1].token_type.name == "STRING"
+        rest = tokens[1].text if is_one_string else text[tokens[1].start : tokens[-1].end + 1]
+        return _show(rest, reader, dialect)
     parser = reader.parser(max_nodes=_NODES_PER_TOKEN * (len(tokens) + 100))
     (tree,) = parser.parse(tokens, text)
     if tree.key == "command" and said[0] == "explain":  # which most dialects leave as text
@@ -124,14 +135,65 @@ def _statement(tokens: list[Any], text: str, reader: Any, dialect: str | None) -
         assert options  # it matches nothing at worst
         timed = Statement("volatile" if "analy" in options[0] else "read", ())
         return _joined(timed, _classify(rest[options.end() :], dialect))
-    return _joined(*_effects(tree), *_word_effects(tokens, said, tree, parser))
-
-
-def _show(what: str) -> Statement:
-    if "(" in what:  # its WHERE may call anything
+    # The parser reads whatever follows a described table as properties, and drops some of it.
+    describes_table = tree.key == "describe" and tree.this.key == "table"
+    if describes_table and tree.this.parts[-1].meta.get("end") != tokens[-1].end:
         return _UNKNOWN
-    subject = re.sub(r"^((all|extended|full|terse)\s+)*", "", what).split()[0]
-    return Statement("read" if subject in words.SHOWN and "@" not in what else "volatile")
+    found = _joined(*_effects(tree), *_word_effects(tokens, said, tree, parser))
+    if found.kind in ("read", "volatile") and _bare_words(tokens) & words.WRITING:
+        return _UNKNOWN
+    return _UNKNOWN if _swallowed_a_statement(tree, tokens) else found
+
+
+def _bare_words(tokens: list[Any]) -> set[str]:
+    """The words that are not quoted, qualified, given as an alias with AS, or called."""
+    kinds = ["", *(token.token_type.name for token in tokens), ""]
+    return {
+        token.text.lower()
+        for token, before, kind, after in zip(tokens, kinds, kinds[1:], kinds[2:], strict=False)
+        if before not in ("DOT", "ALIAS") and after != "L_PAREN"
+        if kind != "IDENTIFIER" and not kind.endswith("STRING")
+    }
+
+
+def _swallowed_a_statement(tree: Any, tokens: list[Any]) -> bool:
+    """Return True if the parser took the first word of another statement for an alias or operand.
+
+    It does that where statements follow each other without a semicolon, as they may in T-SQL.
+    """
+    from sqlglot import exp
+
+    before = {token.start: earlier.token_type.name for earlier, token in pairwise(tokens)}
+    for name in tree.find_all(exp.Identifier, exp.Var):
+        if name.name.lower() in words.STATEMENTS and not name.args.get("quoted"):
+            is_alias = name.arg_key == "alias" or isinstance(name.parent, exp.TableAlias)
+            previous = before.get(name.meta.get("start"))
+            if previous in (None, "DARROW") or (is_alias and previous not in _BEFORE_A_NAME):
+                return True
+    return False
+
+
+def _pragma(said: list[str]) -> Statement:
+    name, *argument = said[3 if said[2:3] == ["."] else 1 :]
+    is_whole = not argument or (len(argument) == 3 and argument[::2] == ["(", ")"])
+    return Statement("read") if name in words.DESCRIBING_PRAGMAS and is_whole else _UNKNOWN
+
+
+def _show(text: str, reader: Any, dialect: str | None) -> Statement:
+    """Judge the text after SHOW, which the parser doesn't read in most dialects."""
+    tokens = reader.tokenize(text)
+    kinds = [token.token_type.name for token in tokens]
+    if "WHERE" in kinds:  # the condition may do all that a query's can
+        at = tokens[kinds.index("WHERE")].start
+        condition = _classify(f"SELECT 1 {text[at:]}", dialect)
+        return _joined(_show(text[:at], reader, dialect), condition)
+    another_follows = _bare_words(tokens[1:]) & words.STATEMENTS
+    if another_follows or {"L_PAREN", "DARROW", "SELECT"}.intersection(kinds):
+        return _UNKNOWN
+    said = " ".join(token.text.lower() for token in tokens)
+    is_status = said.startswith("table status")
+    subject = re.sub(r"^((all|create|extended|full|terse) )*", "", said).split()[0]
+    return Statement("read" if subject in words.SHOWN and not is_status else "volatile")
 
 
 def _effects(tree: Any) -> Iterator[Statement]:
@@ -139,8 +201,10 @@ def _effects(tree: Any) -> Iterator[Statement]:
     from sqlglot import exp
 
     changes = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+    time_travel = (exp.Changes, exp.HistoricalData, exp.Version)
     if isinstance(tree, exp.Describe):
-        if str(tree.args.get("style")).upper() == "ANALYZE":
+        style, subject = (str(tree.args.get(key) or "").upper() for key in ("style", "kind"))
+        if style in ("ANALYZE", "HISTORY") or subject not in ("", "TABLE", "VIEW"):
             yield Statement("volatile", ())
         if not isinstance(tree.this, (exp.Table, exp.Query, *changes)):
             yield _UNKNOWN
@@ -154,12 +218,14 @@ def _effects(tree: Any) -> Iterator[Statement]:
             yield Statement("write", ())
         elif isinstance(node, exp.Into):
             is_local = node.args.get("temporary") or node.find(exp.Parameter)
-            yield Statement("setting") if is_local else _UNKNOWN
+            yield _SETTING if is_local else _UNKNOWN
         elif isinstance(node, exp.PropertyEQ) and isinstance(node.this, exp.Parameter):
-            yield Statement("setting")
-        elif isinstance(node, exp.Command | exp.DDL | exp.NextValueFor | exp.WithTableHint):
+            yield _SETTING
+        elif isinstance(node, exp.Command | exp.DDL | exp.NextValueFor | exp.WithTableHint) or (
+            isinstance(node, exp.Returning) and node.args.get("into")  # T-SQL's OUTPUT INTO
+        ):
             yield _UNKNOWN
-        elif isinstance(node, exp.SessionParameter | exp.TableSample) or (
+        elif isinstance(node, (*time_travel, exp.SessionParameter, exp.TableSample)) or (
             isinstance(node, exp.Parameter) and not node.name.isdigit()  # $1 is an argument
         ):
             yield Statement("volatile", ())
@@ -168,33 +234,9 @@ def _effects(tree: Any) -> Iterator[Statement]:
 
 
 def _table(table: Any) -> Statement:
-    if table.this is None or table.this.key != "identifier":  # a function, judged by its name
+    if table.this is None:
         return Statement("read")
-    name = table.name.lower()
-    if _LIVE_TABLE.fullmatch(full := f"{table.db.lower()}.{name}"):
-        return Statement("volatile")
-    if _CATALOG.fullmatch(full) or "*" in name:
-        return Statement("read")
-    return Statement("read", () if _is_cte(table) else (name,))
-
-
-def _is_cte(table: Any) -> bool:
-    """Whether a CTE of this name is in sight. Within its own body, the name may be a table's."""
-    if table.db or table.parent.key not in ("from", "join"):
-        return False
-    node = table
-    while (parent := node.parent) is not None:
-        if parent.key == "with":
-            visible = parent.expressions[: node.index + bool(parent.args.get("recursive"))]
-        else:
-            clause = parent.args.get("with_")
-            visible = clause.expressions if clause and clause is not node else []
-        for cte in visible:
-            name = cte.args["alias"].this
-            if (name.name, name.quoted) == (table.name, table.this.quoted):
-                return True
-        node = parent
-    return False
+    return Statement("volatile" if sql_tables.is_live(table) else "read", sql_tables.names(table))
 
 
 def _word_effects(
@@ -209,7 +251,7 @@ def _word_effects(
     kinds = [token.token_type.name for token in tokens] + [""]
     for at, word in enumerate(said):
         if kinds[at].endswith("STRING"):
-            if _CLOCK_TEXT.fullmatch(word):
+            if len(word) <= _LONGEST_DATE and _CLOCK_TEXT.match(word):
                 yield Statement("volatile", ())
         elif kinds[at + 1] == "L_PAREN" and (
             word in unknown
@@ -232,7 +274,7 @@ def _is_volatile_word(word: str, quoted: bool, dialect: Any) -> bool:
 
 def _function(name: str, kinds: list[str], opening: int) -> Statement:
     if name == "set_config" or (name == "last_insert_id" and _arguments(kinds, opening)):
-        return Statement("setting")
+        return _SETTING
     if name in words.VOLATILE or (
         name in words.CLOCK_BELOW and _arguments(kinds, opening) < words.CLOCK_BELOW[name]
     ):

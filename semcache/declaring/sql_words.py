@@ -87,7 +87,7 @@ VOLATILE = VOLATILE_WORDS | _words("""
 
 # What a SHOW may list and still be a read. The rest is the state of the server or the connection.
 SHOWN = _words("""
-    catalogs columns create databases fields index indexes keys schemas tables triggers views
+    catalogs columns databases fields index indexes keys schemas table tables triggers view views
 """)
 
 # SQLite's way to say DESCRIBE.
@@ -95,5 +95,25 @@ DESCRIBING_PRAGMAS = _words("""
     foreign_key_list index_info index_list index_xinfo table_info table_list table_xinfo
 """)
 
-# A statement that starts with one of these changes what later text means.
-SETTINGS = _words("attach deallocate declare detach discard pragma prepare reset set unset use")
+# The system views that describe the schema, without their prefix, such as pg_. The other system
+# views show the server's state.
+SCHEMA_VIEWS = _words("""
+    am attrdef attribute check_constraints class column_field_paths columns constraint
+    constraint_column_usage constraint_table_usage database databases description domains enum
+    foreign_key_columns foreign_keys index index_columns indexes inherits key_column_usage master
+    matviews namespace objects parameters proc referential_constraints routines schema schemas
+    schemata statistics table_constraints tables trigger triggers type types views
+""")
+
+# These may stand before a table's name, where a parser that doesn't know them takes them for it.
+MODIFIERS = _words("delayed high_priority ignore lateral low_priority only quick table top")
+
+# No read holds one of these as a bare word.
+WRITING = _words("alter create delete drop grant insert revoke update")
+
+# These may start a statement. Many are also fair names for a column.
+STATEMENTS = WRITING | _words("""
+    abort backup begin bulk call checkpoint close commit copy dbcc deallocate declare deny disable
+    enable end exec execute go kill load merge open put reconfigure remove rename replace restore
+    revert rollback save set setuser shutdown truncate undrop unset updatetext use vacuum writetext
+""")

@@ -1,3 +1,4 @@
+import itertools
 import logging
 import sqlite3
 import subprocess
@@ -9,6 +10,7 @@ import sqlglot
 from semcache import ConfigError
 from semcache.declaring import sql
 from semcache.declaring.sql import check_dialect, classify
+from semcache.declaring.sql_state import transaction_step
 
 DIALECTS = [None, "mysql", "postgres", "sqlite"]
 
@@ -24,6 +26,9 @@ EVERYWHERE = {
         "SELECT CASE (a) WHEN (1) THEN (2) ELSE (3) END, date(created) FROM t JOIN u USING (a)",
         "SELECT a FROM t WHERE b = ? AND c = :c",
         "SHOW TABLES",
+        "SELECT column_name FROM information_schema.columns",
+        "SELECT tablename FROM pg_catalog.pg_tables",
+        "SELECT open, close, t.call, 1 AS go FROM t",
         "show full columns from t",
         "SHOW CREATE TABLE t",
         "DESCRIBE t",
@@ -43,6 +48,13 @@ EVERYWHERE = {
         "SHOW FULL PROCESSLIST",
         "SHOW GLOBAL STATUS",
         "SHOW search_path",
+        "SHOW CREATE USER ann",
+        "SHOW TABLE STATUS",
+        "SHOW TABLES WHERE name = current_user",
+        "SELECT active FROM pg_replication_slots",
+        "SELECT * FROM mysql.slow_log",
+        "SELECT * FROM information_schema.events",
+        "SELECT * FROM t WHERE created > '9:00 AM today'",
         "EXPLAIN ANALYZE SELECT a FROM t",
     ],
     "write": [
@@ -53,6 +65,9 @@ EVERYWHERE = {
         "DROP TABLE t",
         "CREATE TABLE u AS SELECT * FROM t",
         "CALL p()",
+        "PRAGMA optimize",
+        "INSERT INTO t (a) VALUES ('x; USE shop; set a = 1')",
+        "UPDATE t USE INDEX (i)\nSET a = 1",
         "COMMIT",
         "SELECT 1; SELECT 2",
         "SELECT 1; DROP TABLE t",
@@ -96,6 +111,12 @@ EVERYWHERE = {
         "CREATE TEMPORARY TABLE t (a INT)",
         "SELECT set_config('search_path', 'shop', false)",
         "SELECT 1; USE shop",
+        "SELECT 1\nUSE shop",
+        "/* first */ use `shop`",
+        "/*!40101 SET NAMES utf8 */",
+        "SET ROLE admin; not SQL at all (",
+        "SET ROLE admin;" + " " * sql.MAX_LENGTH,
+        "CREATE OR REPLACE TEMP VIEW v AS SELECT 1",
     ],
 }
 
@@ -140,6 +161,21 @@ def test_what_holds_in_every_dialect(dialect, kind):
         ("sqlite", "EXPLAIN QUERY PLAN SELECT a FROM t", "read"),
         ("oracle", "SELECT s.NEXTVAL FROM dual", "write"),
         ("tsql", "SELECT NEXT VALUE FOR s", "write"),
+        ("tsql", "SELECT 1 SET ROWCOUNT 1", "setting"),
+        ("tsql", "CREATE TABLE #t (a INT)", "setting"),
+        ("tsql", "SELECT * FROM sys.dm_exec_requests", "volatile"),
+        ("tsql", "SELECT name FROM sys.tables", "read"),
+        ("postgres", "SELECT a ->> 'b' FROM t", "read"),
+        ("snowflake", "SELECT * FROM t AT(OFFSET => -60)", "volatile"),
+        ("snowflake", "SELECT * FROM snowflake.account_usage.query_history", "volatile"),
+        ("snowflake", "SELECT * FROM @stage/file", "volatile"),
+        ("snowflake", "DESCRIBE WAREHOUSE reporting", "volatile"),
+        ("snowflake", "DESCRIBE TABLE t", "read"),
+        ("bigquery", "SELECT state FROM `region-us`.INFORMATION_SCHEMA.JOBS", "volatile"),
+        ("bigquery", "SELECT * FROM shop.INFORMATION_SCHEMA.COLUMNS", "read"),
+        ("databricks", "DESCRIBE HISTORY t", "volatile"),
+        ("duckdb", "SELECT * FROM 'orders.csv'", "volatile"),
+        ("redshift", "SELECT * FROM stv_recents", "volatile"),
     ],
 )
 def test_what_depends_on_the_dialect(dialect, text, kind):
@@ -170,9 +206,64 @@ def test_tables(dialect):
         "SELECT * FROM sqlite_master": None,
         "SELECT * FROM t, information_schema.columns": None,
         "SELECT * FROM t WHERE a IN u": None,
+        'SELECT * FROM "shop.t"' if dialect != "mysql" else "SELECT * FROM `shop.t`": None,
     }
     found = {text: classify(text, dialect).tables for text in expected}
     assert found == {text: names and tuple(names.split()) for text, names in expected.items()}
+
+
+@pytest.mark.parametrize("dialect", [*DIALECTS, "tsql", "snowflake"])
+def test_a_modifier_never_hides_the_table(dialect):
+    for text in (
+        "UPDATE LOW_PRIORITY orders SET a = 1",
+        "UPDATE IGNORE orders SET a = 1",
+        "UPDATE ONLY orders SET a = 1",
+        "UPDATE OR REPLACE orders SET a = 1",
+        "DELETE FROM ONLY orders",
+        "DELETE QUICK FROM orders",
+        "INSERT DELAYED orders VALUES (1)",
+        "SELECT a FROM ONLY orders",
+        "DELETE FROM drafts OUTPUT deleted.* INTO orders",
+        "INSERT INTO drafts OUTPUT inserted.a INTO orders VALUES (1)",
+    ):
+        tables = classify(text, dialect).tables
+        assert tables is None or "orders" in tables, text
+
+
+@pytest.mark.parametrize("dialect", [None, "tsql", "snowflake"])
+def test_a_statement_chained_without_a_semicolon_is_not_lost(dialect):
+    firsts = "SELECT 1|SELECT * FROM t|SHOW TABLES|DESCRIBE t|PRAGMA table_info(t)|DELETE FROM t"
+    seconds = "DELETE FROM o|DELETE o|TRUNCATE o|EXEC (@x)|COMMIT|SHUTDOWN|SELECT * INTO o FROM t"
+    for parts in itertools.product(firsts.split("|"), ["\n", " ->> "], seconds.split("|")):
+        assert classify("".join(parts), dialect) == ("write", None), parts
+
+
+@pytest.mark.parametrize(
+    ("dialect", "text", "step"),
+    [
+        (None, "begin", "begin"),
+        (None, "-- it's time\nBEGIN IMMEDIATE;", "begin"),
+        ("mysql", "# it's time\nSTART TRANSACTION READ ONLY", "begin"),
+        ("postgres", "BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE t SET a = '; COMMIT'", "begin"),
+        ("postgres", "COMMIT; BEGIN", "begin"),
+        ("postgres", r"BEGIN; SELECT 'C:\'; COMMIT", "end"),
+        ("mysql", r"BEGIN; SELECT 'it\'s'; COMMIT", "end"),
+        (None, r"BEGIN; SELECT 'it\'s'; COMMIT", "begin"),
+        ("sqlite", "BEGIN; CREATE TRIGGER x AFTER INSERT ON t BEGIN SELECT 1; END", "begin"),
+        ("sqlite", "SAVEPOINT a", "savepoint"),
+        ("sqlite", "END TRANSACTION", "end"),
+        ("tsql", "DELETE FROM t BEGIN TRAN", "begin"),
+        ("tsql", "BEGIN TRAN DELETE FROM t COMMIT", "end"),
+        ("tsql", "ROLLBACK TRAN a", None),
+        ("tsql", "BEGIN DELETE FROM t END", None),
+        ("postgres", "ROLLBACK", "end"),
+        ("postgres", "ROLLBACK TO SAVEPOINT a", None),
+        ("postgres", "COMMIT AND CHAIN", None),
+        ("postgres", "DO $$ BEGIN PERFORM 1; COMMIT; END $$", None),
+    ],
+)
+def test_what_a_text_does_to_the_transaction(dialect, text, step):
+    assert transaction_step(text, dialect) == step
 
 
 def test_sqlite_agrees_that_the_reads_only_read():

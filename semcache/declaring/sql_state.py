@@ -1,0 +1,104 @@
+"""Finding the statements in a SQL text that change the state of its connection.
+
+These must be found even in text that is too long to parse, or that the parser refuses. So this
+module only blanks strings and comments, and looks at the first words of each statement.
+"""
+
+import re
+from typing import Literal
+
+# What a text leaves behind. A savepoint opens a transaction only if none is open.
+TransactionStep = Literal["begin", "savepoint", "end"]
+
+_NO_BACKSLASH_ESCAPES = ("duckdb", "oracle", "postgres", "sqlite", "trino", "tsql")
+
+_COMMENTS_AND_NAMES = r"""
+    --[^\n]* | ^\#[^\n]* | \#[ ][^\n]*
+    | /\*M?!\d* | \*/                   # only the marks, since MySQL runs what is between them
+    | /\*.*?(?:\*/|\Z)
+    | (?<!\w)(?P<tag>\$(?:[a-z_]\w*)?\$).*?(?:(?P=tag)|\Z)
+    | "[^"]*"? | `[^`]*`?
+"""
+_FLAGS = re.VERBOSE | re.DOTALL | re.MULTILINE | re.IGNORECASE
+_ESCAPED_STRING = r"'(?:[^'\\]|\\.)*+'?"
+_WITH_ESCAPES = re.compile(rf"{_COMMENTS_AND_NAMES} | {_ESCAPED_STRING}", _FLAGS)
+_WITHOUT_ESCAPES = re.compile(rf"{_COMMENTS_AND_NAMES} | \be{_ESCAPED_STRING} | '[^']*'?", _FLAGS)
+
+# Snowflake chains statements with ->>. Without a dialect, the text may also be T-SQL.
+_BOUNDARIES = r"""; | ->>[ ](?=set[ ]) | (?<![^ ])(?=
+    (?:begin|start)[ ](?:distributed[ ])?tran(?:saction)?\b | use[ ](?!index\b|key\b|hint\b)
+)"""
+_BOUNDARY = re.compile(_BOUNDARIES, re.VERBOSE)
+# T-SQL needs no semicolon, and reserves the words that start a statement.
+_TSQL_BOUNDARY = re.compile(
+    rf"{_BOUNDARIES} | (?<![^ ])(?=(?:commit|rollback|create)\b | set[ ]\w+[ ][\w?])", re.VERBOSE
+)
+_SETTING = re.compile(
+    r"""(?:attach|deallocate|declare|detach|discard|prepare|reset|revert|set|setuser|unset|use)\b
+    | alter[ ]session\b | exec(?:ute)?[ ]as\b | \\c(?:onnect)?\b
+    | pragma[ ](?:\w+\.)?(?!table_|index_|foreign_key_|\w+_check\b)\w+[ ]?[=(]
+    | create[ ](?:or[ ]replace[ ])?(?:(?:global|local|private)[ ])?(?:temp|temporary|volatile)\b
+    | create[ ](?:table|view)[ ](?:if[ ]not[ ]exists[ ])?(?:\#|(?:pg_)?temp\.)
+    | .*\bset_config[ ]?\(
+    """,
+    re.VERBOSE,
+)
+_BEGIN = re.compile(
+    r"""begin(?:$|[ ](?:deferred|distributed|exclusive|immediate|isolation|name|read|tran
+        |transaction|work|concurrent|deferrable)\b)
+    | start[ ]transaction\b | xa[ ](?:begin|start)\b""",
+    re.VERBOSE,
+)
+_END = re.compile(r"(?:xa )?(?:commit|rollback|abort)\b")
+# These leave it open. In T-SQL, a name after ROLLBACK may be a savepoint's.
+_NO_END = re.compile(r".* (?:to|and chain|prepared)\b|rollback tran(?:saction)? \S+$")
+_END_AS_COMMIT = re.compile(r"end(?: transaction| work)?")
+_BLOCK = re.compile(r"\bbegin\b")
+
+
+def has_setting(text: str, dialect: str | None) -> bool:
+    """Return True if the text changes what later statements mean, as USE and SET do."""
+    return any(_SETTING.match(each) for reading in _readings(text, dialect) for each in reading)
+
+
+def transaction_step(text: str, dialect: str | None) -> TransactionStep | None:
+    """Say whether the text leaves a transaction open, ends one, or does neither (None)."""
+    steps = {_last_step(statements) for statements in _readings(text, dialect)}
+    if len(steps) == 1:
+        return steps.pop()
+    return "begin" if steps & {"begin", "savepoint"} else None  # in doubt, it is still open
+
+
+def _last_step(statements: list[str]) -> TransactionStep | None:
+    step: TransactionStep | None = None
+    has_block = False  # as in a trigger's body, whose END commits nothing
+    for statement in statements:
+        if _BEGIN.match(statement):
+            step = "begin"
+        elif _END.match(statement):
+            step = step if _NO_END.match(statement) else "end"
+        elif _END_AS_COMMIT.fullmatch(statement) and not has_block:
+            step = "end"
+        elif statement.startswith("savepoint ") and step != "begin":
+            step = "begin" if step == "end" else "savepoint"
+        elif _BLOCK.search(statement):
+            has_block = True
+    return step
+
+
+def _readings(text: str, dialect: str | None) -> list[list[str]]:
+    """The text's statements. With no dialect, a backslash may or may not escape a quote."""
+    patterns = [_WITHOUT_ESCAPES if dialect in _NO_BACKSLASH_ESCAPES else _WITH_ESCAPES]
+    if not dialect and "\\" in text:
+        patterns.append(_WITHOUT_ESCAPES)
+    boundary = _TSQL_BOUNDARY if dialect == "tsql" else _BOUNDARY
+    return [_statements(pattern.sub(_blank, text), boundary) for pattern in patterns]
+
+
+def _blank(found: re.Match[str]) -> str:
+    return " " if found[0][0] in "-#/*" else " ? "
+
+
+def _statements(text: str, boundary: re.Pattern[str]) -> list[str]:
+    words = " ".join(text.removeprefix("\ufeff").lower().split())
+    return [statement.strip() for statement in boundary.split(words)]
