@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
 
+from semcache.calls.info import CallInfo
 from semcache.declaring.config import load_config
 from semcache.declaring.fingerprints import fingerprint
 from semcache.declaring.identifying import Identify, in_own_session, session_keywords
@@ -143,6 +144,10 @@ class Cache:
         tool = self._tools[name]
         return tool.is_read(tool.complete(arguments))
 
+    def is_decorated(self, name: str) -> bool:
+        """Whether a decorator declared this tool, so that its function caches its own calls."""
+        return self._tools[name].binder is not None
+
     def _decorator(
         self, kind: Kind, name: str | None, identity: Identify | None, settings: Any, misplaced: Any
     ) -> Callable[[F], F]:
@@ -193,11 +198,14 @@ class Cache:
         *,
         cache_if: Callable[[T], object] | None = None,
         idempotency_key: Name | None = None,
+        info: CallInfo | None = None,
     ) -> T:
-        """Answer from the cache, or run `execute()`, by the policy that `name` has."""
-        return cast(
-            T, run(self._calls.by_name(SYNC, name, arguments, execute, cache_if, idempotency_key))
-        )
+        """Answer from the cache, or run `execute()`, by the policy that `name` has.
+
+        `info` is for an adapter: see `semcache.adapters`.
+        """
+        flow = self._calls.by_name(SYNC, name, arguments, execute, cache_if, idempotency_key, info)
+        return cast(T, run(flow))
 
     async def acall(
         self,
@@ -207,9 +215,12 @@ class Cache:
         *,
         cache_if: Callable[[Any], object] | None = None,
         idempotency_key: Name | None = None,
+        info: CallInfo | None = None,
     ) -> Any:
         """As `call`, awaiting what `execute()` returns."""
-        return await self._calls.by_name(ASYNC, name, arguments, execute, cache_if, idempotency_key)
+        return await self._calls.by_name(
+            ASYNC, name, arguments, execute, cache_if, idempotency_key, info
+        )
 
     def plan(self, steps: plans.Steps, execute: plans.Execute) -> list[Any]:
         """Run `(name, arguments)` steps in order with `execute(name, arguments)`, as a workflow."""

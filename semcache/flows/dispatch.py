@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from semcache.calls.call import NO_CHECK, Call, Check, WriteCall
+from semcache.calls.call import Call, WriteCall
+from semcache.calls.info import NO_INFO, CallInfo, is_yes
 from semcache.declaring.tools import Tool
 from semcache.driver import Driver, Flow
 from semcache.events import Event
@@ -30,7 +31,7 @@ class Dispatcher:
         tool: Tool,
         arguments: dict[str, Any],
         execute: Callable[[], Any],
-        check: Check = NO_CHECK,
+        check: CallInfo = NO_INFO,
         idempotency_key: Any = None,
     ) -> Flow[Any]:
         """The call goes on in `Reader.read` or `Writer.write`."""
@@ -64,10 +65,26 @@ class Dispatcher:
         execute: Callable[[], Any],
         cache_if: Callable[[Any], object] | None = None,
         idempotency_key: Any = None,
+        info: CallInfo | None = None,
     ) -> Flow[Any]:
-        tool, check = self._tools[name], cache_if or NO_CHECK
-        check = check if isinstance(check, Check) else Check(check, replaces_default=True)
-        return self.start(io, tool, tool.complete(arguments), execute, check, idempotency_key)
+        tool = self._tools[name]
+        arguments = tool.complete(arguments)
+        if info is None:
+            info = NO_INFO
+        elif info.writes is not None:
+            # Only a tool with `read_if` knows its tables, so here they are all of them.
+            paths = tuple(path.replace("{@tables}", "*") for path in info.writes)
+            tool, idempotency_key = self._tools.make(name, "write", Policy(writes=paths)), None
+        elif info.warning:
+            self._reporter.warn_once(name, info.bypass or "adapter", info.warning)
+        if cache_if:
+            is_answer = info.is_answer
+            info = replace(
+                info,
+                is_answer=lambda reply: is_yes(is_answer(reply)) and cache_if(reply),
+                replaces_default=True,
+            )
+        return self.start(io, tool, arguments, execute, info, idempotency_key)
 
     def plan(self, io: Driver, steps: plans.Steps, execute: plans.Execute) -> Flow[list[Any]]:
         steps = list(steps)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from semcache.calls.call import Call, is_yes
+from semcache.calls.call import Call
+from semcache.calls.info import is_yes
 from semcache.calls.outcomes import Fetch, Miss, Ran
 from semcache.driver import Driver
 from semcache.flows.runtime import Runtime
@@ -14,6 +15,7 @@ from semcache.freshness import midnight, resources
 from semcache.freshness.dependencies import TOKEN_SECONDS, RunningRead, running_read
 from semcache.freshness.lifetimes import Lifetimes
 from semcache.freshness.probes import Probe
+from semcache.freshness.templates import Template
 from semcache.stores.base import Entry, Stamps
 from semcache.values import codec
 from semcache.values.results import why_no_answer
@@ -57,6 +59,7 @@ class Fetcher:
         tool, caller = call.tool, call.session.identity
         try:
             named, parents = tool.resources(caller, call.arguments)
+            named += [each for path in call.check.reads for each in Template(path).fill({})]
             own = resources.read_tokens(named, caller)
             needed = {*own, *(resources.read_tokens(parents, caller) if parents else ())}
             # Any read may call `depend`, after it has looked at the data. Only tokens from before

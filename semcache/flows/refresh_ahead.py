@@ -58,7 +58,7 @@ class RefreshAhead:
             # The caller has moved on, and may have reused a list or model that it passed.
             return tool.key(call.session.identity, call.arguments, tool.scope) == key
 
-        call.check = replace(check, passes=lambda result: unchanged() and check(result))
+        call.check = replace(check, is_answer=lambda result: unchanged() and check(result))
         ran = None
         try:
             with contextlib.suppress(Exception):  # the old entry serves on, until it expires

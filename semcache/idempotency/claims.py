@@ -6,7 +6,8 @@ from collections.abc import AsyncGenerator, Generator
 from concurrent.futures import Future
 from typing import Any
 
-from semcache.calls.call import NO_CHECK, WriteCall
+from semcache.calls.call import WriteCall
+from semcache.calls.info import NO_INFO
 from semcache.driver import Driver
 from semcache.stores.attempts import Attempt
 
@@ -44,7 +45,7 @@ class Claim:
 
     def paused(self, error: BaseException | None) -> bool:
         """Whether the tool stopped to ask. Its framework then runs it again from the start."""
-        if self._check.paused is NO_CHECK.paused:
+        if self._check.paused is NO_INFO.paused:
             classes = () if self.returned else type(error).__mro__
             return any((cls.__module__.split(".")[0], cls.__name__) in _PAUSES for cls in classes)
         try:

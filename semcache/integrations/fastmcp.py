@@ -67,7 +67,7 @@ class SemcacheMiddleware(Middleware):
             return await run()  # to be refused
         session = self._session(request, target.tool if target else None)
         async with session or contextlib.nullcontext():
-            if session and self._cache._tools[name].binder:
+            if session and self._cache.is_decorated(name):
                 return await run()  # it is decorated, and only needed the session
             bypass = None
             if not session:
@@ -109,7 +109,7 @@ class SemcacheMiddleware(Middleware):
             caller = self._identity(token)
         elif wire is None or wire.request is None:  # no network, so the program's own user
             caller = {"tenant": outer.tenant, "user": outer.user, "id": outer.id}
-            caller["vary"] = outer.identity._vary
+            caller["vary"] = outer.identity.vary
         else:
             return None
         if not caller or caller.get("tenant") is None:

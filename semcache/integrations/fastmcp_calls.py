@@ -10,16 +10,14 @@ from typing import Any
 import fastmcp
 from fastmcp.tools import InputRequiredToolResult, ToolResult
 from mcp import MCPError
+from msgspec.structs import replace
 from pydantic import BaseModel
 
+from semcache.adapters import CallInfo, do_not_store
 from semcache.cache import Cache
-from semcache.calls.call import Check
-from semcache.driver import ASYNC
-from semcache.freshness import dependencies, resources
 from semcache.integrations.fastmcp_tools import Target
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.messages import Json
-from semcache.integrations.mcp.server_cache import write_to
 from semcache.integrations.mcp.tasks import Tasks, task_of
 from semcache.policy import Policy, ResultPattern
 
@@ -27,7 +25,7 @@ Run = Callable[[], Awaitable[Any]]
 
 # A caller who isn't known could belong to any tenant. So every entry watches this public path,
 # and such a caller's write covers all public paths.
-_ANY_TENANT = "fastmcp"
+_ANY_TENANT = "public:fastmcp"
 _WHY_UNKNOWN = (
     "not cached, because the request has no verified token that names a tenant. Give the server "
     "auth=, or put `semcache proxy --listen` before it if all its callers are one user"
@@ -57,40 +55,42 @@ class Calls:
         if policy is None or policy.kind == "write":
             # A default, even inside an object, may be new each time, and a repeat must be equal.
             arguments = {n: v if _has_object(v) else received.get(n, v) for n, v in given.items()}
-        check = Check(
-            _is_answer,
+        info = CallInfo(
+            is_answer=_is_answer,
             content=_content(policy),
             code=target.code if target else None,
             annotations=target.annotations if target else None,
             timed_out=lambda outcome: messages.gave_up(_as_reply(outcome)),
             paused=lambda outcome: messages.asks(_as_reply(outcome)),
             bypass=bypass,
+            warning=_WHY_UNKNOWN if bypass == "unknown_caller" else None,
+            reads=(_ANY_TENANT,),
         )
 
         async def read() -> Any:
-            await _watch(self._cache, _ANY_TENANT)
-            if request.request_context:
-                _spoil_on_request(request.session)
+            asked = _note_requests(request.session) if request.request_context else []
             result = await run()
+            if asked:
+                do_not_store()
             if target and target.arguments(given) != received:
-                dependencies.spoil("arguments_unkeyable")  # a default changed on the way
+                do_not_store("arguments_unkeyable")  # a default changed on the way
             if policy and policy.stale_if_error and getattr(result, "is_error", False):
                 raise _NoAnswer(result)
             return result
 
         try:
             if not self._cache.is_read(name, arguments):
-                paths = policy.writes if policy else None
+                paths = ("",) if policy is None or policy.writes is None else policy.writes
                 if bypass == "unknown_caller":
                     paths = () if paths == () else ("public:",)
-                as_write = partial(write_to, self._cache, paths, name, arguments, check=check)
+                as_write = partial(
+                    self._cache.acall, name, arguments, info=replace(info, writes=paths)
+                )
                 write = partial(self._write, run, as_write)
                 if bypass == "unknown_caller":
                     return await as_write(write)
-                return await self._cache.acall(name, arguments, write, cache_if=check)
-            if bypass == "unknown_caller":
-                self._cache._runtime.reporter.warn_once(name, bypass, _WHY_UNKNOWN)
-            return await self._cache.acall(name, arguments, read, cache_if=check)
+                return await self._cache.acall(name, arguments, write, info=info)
+            return await self._cache.acall(name, arguments, read, info=info)
         except _NoAnswer as carrier:
             return carrier.args[0]
 
@@ -176,29 +176,13 @@ def _as_json(result: Any) -> Json:
     return messages.as_object(result)
 
 
-async def _watch(cache: Cache, public: str) -> None:
-    """As `adepend`, but only before the tool runs. So a write elsewhere needn't spoil the read."""
-    read = dependencies.running_read.get()
-    if read is None:
-        return
-    tokens = resources.read_tokens([resources.Resource(True, (public,))], read.caller)
-    stamps = None
-    with contextlib.suppress(Exception):
-        stamps = await cache._runtime.store.stamp(ASYNC, tokens, dependencies.TOKEN_SECONDS)
-    if stamps is None:
-        read.spoil("raced_write")
-    else:
-        read.hold(stamps)
-
-
-def _spoil_on_request(session: Any) -> None:
-    """Keep a result out if the tool asks the client something. A session lasts one request."""
-    read, send = dependencies.running_read.get(), session.send_request
+def _note_requests(session: Any) -> list[Any]:
+    """A list that fills with what the tool asks of the client. A session lasts one request."""
+    asked, send = [], session.send_request
 
     async def send_request(*args: Any, **kwargs: Any) -> Any:
-        assert read
-        read.spoil("cache_if")
+        asked.append(args)
         return await send(*args, **kwargs)
 
-    if read:
-        session.send_request = send_request
+    session.send_request = send_request
+    return asked

@@ -5,14 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from semcache.adapters import (
+    ASYNC,
+    SYNC,
+    CallInfo,
+    Driver,
+    Flow,
+    may_still_commit,
+    run,
+    says_timed_out,
+)
 from semcache.cache import Cache
-from semcache.calls.call import Check
-from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.freshness.resources import PUBLIC
 from semcache.freshness.templates import Template
 from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
-from semcache.values.results import may_still_commit, says_timed_out
 
 with require("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
@@ -94,9 +101,15 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
 
         # Refused arguments have a code of their own, under which nothing is ever stored.
         code = code_of(tool) if invocation.is_valid else "refused"
-        check = Check(is_answer, _content, code, partial(_timed_out, [invocation]), _is_interrupt)
+        info = CallInfo(
+            is_answer=is_answer,
+            content=_content,
+            code=code,
+            timed_out=partial(_timed_out, [invocation]),
+            paused=_is_interrupt,
+        )
         execute = partial(invocation.run, io, *rest, **more)
-        reply, ran = await self._call(io, call, invocation.arguments, execute, check)
+        reply, ran = await self._call(io, call, invocation.arguments, execute, info)
         return reply if ran else await show(io, tool, reply, call, *rest, **more)
 
     async def _write(self, io: Driver, request: ToolCallRequest, handler: Any) -> Any:
@@ -117,10 +130,13 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
             return _is_interrupt(outcome) and all(outcome in one.errors for one in invocations)
 
         inner = request.override(tool=stand_in(tool, watched)) if tool else request
-        check = Check(_is_answer, _content, None, partial(_timed_out, invocations), paused)
-        reply, ran = await self._call(
-            io, call, call["args"], lambda: io.call(handler, inner), check
+        info = CallInfo(
+            is_answer=_is_answer,
+            content=_content,
+            timed_out=partial(_timed_out, invocations),
+            paused=paused,
         )
+        reply, ran = await self._call(io, call, call["args"], lambda: io.call(handler, inner), info)
         if ran or tool is None:
             return reply
         return await show(io, tool, reply, {**call, "type": "tool_call"}, request.runtime.config)
@@ -140,7 +156,12 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
             await io.call(invalidate, *missed)
 
     async def _call(
-        self, io: Driver, call: Any, arguments: Any, execute: Callable[[], Flow[Any]], check: Check
+        self,
+        io: Driver,
+        call: Any,
+        arguments: Any,
+        execute: Callable[[], Flow[Any]],
+        info: CallInfo,
     ) -> tuple[Any, bool]:
         """The reply, and whether it was made for this call."""
         name = call["name"]
@@ -152,9 +173,9 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
             return value
 
         if io.is_async:
-            value = await self._cache.acall(name, arguments, unpacked, cache_if=check)
+            value = await self._cache.acall(name, arguments, unpacked, info=info)
         else:
-            value = self._cache.call(name, arguments, lambda: run(unpacked()), cache_if=check)
+            value = self._cache.call(name, arguments, lambda: run(unpacked()), info=info)
         if made and made[0][0] is value:
             return made[0][1], True
         if isinstance(value, _Other):
@@ -184,7 +205,9 @@ def _timed_out(invocations: list[Invocation], outcome: Any) -> bool:
     if any(may_still_commit(error) for one in invocations for error in one.errors):
         return True
     message = _last_message(outcome.value) if isinstance(outcome, _Other) else None
-    return message is not None and message.status == "error" and says_timed_out(message.content)
+    return (
+        message is not None and message.status == "error" and says_timed_out(str(message.content))
+    )
 
 
 def _last_message(reply: Any) -> ToolMessage | None:

@@ -13,8 +13,7 @@ from langchain_core.tools import BaseTool, ToolException
 from langchain_core.utils.pydantic import model_json_schema
 from pydantic_core import to_jsonable_python
 
-from semcache.declaring.fingerprints import fingerprint
-from semcache.driver import ASYNC, SYNC, Driver, Flow, run
+from semcache.adapters import ASYNC, SYNC, Driver, Flow, fingerprint, run
 
 _codes: dict[int, str] = {}  # by id, as tools can't be hashed
 

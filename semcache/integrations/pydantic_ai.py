@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from semcache.adapters import CallInfo, fingerprint, says_timed_out
 from semcache.cache import Cache
-from semcache.calls.call import Check
-from semcache.declaring.fingerprints import fingerprint
 from semcache.errors import IdempotencyError
 from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
-from semcache.integrations.timeouts import says_timed_out
 
 with require("pydantic-ai"):
     from pydantic_ai import FunctionToolset, ModelRetry, RunContext, ToolFailed
@@ -68,9 +66,9 @@ class _Leaf(WrapperToolset[Any]):
         approved = {**tool_args, "(approved)": True} if ctx.tool_call_approved else tool_args
 
         def call(arguments: dict[str, Any], code: str | None = None) -> Awaitable[Any]:
-            check = Check(lambda result: True, code=code, timed_out=_timed_out)
+            info = CallInfo(code=code, timed_out=_timed_out)
             execute = partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
-            return self.cache.acall(called_as, arguments, execute, cache_if=check)
+            return self.cache.acall(called_as, arguments, execute, info=info)
 
         if self.cache.is_read(called_as, tool_args):
             # A tool may ask for approval in its own body. What it gave then is for approved calls.
@@ -92,7 +90,7 @@ class _Leaf(WrapperToolset[Any]):
 
 
 def _timed_out(outcome: Any) -> bool:
-    return isinstance(outcome, ModelRetry | ToolFailed) and says_timed_out(outcome)
+    return isinstance(outcome, ModelRetry | ToolFailed) and says_timed_out(str(outcome))
 
 
 @dataclass

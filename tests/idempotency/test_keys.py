@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from semcache import Cache, ConfigError, IdempotencyError
-from semcache.calls.call import Check
+from semcache.adapters import CallInfo
 from tests.harness import Harness
 
 
@@ -178,11 +178,11 @@ def test_a_memory_cache_says_what_to_set(named):
 
 
 async def test_a_write_that_pauses_finishes_later_and_only_once(app):
-    asks = Check(bool, paused=lambda outcome: outcome == "may I?" or type(outcome) is LookupError)
+    asks = CallInfo(paused=lambda outcome: outcome == "may I?" or type(outcome) is LookupError)
     call = app.cache.acall if app.io.is_async else app.cache.call
 
     def pay(execute):
-        return app.io.call(lambda: call("pay", {}, execute, cache_if=asks, idempotency_key="k"))
+        return app.io.call(lambda: call("pay", {}, execute, info=asks, idempotency_key="k"))
 
     def ask():
         raise LookupError
@@ -195,7 +195,7 @@ async def test_a_write_that_pauses_finishes_later_and_only_once(app):
 
 
 async def test_a_test_for_pauses_that_fails_frees_nothing(app):
-    options = {"cache_if": Check(bool, paused=lambda outcome: 1 / 0), "idempotency_key": "k"}
+    options = {"info": CallInfo(paused=lambda outcome: 1 / 0), "idempotency_key": "k"}
     assert [await app.call("pay", {}, n, **options) for n in range(2)] == [0, 0]
 
 

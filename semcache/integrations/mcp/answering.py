@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from semcache.calls.call import NO_CHECK, Check
+from semcache.adapters import CallInfo
 from semcache.errors import SemcacheError
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.connection import Connection
@@ -112,11 +112,11 @@ class Answerer:
             return cache.session(vary=vary, id=caller.session)
         return cache.session(tenant=caller.tenant, user=caller.user, vary=vary, id=caller.session)
 
-    def _check(self, request: Request) -> Check:
+    def _check(self, request: Request) -> CallInfo:
         name = request.params["name"]
         listed = self._connection.tools.get(name)
-        return Check(
-            lambda text: text != _NO_ANSWER and self._shared.keeps(name, text),
+        return CallInfo(
+            is_answer=lambda text: text != _NO_ANSWER and self._shared.keeps(name, text),
             content=lambda text: messages.content_of(json.loads(text or "{}")),
             code=listed.schemas if listed else None,
             annotations=listed.annotations if listed else None,
@@ -157,6 +157,6 @@ class Answerer:
         try:
             with contextlib.suppress(TimeoutError):
                 async with self._session(caller, ""):
-                    await self._shared.call("(unreadable)", {}, execute, NO_CHECK)
+                    await self._shared.call("(unreadable)", {}, execute, CallInfo())
         except SemcacheError as error:
             log.warning("dropped a message that may be a write: %s", error)

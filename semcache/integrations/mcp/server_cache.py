@@ -6,14 +6,14 @@ import os
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
+from semcache.adapters import CallInfo
 from semcache.cache import Cache
-from semcache.calls.call import Check
 from semcache.declaring.config import Config
-from semcache.driver import ASYNC
 from semcache.errors import SemcacheError
 from semcache.freshness.resources import PUBLIC
 from semcache.integrations.mcp.messages import Json, as_list, digest, text_of
-from semcache.policy import Policy
 
 LOCAL = "local"  # the tenant and the user, unless the config, a flag or a token names them
 _ACROSS_TENANTS = "public:mcp-tenants"
@@ -67,10 +67,10 @@ class ServerCache:
         paths = [path for value in values for path in as_list(value) or [value]]
         return all(os.path.isabs(os.path.expanduser(p)) for p in paths if isinstance(p, str))
 
-    async def call(self, name: str, arguments: Json, execute: Execute, check: Check) -> Any:
+    async def call(self, name: str, arguments: Json, execute: Execute, info: CallInfo) -> Any:
         if self._same_data and self.cache.policy(name) is None:
-            return await write_to(self.cache, self._reach([""]), name, arguments, execute, check)
-        return await self.cache.acall(name, arguments, execute, cache_if=check)
+            info = replace(info, writes=self._reach([""]))
+        return await self.cache.acall(name, arguments, execute, info=info)
 
     async def flush(self, *paths: str) -> None:
         """Invalidate all of this server's entries, and whatever reads these paths."""
@@ -78,17 +78,3 @@ class ServerCache:
             await self.cache.ainvalidate(self._everything, *paths)
         except SemcacheError as error:
             log.warning("%s", error)
-
-
-async def write_to(
-    cache: Cache,
-    paths: tuple[str, ...] | None,
-    name: str,
-    arguments: Json,
-    execute: Execute,
-    check: Check,
-) -> Any:
-    """Make a call under its own name as a write to these paths, whatever its policy says."""
-    widened = paths and tuple(path.replace("{@tables}", "*") for path in paths)  # needs read_if
-    tool = cache._tools.make(name, "write", Policy(writes=widened))
-    return await cache._calls.start(ASYNC, tool, arguments, execute, check)
