@@ -13,7 +13,7 @@ from semcache.errors import ConfigError, InputError
 from semcache.evaluation.replaying.player import Counts, play
 from semcache.evaluation.suggesting.calls import prepare
 from semcache.evaluation.suggesting.doubts import Doubt, doubts
-from semcache.evaluation.suggesting.draft import Draft
+from semcache.evaluation.suggesting.draft import Draft, Line
 from semcache.evaluation.suggesting.fitting import fit
 from semcache.evaluation.suggesting.writing import to_toml
 from semcache.evaluation.traces.files import Paths
@@ -21,6 +21,7 @@ from semcache.evaluation.traces.reading import read_calls
 from semcache.evaluation.traces.records import Record
 from semcache.policy import Policy
 from semcache.support.validation import suggestion
+from semcache.support.words import counted
 
 File = str | os.PathLike[str]
 
@@ -111,6 +112,7 @@ def suggest(
     cut = max(int(len(calls) * _FITTED), len(calls) - _MAX_TESTED)
     draft = fit(calls, given, stated)
     trial = _trial(fit(calls[:cut], given, stated), cut, records[cut:], before)
+    _measure_unreached(draft, records[-_MAX_TESTED:], before)
     has_users = any(r.user for r in records) or bool(before and before.options.get("user"))
     text = to_toml(draft, existing, has_users)
     changes = None
@@ -138,10 +140,13 @@ def _stated(read: Iterable[str], write: Iterable[str], known: set[str]) -> dict[
     return dict.fromkeys(reads, True) | dict.fromkeys(writes, False)
 
 
-def _config(draft: Draft, before: Config | None, shared: Iterable[str] = ()) -> Config:
+def _config(
+    draft: Draft, before: Config | None, tools: Iterable[str] = (), **changes: Any
+) -> Config:
+    """The draft as a config, with `changes` to the settings of some `tools`."""
     tables = {name: tool.settings for name, tool in draft.tools.items()}
-    for name in shared:
-        tables[name]["scope"] = "tenant"
+    for name in tools:
+        tables[name] |= changes
     policies = {name: Policy.of(name, table) for name, table in tables.items()}
     return Config(before.store if before else None, before.options if before else {}, policies)
 
@@ -155,9 +160,10 @@ def _trial(draft: Draft, fitted: int, records: list[Record], before: Config | No
         return score(player.total), {name: score(c) for name, c in sorted(player.tools.items())}
 
     sharing = [name for name, tool in draft.tools.items() if "scope" in tool.offers]
-    idle = {name for name, tool in draft.tools.items() if tool.kind == "read"} - set(sharing)
-    concerned = [record for record in records if record.tool not in idle]
-    shared = scores(_config(draft, before, sharing), concerned)[1] if sharing else {}
+    shared = {}
+    if sharing:
+        config = _config(draft, before, sharing, scope="tenant")
+        shared = scores(config, _concerning(sharing, draft, records))[1]
     return Trial(
         fitted,
         len(records),
@@ -165,3 +171,26 @@ def _trial(draft: Draft, fitted: int, records: list[Record], before: Config | No
         before=scores(before)[0] if before else None,
         tenant_scope={name: shared[name] for name in sharing if name in shared},
     )
+
+
+def _measure_unreached(draft: Draft, records: list[Record], before: Config | None) -> None:
+    """Say in each offer of `reads = []` what it would gain. One that gains nothing is dropped."""
+    offers = {name: tool.offers.get("reads") for name, tool in draft.tools.items()}
+    offered = {name: offer for name, offer in offers.items() if offer and offer.value == []}
+    if not offered:
+        return
+    records = _concerning(offered, draft, records)
+    now = play(records, _config(draft, before)).tools
+    then = play(records, _config(draft, before, offered, reads=[])).tools
+    for name, offer in offered.items():
+        if (gain := then[name].hits - now[name].hits) > 0:
+            why = f"{offer.why}; {counted(gain, 'more hit')}, {then[name].wrong:,} stale"
+            draft.tools[name].offers["reads"] = Line([], why)
+        else:
+            del draft.tools[name].offers["reads"]
+
+
+def _concerning(tools: Iterable[str], draft: Draft, records: list[Record]) -> list[Record]:
+    """The calls that decide the hits of these tools: their own, and all that may write."""
+    idle = {name for name, tool in draft.tools.items() if tool.kind == "read"} - set(tools)
+    return [record for record in records if record.tool not in idle]

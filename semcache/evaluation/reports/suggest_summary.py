@@ -57,6 +57,8 @@ def findings(suggestion: Suggestion) -> list[str]:
                 f"gives {counted(shared.hits, 'hit')} ({shared.stale:,} stale) "
                 f"in place of {own.hits:,} ({own.stale:,} stale)."
             )
+        if (offer := tool.offers.get("reads")) and offer.value == []:
+            lines.append(f"{name}: consider `reads = []` {offer.why}.")
         if "semantic" in tool.offers:
             fields = ", ".join(tool.offers["semantic"].value["fields"])
             lines.append(f"{name}: {fields} holds free text, worth a try in semantic shadow mode.")

@@ -14,28 +14,16 @@ from typing import Any, NamedTuple
 from semcache.evaluation.suggesting import names
 from semcache.evaluation.traces.fields import Fields, Members, argument_fields, result_fields
 from semcache.evaluation.traces.records import Record
+from semcache.values.results import why_no_answer
 
-ERRORS = [
-    re.compile(pattern)
-    for pattern in (
-        r"^\s*(?i:error|exception|failed|traceback)\b",
-        r"^\w+(Error|Exception)\b",
-        r"""^\{[^{]*["']errors?["']: ?(true|\[?["'{][^"'}])""",
-        r"""^\{[^{]*["'](ok|success)["']: ?[Ff]alse""",
-        r"""^\{[^{]*["']status["']: ?["']error""",
-        r"""^\{[^{]*["']status(_code|Code)?["']: ?[45]\d\d\b""",
-        r'"isError": ?true',
-        r'"type":"text","text":"Error\b',
-    )
-]
 _LABEL = re.compile(r"""(\w{2,40})["']?:""")
 _SAMPLE = 50
 
 
 class Result(NamedTuple):
-    text: str  # as `cache_if` sees it
+    text: str  # itself, or its JSON
     same: int  # equal for equal results
-    error: re.Pattern[str] | None
+    not_stored: str | None  # why the cache would keep it out: "error_result" or "unfinished"
     fields: Fields
 
 
@@ -54,7 +42,7 @@ class Call:
 
     @property
     def failed(self) -> bool:
-        return self.record.error or self.result.error is not None
+        return self.record.error or self.result.not_stored == "error_result"
 
 
 @dataclass(eq=False)
@@ -120,13 +108,12 @@ class Usage:
 
 
 def prepare(records: list[Record]) -> list[Call]:
-    results: dict[str, Result] = {}
+    results: dict[tuple[str, str], Result] = {}
     calls, tenants = [], defaultdict(list)
     for record in records:
         text = record.result if isinstance(record.result, str) else _json(record.result)
-        if text not in results:
-            results[text] = _result(record, text)
-        result = results[text]
+        if (result := results.get((record.tool, text))) is None:
+            result = results[record.tool, text] = _result(record, text)
         fields = argument_fields(record.args) | ({} if record.error else result.fields)
         if record.user:
             fields["@user"] = (record.user,)
@@ -174,6 +161,6 @@ def _json(value: Any, sort_keys: bool = False) -> str:
 
 def _result(record: Record, text: str) -> Result:
     same = hash(text if isinstance(record.result, str) else _json(record.result, sort_keys=True))
-    error = next((pattern for pattern in ERRORS if pattern.search(text)), None)
-    usable = not (error or record.hashed)
-    return Result(text, same, error, result_fields(record.result) if usable else {})
+    not_stored = why_no_answer(record.result, record.tool)
+    usable = not (not_stored == "error_result" or record.hashed)
+    return Result(text, same, not_stored, result_fields(record.result) if usable else {})

@@ -41,7 +41,8 @@ def doubts(draft: Draft) -> list[Doubt]:
             text = f"left a write: {tool.why}. If it only reads, pass `--read` ({agreed})."
             uncached.append(Doubt(name, text))
         elif "ttl" in tool.offers:
-            uncached.append(Doubt(name, f"not cached: {tool.why}, though {agreed}."))
+            text = f"not cached: {tool.why}. The config offers a `ttl` in a comment."
+            uncached.append(Doubt(name, text))
     found += uncached[:_FIRST]
     for write, (first, *rest) in spared.items():
         held = counted(first.calm, "repeat")
@@ -50,10 +51,4 @@ def doubts(draft: Draft) -> list[Doubt]:
         )
         others = f" The same goes for {counted(len(rest), 'other read')}." if rest else ""
         found.append(Doubt(write, f"taken not to change {first.read}: {held}.{others}"))
-    found += uncached[_FIRST:]
-    found += [
-        Doubt(name, "taken for a read with no repeat to check it by.")
-        for name, tool in tools
-        if tool.kind == "read" and tool.sure and not tool.repeats and "ttl" in tool.lines
-    ]
-    return found
+    return found + uncached[_FIRST:]

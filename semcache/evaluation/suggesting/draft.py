@@ -20,7 +20,7 @@ class Line(NamedTuple):
 
 @dataclass
 class ToolDraft:
-    """An "uncached" tool is named like a read, but its result changes by itself."""
+    """An "uncached" tool is named like a read, but changes by itself or has too few repeats."""
 
     kind: Literal["read", "write", "both", "uncached"]
     why: str

@@ -1,12 +1,12 @@
 """From calls to a draft: the kind of each tool, then what reaches each read, then its lines."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from semcache.evaluation.suggesting import hints, names
+from semcache.evaluation.suggesting import hints, names, offers
 from semcache.evaluation.suggesting.calls import Call, Usage, by_tool
 from semcache.evaluation.suggesting.draft import Draft, Line, ToolDraft
 from semcache.evaluation.suggesting.kinds import Kind, kind_of, split
@@ -18,7 +18,8 @@ from semcache.evaluation.suggesting.reach import Reach, reaches
 from semcache.evaluation.suggesting.spans import Flags, Spans, positions, spans_of
 from semcache.support.words import counted
 
-_ENOUGH = 3  # spans
+_ENOUGH = 3  # spans; also the repeats that must hold before a tool gets a lifetime
+_PLENTY = 8  # changes that convict a tool, though its name says that it reads something else
 _READ_KEYS = {"ttl", "category"}
 _WRITE_KEYS = {"writes", "idempotency_key"}
 
@@ -30,6 +31,11 @@ class _Study:
     reaches: list[Reach]
     ended: Flags
     lifetime: Lifetime
+
+    @property
+    def repeats(self) -> int:
+        """Identical calls that returned the same result."""
+        return int(self.spans.calm.sum())
 
 
 def fit(
@@ -50,21 +56,24 @@ def fit(
     shared = names.shared_start(usages)
     studies = _study(reading, writing, tools, shared)
     free = {name for name in reading if name not in stated and not _decided(tools[name].given)}
-    if unmasked := _secret_writers(studies, free, tools, shared):
+    unproven = {name for name in free if studies[name].repeats < _ENOUGH}
+    # Only a name that plainly says "read" keeps a tool without evidence from being a write.
+    doubtful = {name for name in unproven if tools[name].kind == "both" or not tools[name].sure}
+    unmasked = _secret_writers(studies, free, tools, shared)
+    for name in doubtful - unmasked.keys():
+        unmasked[name] = f"{tools[name].why}, but {_too_few(studies[name])}"
+        _offer_lifetime(tools[name])
+    if unmasked:
         for name, why in unmasked.items():
             tools[name].kind, tools[name].why, tools[name].sure = "write", why, False
             tools[name].lines.pop("read_if", None)
             del reading[name]
             writing[name] = usages[name]
         studies = _study(reading, writing, tools, shared)
-    # A result that is new at most calls may be the sign of a write, as a ticket's number is.
-    if restless := {n: reading[n] for n in reading if n in free and _is_restless(studies[n])}:
-        others = {name: usage for name, usage in reading.items() if name not in restless}
-        for name, wider in _study(others, writing | restless, tools, shared).items():
-            studies[name] = _with_suspects(studies[name], wider, restless, shared)
+    studies |= _with_suspects(studies, writing, tools, free, shared)
 
     for name, study in studies.items():
-        _describe_read(tools[name], study)
+        _describe_read(tools[name], study, proven=name not in unproven)
     for name, usage in writing.items():
         if tools[name].kind == "write":
             tools[name].lines.pop("ignore", None)
@@ -72,6 +81,8 @@ def fit(
     cached = [study for name, study in studies.items() if tools[name].kind in ("read", "both")]
     draft = Draft(tools, [reach for study in cached for reach in study.reaches])
     add_paths(draft)
+    for study in cached:
+        offers.add_narrower_paths(tools[study.usage.tool], study.usage, study.spans, study.reaches)
     return draft
 
 
@@ -112,6 +123,8 @@ def _study(
         settings = tools[name].settings
         ignored = _listed(settings.get("ignore"))
         unusable = {*ignored, *_listed(settings.get("semantic", {}).get("fields"))}
+        if "{@tables}" not in str(settings.get("reads")):
+            unusable.add("@tables")  # views and cascades defeat it, so only a person may choose it
         spans = spans_of(usage, ignored, writes)
         found, ended = reaches(usage, spans, writers, unusable, shared)
         studies[name] = _Study(usage, spans, found, ended, lifetime(spans, ended))
@@ -120,25 +133,64 @@ def _study(
 
 def _is_restless(study: _Study) -> bool:
     mostly_new = study.spans.changed.sum() > 2 * study.spans.calm.sum()
-    return (
-        study.lifetime.ttl is None and bool(mostly_new) and not names.sounds_live(study.usage.tool)
-    )
+    return study.lifetime.ttl is None and bool(mostly_new)
+
+
+def _too_few(study: _Study) -> str:
+    held = f"only {counted(study.repeats, 'repeat')}" if study.repeats else "no repeat"
+    return f"{held} held, and a lifetime needs {_ENOUGH}"
+
+
+def _offer_lifetime(tool: ToolDraft) -> None:
+    if "read_if" in tool.lines:
+        tool.offers["read_if"] = tool.lines["read_if"]
+        tool.offers["ttl"] = Line(DEFAULT_TTL, "with `read_if`, if those calls only read")
+    else:
+        why = "in place of `writes`, if it only reads; or pass `--read`"
+        tool.offers["ttl"] = Line(DEFAULT_TTL, why)
 
 
 def _with_suspects(
-    study: _Study, wider: _Study, suspects: dict[str, Usage], shared: set[str]
-) -> _Study:
-    """`wider` took the suspects for writes. One that is often called would seem to cause the
-    changes that time does, so they lengthen no lifetime, and reach only reads that look related."""
-    if study.lifetime.ttl is None:
-        return wider
-    for reach in wider.reaches:
-        if suspect := suspects.get(reach.write):
-            reach.kinship = kinship_of(study.usage, suspect, shared)
-            if reach.kinship in ("unrelated", "other service"):
+    studies: dict[str, _Study],
+    writing: dict[str, Usage],
+    tools: dict[str, ToolDraft],
+    free: set[str],
+    shared: set[str],
+) -> dict[str, _Study]:
+    """The studies again, with the reads that may be writes all the same among the writers.
+
+    Those are the ones that too few repeats bear out, and the ones whose result is new at most
+    calls, as a ticket's number is. One that is often called would seem to cause the changes that
+    time does, so they lengthen no lifetime.
+    """
+    suspects = {
+        name: study.usage
+        for name, study in studies.items()
+        if name in free and not names.sounds_live(name)
+        if study.repeats < _ENOUGH or _is_restless(study)
+    }
+    if not suspects:
+        return {}
+    others = {name: study.usage for name, study in studies.items() if name not in suspects}
+    found = _study(others, writing | suspects, tools, shared)
+    for name, wider in found.items():
+        if (study := studies[name]).lifetime.ttl is None:
+            continue
+        added = [reach for reach in wider.reaches if reach.write in suspects]
+        for reach in added:
+            if not _is_believable(reach, study.usage, studies[reach.write], shared):
                 reach.extent, reach.changes = "none", 0
-            study.reaches.append(reach)
-    return study
+        found[name] = replace(study, reaches=study.reaches + added)
+    return found
+
+
+def _is_believable(reach: Reach, read: Usage, suspect: _Study, shared: set[str]) -> bool:
+    """Whether a suspect, which is named like a read, should reach a read as a write would."""
+    restless = _is_restless(suspect)
+    if not restless and not names.plainly_reads(suspect.usage.tool):
+        return True
+    related = kinship_of(read, suspect.usage, shared) not in ("unrelated", "other service")
+    return related and (restless or reach.changes > 0)
 
 
 def _listed(value: str | list[str] | None) -> list[str]:
@@ -166,33 +218,45 @@ def _secret_writers(
                 and (calm & ~ran).sum() >= _ENOUGH
                 and changed.sum() >= (calm & ran).sum()
                 and not np.max(study.spans.age[calm & ~ran]) < np.min(study.spans.age[changed])
-                and kinship_of(study.usage, usage, shared) != "unrelated"
+                and (
+                    kinship_of(study.usage, usage, shared) != "unrelated"
+                    or not tools[other].sure
+                    or changed.sum() >= _PLENTY
+                )
             ):
                 found[other] = f"{name} changed {changed.sum():,} times, and only after it ran"
     return found
 
 
-def _describe_read(tool: ToolDraft, study: _Study) -> None:
+def _describe_read(tool: ToolDraft, study: _Study, proven: bool) -> None:
     usage, spans, (ttl, why, unexplained) = study.usage, study.spans, study.lifetime
     given, lines = tool.given, tool.lines
-    tool.repeats = int(spans.calm.sum())
+    tool.repeats = study.repeats
+    is_clock = names.sounds_live(usage.tool) and tool.repeats < _ENOUGH
     if given.keys() & _READ_KEYS:
         if unexplained and ttl is None:
             tool.sure, tool.why = False, f"{tool.why}, but {why}"
         elif unexplained and ttl < given.get("ttl", 0) and "adaptive" not in given:
             lines["ttl"] = Line(ttl, why)
-    elif ttl is None or (names.sounds_live(usage.tool) and tool.repeats < _ENOUGH):
-        if tool.kind == "read":
-            tool.kind, tool.why = "uncached", why if ttl is None else "it sounds like a clock"
-            lines.clear()
+    elif tool.kind == "read" and (ttl is None or is_clock or not proven):
+        tool.kind = "uncached"
+        lines.clear()
+        if ttl is None:
+            tool.why = why
             if tool.repeats > unexplained:
                 why = "in place of `writes`, if answers that old will do"
                 tool.offers["ttl"] = Line(DEFAULT_TTL, why)
-                _offer_semantic(tool, usage)
-            return
-        lines["ttl"] = Line(ttl or DEFAULT_TTL, why)
+        elif is_clock:
+            tool.why = "it sounds like a clock"
+        else:
+            tool.why = f"{tool.why}, but {_too_few(study)}"
+            _offer_lifetime(tool)
+        if "ttl" in tool.offers:
+            offers.add_semantic(tool, usage)
+            offers.add_files(tool, usage)
+        return
     else:
-        lines["ttl"] = Line(ttl, why)
+        lines["ttl"] = Line(ttl or DEFAULT_TTL, why)
 
     agreed, compared = spans.across_users
     if "scope" not in given and spans.sharing == "session":
@@ -200,16 +264,6 @@ def _describe_read(tool: ToolDraft, study: _Study) -> None:
     elif given.get("scope", "user") == "user" and spans.sharing == "tenant" and agreed >= _ENOUGH:
         why = f"users got equal results in {agreed:,} of {compared:,} comparisons; may they share?"
         tool.offers["scope"] = Line("tenant", why)
-    if "cache_if" not in given and (errors := hints.error_pattern(usage)):
-        why = f"{counted(errors[1], 'result')} looked like errors"
-        lines["cache_if"] = Line({"not_matches": errors[0]}, why)
-    if "semantic" not in given and tool.kind == "read":
-        _offer_semantic(tool, usage)
-    if "files" not in given and (files := hints.file_arguments(usage)):
-        tool.offers["files"] = Line(files, "if they are on this machine, to notice other editors")
-
-
-def _offer_semantic(tool: ToolDraft, usage: Usage) -> None:
-    if prose := hints.prose_fields(usage):
-        why = "free text; in shadow mode every call runs, so try it for a while"
-        tool.offers["semantic"] = Line({"fields": prose, "shadow": True}, why)
+    if tool.kind == "read":
+        offers.add_semantic(tool, usage)
+    offers.add_files(tool, usage)

@@ -1,17 +1,34 @@
-"""Smaller findings in a tool's calls: trace ids, errors returned as values, prose and files."""
+"""Smaller findings in a tool's calls: trace ids, prose, files and the web."""
 
+import os
 import re
-from collections import Counter
+from itertools import islice
 from statistics import median
+from typing import Any
 
 from semcache.evaluation.suggesting import names
-from semcache.evaluation.suggesting.calls import ERRORS, Usage
+from semcache.evaluation.suggesting.calls import Usage
 from semcache.evaluation.suggesting.spans import positions, spans_of
 
 _TRACING = {"trace", "span", "correlation", "request", "req", "call", "invocation", "run"}
 _TRACING_ALONE = {"traceparent", "tracestate", "nonce", "traceid", "requestid", "spanid"}
 _CODE = re.compile(r"[{}=<>*|\\]|^\S*/|://")
 _AGREEING = 0.8
+
+_FILE_WORDS = {"file", "filepath", "filename", "dir", "directory", "folder"}
+_FILE_TOOLS = {"read", "cat", "ls", "glob", "grep", "stat"}  # as a whole name
+_ELSEWHERE = {"repo", "repository", "owner", "bucket", "host", "url", "drive", "dropbox", "remote"}
+_ELSEWHERE |= {"github", "gitlab", "ssh", "sftp", "ftp", "sandbox", "container", "pod", "blob"}
+_ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:[\\/]")
+_LOOKED_FOR = 50  # paths of one argument
+
+_WEB_WORDS = {"web", "internet", "google", "bing", "brave", "tavily", "wikipedia"}
+_URL = re.compile(r"https?://", re.IGNORECASE)
+# A host name with a dot, which is no address and no name for a machine nearby.
+_PUBLIC_URL = re.compile(
+    r"https?://(?:[\w-]+\.)+(?!(?:local|localhost|internal|lan|test)\b)[a-z]{2,}(?:[/?#]|$)",
+    re.IGNORECASE,
+)
 
 
 def trace_ids(usage: Usage) -> dict[str, int]:
@@ -36,13 +53,6 @@ def _labels_the_call(usage: Usage, argument: str) -> bool:
     return not asked_for and not only_argument
 
 
-def error_pattern(usage: Usage) -> tuple[str, int] | None:
-    """A pattern for `not_matches`, and the results that it keeps out."""
-    seen = Counter(call.result.error for call in usage.calls if call.result.error)
-    patterns = [pattern.pattern for pattern in ERRORS if pattern in seen]
-    return ("|".join(patterns), seen.total()) if seen else None
-
-
 def prose_fields(usage: Usage) -> list[str]:
     """Arguments that hold wording which varies, and no query language."""
     found = []
@@ -60,10 +70,43 @@ def _length(text: str) -> float:
     return len(text.split()) + len(re.findall("[\u3040-\u9fff]", text)) / 2
 
 
-def file_arguments(usage: Usage) -> list[str]:
-    return [
-        name
-        for name, values in usage.arguments.items()
-        if names.is_path(name)
-        and all(isinstance(value, str) and re.match(r"/|[A-Za-z]:\\", value) for value in values)
-    ]
+def file_arguments(usage: Usage) -> tuple[list[str], bool]:
+    """The arguments that may name files, and whether those seem to be on the agent's machine."""
+    own = names.words(usage.tool)[len(names.words(names.service(usage.tool))) :]
+    about_files = bool(_FILE_WORDS & set(map(names.singular, own))) or "".join(own) in _FILE_TOOLS
+    around = {word for name in (usage.tool, *usage.arguments) for word in names.words(name)}
+    local, possible = [], []
+    for name, values in usage.arguments.items():
+        last = set(map(names.singular, names.words(name)[-1:]))
+        paths = _texts(values) if names.is_path(name) or last & _FILE_WORDS else set()
+        if not paths or any("://" in path for path in paths):
+            continue
+        absolute = all(map(_ABSOLUTE.match, paths))
+        # A folder may be one of a mailbox, and a path one of an API.
+        named = about_files or (absolute and bool(_FILE_WORDS & {*last, *names.words(name)}))
+        if not around & _ELSEWHERE and (named or _some_exist(paths)):
+            local.append(name)
+        elif absolute:
+            possible.append(name)
+    return local or possible, bool(local)
+
+
+def _texts(values: list[Any]) -> set[str]:
+    """The values, or the items of those that are lists. Empty unless all are text."""
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    items = [item for item in items if item is not None]
+    return set(items) if all(isinstance(item, str) for item in items) else set()
+
+
+def _some_exist(paths: set[str]) -> bool:
+    named = (path for path in sorted(paths) if path.strip("./\\~") and not path.startswith("\\"))
+    return any(os.path.exists(path) for path in islice(named, _LOOKED_FOR))
+
+
+def reads_the_web(usage: Usage) -> bool:
+    """Whether it fetches public pages or searches them. A shell can change a local server."""
+    values = (value for values in usage.arguments.values() for value in values)
+    urls = {value for value in values if isinstance(value, str) and _URL.match(value)}
+    if urls:
+        return all(map(_PUBLIC_URL.match, urls))
+    return bool(_WEB_WORDS & set(names.words(usage.tool)))

@@ -7,20 +7,15 @@ from typing import Any, NamedTuple
 from semcache.declaring.read_if import ReadTest
 from semcache.evaluation.suggesting import names
 from semcache.evaluation.suggesting.calls import Call, Usage, key_of
-from semcache.evaluation.suggesting.spans import positions, spans_of
+from semcache.evaluation.suggesting.languages import statements_of
 from semcache.policy import ReadIf
-from semcache.support.words import counted
 
 _DONE = """ok okay done success successful successfully succeeded acknowledged accepted created
     updated deleted removed added saved sent queued submitted scheduled recorded logged posted
-    listed marked stored published moved"""
+    listed marked stored published moved switched selected waited clicked navigated"""
 _RECEIPT = re.compile(rf"(?i)\b({'|'.join(_DONE.split())})\b")
-_SQL = re.compile(
-    r"(?is)\W*(select\b.*\bfrom|with\b.*\bselect|insert\s+into|update\b.*\bset|delete\s+from|show"
-    r"|desc(ribe)?|explain|pragma|(create|drop|alter)\s+(table|index|view))\b"
-)
 _SELECTORS = {"method", "action", "operation", "op", "command", "verb"}
-_REPEATS = 3  # that must agree before a name that only may mean a read is believed
+_DISTINCT = 3  # requests that must get one reply before it is taken for a receipt
 
 
 class Kind(NamedTuple):
@@ -31,43 +26,44 @@ class Kind(NamedTuple):
 
 
 def kind_of(usage: Usage, ignored: list[str]) -> Kind:
+    """What a tool's name, arguments, results and hints say. A read must still be borne out by
+    its repeats. Each sign of a write is looked for first, so it outweighs `readOnlyHint`."""
     name = names.parse(usage.tool)
     hints = next((c.record.annotations for c in usage.calls[::-1] if c.record.annotations), {})
     hint = hints.get("readOnlyHint")
+    despite = ", though its server calls it read-only" if hint is True else ""
     if read_if := _condition(usage):
         argument = read_if.get("sql") or read_if["argument"]
         return Kind(True, f"its argument {argument} says which", read_if=read_if)
     if hint is False or (hint is not True and hints.get("destructiveHint") is True):
         return Kind(False, "its server says that it changes things")
     if name.verb == "write":
-        doubt = ", though its server calls it read-only" if hint else ""
         sure = not (hint or names.begins_like_a_read(usage.tool))
-        return Kind(False, f'its name says "{name.word}"{doubt}', sure)
-    if hint is True:
-        return Kind(True, "its server calls it read-only")
-    if _selector(usage) or _sql_argument(usage) or usage.runs_anything:
-        return Kind(False, "an argument seems to choose what it does", sure=False)
+        return Kind(False, f'its name says "{name.word}"{despite}', sure)
+    if _selector(usage) or statements_of(usage) or usage.runs_anything:
+        return Kind(False, f"an argument seems to choose what it does{despite}", sure=False)
     if _gives_receipts(usage):
-        return Kind(False, "its results look like receipts", sure="read" not in name.verb)
-    if names.uses_up(usage.tool):
-        return Kind(False, "getting this may use it up, or mark it as seen", sure=False)
+        sure = not (hint or "read" in name.verb)
+        return Kind(False, f"its results look like receipts{despite}", sure)
+    arguments = usage.arguments.keys() - set(ignored)
+    if names.is_stateful(usage.tool, arguments):
+        why = f"a call may ask a person, move a cursor or use something up{despite}"
+        return Kind(False, why, sure=False)
     if name.verb == "read":
         return Kind(True, f'its name says "{name.word}"')
-    arguments = usage.arguments.keys() - set(ignored)
+    if hint is True and (name.verb != "maybe write" or names.ends_like_a_read(usage.tool)):
+        return Kind(True, "its server calls it read-only", sure=name.verb == "maybe read")
     if (
         name.verb == "maybe read"
         or (name.verb == "none" and names.is_listing(usage.tool, arguments))
         or (names.could_be_nouns(usage.tool) and all(map(names.is_id, arguments)))
     ):
-        agreed = int(spans_of(usage, ignored, positions(())).calm.sum())
-        shown = len(usage.answers) if names.asks(usage.tool) else agreed
-        if shown >= _REPEATS and not _echoes(usage):
-            why = f"its name suggests so, it returns data, and {counted(agreed, 'repeat')} agreed"
-            return Kind(True, why, sure=False)
-        return Kind(False, "its name may mean a read, but its calls don't show it", sure=False)
+        if _echoes(usage):
+            return Kind(False, "its name may mean a read, but it returns its arguments", sure=False)
+        return Kind(True, "its name suggests a read, and it returns data", sure=False)
     if name.verb == "maybe write":
-        why = f'"{name.word}" in its name may mean a change'
-        return Kind(False, why, sure=not names.could_be_nouns(usage.tool))
+        why = f'"{name.word}" in its name may mean a change{despite}'
+        return Kind(False, why, sure=not (hint or names.could_be_nouns(usage.tool)))
     return Kind(False, "its name doesn't say, and a write can repeat its result too", sure=False)
 
 
@@ -78,7 +74,7 @@ def _gives_receipts(usage: Usage) -> bool:
     if usage.answers and all(call.record.hashed for call in usage.answers):
         # A hash shows only that the reply is the same whatever was asked.
         asked = {key_of(call.record.args) for call in usage.answers}
-        return len(asked) >= _REPEATS and len({call.result.same for call in usage.answers}) == 1
+        return len(asked) >= _DISTINCT and len({call.result.same for call in usage.answers}) == 1
 
     def is_receipt(call: Call) -> bool:
         text = call.result.text
@@ -97,7 +93,7 @@ def _echoes(usage: Usage) -> bool:
         text = call.result.text.casefold()
         return len(given) >= 2 and all(value in text for value in given)
 
-    return all(map(echoed, usage.answers))
+    return bool(usage.answers) and all(map(echoed, usage.answers))
 
 
 def _condition(usage: Usage) -> dict[str, Any] | None:
@@ -107,8 +103,11 @@ def _condition(usage: Usage) -> dict[str, Any] | None:
         if first not in names.DISPATCHES or names.writing_words(usage.tool) - names.DISPATCHES:
             return None  # `save_query` and `create_webhook` only keep such an argument
     read_if: dict[str, Any]
-    if (argument := _sql_argument(usage)) and find_spec("sqlglot"):
-        read_if = {"sql": argument}
+    statements = statements_of(usage)
+    if statements and statements.language.write_words:
+        read_if = {"argument": statements.argument, "not_matches": statements.language.write_words}
+    elif statements and find_spec("sqlglot"):
+        read_if = {"sql": statements.argument}
     elif argument := _selector(usage):
         values = sorted({value for value in usage.arguments[argument] if _reads(value)})
         read_if = {"argument": argument, "one_of": values}
@@ -130,14 +129,6 @@ def _selector(usage: Usage) -> str | None:
             verbs = any(_reads(text) or names.edits(text) for text in texts)
             if verbs and all(re.fullmatch(r"\w[\w./-]{0,60}", text) for text in texts):
                 return name
-    return None
-
-
-def _sql_argument(usage: Usage) -> str | None:
-    for name, values in usage.arguments.items():
-        statements = sum(isinstance(v, str) and bool(_SQL.match(v[:2000])) for v in values)
-        if statements > len(usage.calls) / 2:
-            return name
     return None
 
 

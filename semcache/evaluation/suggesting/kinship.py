@@ -32,7 +32,7 @@ KINSHIPS: dict[Kinship, Closeness] = {
 
 def kinship_of(read: Usage, write: Usage, shared: set[str], same_id: bool = False) -> Kinship:
     """`shared` are words that every name begins with. `same_id`: both name one entity."""
-    if read.tool == write.tool or write.runs_anything:
+    if read.tool == write.tool or write.runs_anything or names.switches_context(write.tool):
         return "runs anything"  # what one command spared, the next may change
     ours, theirs = names.parse(read.tool), names.parse(write.tool)
     objects = theirs.nouns or write.argument_nouns  # `kick(player)` names its object there

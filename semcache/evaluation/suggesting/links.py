@@ -1,6 +1,7 @@
 """Fields by which a write and a read name the same entity, and the spans in which they did."""
 
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from semcache.evaluation.traces.fields import RESULT
 
 PATH = ":path"
 _OVERLAP = 0.2  # of the smaller set of values, for fields whose names don't agree
+# What a path starts from: a root, a drive, a home folder, a URL's scheme or the folder above.
+_ANCHOR = re.compile(r"[/\\]|[a-z]:[/\\]|~|\w+://|\.\.[/\\]|")
 _STRIDE = 2**32  # a value's number and a position fit in one integer
 
 
@@ -23,6 +26,7 @@ class Link:
     field: str
     sources: list[str]
     identity: bool  # both name the one entity that the read is about
+    one_spelling: bool  # the trace never spells a path in two ways that the cache would keep apart
     equal: list[Flags]  # for each source, the spans with a write to the read's entity
     unknown: Flags  # a value was missing, so the path would widen
 
@@ -58,8 +62,17 @@ class Writer:
 class Linker:
     """Finds the links of one read tool."""
 
-    def __init__(self, read: Usage, spans: Spans, unusable: set[str]) -> None:
+    def __init__(
+        self, read: Usage, spans: Spans, unusable: set[str], writers: list[Writer]
+    ) -> None:
         self._read, self._spans = read, spans
+        # An agent that spells a path in another way for one tool may do so for any.
+        self._written_paths = {
+            value
+            for writer in writers
+            for name in filter(names.is_path, writer.usage.paths)
+            for value in writer.usage.values[name]
+        }
         self._marks: dict[str, list[list[str]]] = {}
         self._fields = [name for name in _distinct(read) if self._usable(name, unusable)]
 
@@ -105,6 +118,10 @@ class Linker:
         identity = (field == "@user" or names.is_id(field) or is_subject) and any(
             _same_name(read, field, write, source) for source in named
         )
+        values = read.values[field].union(*(write.values[source] for source in sources))
+        if names.is_path(field):
+            values |= self._written_paths
+        one_spelling = _is_one_spelling(values, normalised=field in read.paths)
         if field in read.paths:
             identity |= any(source in write.paths for source in sources)
             field, sources = field + PATH, [source + PATH for source in sources]
@@ -125,7 +142,18 @@ class Linker:
             )
             equal.append(np.bincount(span[after > before], minlength=len(marks)) > 0)
             unknown |= spans.holding(lacking)
-        return Link(field, sources, identity, equal, unknown)
+        return Link(field, sources, identity, one_spelling, equal, unknown)
+
+
+def _is_one_spelling(values: set[str], normalised: bool) -> bool:
+    """Whether no two values could be one file. `{name:path}` is `normalised`, and `{name}` not."""
+    if len({found[0] for found in map(_ANCHOR.match, values) if found}) > 1:
+        return False
+    if not normalised:
+        return not any(value.startswith("./") for value in values)
+    # "src/a.py" and "a.py" may be one file, as seen from two working folders or through a link.
+    paths = {tuple(parts_of(value)) for value in values}
+    return not any(path[cut:] in paths for path in paths for cut in range(1, len(path)))
 
 
 def _marks(call: Call, field: str, above: str, itself: str) -> list[str]:

@@ -35,24 +35,47 @@ _WRITES = _EDITS - {"post"} | _set(
     subscribe unsubscribe upload apply restore revert rollback attach detach connect disconnect
     join leave kick ban mute follow unfollow confirm resolve reopen escalate rotate renew refresh
     rebuild reindex sync flush evict expire invalidate login logout checkin checkout bump take
-    redeem provision install uninstall migrate initiate init configure adjust manage"""
+    redeem provision install uninstall migrate initiate init configure adjust manage signup
+    signin signout resize impersonate"""
 )
-# A verb in `order_pizza` and a noun in `get_order`.
-_MAYBE_WRITES = _set(
+# A verb in `order_pizza`, and a noun in `get_order` and `order_search`.
+_NOUNS_OR_WRITES = _set(
     """order book post schedule transfer refund return exchange email mail message comment reply
-    forward share charge deposit purchase issue file record log store archive commit push pull
-    merge deploy release build start end open close lock grant copy import export tag label flag
-    vote like rate review report ship place call request run execute exec invoke trigger process
-    claim hold block sign print upgrade pin bid trade link track alert draft verify reschedule
-    rebook amend correct fix override overwrite fund credit debit raise lower reduce increase
-    decrease switch turn touch mv cp"""
+    share charge deposit purchase issue file record log store archive commit pull release build
+    grant tag label flag vote rate review report place call request process claim pin bid trade
+    link track alert draft fund credit debit"""
 )
-_ASKING = _set("check is has can does count list look show compare estimate translate convert")
+# Mostly verbs, though nouns in `get_start_date` and `list_open_issues`.
+_ACTIONS = _set(
+    """forward push merge deploy start end open close lock copy import export like ship run execute
+    exec invoke trigger hold block sign print upgrade verify reschedule rebook amend correct fix
+    override overwrite raise lower reduce increase decrease switch turn touch mv cp cd chdir use
+    select choose index ingest scale pause retry restock complete finish abort launch spawn play
+    click press fill hover drag scroll swipe tap navigate goto wait sleep poll watch listen receive
+    ask elicit"""
+)
+_MAYBE_WRITES = _NOUNS_OR_WRITES | _ACTIONS
+# These words for a read also name things and services, as in `compute_instances_start`.
+_ALSO_NOUNS = _set("list search query view browse lookup compute stat")
 _OFTEN_NOUNS = _set("order file book issue message email build release process transfer refund")
 _LIVE = _set("time now today clock datetime timestamp random uuid")
-_TAKES = _set("get fetch read retrieve check")
-_USED_UP = _set("next new unread unseen")
-_HANDED_OUT = _set("token lock lease nonce")
+_TAKES = _set("get fetch read retrieve check view browse")
+_USED_UP = _set("next previous prev more new unread unseen")
+_HANDED_OUT = _set("token lock lease nonce otp totp captcha")
+_FROM_A_PERSON = _set("human approval confirmation consent clarification")
+# A last word, and other words beside which it names something that each call changes.
+_CHANGED_BY_READING = (
+    (_set("code pin password"), _set("verification auth security sms fa mfa one temporary")),
+    (_set("message job task item event"), _set("queue")),
+    (_set("output stdout stderr"), _set("process terminal shell bash console command pid")),
+    (_set("input permission answer response feedback choice decision"), _set("user prompt")),
+)
+_SERVER_CURSORS = {("cursor", "id"), ("scroll", "id"), ("iterator", "id")}
+_SWITCHES = _set("switch impersonate login logout signin signout cd chdir")
+_CONTEXTS = _set(
+    """account workspace project org organization tenant team database db schema profile context
+    region branch directory environment user role tab page"""
+)
 # What a tool that both reads and writes is called.
 DISPATCHES = _set("run execute exec invoke call request manage process make send")
 _JOINS = _set("and or then")
@@ -60,7 +83,8 @@ _PREPOSITIONS = _set("by for of in from to with at on per")
 _PARTICLES = _set("in out off into")
 _PATHS = _set("path filepath filename dir directory folder")
 _IDS = _PATHS | _set("id uuid key sku slug url")
-_CODE = _set("bash shell sh terminal python repl eval command cmd code script sql statement")
+_COMMANDS = _set("command cmd script statement")
+_CODE = _COMMANDS | _set("bash shell sh terminal python repl eval code sql")
 # These say nothing of what a tool is about.
 _EMPTY = _set(
     """a an the all my me id name tool mcp api function detail info information data result value
@@ -116,7 +140,7 @@ def writing_words(name: str) -> set[str]:
 @functools.lru_cache(maxsize=8192)
 def parse(name: str) -> Name:
     found = words(name)
-    verb, at = _verb(found)
+    verb, at = _verb(found, len(words(service(name))))
     before, after = found[: max(at, 0)], found[at + 1 :]
     if verb == "maybe read" and not after:  # `order_status` is about both words
         before = found
@@ -126,7 +150,9 @@ def parse(name: str) -> Name:
     return Name(verb, found[at] if at >= 0 else "", frozenset(about), tuple(subject))
 
 
-def _verb(found: tuple[str, ...]) -> tuple[Verb, int]:
+def _verb(found: tuple[str, ...], own: int) -> tuple[Verb, int]:
+    """What the words say, and which of them decides. Those before `own` name a service."""
+
     def first(among: frozenset[str], start: int = 0) -> int:
         return next((at for at in range(start, len(found)) if found[at] in among), -1)
 
@@ -134,7 +160,7 @@ def _verb(found: tuple[str, ...]) -> tuple[Verb, int]:
         return "maybe read", 0
     if (at := first(_WRITES)) >= 0:
         return "write", at
-    read, maybe, acts = first(_READS), first(_MAYBE_READS), first(_MAYBE_WRITES)
+    read, maybe, acts = first(_READS, own), first(_MAYBE_READS, own), first(_MAYBE_WRITES)
     join = first(_JOINS)
     if 0 <= first(_PREPOSITIONS) < maybe:  # `group_by_status` is about something else
         maybe = -1
@@ -144,9 +170,10 @@ def _verb(found: tuple[str, ...]) -> tuple[Verb, int]:
         # What is joined to a verb is a verb, known or not: `find_and_requeue`.
         if join - 1 in (read, maybe) and join and found[join + 1] not in _READS | _MAYBE_READS:
             return "maybe write", join + 1
+    if (action := first(_ACTIONS, own)) >= 0 and _outweighs(found, action, read):
+        return "maybe write", action
     if read >= 0:  # `book_search` reads, but `post_view` and `log_query` may not
-        sure = not 0 <= acts < read or found[read] not in ("view", "read", "query")
-        if not sure:
+        if 0 <= acts < read and found[read] in ("view", "read", "query"):
             return "maybe write", acts
         # `list_property` may put one up for sale.
         lists_one = found[read] == "list" and all(singular(w) == w for w in found[read + 1 :])
@@ -158,17 +185,38 @@ def _verb(found: tuple[str, ...]) -> tuple[Verb, int]:
     return ("maybe read", maybe) if maybe >= 0 else ("none", -1)
 
 
-def asks(name: str) -> bool:
-    """Whether a name that may mean a read has the word for it where a verb would stand."""
+def _outweighs(found: tuple[str, ...], action: int, read: int) -> bool:
+    """Whether the word at `action` is more likely the verb than the word for a read at `read`."""
+    if action < read:  # `click_and_get_text`
+        return True
+    if read < 0 or found[read] not in _ALSO_NOUNS:
+        return False
+    describes_many = action < len(found) - 1 and singular(found[-1]) != found[-1]
+    return not (describes_many and (found[read] == "list" or found[action] == "open"))
+
+
+def is_stateful(name: str, arguments: Iterable[str]) -> bool:
+    """Whether a call asks a person, moves a cursor or uses something up, whatever its verb.
+
+    Such a call may well repeat its result, and must run all the same.
+    """
+    found, taken = words(name), [words(argument) for argument in arguments]
+    if _FROM_A_PERSON & set(found) or _SERVER_CURSORS & set(taken):
+        return True
     parsed = parse(name)
-    return parsed.word in _ASKING and words(name)[-1] != parsed.word
+    if found[-1:] == ("count",) or not (parsed.word in _TAKES or parsed.verb == "none"):
+        return False
+    last, around = set(map(singular, found[-1:])), set(found).union(*taken)
+    return bool(_USED_UP & set(found) or _HANDED_OUT & set(found[-1:])) or any(
+        last & things and around & signs for things, signs in _CHANGED_BY_READING
+    )
 
 
-def uses_up(name: str) -> bool:
-    """Whether getting it may use it up or mark it as seen, as with the next job or unread mail."""
+def switches_context(name: str) -> bool:
+    """Whether it changes what later calls are about, as `use_account` and `cd` do."""
     found = words(name)
-    taken = found[-1:] != ("count",) and parse(name).word in _TAKES
-    return taken and bool(_USED_UP & set(found) or _HANDED_OUT & set(found[-1:]))
+    chooses = bool({"use", "select", "choose", "activate", "active", "current"} & set(found))
+    return parse(name).word in _SWITCHES or (chooses and not _CONTEXTS.isdisjoint(found[-2:]))
 
 
 def is_listing(name: str, arguments: Iterable[str]) -> bool:
@@ -187,6 +235,11 @@ def could_be_nouns(name: str) -> bool:
     return parse(name).word in _OFTEN_NOUNS and words(name)[-1] in _MAYBE_READS
 
 
+def ends_like_a_read(name: str) -> bool:
+    """As `issue_read` does, whose "issue" is likely a noun."""
+    return parse(name).word in _NOUNS_OR_WRITES and words(name)[-1] in _READS | _MAYBE_READS
+
+
 def sounds_live(name: str) -> bool:
     """Whether it names something that is new at each call, such as the time."""
     return bool(_LIVE & {*parse(name).subject[-1:], *parse(name).subject[:1]})
@@ -196,6 +249,14 @@ def begins_like_a_read(name: str) -> bool:
     """As `get_login_history` does, whose "login" is likely a noun."""
     before = takewhile(lambda word: word != parse(name).word, words(name))
     return bool(_READS & (found := set(before))) and not _JOINS & found
+
+
+def plainly_reads(name: str) -> bool:
+    """Whether it could hardly be a write, as `get_order` and `search_orders` couldn't."""
+    parsed, found = parse(name), words(name)
+    if parsed.verb != "read":
+        return False
+    return parsed.word not in _ALSO_NOUNS or singular(found[-1]) != found[-1]
 
 
 def searches(name: str) -> bool:
@@ -232,5 +293,5 @@ def shared_start(tools: Iterable[str]) -> set[str]:
 def runs_code(tool: str, arguments: Iterable[str]) -> bool:
     """Whether it seems to take a command or a program, as a shell does."""
     runs = parse(tool).verb == "none" or parse(tool).word in DISPATCHES
-    takes = [words(name) for name in arguments]
-    return runs and bool(_CODE & {*words(tool), *(found[0] for found in takes if len(found) == 1)})
+    takes = {found[0] for found in map(words, arguments) if len(found) == 1}
+    return bool(_COMMANDS & takes or (runs and _CODE & {*words(tool), *takes}))

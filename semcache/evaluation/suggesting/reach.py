@@ -56,7 +56,7 @@ def reaches(
 
     No path may name an `unusable` argument. `shared` are words that every tool's name begins with.
     """
-    linker, suspects = Linker(read, spans, unusable), []
+    linker, suspects = Linker(read, spans, unusable, writers), []
     for writer in writers:
         links = list(linker.links(writer))
         same_id = any(link.identity and link.field[0] != "@" for link in links)
@@ -144,6 +144,8 @@ def _decide(
     if not counts:
         return reach, suspect.ran
     link = max(counts, key=rank)[1]
+    if not link.one_spelling:
+        return reach, suspect.ran
     blamed_for = [other.reached for count, other in counts if count]
     blamed_for += [suspect.ran] * bool(suspect.changes)
     if any((changed & held & ~link.reached).any() for held in blamed_for):

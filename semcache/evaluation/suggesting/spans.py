@@ -79,7 +79,9 @@ def _pairs(calls: list[tuple[Call, str]], sharing: Sharing) -> Iterator[tuple[Ca
         key = record.tenant, user, sharing == "session" and record.session, record.vary, arguments
         if key in last:
             yield last[key], call
-        if not call.failed:  # an error is never stored, so it opens no span
+        if call.result.not_stored == "unfinished":
+            last.pop(key, None)  # it is never stored, and the result before it is outdated
+        elif not call.failed:  # an error is never stored either, so it opens no span
             last[key] = call
 
 

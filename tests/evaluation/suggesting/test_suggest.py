@@ -6,12 +6,10 @@ import pytest
 from benchmarks.suggest import halves
 from benchmarks.suggest_worlds import WORLDS, save
 from semcache import Cache
-from semcache.declaring.config import load_config
 from semcache.errors import ConfigError
 from semcache.evaluation.check import check
 from semcache.evaluation.replaying.player import play
 from semcache.evaluation.reports.suggest_summary import findings
-from semcache.evaluation.suggest import suggest
 
 
 @pytest.fixture(scope="module")
@@ -20,23 +18,6 @@ def world(tmp_path_factory):
     def fitted(name):
         folder = tmp_path_factory.mktemp(name)
         return halves(save(WORLDS[name](5).trace(1600), folder / "trace.jsonl"), folder)
-
-    return fitted
-
-
-@pytest.fixture
-def fit(tmp_path):
-    def fitted(calls, config=None, **stated):
-        lines = [
-            {"tool": tool, "args": args, "result": result, **dict(*more)}
-            for tool, args, result, *more in calls
-        ]
-        path = tmp_path / "old.toml"
-        path.write_text(config or "", encoding="utf-8")
-        found = suggest(save(lines, tmp_path / "t.jsonl"), config and path, **stated)
-        (tmp_path / "new.toml").write_text(found.toml, encoding="utf-8")
-        assert load_config(tmp_path / "new.toml").tools == found.config.tools
-        return found
 
     return fitted
 
@@ -65,7 +46,7 @@ def test_names_that_say_nothing_stay_writes(world):
     assert "pass `--read`" in found.doubts[0].text
 
 
-def test_resources_come_from_arguments_results_paths_callers_and_tables(world):
+def test_resources_come_from_arguments_results_paths_and_callers(world):
     desk, files, chat, sql = (tables(world(n)[0]) for n in ("tickets", "files", "chat", "sql"))
     assert desk["desk.customer_get"]["reads"] == ["customers/{customer_id}"]
     closes = set(desk["desk.ticket_close"]["writes"])
@@ -74,14 +55,13 @@ def test_resources_come_from_arguments_results_paths_callers_and_tables(world):
     assert {"files/{source:path}", "files/{destination:path}"} <= {*files["move_file"]["writes"]}
     assert chat["saveDraft"]["writes"] == ["drafts/{@user}"]
     assert sql["run_query"]["read_if"] == {"sql": "sql"}
-    assert sql["run_query"]["writes"] == ["tables/{@tables}"]
 
 
 def test_trace_ids_errors_and_prose(world):
     found, _ = world("tickets")
     assert tables(found)["desk.ticket_get"]["ignore"] == ["trace_id"]
     search = found.config.tools["desk.article_search"]
-    assert not search.cache_if("Error: down") and search.cache_if("An error guide")
+    assert search.cache_if is None  # one would replace the cache's own recogniser of errors
     # Shadow mode would cost the exact hits, so it is only offered.
     assert search.semantic is None
     assert '# semantic = { fields = ["question"], shadow = true }' in found.toml

@@ -1,0 +1,58 @@
+"""Lines that a trace can't prove right, so that a draft has most of them only as comments."""
+
+from semcache.evaluation.suggesting import hints
+from semcache.evaluation.suggesting.calls import Usage
+from semcache.evaluation.suggesting.draft import Line, ToolDraft, parent
+from semcache.evaluation.suggesting.reach import Reach
+from semcache.evaluation.suggesting.spans import Spans
+
+
+def add_semantic(tool: ToolDraft, usage: Usage) -> None:
+    if "semantic" not in tool.given and (prose := hints.prose_fields(usage)):
+        why = "free text; in shadow mode every call runs, so try it for a while"
+        tool.offers["semantic"] = Line({"fields": prose, "shadow": True}, why)
+
+
+def add_files(tool: ToolDraft, usage: Usage) -> None:
+    """Watch local files by default, since an editor or a shell changes them unseen."""
+    arguments, local = hints.file_arguments(usage)
+    settings = tool.settings
+    arguments = [name for name in arguments if name not in _semantic_fields(tool)]
+    if "files" in settings or not arguments:
+        return
+    if local and tool.kind != "uncached":
+        why = "notices other editors; remove it if the files are on another machine"
+        tool.lines["files"] = Line(arguments, why)
+    else:
+        why = "if they are on this machine, to notice other editors"
+        tool.offers["files"] = Line(arguments, why)
+
+
+def _semantic_fields(tool: ToolDraft) -> list[str]:
+    fields = tool.given.get("semantic", {}).get("fields", [])
+    return [fields] if isinstance(fields, str) else fields
+
+
+def add_narrower_paths(tool: ToolDraft, usage: Usage, spans: Spans, reaches: list[Reach]) -> None:
+    """Offer paths that fewer writes reach, once the draft has its own."""
+    if "reads" in tool.given:
+        return
+    if "sql" in tool.settings.get("read_if", ()):
+        _add_tables(tool)
+    elif tool.kind == "read" and not spans.changed[~spans.failed].any():
+        shells = [reach.write for reach in reaches if reach.kinship == "runs anything"]
+        if shells and hints.reads_the_web(usage):
+            why = f"in place of its `reads`: it never changed, yet each {shells[0]} call clears it"
+            tool.offers["reads"] = Line([], why)
+
+
+def _add_tables(tool: ToolDraft) -> None:
+    reads = tool.all_paths("reads")
+    if len(reads) != 1 or (root := reads[0]) != parent(root) or "writes" in tool.given:
+        return
+    narrow = f"{root}/{{@tables}}"
+    why = "in place of its `reads`, only if no view, trigger or cascade joins the tables"
+    tool.offers["reads"] = Line([narrow], why)
+    others = [path for path in tool.all_paths("writes") if parent(path) != root]
+    why = "with that line; add the paths of any other read that a statement may change"
+    tool.offers["writes"] = Line([narrow, *others], why)
