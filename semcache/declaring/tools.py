@@ -16,7 +16,7 @@ from semcache.errors import ConfigError
 from semcache.events import Tier
 from semcache.freshness import midnight
 from semcache.freshness.probes import Probe
-from semcache.freshness.resources import PUBLIC, Resource
+from semcache.freshness.resources import PUBLIC, Resource, default_reads, default_writes
 from semcache.freshness.templates import RESULT, Template
 from semcache.keys import digests
 from semcache.keys.binding import Binder, is_async
@@ -116,7 +116,7 @@ class Tool:
         paths = self.policy.writes if self.read_if else ()
         if paths is None:  # the tenant's root is not above public paths
             public = any(template.public for template in self.templates)
-            paths = ("",) * (self.scope != "public") + (PUBLIC,) * public
+            paths = default_writes() * (self.scope != "public") + (PUBLIC,) * public
         templates = [Template(path) for path in paths]
         checks.of_paths("write", self.policy, templates)
         return templates
@@ -140,7 +140,9 @@ class Tool:
         paths = self.policy.writes if self.kind == "write" else self.policy.reads
         if paths is not None:
             return paths
-        return () if self.kind == "workflow" or self.policy.scope == "public" else ("",)
+        if self.kind == "write":
+            return default_writes()
+        return () if self.kind == "workflow" else default_reads(self.policy.scope)
 
     def _scope(self) -> Scope:
         scope = self.policy.scope

@@ -62,20 +62,27 @@ class Fetcher:
             named += [each for path in call.check.reads for each in Template(path).fill({})]
             own = resources.read_tokens(named, caller)
             needed = {*own, *(resources.read_tokens(parents, caller) if parents else ())}
-            # Any read may call `depend`, after it has looked at the data. Only tokens from before
-            # can show that nothing was written in between, but it can do without them otherwise.
-            taken = None
-            with contextlib.suppress(Exception):
-                wanted = needed.union(resources.root_tokens(caller))
-                taken = await self._store.stamp(io, sorted(wanted), TOKEN_SECONDS)
-            if taken is None:
-                taken = await self._store.stamp(io, sorted(needed), TOKEN_SECONDS) if needed else {}
+            taken = await self._take(io, needed, spare=resources.root_tokens(caller))
         except Exception:
             return replace(miss, reason="store_error", bypass=True)
         if taken is None:
             return replace(miss, reason="write_in_progress", bypass=True)
         self._runtime.reporter.writes.forget(own)
         return Stamped({token: taken[token] for token in taken.keys() & own}, taken)
+
+    async def _take(self, io: Driver, needed: set[str], spare: list[str]) -> Stamps | None:
+        """The needed tokens, with as many of the first spare ones as can be had.
+
+        Any read may call `depend` after it has looked at the data. Only tokens from before can
+        show that nothing was written in between, but it can do without them otherwise.
+        """
+        spare = [token for token in spare if token not in needed]
+        while spare:
+            with contextlib.suppress(Exception):
+                if taken := await self._store.stamp(io, sorted({*needed, *spare}), TOKEN_SECONDS):
+                    return taken
+            spare.pop()
+        return await self._store.stamp(io, sorted(needed), TOKEN_SECONDS) if needed else {}
 
     async def fetch(
         self, io: Driver, call: Call, miss: Miss, stamped: Stamped | Miss | None = None

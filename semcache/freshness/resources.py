@@ -24,6 +24,9 @@ from semcache.stores import names
 from semcache.stores.base import Stamps
 
 PUBLIC = "public:"
+# A write with no paths may change anything. Through this path it reaches the readers of all
+# public data, and no tenant can empty the cache of those that name their `public:` resources.
+_ANYTHING_PUBLIC = "public:(anything)"
 # Past these a path widens to its parent, which keeps the work of one call bounded.
 MAX_SEGMENTS = 32
 MAX_UNICODE = 1000  # characters in a segment that isn't ASCII, as normalising can be quadratic
@@ -41,6 +44,16 @@ class Resource(NamedTuple):
     public: bool
     segments: tuple[str, ...]
     from_text: bool = False
+
+
+def default_reads(scope: str) -> tuple[str, ...]:
+    """The paths of a read that gives none: all the data that its scope lets it see."""
+    return (PUBLIC,) if scope == "public" else ("",)
+
+
+def default_writes() -> tuple[str, ...]:
+    """The paths of a write that gives none. It reaches every read that gives none either."""
+    return "", _ANYTHING_PUBLIC
 
 
 def _shortest(number: re.Match[str]) -> str:
