@@ -36,7 +36,12 @@ _MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, Counter)}
 # Types that are rebuilt from their own text.
 _TEXTUAL = (Decimal, Fraction, UUID, complex, ipaddress.IPv4Address, ipaddress.IPv6Address)
 _WITH_FIELDS = {"enum", "model", "dataclass", "namedtuple"}
-_LIBRARIES = {"numpy": "semcache.values.arrays", "pandas": "semcache.values.frames"}
+_LIBRARIES = {
+    "numpy": "semcache.values.arrays",
+    "pandas": "semcache.values.frames",
+    "dateutil": "semcache.values.zones",
+    "pytz": "semcache.values.zones",
+}
 
 _dumps = msgspec.msgpack.Encoder().encode
 
