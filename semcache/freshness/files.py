@@ -2,9 +2,13 @@
 
 import os
 import stat
+import unicodedata
 from collections.abc import Iterator
 from hashlib import file_digest, sha256
+from itertools import islice
 from typing import Any
+
+from semcache.freshness import database_files
 
 MAX_FILES = 10_000  # in the folders of one call, at any depth
 MAX_READ = 64 * 2**20  # bytes that one probe reads
@@ -22,21 +26,40 @@ def version(paths: list[Any], fetched_at: float) -> bytes | None:
     digest, unread = sha256(), MAX_READ
     try:
         for count, (path, status) in enumerate(_walk(paths)):
-            facts: list[object] = [path]
-            if status:
-                facts += [status.st_mode, status.st_dev, status.st_ino, status.st_size]
-                facts += [status.st_mtime_ns, status.st_ctime_ns]
-            if status and stat.S_ISREG(status.st_mode) and _may_hide_a_change(status, fetched_at):
+            if count >= MAX_FILES:
+                return None
+            if status is None or not stat.S_ISREG(status.st_mode):
+                facts = _facts(status)
+            elif _is_database(path, status, fetched_at):
+                if database_files.is_scratch(path, status):
+                    continue
+                if not (facts := database_files.facts(path, status, RECENT)):
+                    return None
+            elif _may_hide_a_change(status, fetched_at):
                 if (unread := unread - status.st_size) < 0:
                     return None
                 with open(path, "rb") as file:
-                    facts.append(file_digest(file, "sha256").digest())
-            if count >= MAX_FILES:
-                return None
-            digest.update(ascii(facts).encode())
+                    facts = [*_facts(status), file_digest(file, "sha256").digest()]
+            else:
+                facts = _facts(status)
+            digest.update(ascii([path, *facts]).encode())
     except _Unknown:
         return None
     return digest.digest() if paths else None
+
+
+def _facts(status: os.stat_result | None) -> list[object]:
+    if status is None:
+        return []
+    identity = status.st_mode, status.st_dev, status.st_ino
+    return [*identity, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _is_database(path: str, status: os.stat_result, fetched_at: float) -> bool:
+    """One with an unusual name is known by its logs, which matters only if it would be opened."""
+    if database_files.is_named_like_one(path):
+        return True
+    return _may_hide_a_change(status, fetched_at) and database_files.has_log(path)
 
 
 def _may_hide_a_change(status: os.stat_result, fetched_at: float) -> bool:
@@ -60,15 +83,45 @@ def _walk(paths: list[Any]) -> Iterator[tuple[str, os.stat_result | None]]:
         if os.path.islink(given):
             yield given, os.lstat(given)
         yield path, status
-        if status and stat.S_ISDIR(status.st_mode):
-            yield from _below(path)
+        if status:
+            yield from _belonging_to(path)
+        else:
+            for other in map(os.path.realpath, _look_alikes(path)):
+                yield other, _status(other)
+                yield from _belonging_to(other)
+
+
+def _belonging_to(path: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    """All that a folder holds, or the logs beside a file that may be a database."""
+    if os.path.isdir(path):
+        yield from _below(path)
+    else:
+        for log in (path + suffix for suffix in database_files.LOGS):
+            if os.path.exists(log):
+                yield log, _status(log)
+
+
+def _look_alikes(missing: str) -> list[str]:
+    """What a tool may open in place of a missing file: its name in another Unicode form or case,
+    as the MCP filesystem server does, or with an extension."""
+    folder, name = os.path.split(missing)
+    with os.scandir(folder) as listing:
+        names = [item.name for item in islice(listing, MAX_FILES + 1)]
+    if len(names) > MAX_FILES:
+        raise _Unknown
+    start = f"{_folded(name)}."
+    return [os.path.join(folder, n) for n in sorted(names) if f"{_folded(n)}.".startswith(start)]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _below(top: str) -> Iterator[tuple[str, os.stat_result | None]]:
     folders, seen = [top], {top}
     while folders:
         with os.scandir(folders.pop()) as listing:
-            paths = [item.path for item, _ in zip(listing, range(MAX_FILES + 1), strict=False)]
+            paths = [item.path for item in islice(listing, MAX_FILES + 1)]
         for path in sorted(paths):
             if os.path.islink(path):
                 yield path, os.lstat(path)

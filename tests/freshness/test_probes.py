@@ -1,6 +1,10 @@
 """Changes that nobody reports."""
 
+import contextlib
 import os
+import sqlite3
+import subprocess
+import sys
 
 import pytest
 
@@ -132,3 +136,52 @@ async def test_a_path_that_cannot_be_watched_is_not_cached(app, path):
     app.cache.declare("read", ttl=60, files=["path"])
     await app.call("read", {"path": path})
     assert app.last.not_stored == "probe_failed"
+
+
+@pytest.mark.parametrize(
+    ("asked", "saved"),
+    [
+        ("r\u00e9sum\u00e9.txt", "re\u0301sume\u0301.txt"),
+        ("re\u0301sume\u0301", "r\u00e9sum\u00e9/a.txt"),
+        ("at 9 PM.png", "at 9\u202fPM.png"),
+        ("readme", "README.md"),
+    ],
+)
+async def test_a_file_that_the_tool_may_find_under_a_like_name(app, tmp_path, asked, saved):
+    (file := tmp_path / saved).parent.mkdir(exist_ok=True)
+    file.write_text("1")
+    app.cache.declare("read", ttl=60, files=["path"])
+    arguments = {"path": str(tmp_path / asked)}
+    assert [await app.call("read", arguments, n) for n in (1, 2)] == [1, 1]
+    file.write_text("2")
+    assert await app.call("read", arguments, 3) == 3
+
+
+@pytest.mark.parametrize("name", ["shop.db", "shop"])
+@pytest.mark.parametrize("journal", ["wal", "delete", "persist"])
+async def test_each_commit_to_a_database_is_seen(app, tmp_path, monkeypatch, name, journal):
+    monkeypatch.setattr(files, "RECENT", 600)
+
+    @app.read(files=["path"])
+    async def stock(path):
+        with contextlib.closing(sqlite3.connect(path)) as reader:
+            return reader.execute("SELECT n FROM stock").fetchone()[0]
+
+    with contextlib.closing(sqlite3.connect(tmp_path / name, isolation_level=None)) as writer:
+        writer.executescript(f"PRAGMA journal_mode={journal}; CREATE TABLE stock AS SELECT 0 AS n")
+        for n in 1, 2, 3:
+            writer.execute("UPDATE stock SET n = ?", [n])
+            assert [await stock(tmp_path / name) for _ in range(2)] == [n, n]
+    assert len(app.runs) == 3
+
+
+def test_watching_a_database_leaves_this_processs_locks_in_place(tmp_path):
+    path = tmp_path / "shop.db"
+    intruder = (
+        f"import sqlite3; sqlite3.connect({str(path)!r}, timeout=0).execute('BEGIN IMMEDIATE')"
+    )
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as writer:
+        writer.executescript("PRAGMA journal_mode=wal; CREATE TABLE t (n); BEGIN IMMEDIATE")
+        assert files.version([path, tmp_path], path.stat().st_mtime)
+        done = subprocess.run([sys.executable, "-c", intruder], capture_output=True, text=True)
+    assert "database is locked" in done.stderr

@@ -1,0 +1,44 @@
+"""A version of a SQLite database's files, which the `files` probe must treat apart from others.
+
+In WAL mode a commit goes to a second file. And the database must never be opened here: closing a
+file drops every lock that the process holds on it, which would let another writer corrupt it.
+"""
+
+import os
+import time
+
+_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb")
+LOGS = ("-wal", "-journal", ".wal")  # added to the database's name; the last is DuckDB's
+_INDEX = "-shm"  # shared memory, which readers change too
+_TICK = 0.02  # seconds; the most that the clock of a modern file system lags
+
+
+def is_named_like_one(path: str) -> bool:
+    return path.lower().endswith((*_SUFFIXES, *LOGS, _INDEX))
+
+
+def has_log(path: str) -> bool:
+    return any(os.path.exists(path + suffix) for suffix in LOGS)
+
+
+def is_scratch(path: str, status: os.stat_result) -> bool:
+    """Whether a file holds no data, and comes and goes with connections."""
+    return path.endswith(_INDEX) or (path.endswith(LOGS) and not status.st_size)
+
+
+def facts(path: str, status: os.stat_result, recent: float) -> list[object]:
+    """What changes with each commit, or nothing if that can't be told. Blocks for up to a tick.
+
+    A file that changed less than `recent` seconds ago may be in the middle of a commit.
+    """
+    age = time.time() - status.st_mtime
+    if age < recent and not status.st_mtime_ns % 10**9:
+        return []  # on this file system another commit may get the same time
+    if abs(age) < _TICK:
+        time.sleep(_TICK - age)  # so that any commit after the probe has a later time
+    # A connection sets the owner of a log as it opens, which moves the log's ctime.
+    changed = 0 if path.endswith(LOGS) else status.st_ctime_ns
+    # A commit becomes visible a moment after its last write. So a result from that moment is
+    # fetched once more, when the file has settled.
+    settled = age >= recent
+    return [status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed, settled]
