@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 from semcache.driver import SYNC, run
 from semcache.semantic.guard import Verdict
-from semcache.semantic.matcher import LONGEST_TEXT, Decision, Matcher, reaches
+from semcache.semantic.matcher import LONGEST_TEXT, Matcher, reaches
 from semcache.semantic.models.nli import score_needed
 from semcache.semantic.settings import Semantic
+from semcache.semantic.stages import Decision, check_pair
 
 # Differences that a tool's own terms can explain, unlike one of number or negation.
 _OF_WORDS = ("words_differ", "name_differs", "identifier_differs", "form_differs", "no_rules")
@@ -70,7 +71,7 @@ def _similarity(matcher: Matcher, a: str, b: str) -> float | None:
 def _decide(matcher: Matcher, a: str, b: str, similarity: float | None) -> Decision:
     if similarity is None:
         return Decision(False, "text_unsupported", "")
-    return run(matcher.decide(SYNC, (a,), (b,), similarity))
+    return run(check_pair(SYNC, matcher, (a,), (b,), similarity))
 
 
 def _similarity_stage(similarity: float | None, threshold: float) -> Stage:

@@ -25,11 +25,17 @@ class SimilarCalls:
             return miss
         entry, value, now = search.found.entry, search.found.value, self._runtime.clock()
         staleness = (now - entry.fetched_at) / (entry.expires_at - entry.fetched_at)
-        about = call.tool.scope, now, staleness
-        hit = Hit(miss.key, entry, value, *about, "semantic", search.reason, miss)
-        if self._entries.is_of_another_day(call, hit):
-            return replace(miss, reason="expired")
-        return hit
+        return Hit(
+            key=miss.key,
+            entry=entry,
+            value=value,
+            scope=call.tool.scope,
+            now=now,
+            staleness=staleness,
+            tier="semantic",
+            reason=search.reason,
+            miss=miss,
+        )
 
     async def prepare(self, io: Driver, call: Call, miss: Miss) -> Miss:
         """Let a call that has to run become a neighbour."""
@@ -51,7 +57,10 @@ class SimilarCalls:
             found = await self._entries.load(io, call, key, tool.scope)
             if isinstance(found, Miss) and found.bypass:
                 raise StoreError("the store failed")
-            return Found(found.entry, found.value) if isinstance(found, Hit) else None
+            if isinstance(found, Miss):
+                return None
+            unfit = "expired" if self._entries.is_of_another_day(call, found) else None
+            return Found(found.entry, found.value, unfit)
 
         try:
             bucket = tool.bucket(call.session.identity, call.arguments, call.code)

@@ -1,14 +1,85 @@
-"""What the tier keeps of a search until the tool has run."""
+"""What the stages of matching work on: a new call, and each earlier call that might answer it."""
 
+import math
+from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from semcache.semantic.index.neighbours import Nearby
+from semcache.driver import Driver
+from semcache.semantic.guard import Verdict
+from semcache.semantic.index.buckets import Candidate
+from semcache.semantic.index.neighbours import Nearby, Neighbours
 from semcache.semantic.matcher import Matcher
-from semcache.semantic.search import Fetch
+from semcache.semantic.search import Fetch, Found, Query, Search
+
+
+class Refusal(NamedTuple):
+    """Why a stage turned a candidate down."""
+
+    reason: str  # a code that is safe to log
+    detail: str | None = None  # plain words that may quote the texts
+
+
+# For a candidate that is not worth describing, such as one whose entry has gone.
+SKIP = Refusal("no_neighbour")
 
 
 @dataclass(slots=True)
-class Lookup:
-    nearby: Nearby
+class Match:
+    """A candidate on its way through the stages, with what they have found out so far."""
+
+    candidate: Candidate
+    verdicts: Sequence[Verdict] = ()  # the guard's, one for each text field
+    doubt: Refusal | None = None  # it is refused for this reason unless a later stage settles it
+    found: Found | None = None  # its entry and result, once they have been loaded
+
+    @property
+    def key(self) -> str:
+        return self.candidate.neighbour.key
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.candidate.neighbour.texts
+
+    @property
+    def vetoed(self) -> bool:
+        return any(verdict.level == "different" for verdict in self.verdicts)
+
+    def answer(self, reason: str, detail: str | None = None, *, serve: bool = False) -> Search:
+        """The tier's answer about this candidate."""
+        return Search(
+            reason,
+            found=self.found if serve else None,
+            source=self.key,
+            similarity=self.candidate.similarity,
+            detail=detail,
+        )
+
+
+@dataclass(slots=True, kw_only=True)
+class Question:
+    """The texts of a new call. The stages that look only at wording need no more than this."""
+
+    texts: tuple[str, ...]
     matcher: Matcher
+    patience: float = math.inf  # seconds that it may queue for a verifier
+    judged: bool = False  # a judge has the last word, so doubtful candidates go on to it
+    verified: int = 0  # candidates that the verifier has seen
+
+
+@dataclass(slots=True, kw_only=True)
+class Lookup(Question):
+    """A new call in service, with access to its bucket and the store."""
+
+    query: Query
+    nearby: Nearby
+    neighbours: Neighbours
     fetch: Fetch
+    barred: Container[tuple[str, str]]  # the pairs of keys that were reported wrong
+
+    async def live(self, io: Driver, candidate: Candidate) -> Found | None:
+        """The candidate's entry, if it is still good."""
+        return await self.neighbours.live(io, self.nearby, candidate, self.fetch)
+
+
+Stage = Callable[[Driver, Lookup, Match], Awaitable[Refusal | None]]

@@ -1,4 +1,4 @@
-"""The one place that decides whether two calls ask the same, in service and in calibration."""
+"""A tool's models and rules, which the stages of matching ask about texts."""
 
 import hashlib
 import logging
@@ -6,7 +6,7 @@ import math
 import re
 from importlib import resources
 from itertools import takewhile
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -37,12 +37,6 @@ def _rules_digest() -> bytes:
 
 
 RULES_DIGEST = _rules_digest()
-
-
-class Decision(NamedTuple):
-    accept: bool
-    reason: str
-    detail: str  # plain words that may quote the texts
 
 
 class Matcher:
@@ -149,59 +143,14 @@ class Matcher:
         bits = hashlib.shake_256(ascii(terms).encode()).digest(dimensions)
         return Embedding(unit(np.frombuffer(bits, np.uint8) - 127.5))
 
-    async def decide(
-        self,
-        io: Driver,
-        a: tuple[str, ...],
-        b: tuple[str, ...],
-        similarity: float,
-        within: float = math.inf,
-    ) -> Decision:
-        """Judge two calls by their fields. `similarity` is that of the least similar field.
-
-        Raises `Busy` rather than queue behind others for a verifier for over `within` seconds.
-        """
-        threshold = self.settings.threshold
-        if not reaches(similarity, threshold):
-            return Decision(False, "below_threshold", f"below the threshold of {threshold:g}")
-
-        if max(map(len, a + b)) > LONGEST_TEXT:
-            return Decision(False, "text_unsupported", "the text is too long")
-
-        doubts = []
-        for first, second in zip(a, b, strict=True):
-            verdict = self.compare(first, second)
-            if verdict.level == "same" or not (self.settings.guard or self._verifier):
-                continue
-            needed = await self._score_needed(io, first, second, verdict)
-            if needed is None:
-                return Decision(False, verdict.reason, verdict.detail)
-            doubts.append((first, second, needed))
-
-        # Only now, so that a veto on any field saves the verifier's time on all of them.
-        for first, second, needed in doubts:
-            score = await self.verify(io, first, second, within)
-            if score is None:
-                return Decision(False, "verifier_failed", "the verifier failed or was too slow")
-            if score < needed:
-                detail = f"the verifier scored it {score:.2f}, and it needs {needed:g}"
-                return Decision(False, "verifier_refused", detail)
-        if doubts:
-            return Decision(True, "similar", "the verifier accepted it")
-        return Decision(
-            True, "similar", "the guard saw no difference" if self.settings.guard else ""
-        )
-
     async def verify(self, io: Driver, a: str, b: str, within: float = math.inf) -> float | None:
         """The verifier's score from 0 to 1. None without one, or if it fails or is too slow."""
         if self._verifier is None:
             return None
         return await self._verifier.score(io, normalise(a), normalise(b), within)
 
-    async def _score_needed(self, io: Driver, a: str, b: str, doubt: guard.Verdict) -> float | None:
-        """None if no verifier may overrule the guard."""
-        if doubt.level == "different" or self._verifier is None:
-            return None
+    async def score_needed(self, io: Driver, a: str, b: str, doubt: guard.Verdict) -> float | None:
+        """The verifier's score that would settle the guard's doubt. None if it is blind to that."""
         if self.settings.verifier == "nli":
             return await io.offload(score_needed, normalise(a), normalise(b), doubt.reason)
         return 0.5

@@ -31,6 +31,7 @@ class Found(msgspec.Struct, frozen=True):
 
     entry: Entry
     value: Any
+    unfit: str | None = None  # why it can't answer this call, though it may answer others
 
 
 # Looks a key up as the exact tier does. None means dead; a store's failure raises.

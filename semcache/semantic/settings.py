@@ -85,6 +85,11 @@ class Semantic(Settings):
             raise ValueError("a saved judge needs max_error, the budget that it must keep to")
         return self
 
+    @property
+    def floor(self) -> float:
+        """The least similarity at which a candidate is looked at."""
+        return min(self.candidate_threshold, self.threshold) if self.max_error else self.threshold
+
     def same(self, a: Any, b: Any) -> bool:
         """Whether two results are the same answer, by `same_result`."""
         return bool((self.same_result or equality.same)(a, b))

@@ -16,12 +16,12 @@ from semcache.semantic.index.neighbours import Nearby, Neighbours, Unsupported
 from semcache.semantic.judge.judges import Judges
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.judge.tool import read_saved
-from semcache.semantic.load_limit import Arrival, Busy
+from semcache.semantic.load_limit import Arrival, Busy, tool_seconds
 from semcache.semantic.loading import Loader
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import LONGEST_TEXT
 from semcache.semantic.models.threads import Exiting, ForkSafeLock
-from semcache.semantic.rules import Rules
+from semcache.semantic.pipeline import Pipeline
 from semcache.semantic.search import Fetch, Learn, Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair
@@ -84,9 +84,19 @@ class SemanticTier:
         if max(map(len, query.texts)) > LONGEST_TEXT:
             return Search("text_unsupported")
         arrival = self._neighbours.limit.arrive(io.is_async)
-        lookup = Lookup(self._neighbours.begin(query, load.matcher), load.matcher, fetch)
+        lookup = Lookup(
+            texts=query.texts,
+            matcher=load.matcher,
+            patience=tool_seconds(query),
+            judged=bool(query.settings.max_error),
+            query=query,
+            nearby=self._neighbours.begin(query, load.matcher),
+            neighbours=self._neighbours,
+            fetch=fetch,
+            barred=self._wrong,
+        )
         try:
-            answer = await self._choose(io, query, lookup, match)
+            answer = await self._choose(io, lookup) if match else None
         except (Busy, Exiting):
             answer = Search("semantic_busy")
         except Unsupported:
@@ -101,14 +111,13 @@ class SemanticTier:
         search.learn = partial(self._learn, miss)
         return search
 
-    async def _choose(self, io: Driver, query: Query, lookup: Lookup, match: bool) -> Search | None:
+    async def _choose(self, io: Driver, lookup: Lookup) -> Search | None:
         """None if the tool has to run, whatever an embedding will show."""
-        if not match:
-            return None
-        if not query.settings.max_error:
-            return await Rules(self._neighbours, query, lookup, self._wrong).choose(io)
-        await self._neighbours.find(io, query, lookup.matcher, lookup.nearby)
-        return await self._judges.choose(io, query, lookup, self._wrong)
+        judge = await self._judges.choice(io, lookup) if lookup.judged else None
+        search = await Pipeline(lookup, judge).run(io)
+        if search and judge:
+            search.learn = judge.learn
+        return search
 
     async def _learn(self, miss: _Miss, io: Driver, result: Any, stored: Entry | None) -> None:
         """The tool has run. `stored` is the entry now under the query's key, if there is one."""
@@ -150,7 +159,7 @@ class SemanticTier:
             raise ranking
         lookup.nearby = ranking
         if search.reason != "refresh":
-            why = await Rules(self._neighbours, query, lookup, self._wrong).explain(io)
+            why = await Pipeline(lookup).describe_miss(io)
             search.reason, search.detail, search.similarity = why.reason, why.detail, why.similarity
             search.source = miss.source = why.source
             _name_match(search, ranking)

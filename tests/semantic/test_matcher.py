@@ -9,6 +9,7 @@ from semcache.semantic.matcher import Matcher
 from semcache.semantic.models import verifier
 from semcache.semantic.models.nli import load_entailment
 from semcache.semantic.models.reordering import worst_move
+from semcache.semantic.stages import check_pair
 
 # The guard is unsure of these, as one has a content word that the other lacks.
 UNSURE = "animals that hunt at night", "creatures that stalk at night"
@@ -19,8 +20,8 @@ def decide(mode):
     def decide(matcher, a, b, similarity=0.95):
         a, b = ((text,) if isinstance(text, str) else text for text in (a, b))
         if mode == "sync":
-            return run(matcher.decide(SYNC, a, b, similarity))
-        return asyncio.run(matcher.decide(ASYNC, a, b, similarity))
+            return run(check_pair(SYNC, matcher, a, b, similarity))
+        return asyncio.run(check_pair(ASYNC, matcher, a, b, similarity))
 
     return decide
 
@@ -154,7 +155,7 @@ def test_the_english_model_leaves_chinese_to_the_guard():
 def test_chinese_rewordings_hit_and_look_alikes_miss(model, a, b, accept):
     chinese = matcher(model=model, threshold=0.8)
     similarity = float(chinese.embed(a).vector @ chinese.embed(b).vector)
-    assert run(chinese.decide(SYNC, (a,), (b,), similarity)).accept is accept
+    assert run(check_pair(SYNC, chinese, (a,), (b,), similarity)).accept is accept
 
 
 def test_warns_of_a_threshold_from_another_model(caplog):
@@ -181,7 +182,7 @@ def test_warns_of_a_threshold_from_another_model(caplog):
 )
 def test_the_real_verifier_behind_the_guard(a, b, accept):
     real = matcher(verifier="nli", verifier_timeout=120)
-    assert run(real.decide(SYNC, (a,), (b,), 0.95)).accept is accept
+    assert run(check_pair(SYNC, real, (a,), (b,), 0.95)).accept is accept
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from semcache.driver import SYNC, run
 from semcache.semantic.index import buckets, feeds
 from semcache.semantic.matcher import Matcher
 from semcache.semantic.models.onnx_embedder import OnnxEmbedder
+from semcache.semantic.stages import check_pair
 from tests.semantic.tier_support import Worker, caller, settled
 
 FIRST = "flights from Boston to Denver"
@@ -62,7 +63,7 @@ def test_it_serves_exactly_what_the_matcher_accepts_of_embedded_texts(threshold)
         accepted = [
             other
             for other, vector in (stored.items() if embedding else ())
-            if run(matcher.decide(SYNC, (text,), (other,), embedding.vector @ vector)).accept
+            if run(check_pair(SYNC, matcher, (text,), (other,), embedding.vector @ vector)).accept
         ]
         assert worker.find(text) in (accepted or [text])
         hits += bool(accepted)

@@ -12,6 +12,7 @@ from semcache.evaluation.calibration.selection import THRESHOLDS
 from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.models.embedding import Vectors
 from semcache.semantic.settings import Semantic
+from semcache.semantic.stages import check_pair
 
 _PATIENCE = 60.0  # seconds, so that a busy machine doesn't change what the built-in verifier says
 _BATCH = 500  # pairs
@@ -97,4 +98,6 @@ def score(
 def _decide(matcher: Matcher, pair: Pair, similarity: float | None) -> Outcome:
     if similarity is None:
         return Outcome(pair, None, False, "text_unsupported", "the model can't represent this text")
-    return Outcome(pair, similarity, *run(matcher.decide(SYNC, (pair.a,), (pair.b,), similarity)))
+    return Outcome(
+        pair, similarity, *run(check_pair(SYNC, matcher, (pair.a,), (pair.b,), similarity))
+    )

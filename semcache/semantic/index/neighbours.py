@@ -62,9 +62,9 @@ def _read_ahead(query: Query, matcher: Matcher, candidates: list[Candidate]) -> 
     Parsing is most of the guard's work, and it remembers what it has parsed.
     """
     for neighbour, similarity in candidates:
-        if not reaches(similarity, query.settings.threshold):
+        if not reaches(similarity, query.settings.floor):
             return
-        if matcher.reads_as_same(query.texts, neighbour.texts):
+        if matcher.reads_as_same(query.texts, neighbour.texts) and not query.settings.max_error:
             return
         time.sleep(0)  # hands the GIL to the loop, which would otherwise wait 5 ms for it
 

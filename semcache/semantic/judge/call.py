@@ -5,26 +5,29 @@ from typing import NamedTuple
 
 from semcache.semantic.comparators import SameResult
 from semcache.semantic.index.buckets import Candidate
-from semcache.semantic.index.neighbours import Neighbours
 from semcache.semantic.judge.budget import Allowance
 from semcache.semantic.judge.learner import Scored
 from semcache.semantic.judge.profiles import Profile
 from semcache.semantic.judge.tables import Agreements, Table
 from semcache.semantic.judge.tool import ToolJudge
-from semcache.semantic.lookup import Lookup
+from semcache.semantic.lookup import Lookup, Match
 from semcache.semantic.search import Found, Query
 
 
 class Option(NamedTuple):
     """A live entry that could answer the call. Each has a result of its own."""
 
-    candidate: Candidate
+    match: Match
     found: Found
     scored: Scored
 
+    @property
+    def candidate(self) -> Candidate:
+        return self.match.candidate
+
     def error(self, allowance: Allowance) -> float:
         """The chance that it is wrong."""
-        return allowance.error(self.scored.score, self.scored.match.approved)
+        return allowance.error(self.scored.score, self.scored.pairing.approved)
 
 
 @dataclass(slots=True)
@@ -33,7 +36,6 @@ class JudgedCall:
     lookup: Lookup
     judge: ToolJudge
     tenant: str
-    neighbours: Neighbours
     profiles: Table[Profile]  # of recent entries; one that has dropped out is made again
     agreements: Agreements
     profile: Profile | None = None  # of this call's texts

@@ -1,19 +1,22 @@
-"""Before the tool: score the candidates, and serve the best, audit it or let the call through."""
+"""The judge's part in the pipeline: score the matches, and serve the best, audit it or refuse."""
 
-from collections import deque
-from collections.abc import Container
+from typing import Any, Literal, NamedTuple
 
 from semcache.driver import Driver
 from semcache.semantic.index.buckets import Candidate
+from semcache.semantic.judge import features
 from semcache.semantic.judge.budget import Allowance
 from semcache.semantic.judge.call import JudgedCall, Option
 from semcache.semantic.judge.common import UNRELATED
-from semcache.semantic.judge.features import Groups, Match
+from semcache.semantic.judge.labelling import take_label
 from semcache.semantic.judge.labels import log_odds
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
-from semcache.semantic.load_limit import tool_seconds
+from semcache.semantic.judge.tables import Table
+from semcache.semantic.judge.tool import ToolJudge
+from semcache.semantic.lookup import SKIP, Lookup, Match, Refusal
 from semcache.semantic.matcher import reaches
-from semcache.semantic.search import Found, Search
+from semcache.semantic.search import Found
+from semcache.stores.base import Entry
 
 AUDITS, AUDITS_OF_VOUCHED = 0.1, 0.05  # the share of would-be hits
 GROUPS = 3  # that are scored
@@ -30,131 +33,120 @@ _REFUSALS = {
 }
 
 
-class Choice:
-    """`barred` holds the pairs of keys that were reported wrong."""
+class Ruling(NamedTuple):
+    action: Literal["serve", "audit", "refuse"]
+    match: Match
+    reason: str
+    detail: str | None = None
 
-    def __init__(self, call: JudgedCall, barred: Container[tuple[str, str]]) -> None:
+
+class Choice:
+    """One call's decision. Entries with one result form a group, and are judged as one.
+
+    `served` notes the judge and tenant behind each hit, in case it is reported as wrong.
+    """
+
+    def __init__(self, call: JudgedCall, served: Table[tuple[ToolJudge, str] | None]) -> None:
         self._call, self._query, self._judge = call, call.query, call.judge
-        self._matcher, self._barred = call.lookup.matcher, barred
-        self._refused: list[tuple[Candidate, str, str | None]] = []
+        self._matcher, self._served = call.lookup.matcher, served
         self._known: dict[str, Profile] = {}  # the candidates that have been read, by key
-        self._agreed: set[str] = set()  # and those that have had this call's result before
-        self._ruled_out: set[bytes] = set()  # digests
+        self._agreed: dict[str, bool | None] = {}  # whether each had this call's result before
+        self._ruled_out: set[bytes] = set()  # the digests of groups
+        self._admitted: list[Match] = []
+        self._groups: dict[bytes | str, bool] = {}  # those admitted, and if they are vouched for
         self._guarded = 0
 
-    async def make(self, io: Driver) -> Search:
-        if admitted := await self._admit(io):
-            await self._call.neighbours.workers.run(io, self._score, admitted)
-        if self._call.options:
-            return await self._decide(io, self._judge.allowance(self._call.tenant))
-        # Only a live candidate is described: a dead one's text may have been purged.
-        self._refused.sort(key=lambda refusal: -refusal[0].similarity)
-        for candidate, reason, detail in self._refused:
-            if await self._live(io, candidate):
-                return _answer(candidate, reason, detail)
-        return Search("no_neighbour")
-
-    async def _admit(self, io: Driver) -> list[tuple[Candidate, Found, bool]]:
-        """Live candidates of the nearest groups, with no veto, and whether the guard approves."""
-        waiting, run = self._near(), self._call.neighbours.workers.run
-        admitted: list[tuple[Candidate, Found, bool]] = []
-        while waiting:
-            taken = [(candidate, approved) for candidate, _, approved in admitted]
-            passed, passed_over = await run(io, self._screen, waiting, taken)
-            for candidate, approved in passed:
-                if found := await self._live(io, candidate):
-                    admitted.append((candidate, found, approved))
-            if len(admitted) < len(taken) + len(passed):  # others may stand in for the dead
-                waiting = passed_over
-        return admitted
-
-    def _near(self) -> deque[Candidate]:
-        call, query, settings = self._call, self._query, self._query.settings
-        least = min(settings.candidate_threshold, settings.threshold)
-        near: deque[Candidate] = deque()
+    def begin(self) -> None:
+        """Recall what is known of the candidates, before they go through the stages."""
+        call, query = self._call, self._query
         for candidate in call.lookup.nearby.candidates:
             key, similarity = candidate.neighbour.key, candidate.similarity
             if profile := call.profiles.get(key):
                 self._known[key], call.digests[key] = profile, profile.digest
-            if not reaches(similarity, least):
-                self._refused.append((candidate, "below_threshold", None))
-                if similarity < UNRELATED:
-                    call.strangers.append(candidate)
-            elif (query.key, key) in self._barred:
-                self._rule_out(candidate, "reported_wrong", "this match was reported as wrong")
-            elif (agreed := call.agreements.agreed(query.key, key)) is False:
-                self._rule_out(candidate, "judge_doubts", "these two have had different results")
-            else:
-                near.append(candidate)
-                if agreed:
-                    self._agreed.add(key)
-        return near
+            if reaches(similarity, query.settings.floor):
+                agreed = self._agreed[key] = call.agreements.agreed(query.key, key)
+                if profile and (agreed is False or (query.key, key) in call.lookup.barred):
+                    self._ruled_out.add(profile.digest)  # its group would give the same answer
+            elif similarity < UNRELATED:
+                call.strangers.append(candidate)
 
-    def _rule_out(self, candidate: Candidate, reason: str, detail: str) -> None:
-        """With it goes its group, which would give the same answer."""
-        self._refused.append((candidate, reason, detail))
-        if digest := self._call.digests.get(candidate.neighbour.key):
-            self._ruled_out.add(digest)
+    async def screen(self, io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
+        """A stage: pass one candidate for each of the nearest groups."""
+        settings, agreed = self._query.settings, self._agreed[match.key]
+        if agreed is False:
+            return Refusal("judge_doubts", "these two have had different results")
+        if self._group(match) in self._ruled_out:
+            return SKIP
+        # One that may be vouched for is looked at until some candidate is.
+        close = settings.guard and reaches(match.candidate.similarity, settings.threshold)
+        wanted = (close or agreed) and not any(self._groups.values())
+        if not (wanted or self._has_room(match, self._guarded)):
+            return SKIP
+        self._guarded += 1
+        return None
 
-    def _screen(
-        self, waiting: deque[Candidate], taken: list[tuple[Candidate, bool]]
-    ) -> tuple[list[tuple[Candidate, bool]], deque[Candidate]]:
-        """Those that get past the guard, and those that weren't needed. Blocks."""
-        query, digests = self._query, self._call.digests
+    def admit(self, match: Match) -> None:
+        """Take a match that has passed every stage, if it adds to those already taken."""
+        vouched = (self._query.settings.guard and not match.doubt) or self._agreed[match.key]
+        if vouched or self._has_room(match, self._guarded - 1):
+            self._groups[self._group(match)] = bool(vouched)
+            self._admitted.append(match)
 
-        def group(candidate: Candidate) -> object:
-            return digests.get(candidate.neighbour.key, candidate.neighbour.key)
+    async def choose(self, io: Driver, vetoed: list[Match]) -> Ruling | None:
+        """None if there is nothing to choose from."""
+        call = self._call
+        call.strangers += [match.candidate for match in vetoed]
+        if self._admitted:
+            await call.lookup.neighbours.workers.run(io, self._score)
+        if not call.options:
+            return None
+        return await self._decide(io, self._judge.allowance(call.tenant))
 
-        approved = {group(candidate): approves for candidate, approves in taken}
-        passed: list[tuple[Candidate, bool]] = []
-        passed_over: deque[Candidate] = deque()
-        while waiting:
-            candidate = waiting.popleft()
-            name = group(candidate)
-            if name in self._ruled_out:
-                continue
-            close = query.settings.guard and reaches(candidate.similarity, query.settings.threshold)
-            # One that may be vouched for is looked at until some candidate is.
-            vouched = close or candidate.neighbour.key in self._agreed
-            room = len(approved) < GROUPS and self._guarded < MOST_GUARDED
-            if not (vouched and not any(approved.values())) and (name in approved or not room):
-                passed_over.append(candidate)
-                continue
-            self._guarded += 1
-            verdicts = list(map(self._matcher.compare, query.texts, candidate.neighbour.texts))
-            if veto := next((each for each in verdicts if each.level == "different"), None):
-                self._refused.append((candidate, veto.reason, veto.detail))
-                self._call.strangers.append(candidate)
-                continue
-            same = query.settings.guard and all(each.level == "same" for each in verdicts)
-            vouched = (same and close) or candidate.neighbour.key in self._agreed
-            if vouched or (room and name not in approved):
-                approved[name] = vouched
-                passed.append((candidate, same))
-            else:
-                passed_over.append(candidate)
-        return passed, passed_over
+    def spend(self, match: Match) -> None:
+        """Charge a hit that is being served to the tenant's error budget."""
+        call = self._call
+        scored = next(option.scored for option in call.options if option.match is match)
+        if not scored.plain:
+            self._judge.learner.spend(call.tenant, scored)
+        self._served.put(self._query.key, (self._judge, call.tenant))
 
-    def _score(self, admitted: list[tuple[Candidate, Found, bool]]) -> None:
+    async def learn(self, io: Driver, result: Any, stored: Entry | None) -> None:
+        await take_label(self._call, io, result, stored)
+
+    def _group(self, match: Match) -> bytes | str:
+        return self._call.digests.get(match.key, match.key)
+
+    def _has_room(self, match: Match, guarded: int) -> bool:
+        is_new = self._group(match) not in self._groups
+        return is_new and len(self._groups) < GROUPS and guarded < MOST_GUARDED
+
+    def _score(self) -> None:
+        """Make the call's options, one for each group, best first. Blocks."""
         call = self._call
         texts = map(read_text, self._query.texts, call.lookup.nearby.embeddings)
         call.profile = Profile(tuple(texts))
-        best: dict[bytes, tuple[Candidate, Found, Match]] = {}
-        for candidate, found, approved in admitted:
-            if profile := self._read(candidate, found):
-                agreed = candidate.neighbour.key in self._agreed
-                match = Match(profile, candidate.similarity, approved, agreed)
-                if profile.digest not in best or approved or agreed:
-                    best[profile.digest] = candidate, found, match
+        best: dict[bytes, tuple[Match, Found, features.Pairing]] = {}
+        for match in self._admitted:
+            assert match.found
+            if profile := self._read(match.candidate, match.found):
+                same = all(verdict.level == "same" for verdict in match.verdicts)
+                pairing = features.Pairing(
+                    profile,
+                    match.candidate.similarity,
+                    approved=self._query.settings.guard and same,
+                    agreed=bool(self._agreed[match.key]),
+                )
+                if profile.digest not in best or pairing.approved or pairing.agreed:
+                    best[profile.digest] = match, match.found, pairing
         rows = [row for digest, row in best.items() if digest not in self._ruled_out]
         if not rows:
             return
-        groups: Groups = {}
+        groups: features.Groups = {}
         for neighbour, similarity in call.lookup.nearby.candidates:
             if profile := self._known.get(neighbour.key):
-                groups.setdefault(profile.digest, []).append(Match(profile, similarity))
-        matches = [match for _, _, match in rows]
-        scores = self._judge.learner.score(call.tenant, call.profile, matches, groups)
+                groups.setdefault(profile.digest, []).append(features.Pairing(profile, similarity))
+        pairings = [pairing for _, _, pairing in rows]
+        scores = self._judge.learner.score(call.tenant, call.profile, pairings, groups)
         options = [Option(*row[:2], each) for row, each in zip(rows, scores, strict=True)]
         call.options = sorted(options, key=lambda option: -option.scored.score)
 
@@ -172,21 +164,24 @@ class Choice:
             self._known[neighbour.key], call.digests[neighbour.key] = profile, profile.digest
         return profile
 
-    async def _decide(self, io: Driver, allowance: Allowance) -> Search:
+    async def _decide(self, io: Driver, allowance: Allowance) -> Ruling:
         call, judge = self._call, self._judge
-        vouched, reason = await self._vouched(io) if allowance.state != "stopped" else (None, "")
-        if vouched and judge.first_hits > 0 and not self._query.shadow:
-            judge.first_hits -= 1
-            return self._serve(vouched, reason)
-        if vouched and not self._doubted(vouched, allowance):
-            return self._serve_or_audit(vouched, reason, allowance)
+        vouched = self._vouched() if allowance.state != "stopped" else None
+        if vouched:
+            reason = "judged" if vouched.match.doubt else "similar"
+            if judge.first_hits > 0 and not self._query.shadow:
+                judge.first_hits -= 1
+                return Ruling("serve", vouched.match, reason)
+            if not self._doubted(vouched, allowance):
+                return self._serve_or_audit(vouched, reason, allowance)
 
         best = next((option for option in call.options if not option.scored.plain), None)
         if best is None:
             detail = "its result is empty or common, so the judge can't vouch for it"
-            return _answer(call.options[0].candidate, "common_result", detail)
+            return Ruling("refuse", call.options[0].match, "common_result", detail)
         if not await self._verify(io, best):
-            return _answer(best.candidate, "verifier_failed", "the verifier failed or was too slow")
+            detail = "the verifier failed or was too slow"
+            return Ruling("refuse", best.match, "verifier_failed", detail)
         error = best.error(allowance)
         if error <= allowance.limit:
             return self._serve_or_audit(best, "judged", allowance)
@@ -198,22 +193,15 @@ class Choice:
             call.expected = min(error, UNUSUAL_REFUSED)
         if vouched:
             detail = "it would be served, but the judge expects another result"
-            return _answer(vouched.candidate, "judge_doubts", detail)
-        return _answer(best.candidate, *_REFUSALS[allowance.state])
+            return Ruling("refuse", vouched.match, "judge_doubts", detail)
+        return Ruling("refuse", best.match, *_REFUSALS[allowance.state])
 
-    async def _vouched(self, io: Driver) -> tuple[Option | None, str]:
+    def _vouched(self) -> Option | None:
         """The best option that would be served with no judge, or whose result agreed before."""
-        query = self._query
         for option in self._call.options:
-            (neighbour, similarity), match = option.candidate, option.scored.match
-            if query.settings.guard:
-                similar = match.approved and reaches(similarity, query.settings.threshold)
-            else:
-                texts, within = (query.texts, neighbour.texts), tool_seconds(query)
-                similar = (await self._matcher.decide(io, *texts, similarity, within=within)).accept
-            if similar or (match.agreed and not option.scored.plain):
-                return option, "similar" if similar else "judged"
-        return None, ""
+            if not option.match.doubt or (option.scored.pairing.agreed and not option.scored.plain):
+                return option
+        return None
 
     def _doubted(self, option: Option, allowance: Allowance) -> bool:
         if option.scored.plain or self._judge.learner.model.examples < DOUBT_FROM:
@@ -224,7 +212,7 @@ class Choice:
         """Work the verifier's score into the judge's. False if it failed."""
         if self._query.settings.verifier is None or option.scored.score < HOPELESS:
             return True
-        least, within = 1.0, tool_seconds(self._query)
+        least, within = 1.0, self._call.lookup.patience
         for a, b in zip(self._query.texts, option.candidate.neighbour.texts, strict=True):
             score = 1.0 if a == b else await self._matcher.verify(io, a, b, within)
             if score is None:
@@ -233,30 +221,12 @@ class Choice:
         self._judge.learner.add_verifier(option.scored, log_odds(least))
         return True
 
-    def _serve_or_audit(self, option: Option, reason: str, allowance: Allowance) -> Search:
+    def _serve_or_audit(self, option: Option, reason: str, allowance: Allowance) -> Ruling:
         call = self._call
         call.chosen, call.audit = option, True
         call.expected = min(option.error(allowance), UNUSUAL)
-        match = option.scored.match
-        rate = AUDITS_OF_VOUCHED if match.approved or match.agreed else AUDITS
+        pairing = option.scored.pairing
+        rate = AUDITS_OF_VOUCHED if pairing.approved or pairing.agreed else AUDITS
         if not self._query.shadow and (allowance.suspicious or self._judge.audits(rate)):
-            search = _answer(option.candidate, "audit", "drawn for an audit")
-            search.found, search.audit = option.found, True
-            return search
-        return self._serve(option, reason)
-
-    def _serve(self, option: Option, reason: str) -> Search:
-        self._call.neighbours.buckets.touch(option.candidate.neighbour)
-        if not option.scored.plain:
-            self._judge.learner.spend(self._call.tenant, option.scored)
-        search = _answer(option.candidate, reason, None)
-        search.found = option.found
-        return search
-
-    async def _live(self, io: Driver, candidate: Candidate) -> Found | None:
-        lookup = self._call.lookup
-        return await self._call.neighbours.live(io, lookup.nearby, candidate, lookup.fetch)
-
-
-def _answer(candidate: Candidate, reason: str, detail: str | None) -> Search:
-    return Search(reason, None, candidate.neighbour.key, candidate.similarity, detail)
+            return Ruling("audit", option.match, "audit", "drawn for an audit")
+        return Ruling("serve", option.match, reason)

@@ -25,7 +25,7 @@ NOTHING_NEAR = 0.4  # stands for the next group's similarity where there is none
 ORDERED_WORDS = 32
 
 
-class Match(NamedTuple):
+class Pairing(NamedTuple):
     """An earlier call, beside the new one."""
 
     profile: Profile
@@ -34,18 +34,18 @@ class Match(NamedTuple):
     agreed: bool = False  # these two wordings have had the same result before
 
 
-Groups = dict[bytes, list[Match]]  # nearby calls by their result's digest, nearest first
+Groups = dict[bytes, list[Pairing]]  # nearby calls by their result's digest, nearest first
 
 
-def of_texts(new: Profile, match: Match) -> tuple[list[float], Edits]:
+def of_texts(new: Profile, pairing: Pairing) -> tuple[list[float], Edits]:
     """One number for each of GENERAL. With several fields, each is its worst field's."""
     edits: Edits = {}
-    pairs = zip(new.texts, match.profile.texts, strict=True)
-    fields = [_field(a, b, match, edits) for a, b in pairs]
+    pairs = zip(new.texts, pairing.profile.texts, strict=True)
+    fields = [_field(a, b, pairing, edits) for a, b in pairs]
     return fields[0] if len(fields) == 1 else list(map(max, *fields)), edits
 
 
-def of_group(new: Profile, match: Match, answer: Answer, groups: Groups) -> list[float]:
+def of_group(new: Profile, pairing: Pairing, answer: Answer, groups: Groups) -> list[float]:
     """How well the whole group covers the new call, and whether another does better."""
     members = groups[answer.digest]
     others = [group[0] for digest, group in groups.items() if digest != answer.digest]
@@ -55,25 +55,25 @@ def of_group(new: Profile, match: Match, answer: Answer, groups: Groups) -> list
     results = [other.profile.answer.words for other in others if other.profile.answer]
     runner_up = max((other.similarity for other in others), default=NOTHING_NEAR)
     return [
-        match.agreed,
+        pairing.agreed,
         math.log(len(members)),
-        5 * (match.similarity - sum(member.similarity for member in members) / len(members)),
-        math.log((1.02 - runner_up) / (1.02 - match.similarity)),
+        5 * (pairing.similarity - sum(member.similarity for member in members) / len(members)),
+        math.log((1.02 - runner_up) / (1.02 - pairing.similarity)),
         math.sqrt(len(unknown)),
         math.sqrt(len(frozenset.intersection(*wordings) - new.content)),
         math.sqrt(sum(any(stem in words for words in results) for stem in unexplained)),
     ]
 
 
-def _field(a: Text, b: Text, match: Match, edits: Edits) -> list[float]:
+def _field(a: Text, b: Text, pairing: Pairing, edits: Edits) -> list[float]:
     cosines = alignment(a, b)
-    result = match.profile.answer
+    result = pairing.profile.answer
     new = _Side(a, b, cosines, result, is_new=True)
     old = _Side(b, a, None if cosines is None else cosines.T, result, is_new=False)
     edits.update(new.edits | old.edits)
     return [
-        math.log(max(0.0, 1 - match.similarity) + 0.01),
-        not match.approved,
+        math.log(max(0.0, 1 - pairing.similarity) + 0.01),
+        not pairing.approved,
         len(a.bigrams ^ b.bigrams) / max(1, len(a.bigrams | b.bigrams)),
         a.negations != b.negations,
         new.inflected or old.inflected,

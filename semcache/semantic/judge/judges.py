@@ -1,8 +1,6 @@
 """All of one cache's judges."""
 
 import os
-from collections.abc import Container
-from functools import partial
 
 from semcache.driver import Driver
 from semcache.errors import ConfigError
@@ -11,14 +9,12 @@ from semcache.semantic.index.neighbours import Neighbours
 from semcache.semantic.judge import saving
 from semcache.semantic.judge.call import JudgedCall
 from semcache.semantic.judge.choosing import Choice
-from semcache.semantic.judge.labelling import take_label
 from semcache.semantic.judge.profiles import Profile
 from semcache.semantic.judge.sharing import hashed
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.judge.tables import MOST_PAIRS, Agreements, Table
 from semcache.semantic.judge.tool import Notify, ToolJudge
 from semcache.semantic.lookup import Lookup
-from semcache.semantic.search import Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Owner, Store
 from semcache.support.validation import suggestion
@@ -42,23 +38,24 @@ class Judges:
         """Raises ConfigError for a saved judge that can't be read."""
         self._declared[tool] = 0 if settings.judge is None else saving.read(settings.judge).labels
 
-    async def choose(
-        self, io: Driver, query: Query, lookup: Lookup, barred: Container[tuple[str, str]]
-    ) -> Search:
+    async def choice(self, io: Driver, lookup: Lookup) -> Choice:
+        """The tool's judge, brought up to date, as it decides one call."""
+        query = lookup.query
         name = query.tool, query.version
         if (judge := self._judges.get(name)) is None:
             fingerprint = lookup.matcher.fingerprint
             judge = ToolJudge(query, fingerprint, self._store, self._options, self._notify)
             judge = self._judges.setdefault(name, judge)
         await judge.catch_up(io, self._neighbours.workers)
-        tenant = _tenant(query.owner)
-        tables = self._profiles, self._agreements
-        call = JudgedCall(query, lookup, judge, tenant, self._neighbours, *tables)
-        search = await Choice(call, barred).make(io)
-        search.learn = partial(take_label, call)
-        if search.found and not search.audit:
-            self._served.put(query.key, (judge, tenant))
-        return search
+        call = JudgedCall(
+            query=query,
+            lookup=lookup,
+            judge=judge,
+            tenant=_tenant(query.owner),
+            profiles=self._profiles,
+            agreements=self._agreements,
+        )
+        return Choice(call, self._served)
 
     def report_wrong(self, key: str) -> None:
         if served := self._served.get(key):

@@ -20,7 +20,7 @@ AGREEING_WITNESSES = 2  # and how many of them make a result common
 
 async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | None) -> None:
     query, embeddings = call.query, call.lookup.nearby.embeddings
-    run, same = call.neighbours.workers.run, query.settings.same
+    run, same = call.lookup.neighbours.workers.run, query.settings.same
     # A write or an expiry while the tool ran would make a difference say nothing about the texts.
     alive = []
     for option in call.options:
@@ -31,7 +31,7 @@ async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | 
 
     vector = unit(np.concatenate([embedding.vector for embedding in embeddings]))
     asked = Asked(query.bucket, query.key, vector)
-    agreeing = [option.scored.match.profile for option, agrees in outcomes if agrees]
+    agreeing = [option.scored.pairing.profile for option, agrees in outcomes if agrees]
     common = bool(agreeing) and await _strangers_agree(io, call, asked, result)
 
     def learn() -> Label | None:
@@ -62,7 +62,7 @@ async def _strangers_agree(io: Driver, call: JudgedCall, asked: Asked, result: A
     if len(keys) < AGREEING_WITNESSES:
         return False
     others = [found.value for key in keys if (found := await call.lookup.fetch(key))]
-    agreeing = await call.neighbours.workers.run(
+    agreeing = await call.lookup.neighbours.workers.run(
         io, lambda: sum(settings.same(other, result) for other in others)
     )
     return agreeing >= AGREEING_WITNESSES
@@ -82,7 +82,9 @@ def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool)
             # An audit that agrees on nothing much is still a right hit to the test for a change.
             fair = evidence and not scored.plain and (scored.varied or not agrees)
             score = round(scored.score, 4) if fair else None
-            label.trial = Trial(score, not agrees, call.audit, call.expected, scored.match.approved)
+            label.trial = Trial(
+                score, not agrees, call.audit, call.expected, scored.pairing.approved
+            )
     if not label.examples and not label.trial:
         return None
     learner.learn([label])
@@ -91,7 +93,7 @@ def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool)
 
 def _remember(call: JudgedCall, option: Option, agrees: bool) -> None:
     """What holds for one member of a group holds for the others."""
-    digest, query = option.scored.match.profile.digest, call.query
+    digest, query = option.scored.pairing.profile.digest, call.query
     for neighbour, _ in call.lookup.nearby.candidates:
         if call.digests.get(neighbour.key) == digest:
             call.agreements.note(query.key, neighbour.key, agrees, query.owner, neighbour.owner)

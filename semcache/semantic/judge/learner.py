@@ -13,7 +13,7 @@ from semcache.semantic.judge import features, model
 from semcache.semantic.judge.budget import Allowance, Budget
 from semcache.semantic.judge.common import Asked, CommonResults
 from semcache.semantic.judge.examples import Examples
-from semcache.semantic.judge.features import Groups, Match
+from semcache.semantic.judge.features import Groups, Pairing
 from semcache.semantic.judge.labels import Example, Label
 from semcache.semantic.judge.lexicon import Edits, Lexicon
 from semcache.semantic.judge.profiles import Profile
@@ -30,7 +30,7 @@ SAVED_TENANT = "saved"
 
 @dataclass(slots=True)
 class Scored:
-    match: Match
+    pairing: Pairing
     features: list[float]
     edits: Edits
     lessons: int = 0
@@ -88,22 +88,24 @@ class Learner:
 
     def spend(self, tenant: str, scored: Scored) -> None:
         with self._lock:
-            self._budget.spend(tenant, scored.score, scored.match.approved)
+            self._budget.spend(tenant, scored.score, scored.pairing.approved)
 
     def score(
-        self, tenant: str, new: Profile, matches: Sequence[Match], groups: Groups
+        self, tenant: str, new: Profile, pairings: Sequence[Pairing], groups: Groups
     ) -> list[Scored]:
         """Each match is of another group. One with no result is scored by its texts alone."""
-        rows = [Scored(match, *features.of_texts(new, match)) for match in matches]
+        rows = [Scored(pairing, *features.of_texts(new, pairing)) for pairing in pairings]
         answers = [answer for group in groups.values() if (answer := group[0].profile.answer)]
         with self._words_lock:
             lexicon, results = self._own(tenant)
             forecast = lexicon.forecast(new)
             for row in rows:
-                if answer := row.match.profile.answer:
+                if answer := row.pairing.profile.answer:
                     others = [other for other in answers if other.digest != answer.digest]
-                    row.features += features.of_group(new, row.match, answer, groups)
-                    row.features += lexicon.features(forecast, row.match.profile, row.edits, others)
+                    row.features += features.of_group(new, row.pairing, answer, groups)
+                    row.features += lexicon.features(
+                        forecast, row.pairing.profile, row.edits, others
+                    )
                     row.lessons, row.plain = lexicon.lessons, results.says_nothing(answer)
                     row.varied = results.varied
         odds = self.model.odds([row.features for row in rows], rows[0].lessons)
@@ -134,7 +136,7 @@ class Learner:
 
     def see_pair(self, tenant: str, scored: Scored, same: bool) -> None:
         with self._words_lock:
-            self._own(tenant).lexicon.see_pair(scored.edits, scored.match.similarity, same)
+            self._own(tenant).lexicon.see_pair(scored.edits, scored.pairing.similarity, same)
 
     def learn(self, labels: Iterable[Label], *, wait: bool = False) -> None:
         for label in labels:

@@ -9,7 +9,7 @@ from semcache.driver import SYNC, run
 from semcache.errors import InputError
 from semcache.semantic.judge import saving
 from semcache.semantic.judge.choosing import HOPELESS
-from semcache.semantic.judge.features import Match
+from semcache.semantic.judge.features import Pairing
 from semcache.semantic.judge.labels import Label, Trial, log_odds
 from semcache.semantic.judge.learner import Learner
 from semcache.semantic.judge.profiles import Profile, read_text
@@ -44,7 +44,7 @@ def train_judge(
         level = matcher.compare(a, b).level if settings.guard else "unsure"
         if level == "different" or not reaches(similarity, settings.candidate_threshold):
             continue
-        [scored] = learner.score("", new[0], [Match(old[0], similarity, level == "same")], {})
+        [scored] = learner.score("", new[0], [Pairing(old[0], similarity, level == "same")], {})
         if settings.verifier and scored.score >= HOPELESS:
             if (verified := run(matcher.verify(SYNC, a, b))) is None:
                 continue

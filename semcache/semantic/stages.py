@@ -1,0 +1,110 @@
+"""The checks that an earlier call must pass to answer a new one.
+
+A stage returns a `Refusal`, which is final, or None to hand the candidate on. A stage that is
+merely unsure leaves a doubt on the match, which the verifier or the judge may settle.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from semcache.driver import Driver
+from semcache.semantic.index.buckets import Candidate, Neighbour
+from semcache.semantic.lookup import SKIP, Lookup, Match, Question, Refusal, Stage
+from semcache.semantic.matcher import Matcher, reaches
+from semcache.stores.base import Owner
+
+MOST_VERIFIED = 3  # candidates that a verifier sees in one search
+
+
+async def threshold(io: Driver, question: Question, match: Match) -> Refusal | None:
+    """The texts must be similar enough. A judge may also consider slightly less similar ones."""
+    settings, similarity = question.matcher.settings, match.candidate.similarity
+    if reaches(similarity, settings.threshold):
+        return None
+    match.doubt = Refusal("below_threshold", f"below the threshold of {settings.threshold:g}")
+    return None if question.judged and reaches(similarity, settings.floor) else match.doubt
+
+
+async def not_reported(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
+    """A match that the program has reported as wrong is never made again."""
+    if (lookup.query.key, match.key) in lookup.barred:
+        return Refusal("reported_wrong", "this match was reported as wrong")
+    return None
+
+
+async def guard(io: Driver, question: Question, match: Match) -> Refusal | None:
+    """Compare the wording by rule. A veto on any field is final."""
+    settings = question.matcher.settings
+    match.verdicts = list(map(question.matcher.compare, question.texts, match.texts))
+    for verdict in match.verdicts:
+        if verdict.level == "different":
+            return Refusal(verdict.reason, verdict.detail)
+        if verdict.level == "unsure" and (settings.guard or settings.verifier):
+            match.doubt = match.doubt or Refusal(verdict.reason, verdict.detail)
+    return None if question.judged or settings.verifier else match.doubt
+
+
+async def entry(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
+    """Load the candidate's result. Its entry must pass every check that an exact hit does."""
+    match.found = await lookup.live(io, match.candidate)
+    if match.found is None:
+        return SKIP
+    return Refusal(match.found.unfit) if match.found.unfit else None
+
+
+async def verifier(io: Driver, question: Question, match: Match) -> Refusal | None:
+    """Ask a second model about each field that the guard is unsure of."""
+    matcher = question.matcher
+    if match.doubt is None or matcher.settings.verifier is None:
+        return None
+    pairs = []
+    for new, old, verdict in zip(question.texts, match.texts, match.verdicts, strict=True):
+        if verdict.level == "unsure":
+            if (needed := await matcher.score_needed(io, new, old, verdict)) is None:
+                return Refusal(verdict.reason, verdict.detail)
+            pairs.append((new, old, needed))
+    if question.verified == MOST_VERIFIED:
+        return match.doubt
+    question.verified += 1
+    for new, old, needed in pairs:
+        score = await matcher.verify(io, new, old, question.patience)
+        if score is None:
+            return Refusal("verifier_failed", "the verifier failed or was too slow")
+        if score < needed:
+            detail = f"the verifier scored it {score:.2f}, and it needs {needed:g}"
+            return Refusal("verifier_refused", detail)
+    match.doubt = None
+    return None
+
+
+def in_order(screen: Stage | None = None) -> Sequence[Stage]:
+    """Every stage, the cheapest first.
+
+    A judge gives `screen`, to spare the guard and the store the candidates that it has no use for.
+    It asks the verifier itself, about its best match alone.
+    """
+    if screen:
+        return threshold, not_reported, screen, guard, entry
+    return threshold, not_reported, guard, entry, verifier
+
+
+class Decision(NamedTuple):
+    accept: bool
+    reason: str
+    detail: str  # plain words that may quote the texts
+
+
+async def check_pair(
+    io: Driver, matcher: Matcher, new: tuple[str, ...], old: tuple[str, ...], similarity: float
+) -> Decision:
+    """Put two calls' texts through the stages that need no store, for `explain` and `calibrate`."""
+    question = Question(texts=new, matcher=matcher)
+    match = Match(Candidate(Neighbour("", old, b"", 0.0, Owner("")), similarity))
+    for stage in (threshold, guard, verifier):
+        if refusal := await stage(io, question, match):
+            return Decision(False, refusal.reason, refusal.detail or "")
+    if question.verified:
+        return Decision(True, "similar", "the verifier accepted it")
+    return Decision(
+        True, "similar", "the guard saw no difference" if matcher.settings.guard else ""
+    )
