@@ -47,6 +47,7 @@ class Options(Settings):
     on_outage: Literal["run", "refuse"] = "run"  # for a write whose lease can't be taken
     idempotency_store: str | None = Field(None, repr=False)  # a URL may hold a password
     idempotency_ttl: Seconds = 86_400.0
+    idempotency_may_forget: bool = False  # accept a Redis that loses keys when it restarts
 
     @field_validator("record", mode="before")
     @classmethod

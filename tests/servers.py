@@ -20,6 +20,8 @@ from redis.retry import Retry
 INSTALL = "sudo apt-get install redis-server (or: brew install redis)"
 # A busy test machine must not look like an outage, except to tests that ask for one.
 PATIENT = "?socket_timeout=10"
+# What idempotency keys ask of a server, without the wait for the disk.
+DURABLE = ("appendonly yes", "appendfsync no")
 
 
 def binary():
@@ -145,13 +147,13 @@ class Cluster:
 
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("redis")) as server:
+    with Server(tmp_path_factory.mktemp("redis"), *DURABLE) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def shared_cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+    with Cluster(tmp_path_factory.mktemp("cluster"), *DURABLE) as cluster:
         yield cluster
 
 

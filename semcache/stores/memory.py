@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ from semcache.driver import Driver
 from semcache.stores.base import Entry, Owner, Scanned, Stale, Stamps, Stats
 from semcache.stores.finalisers import collector
 from semcache.stores.optional import MAX_MARKS
+from semcache.stores.siblings import Siblings
 from semcache.support import forks
 
 # What Python's objects add to the bytes that we can count, by tracemalloc.
@@ -30,6 +31,7 @@ class _Item(msgspec.Struct, gc=False):
     used: bool = False  # since it last went to the back of the queue
     gone: bool = False  # for good, unless it is a token that is only suspended
     marks: frozenset[str] = frozenset()  # the holders that have suspended it
+    version: int = 0  # of its name among forked processes, when it was made
 
 
 class MemoryStore:
@@ -51,7 +53,15 @@ class MemoryStore:
         self._graces: OrderedDict[str, tuple[float, float]] = OrderedDict()  # its end and length
         self._released: deque[tuple[Sequence[str], str, float, float]] = deque()
         self._lock = threading.RLock()
+        self._siblings: Siblings | None = None  # until this process forks
+        self._purges = 0  # the latest among siblings that this process has followed
+        forks.prepare(self)
         forks.watch(self)
+
+    def before_fork(self) -> None:
+        if not self._siblings:
+            siblings = Siblings()
+            self._siblings = self._siblings or siblings  # another thread may be forking too
 
     def after_fork(self) -> None:
         # Another thread may have been half-way through a change, or through a write.
@@ -64,6 +74,8 @@ class MemoryStore:
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
         item = self._items.get(key)
         if item is None or type(entry := item.value) is not Entry:
+            return None
+        if self._siblings and not self._follow_siblings(self._siblings, item):
             return None
         for token in item.tokens:
             if token.gone:
@@ -82,12 +94,16 @@ class MemoryStore:
             now = self._clock()
             if any(name in self._leases or self._in_grace(name, now) for name in tokens):
                 return None
+            self._drop_overwritten(tokens)
             stamps = {}
             for name in tokens:
                 token = self._items.get(name) or self._add(name, os.urandom(8).hex(), 0, now)
                 self._keep(token, now + ttl)
                 stamps[name] = str(token.value)
             self._shed(now, 0)
+            # Last, since a sibling marks its lease before it changes the versions.
+            if self._siblings and self._siblings.is_leased(tokens, now):
+                return None
             return stamps
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
@@ -98,6 +114,9 @@ class MemoryStore:
         size += sum(sum(map(len, probe)) + 2 * _STAMP_OVERHEAD for probe in entry.probes)
         size += len(entry.code or "") + len(entry.bucket or "") + len(entry.steps) * _STAMP_OVERHEAD
         with self._lock:
+            if self._siblings:
+                self._follow_purges(self._siblings)
+            self._drop_overwritten(entry.stamps)
             old = await self.get(io, key)
             newer = isinstance(old, Entry) and old.fetched_at > entry.fetched_at
             if newer or _size(key, size) > self._max_bytes or not self._current(entry.stamps):
@@ -112,23 +131,31 @@ class MemoryStore:
             return not any(token.gone for token in tokens)
 
     async def delete(self, io: Driver, names: Sequence[str]) -> None:
+        if self._siblings:
+            self._siblings.delete(names)
         with self._lock:
             for name in names:
                 self._remove(name)
 
     async def lease(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        if self._siblings:
+            self._siblings.lease(tokens, holder, self._clock() + seconds)
         with self._lock:
             for name in tokens:
                 self._remove(name)
                 self._leases.setdefault(name, set()).add(holder)
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
+        if self._siblings:
+            self._siblings.release(tokens, holder, self._clock() + grace if grace else 0.0)
         self._released.append((tokens, holder, self._clock(), grace))
         if not collector.running:  # or else the lease holds until the next stamp
             with self._lock:
                 self._apply_releases()
 
     async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
+        if self._siblings:  # their table has no marks, so the write reaches all of the parent
+            return await self.lease(io, tokens, holder, seconds)
         with self._lock:
             for name in tokens:
                 self._leases.setdefault(name, set()).add(holder)
@@ -138,7 +165,7 @@ class MemoryStore:
                         self._remove(name)
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
-        if collector.running:
+        if collector.running or self._siblings:
             return await self.release(io, tokens, holder, 0.0)
         with self._lock:
             for name in tokens:
@@ -151,6 +178,9 @@ class MemoryStore:
 
     async def purge(self, io: Driver, owner: Owner) -> int:
         with self._lock:
+            if self._siblings:
+                self._follow_purges(self._siblings)
+                self._purges = self._siblings.purge()
             entries = [(key, item) for key, item, whose in self._entries() if owner.covers(whose)]
             for key, _ in entries:
                 self._remove(key)
@@ -178,6 +208,28 @@ class MemoryStore:
 
     def close(self) -> None:
         pass
+
+    def _follow_siblings(self, siblings: Siblings, item: _Item) -> bool:
+        """Apply what forked processes have done to this entry. False if they removed it."""
+        self._follow_purges(siblings)
+        if any(each.version != siblings.version(each.name) for each in (item, *item.tokens)):
+            with self._lock:
+                self._drop_overwritten([each.name for each in (item, *item.tokens)])
+        return not item.gone
+
+    def _follow_purges(self, siblings: Siblings) -> None:
+        """The table doesn't say whose entries a sibling has purged, so all of them go."""
+        if (latest := siblings.purges) != self._purges:
+            with self._lock:
+                for key, _, _ in self._entries():
+                    self._remove(key)
+                self._purges = latest
+
+    def _drop_overwritten(self, names: Iterable[str]) -> None:
+        if siblings := self._siblings:
+            for name in names:
+                if (item := self._items.get(name)) and item.version != siblings.version(name):
+                    self._remove(name)
 
     def _entries(self) -> list[tuple[str, _Item, Owner]]:
         items = filter(None, map(self._items.get, self._names()))
@@ -223,7 +275,9 @@ class MemoryStore:
     def _add(
         self, name: str, value: Entry | str, size: int, until: float, tokens: Sequence[_Item] = ()
     ) -> _Item:
-        item = self._items[name] = _Item(name, value, _size(name, size), until, tokens)
+        version = self._siblings.version(name) if self._siblings else 0
+        item = _Item(name, value, _size(name, size), until, tokens, version=version)
+        self._items[name] = item
         self._bytes += item.size
         return item
 

@@ -39,6 +39,11 @@ def token(space: str, kind: TokenKind, path: str) -> str:
     return f"{space}:{kind}:{path}"
 
 
+def roots(space: str) -> tuple[str, str]:
+    """Every stamped read in a space holds one of these two tokens."""
+    return token(space, "n", ""), token(space, "b", "")
+
+
 def reuse_token(key: str) -> str:
     """Held by whatever was built from the result that answered this key."""
     return f"{space_of(key)}:m:{rest_of(key)}"
@@ -59,6 +64,11 @@ def flight(space: str, digest: str) -> str:
 def service(space: str, topic: str) -> str:
     """A feed of switches or counts."""
     return f"{space}:service:{topic}"
+
+
+def is_switches(feed: str) -> bool:
+    """Whether this is the feed behind `disable`, which must take a record even in a full store."""
+    return feed.endswith(":service:switches")
 
 
 def labels(space: str, judge: str) -> str:

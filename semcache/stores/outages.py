@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from semcache.errors import StoreError
-from semcache.stores.names import space_of, token
+from semcache.stores.names import roots, space_of
 
 MAX_NAMES = 10_000  # past this, whole spaces are invalidated
 MAX_SPACES = 50_000  # past this, the whole namespace is purged
@@ -97,10 +97,8 @@ class Backlog:
         debts[key] = debt
 
     def _collapse(self, space: str, debts: Iterable[Debt]) -> None:
-        # Every stamped read in a space holds one of its two root tokens.
         until, holder = max(debt.until for debt in debts), os.urandom(8).hex()
-        roots = token(space, "n", ""), token(space, "b", "")
-        self.spaces[space] = {space: Debt(roots, holder, until)}
+        self.spaces[space] = {space: Debt(roots(space), holder, until)}
 
     def debts(self) -> Iterator[tuple[str, object, Debt]]:
         for space, debts in list(self.spaces.items()):

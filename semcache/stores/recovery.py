@@ -19,6 +19,7 @@ from semcache.errors import StoreError
 from semcache.options import Options
 from semcache.stores.base import Owner, SharedStore
 from semcache.stores.outages import Backlog, Breaker, Debt, by_space
+from semcache.stores.spool import Spool
 from semcache.support import forks
 
 log = logging.getLogger("semcache")
@@ -42,6 +43,8 @@ class Recovery:
         self.overflowed_at = -math.inf
         self._store, self._namespace, self._clock = store, options.namespace, clock
         self._shard: Callable[[str], object] = getattr(store, "shard", lambda space: None)
+        folder = getattr(store, "spool_folder", None)
+        self._spool = Spool(folder) if folder else None
         self._fault: str | None = None  # what began the present outage
         self._warned_at = deque([-math.inf] * WARNINGS_PER_MINUTE, maxlen=WARNINGS_PER_MINUTE)
         self._closed = False
@@ -97,11 +100,22 @@ class Recovery:
             self._warn(f"the store is full ({error}); new results aren't cached until it has room")
 
     def owe(self, names: Sequence[str], holder: str | None, grace: float) -> None:
+        """Keep an invalidation that the store hasn't acknowledged, in memory and on disk."""
         with self._lock:
-            self.backlog.add(names, holder, grace)
-            if self.backlog.overflow:
-                self.overflowed_at = self._clock()
-            self._wake()
+            self._add(names, holder, grace)
+            try:
+                if self._spool and names:
+                    self._spool.add(names, holder, grace)
+            except OSError as error:
+                self._warn(f"other workers can't be told of a refused invalidation ({error})")
+
+    def take_over(self) -> None:
+        """Owe whatever other processes on this machine owe, since they may have exited."""
+        if self._spool and self._spool.exists():
+            with self._lock:
+                for owed in self._spool.take_new():
+                    self._add(owed.names, owed.holder, owed.until - time.time())
+                self._clear_spool()
 
     def follow_the_clock(self) -> None:
         """If it was set back, times no longer tell what came before an overflow. Purge again."""
@@ -111,7 +125,7 @@ class Recovery:
                 self.owe([], None, 0.0)
 
     def close(self) -> None:
-        """Give the backlog a last chance, and say so if it is lost."""
+        """Give the backlog a last chance, and say so if some of it is left."""
         if self._closed:
             return
         settled, deadline = -1, 0.0
@@ -122,11 +136,25 @@ class Recovery:
                 break
             time.sleep(0.01)
         self._closed = True
+        with self._lock:
+            self._clear_spool()
         if self.backlog:
+            until = "a worker on this machine delivers them" if self._spool else "those expire"
             log.warning(
-                "some invalidations never reached the store, so other processes may serve"
-                " the entries that they concern until those expire"
+                "some invalidations never reached the store, so others may serve"
+                " the entries that they concern until %s",
+                until,
             )
+
+    def _add(self, names: Sequence[str], holder: str | None, grace: float) -> None:
+        self.backlog.add(names, holder, grace)
+        if self.backlog.overflow:
+            self.overflowed_at = self._clock()
+        self._wake()
+
+    def _clear_spool(self) -> None:
+        if self._spool and not self.backlog:
+            self._spool.delivered()
 
     def _breakers_of(self, names: Sequence[str]) -> list[Breaker]:
         found = [b for space in by_space(names) if (b := self.breakers.get(self._shard(space)))]
@@ -161,6 +189,7 @@ class Recovery:
             began = time.monotonic()
             down = self._mend()
             with self._lock:
+                self._clear_spool()
                 for shard, breaker in list(self.breakers.items()):
                     if began - breaker.wanted_at > IDLE_SECONDS and not self.backlog:
                         del self.breakers[shard]  # the next call finds out for itself

@@ -2,7 +2,8 @@
 
 Reads raise `StoreError` at once while a shard is down, so that the tool runs. Invalidations
 that fail wait in a backlog, and until it is applied this process uses nothing from the
-spaces that it touches. `Recovery` holds that state and mends it in the background.
+spaces that it touches. `Recovery` holds that state, shares it with the other workers on this
+machine through a `Spool`, and mends it in the background.
 """
 
 import time
@@ -50,6 +51,7 @@ class Resilient:
         return bool(self._backlog)
 
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
+        self._recovery.take_over()
         backlog = self._backlog
         owed, settled = bool(backlog), backlog.settled
         entry = await self._attempt(self.inner.get, io, key, [key])

@@ -9,12 +9,27 @@ class ForkAware(Protocol):
     def after_fork(self) -> None: ...
 
 
+class ForkPreparer(Protocol):
+    def before_fork(self) -> None: ...
+
+
 _watched: weakref.WeakSet[ForkAware] = weakref.WeakSet()
+_preparing: weakref.WeakSet[ForkPreparer] = weakref.WeakSet()
 
 
 def watch(instance: ForkAware) -> None:
     """Have `instance.after_fork()` called in every child process, while the instance lives."""
     _watched.add(instance)
+
+
+def prepare(instance: ForkPreparer) -> None:
+    """Have `instance.before_fork()` called in the parent before every fork."""
+    _preparing.add(instance)
+
+
+def _prepare_all() -> None:
+    for instance in list(_preparing):
+        instance.before_fork()
 
 
 def _reset() -> None:
@@ -23,4 +38,4 @@ def _reset() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset)
+    os.register_at_fork(before=_prepare_all, after_in_child=_reset)

@@ -18,7 +18,7 @@ import pytest
 from semcache import Cache, ConfigError, IdempotencyError, StoreError
 from semcache.stores.redis import attempts
 from tests.harness import Clock
-from tests.servers import Server, eventually
+from tests.servers import DURABLE, Server, eventually
 
 FORK = multiprocessing.get_context("fork")
 
@@ -33,6 +33,12 @@ def pay(cache, execute=pytest.fail, key="k"):
 
 def apay(cache, execute=pytest.fail):
     return cache.acall("pay", {}, execute, idempotency_key="k")
+
+
+@pytest.fixture
+def server(tmp_path):
+    with Server(tmp_path, *DURABLE) as server:
+        yield server
 
 
 @pytest.fixture
@@ -197,12 +203,11 @@ def test_a_redis_that_evicts_is_no_idempotency_store(server, policy):
 @pytest.mark.parametrize(
     ("settings", "warnings"),
     [
-        ([], ["appendonly off"]),
         (["user default on nopass ~* +@all -info"], ["refuses INFO"]),
         (["appendonly yes"], []),
     ],
 )
-def test_a_redis_that_may_forget_is_warned_of_once(tmp_path, caplog, settings, warnings):
+def test_a_redis_that_cannot_be_checked_is_warned_of_once(tmp_path, caplog, settings, warnings):
     with Server(tmp_path, *settings) as server, opened(idempotency_store=server.url) as cache:
         for key in "ab":
             pay(cache, time.time, key)
@@ -211,6 +216,19 @@ def test_a_redis_that_may_forget_is_warned_of_once(tmp_path, caplog, settings, w
         ] * 2
     assert len(caplog.messages) == len(warnings)
     assert all(warning in caplog.text for warning in warnings)
+
+
+def test_a_redis_that_forgets_on_a_restart_must_be_accepted(tmp_path):
+    with Server(tmp_path) as server:
+        with opened(idempotency_store=server.url) as cache:
+            with pytest.raises(ConfigError, match=r"appendonly.*idempotency_may_forget"):
+                pay(cache)
+            with pytest.raises(ConfigError, match="appendonly"):
+                asyncio.run(apay(cache))
+        with opened(idempotency_store=server.url, idempotency_may_forget=True) as cache:
+            assert pay(cache, lambda: "paid") == "paid"
+        with opened(idempotency_store=server.url) as cache:
+            assert pay(cache) == "paid"
 
 
 def test_the_idempotency_store_follows_the_users_own_client(server):

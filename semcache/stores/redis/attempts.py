@@ -18,8 +18,9 @@ log = logging.getLogger("semcache")
 
 _LEAST_TIMEOUT = 2.0  # giving up refuses a write, and the server may sync its disk first
 
-# ARGV: the record, its lifetime, then the accepted tags. The settings are read each time that a
-# key is absent, since they can change and each master of a cluster has its own.
+# ARGV: the record, its lifetime, 1 if a server that forgets will do, then the accepted tags. The
+# settings are read each time that a key is absent, since they can change and each master of a
+# cluster has its own.
 _SWAP = Script(f"""
 local present, risk = redis.call('GET', KEYS[1]) or '', ''
 if present == '' and ARGV[1] ~= '' then
@@ -28,11 +29,11 @@ if present == '' and ARGV[1] ~= '' then
     risk = 'unchecked'
   elseif not memory:find('\\nmaxmemory:0\\r') and not memory:find('policy:noeviction') then
     return {{'evicts', ''}}
-  elseif not disk:find('aof_enabled:1') then
-    risk = 'volatile'
+  elseif not disk:find('aof_enabled:1') and ARGV[3] ~= '1' then
+    return {{'forgets', ''}}
   end
 end
-for i = 3, #ARGV do
+for i = 4, #ARGV do
   if present:sub(1, {TAG}) == ARGV[i] then
     if ARGV[1] == '' then
       redis.call('DEL', KEYS[1])
@@ -45,17 +46,24 @@ end
 return {{risk, present}}
 """)
 
-_WARNINGS = {
-    b"volatile": "the idempotency store's Redis has appendonly off, so a restart may forget keys",
-    b"unchecked": "the idempotency store's Redis refuses INFO; check that it never evicts keys",
+_REFUSALS = {
+    b"evicts": "this Redis evicts keys, so it can't keep idempotency keys; set idempotency_store"
+    " to a Redis with maxmemory-policy noeviction, or to a SQLite URL",
+    b"forgets": "this Redis has appendonly off, so a restart would forget idempotency keys and a"
+    " write could run twice; turn appendonly on, set idempotency_store to another Redis or a"
+    " SQLite URL, or accept the risk with idempotency_may_forget = true",
 }
+_UNCHECKED = (
+    "the idempotency store's Redis refuses INFO; check that it has appendonly on and never evicts"
+)
 
 
 class RedisAttempts:
     def __init__(self, target: Any, options: Options) -> None:
         self._link = Link(target, max(options.store_timeout, _LEAST_TIMEOUT))
         self._prefix = f"{options.prefix}-idempotency:"
-        self._unsaid = dict(_WARNINGS)
+        self._may_forget = int(options.idempotency_may_forget)
+        self._warned = False
 
     async def swap(
         self, io: Driver, name: str, accepted: Sequence[bytes], record: bytes, ttl: float
@@ -63,17 +71,15 @@ class RedisAttempts:
         lifetime = 0 if record == ABSENT else max(1, milliseconds(ttl))
         try:
             risk, *kept = await self._link.run(
-                io, _SWAP, [self._prefix + name], [record, lifetime, *accepted]
+                io, _SWAP, [self._prefix + name], [record, lifetime, self._may_forget, *accepted]
             )
         except (redis.RedisError, OSError) as error:
             raise StoreError(describe(error)) from error
-        if risk == b"evicts":
-            raise ConfigError(
-                "this Redis evicts keys, so it can't keep idempotency keys; set idempotency_store"
-                " to a Redis with maxmemory-policy noeviction, or to a SQLite URL"
-            )
-        if warning := self._unsaid.pop(risk, None):
-            log.warning(warning)
+        if risk in _REFUSALS:
+            raise ConfigError(_REFUSALS[risk])
+        if risk == b"unchecked" and not self._warned:
+            self._warned = True
+            log.warning(_UNCHECKED)
         return bytes(kept[0]) if kept else record
 
     def close(self) -> None:

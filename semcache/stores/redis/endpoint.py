@@ -61,6 +61,14 @@ class Endpoint:
     service: str = ""  # the name by which the sentinels know the master
     remap: Callable[[Address], Address] | None = None
 
+    @property
+    def database(self) -> str:
+        """Names the data that this leads to, in the same way for a URL and for a client."""
+        addresses = [*self.seeds, *(address for address, _ in self.sentinels)]
+        servers = ",".join(sorted(f"{host}:{port}" for host, port in addresses))
+        servers = servers.replace("localhost", "127.0.0.1")
+        return f"{servers}/{self.service}/{self.login.settings.get('db') or 0}"
+
 
 def endpoint_of(target: Any, timeout: float) -> Endpoint:
     if isinstance(target, str):

@@ -40,7 +40,7 @@ end
 """
 
 # ARGV: owner and record, lifetime, limit, a random name.
-APPEND = Script(f"""{STORES}{_FEED}
+_APPEND = f"""{_FEED}
 if not birth then
   birth, edition, first = ARGV[4], 0, 0
   redis.call('UNLINK', key)
@@ -50,7 +50,9 @@ end
 local length = redis.call('RPUSH', key, string.format('%013d', now + ARGV[2]) .. ARGV[1])
 trim(length - 1 - ARGV[3])
 redis.call('PEXPIRE', key, ARGV[2], 'GT')
-""")
+"""
+APPEND = Script(STORES + _APPEND)
+APPEND_EVEN_IF_FULL = Script(ALWAYS + _APPEND)
 
 # ARGV: the generation and number that were reached, and a count. Gives the same, and the records.
 READ = Script(f"""{ALWAYS}{SERVER_ID}{_FEED}

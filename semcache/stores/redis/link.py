@@ -53,6 +53,7 @@ class Link:
 
     def __init__(self, target: Any, timeout: float) -> None:
         self._endpoint = endpoint = endpoint_of(target, timeout)
+        self.database = endpoint.database
         self._nodes: dict[Address, Node] = {}
         # Who can tell us the topology. One that fails goes to the back.
         self._guides = [Node(address, login) for address, login in endpoint.sentinels]

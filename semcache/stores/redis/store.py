@@ -19,13 +19,14 @@ from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
 from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
-from semcache.stores.names import is_entry, space_of, token
+from semcache.stores.names import is_entry, is_switches, space_of, token
 from semcache.stores.outages import StoreFull, by_space
 from semcache.stores.records import decode_entry, encode_entry
 from semcache.stores.redis import feeds, scripts
 from semcache.stores.redis.link import Link, Script
 from semcache.stores.redis.node import Argument
 from semcache.stores.redis.server_ids import ServerIds
+from semcache.stores.spool import folder_for_server
 
 _NOWHERE = "-"  # no space has this name
 _BATCH = 1000
@@ -44,6 +45,7 @@ class RedisStore:
             raise ConfigError("prefix: braces would put every tenant on one shard of a cluster")
         self._prefix = options.prefix
         self._link = Link(target, options.store_timeout)
+        self.spool_folder = folder_for_server(f"{self._link.database} {options.prefix}")
         self._ids = ServerIds(self._link, options.prefix)
         self._send = self._link.run
         self._reach = ""  # `_NOWHERE` if GET may not look at tokens, so that a hit takes two trips
@@ -132,7 +134,8 @@ class RedisStore:
         self, io: Driver, feed: str, record: bytes, owner: Owner, ttl: float, limit: int
     ) -> None:
         item = msgspec.msgpack.encode(owner) + record
-        await self._run(io, feeds.APPEND, [feed], item, milliseconds(ttl), limit, _random())
+        script = feeds.APPEND_EVEN_IF_FULL if is_switches(feed) else feeds.APPEND
+        await self._run(io, script, [feed], item, milliseconds(ttl), limit, _random())
 
     async def read(self, io: Driver, feed: str, cursor: str | None, count: int) -> Page:
         known, _, number = (cursor or ":0").partition(":")

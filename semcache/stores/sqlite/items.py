@@ -137,25 +137,35 @@ def mark(db: Connection, names: Iterable[str], holder: str, on: bool) -> None:
             )
 
 
-# Leases and locks. The holder column is `HOLDER|SECONDS`, or from older releases only the holder.
+# Leases and locks. The holder column is `HOLDER|SECONDS`. A transaction may have thousands of
+# holds on one name, so no step here reads them all.
+
+_LENGTH = "CAST(substr(holder, instr(holder, '|') + 1) AS REAL)"
+_OF_HOLDER = "holder BETWEEN :holder || '|' AND :holder || '}'"  # the character after the bar
+_OF_NAMES = "name IN (SELECT value FROM json_each(:names))"
 
 
-def holders(db: Connection, names: Iterable[str], now: float) -> set[str]:
-    """Also mends each hold that has more than its length to go, as the clock was set back."""
-    length, listed = "substr(holder, instr(holder, '|') + 1)", _listed(names)
-    db.execute(
-        f"UPDATE holds SET until = ?2 + {length}"
-        f" WHERE {_NAMED.replace('?', '?1')} AND instr(holder, '|') AND until > ?2 + {length}",
-        (listed, now),
-    )
-    rows = db.execute(f"SELECT holder FROM holds WHERE {_NAMED} AND until > ?", (listed, now))
-    return {holder.partition("|")[0] for (holder,) in rows}
+def is_held(db: Connection, names: Iterable[str], now: float, but_by: str = "") -> bool:
+    """Whether any of these names is under a hold, other than that holder's."""
+    values = {"names": _listed(names), "now": now, "holder": but_by}
+    too_long = f"until > :now + {_LENGTH}"  # as the clock was set back
+    first = db.execute(
+        f"SELECT {too_long} FROM holds"
+        f" WHERE {_OF_NAMES} AND +until > :now AND NOT {_OF_HOLDER} LIMIT 1",
+        values,
+    ).fetchone()
+    if first and first[0]:
+        db.execute(
+            f"UPDATE holds SET until = :now + {_LENGTH} WHERE {_OF_NAMES} AND {too_long}", values
+        )
+    return first is not None
 
 
 def hold(db: Connection, names: list[str], holder: str, now: float, seconds: float) -> None:
     """Set when a hold ends. With no seconds, that is now."""
     db.execute(
-        f"DELETE FROM holds WHERE {_NAMED} AND instr(holder, ?) = 1", (_listed(names), f"{holder}|")
+        f"DELETE FROM holds WHERE {_OF_NAMES} AND {_OF_HOLDER}",
+        {"names": _listed(names), "holder": holder},
     )
     if seconds <= 0:
         return

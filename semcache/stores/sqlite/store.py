@@ -11,6 +11,7 @@ from semcache.driver import Driver
 from semcache.errors import StoreError
 from semcache.options import MEGABYTE, Options
 from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
+from semcache.stores.names import is_switches
 from semcache.stores.records import encode_entry
 from semcache.stores.sqlite import items, witness
 from semcache.stores.sqlite.database import Database
@@ -32,11 +33,13 @@ class SQLiteStore:
 
     def __init__(self, url: str, options: Options, clock: Callable[[], float]) -> None:
         self._clock = clock
+        path = path_of(url)
+        self.spool_folder = path.with_name(f"{path.name}-owed")
         max_bytes = max(options.max_bytes, _LEAST_BYTES)
         wal_bytes = min(max_bytes // 4, 8 * MEGABYTE)
         self._budget = (max_bytes - wal_bytes - _INDEX_BYTES) // PAGE
         # A lock's holder may lose the processor for a while, which a server's client never sees.
-        self._db = Database(path_of(url), items.SCHEMA, 4 * options.store_timeout, wal_bytes)
+        self._db = Database(path, items.SCHEMA, 4 * options.store_timeout, wal_bytes)
         self._witness = witness.Witness()
         self._used: set[str] = set()
         self._noted_at = time.monotonic()
@@ -62,7 +65,7 @@ class SQLiteStore:
 
     async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
         def issue(db: Connection, now: float) -> Stamps | None:
-            if items.holders(db, tokens, now):
+            if items.is_held(db, tokens, now):
                 return None
             stamps = items.tokens(db, tokens)
             # With time to spare, the next misses find their tokens without a write.
@@ -114,7 +117,7 @@ class SQLiteStore:
     async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
         def take(db: Connection) -> bool:
             now = self._clock()
-            if items.holders(db, [name], now) - {holder}:
+            if items.is_held(db, [name], now, but_by=holder):
                 return False
             items.hold(db, [name], holder, now, seconds)
             return True
@@ -133,7 +136,10 @@ class SQLiteStore:
             work = self._growing(
                 lambda db, now: items.append(db, feed, record, owner, now + ttl, limit)
             )
-            await self._db.write_or(io, work, None)
+            if is_switches(feed):
+                await self._db.write(io, work, durable=True)
+            else:
+                await self._db.write_or(io, work, None)
 
     async def read(self, io: Driver, feed: str, cursor: str | None, count: int) -> Page:
         return await self._db.read(
