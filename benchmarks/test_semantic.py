@@ -42,10 +42,11 @@ def test_semcache(benchmark, judge):
     with cache.session(user="earlier"):  # so that the judge has a model to run
         for text, rewording in TRAINING if judge else ():
             ask(text, text), ask(rewording, text)
-    for text, _ in PAIRS:
-        ask(text, text)
-    benchmark.extra_info["judge"] = repr(cache.judges())
-    assert measure(benchmark, ask) > 0.5, "the median is no longer that of a hit"
+    with cache.session():
+        for text, _ in PAIRS:
+            ask(text, text)
+        benchmark.extra_info["judge"] = repr(cache.judges())
+        assert measure(benchmark, ask) > 0.5, "the median is no longer that of a hit"
 
 
 @pytest.mark.benchmark(group="semantic hit")

@@ -3,11 +3,13 @@
 import contextlib
 import contextvars
 import functools
+import inspect
 import os
+import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast, overload
 
 from semcache.calls.info import CallInfo
 from semcache.declaring.config import load_config
@@ -34,6 +36,7 @@ from semcache.options import Options
 from semcache.policy import Policy
 from semcache.stores.base import Owner, Stats
 from semcache.stores.opening import open_store
+from semcache.support.confining import confined
 from semcache.support.validation import suggestion
 from semcache.telemetry.reporting import Hook
 from semcache.values import codec
@@ -68,7 +71,8 @@ class Cache:
         self._writer = self._calls.writer
         self._tools, self._sessions = self._runtime.tools, self._runtime.session
         self._reporter = self._runtime.reporter
-        self._sessions.default = self.session()
+        self._blocks = self._sessions.blocks, self._runtime.transaction, refreshing
+        self._sessions.set_default(self.session())
         if on_event:
             self.on_event(on_event)
 
@@ -164,9 +168,8 @@ class Cache:
         return decorate
 
     def _wrapper(self, function: F, tool: Tool, identity: Identify | None) -> F:
-        cached = wrapper(function, tool, self._calls.start)
         if identity is None:
-            return cached
+            return wrapper(function, tool, self._calls.start)
         if not callable(identity):
             raise ConfigError(f"identity must be a function of the arguments, not {identity!r:.60}")
 
@@ -178,7 +181,15 @@ class Cache:
                 self._reporter.warn_once(tool.name, "identity", message)
             return self.session(**who)
 
-        return in_own_session(cached, session_of)
+        def start(io: Driver, tool: Tool, arguments: Any, execute: Callable[[], Any]) -> Flow[Any]:
+            return self._calls.start(io, tool, arguments, lambda: in_session(execute()))
+
+        def in_session(result: Any) -> Any:
+            """A write's stream does its work after the call's session has been left."""
+            lazy = inspect.isgenerator(result) or inspect.isasyncgen(result)
+            return self.stream(result) if lazy else result
+
+        return in_own_session(wrapper(function, tool, start), session_of)
 
     def register_type(
         self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T]
@@ -239,6 +250,7 @@ class Cache:
         user: Name | EllipsisType | None = ...,
         vary: Any = None,
         id: Name | None = None,
+        lend: bool = False,
     ) -> Session:
         """Say who is calling, for a `with` or `async with` block and the tasks that it starts.
 
@@ -247,6 +259,9 @@ class Cache:
 
         If `tenant` is left out it is the cache's own, and so is `user` if that is left out too.
         `None` means nobody, as for a request with no login.
+
+        Give `lend` in a generator that a dependency injector advances to its `yield`, so that the
+        code which runs meanwhile is in the session too. Never give it in a stream.
         """
         if user is ...:
             user = self._options.user if tenant is ... else None
@@ -256,24 +271,54 @@ class Cache:
         session_id = as_name(id, "id") or os.urandom(16).hex()
         identity = Identity(self._options.namespace, *names, session_id, vary)
         forget = self._runtime.forget if id is None else None
-        return Session(identity, self._sessions, self._runtime.ledger, forget)
+        return Session(identity, self._sessions, self._runtime.ledger, forget, lend)
 
     @property
     def current_session(self) -> Session:
-        """The innermost session, or the one made of the cache's own `tenant` and `user`."""
+        """The innermost session.
+
+        Outside any, it has the cache's own `tenant` and `user` until a session is opened for
+        another caller, and from then on neither.
+        """
         return self._sessions.get()
 
     def bind(self, function: Callable[P, T]) -> Callable[P, T]:
         """Take the current session into another thread: `pool.submit(cache.bind(tool), ...)`."""
         context, carried = contextvars.copy_context(), function
-        for held in (self._sessions, self._runtime.transaction, refreshing):
+        for held in self._blocks:
             carried = held.carry(carried)
 
         @functools.wraps(function)
         def bound(*args: P.args, **kwargs: P.kwargs) -> T:
-            return context.copy().run(carried, *args, **kwargs)
+            own = context.copy()
+            result = own.run(carried, *args, **kwargs)
+            # The body of an async function or a generator has yet to run.
+            return cast(T, confined(result, own))
 
         return bound
+
+    @overload
+    def stream(self, items: AsyncIterable[T]) -> AsyncIterator[T]: ...
+
+    @overload
+    def stream(self, items: Iterable[T]) -> Iterator[T]: ...
+
+    def stream(self, items: Any) -> Any:
+        """Keep a generator, sync or async, apart from whoever reads it.
+
+        It runs in the current session even after that block has ended, and a session that it opens
+        holds for it alone, in any thread: `StreamingResponse(cache.stream(answer(question)))`.
+        """
+        if isinstance(items, AsyncIterable):
+            items = items if inspect.isasyncgen(items) else (item async for item in items)
+        elif isinstance(items, Iterable):
+            items = items if inspect.isgenerator(items) else (item for item in items)
+        else:
+            raise TypeError(f"give a generator, as in cache.stream(events()), not {items!r:.60}")
+        context = contextvars.copy_context()
+        for held in self._blocks:
+            held.fix(context)
+        return confined(items, context)
 
     # Invalidation
 
@@ -320,7 +365,7 @@ class Cache:
     @contextlib.contextmanager
     def refresh(self) -> Iterator[None]:
         """Reads inside run the tool and replace their entry."""
-        entered = [refreshing.enter(True)]
+        entered = [refreshing.enter(True, sys._getframe())]
         try:
             yield
         finally:

@@ -47,6 +47,10 @@ class Harness:
     def last(self):
         return self.events[-1]
 
+    def keep_caller(self):
+        """Stay the cache's own caller for the rest of an async test that also has others."""
+        self.cache.session().__enter__()
+
     def gate(self):
         return Gate(self.io)
 

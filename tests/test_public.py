@@ -30,8 +30,9 @@ SIGNATURES = {
     "Cache.acall": "name, arguments, execute, *, cache_if, idempotency_key",
     "Cache.plan": "steps, execute",
     "Cache.aplan": "steps, execute",
-    "Cache.session": "*, tenant, user, vary, id",
+    "Cache.session": "*, tenant, user, vary, id, lend",
     "Cache.bind": "function",
+    "Cache.stream": "items",
     "Cache.invalidate": "*paths, tenant",
     "Cache.ainvalidate": "*paths, tenant",
     "Cache.refresh": "",
@@ -79,7 +80,7 @@ KEYS = {
         "namespace tenant user categories max_bytes max_entry_bytes max_vectors shadow "
         "shadow_pairs explain record_data seed lease grace flight_timeout prefix store_timeout "
         "on_outage idempotency_store idempotency_ttl timezone audit record record_results "
-        "record_max_bytes"
+        "idempotency_may_forget record_max_bytes"
     ),
     Policy: (
         "version cost ignore instance_key ttl category jitter adaptive refresh_ahead scope reads "

@@ -35,7 +35,8 @@ class Call(msgspec.Struct):
     async def run_tool(self, io: Driver) -> Any:
         began = perf_counter()
         try:
-            return await io.call(self.execute)
+            with self.session.kept():
+                return await io.call(self.execute)
         finally:
             self.waited += perf_counter() - began
 

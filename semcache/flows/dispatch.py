@@ -35,7 +35,7 @@ class Dispatcher:
         idempotency_key: Any = None,
     ) -> Flow[Any]:
         """The call goes on in `Reader.read` or `Writer.write`."""
-        began, session = perf_counter(), self._sessions.get()
+        began, session = perf_counter(), self._sessions.get(tool.scope)
         if read_if := tool.read_if:
             if read_if.writes(arguments):
                 tool = tool.as_write

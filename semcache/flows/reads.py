@@ -18,10 +18,10 @@ from semcache.flows.similar import SimilarCalls
 from semcache.freshness.dependencies import running_read
 from semcache.policy import Scope
 from semcache.stores import names
-from semcache.support.blocks import BlockVar
+from semcache.support.blocks import BlockVar, counts_as_inside
 from semcache.values import codec
 
-refreshing = BlockVar(False, settle=lambda outer, blocks: True)
+refreshing = BlockVar[bool](counts_as_inside("cache.refresh()"))
 
 
 class Reader:

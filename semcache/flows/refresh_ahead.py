@@ -48,7 +48,7 @@ class RefreshAhead:
             # It keeps the caller's identity, but is no part of a read that the caller is in.
             context = contextvars.copy_context()
             context.run(running_read.set, None)
-            self._runtime.session.fix(context)
+            self._runtime.session.blocks.fix(context)
             io.spawn(self._refresh(io, again, miss, key), context)
 
     async def _refresh(self, io: Driver, call: Call, miss: Miss, key: str) -> None:

@@ -12,7 +12,7 @@ from semcache.errors import ConfigError, InputError
 from semcache.events import Event
 from semcache.freshness import transactions
 from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
-from semcache.keys.sessions import Session, only_caller
+from semcache.keys.sessions import Callers, Session
 from semcache.ledger import Account, Ledger
 from semcache.operating import counts
 from semcache.operating.background import Background
@@ -20,7 +20,7 @@ from semcache.options import Options
 from semcache.policy import Policy
 from semcache.stores import names
 from semcache.stores.base import Store
-from semcache.support.blocks import BlockVar
+from semcache.support.blocks import counts_as_inside
 from semcache.telemetry.reporting import Reporter
 from semcache.values.codec import Codec
 
@@ -35,8 +35,8 @@ class Runtime:
         self.tools = Registry(options, self.codec)
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
-        self.session = BlockVar[Session](None, only_caller)  # type: ignore[arg-type]
-        self.transaction = transactions.Current(None, transactions.any_transaction)
+        self.session = Callers()
+        self.transaction = transactions.Current(counts_as_inside("cache.transaction()"))
         self.stray_steps = StraySteps()
         self.background = Background(store, options.namespace, self._gather)
         self.switches = self.background.switches
@@ -70,7 +70,7 @@ class Runtime:
         return tool
 
     def who(self, session: Session) -> Who:
-        return NO_SESSION if session is self.session.default else (session.tenant, session.user)
+        return NO_SESSION if self.session.is_outside(session) else (session.tenant, session.user)
 
     async def forget(self, io: Driver, keys: list[str], buckets: list[str]) -> None:
         """Remove what no caller can reach any more. If the store is down, it expires instead."""

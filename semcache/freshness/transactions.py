@@ -1,5 +1,6 @@
 """A block in which writes count as running until the database has committed them."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +8,9 @@ from typing import Self
 
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import ConfigError
-from semcache.support.blocks import Block, BlockVar, is_stranded
+from semcache.support import forks
+from semcache.support.blocks import Block, BlockVar
+from semcache.support.generators import is_sync_dependency
 
 # Ends a write, given the exception that ended its transaction. It may be called again.
 Ending = Callable[[Driver, BaseException | None], Flow[None]]
@@ -17,6 +20,11 @@ class OpenTransaction:
     """What the nested blocks of one transaction share."""
 
     def __init__(self) -> None:
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        """It is over in a child, which leaves the ending of its writes to the parent."""
         self.blocks = 0
         self._endings: deque[Ending] = deque()
         self._lock = threading.RLock()
@@ -31,19 +39,11 @@ class OpenTransaction:
     def count(self, change: int) -> deque[Ending]:
         """Note a block's entry or exit. Gives the endings that are now due."""
         with self._lock:
-            self.blocks += change
+            self.blocks = max(self.blocks + change, 0)
             return deque() if self.blocks else self._endings
 
 
-Current = BlockVar[OpenTransaction | None]
-
-
-def any_transaction(
-    outer: OpenTransaction | None, blocks: list[Block[OpenTransaction | None]]
-) -> OpenTransaction | None:
-    """A call that may be inside a transaction counts as inside."""
-    likely = sorted(blocks, key=lambda block: not block.running)
-    return next((b.value for b in likely if b.value and b.value.blocks), outer)
+Current = BlockVar[OpenTransaction]
 
 
 class Transaction:
@@ -51,17 +51,17 @@ class Transaction:
 
     def __init__(self, current: Current) -> None:
         self._current = current
-        self._entered: list[Block[OpenTransaction | None]] = []
+        self._entered: list[Block[OpenTransaction]] = []
 
     def __enter__(self) -> Self:
-        if is_stranded():
+        if is_sync_dependency():
             raise ConfigError(
                 "cache.transaction() in a sync dependency can't reach the request, which runs in "
                 "another context; make the dependency `async def`, or open it in the endpoint"
             )
         outer = self._current.get()
         shared = outer if outer and outer.blocks else OpenTransaction()
-        self._entered.append(self._current.enter(shared))
+        self._entered.append(self._current.enter(shared, sys._getframe()))
         shared.count(1)
         return self
 

@@ -43,6 +43,7 @@ class SemcacheMiddleware(Middleware):
         self._cache, self._identity = cache, identity or self._each_alone
         self._ignored = frozenset([ignore_meta] if isinstance(ignore_meta, str) else ignore_meta)
         self._calls = Calls(cache)
+        self._own_tenant = cache.session().tenant or DEFAULT_TENANT
         cache.load_models(wait=False)
 
     async def on_message(
@@ -96,7 +97,7 @@ class SemcacheMiddleware(Middleware):
         subject = token.subject or claims.get("sub")
         # Without a subject, only the token itself tells one user of a client from another.
         who = messages.digest([subject or token.token, token.client_id, claims])
-        tenant = self._cache.current_session.tenant or DEFAULT_TENANT
+        tenant = self._cache.current_session.tenant or self._own_tenant
         return {"tenant": tenant, "user": subject or who, "vary": who}
 
     def _session(self, request: fastmcp.Context, tool: Tool | None) -> Session | None:

@@ -88,7 +88,8 @@ class Identity:
 
 
 HOW_TO_IDENTIFY = (
-    "call it inside `with cache.session(tenant=..., user=...)`, or give Cache(tenant=..., "
-    "user=...) in a one-user program. In a thread pool, submit cache.bind(function). A session "
-    "that a generator opens applies only inside it, unless that is a @contextmanager"
+    "call it inside `with cache.session(tenant=..., user=...)`. Cache(tenant=..., user=...) names "
+    "the caller only until a session is opened for another. In a thread or a forked process, run "
+    "cache.bind(function). If a generator opens the session, run a stream as "
+    "cache.stream(generator), and give a dependency's session lend=True"
 )

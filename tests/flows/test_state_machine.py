@@ -17,7 +17,6 @@ from semcache.driver import run
 from semcache.flows import streams
 from semcache.flows.runtime import Runtime
 from semcache.stores.memory import MemoryStore
-from semcache.support import blocks
 from tests.harness import Harness
 
 TTL, OVERDUE = 50, 30
@@ -264,7 +263,7 @@ class History:
                     yield True
 
         if len(self.unfinished) < 3:
-            self.keep(async_turns() if self.app.io.is_async else turns())
+            self.keep(cache.stream(async_turns() if self.app.io.is_async else turns()))
 
     def keep(self, stream):
         step = anext if self.app.io.is_async else next
@@ -337,7 +336,7 @@ def explore(mode, seeds, requests, store=None, **options):
 
 
 def test_no_stale_or_foreign_result(mode):
-    seen = explore(mode, range(3), 200, max_bytes=40_000, grace=5)
+    seen = explore(mode, range(5), 200, max_bytes=40_000, grace=5)
     reasons = {"probe_changed", "stale_if_error", "audit", "disabled", "in_transaction"}
     assert seen >= reasons | {(tool, "hit") for tool in [*History(mode, 0).reads, "report"]}
 
@@ -350,7 +349,6 @@ CONTROLS = REMOVALS | {
     "stamps": (MemoryStore, "stamp", gives({})),
     "isolation": (Runtime, "open_transaction", None),
     "streams": (streams, "watched", lambda *args: None),
-    "generators": (blocks, "_generator_entering", lambda frame: None),
 }
 
 

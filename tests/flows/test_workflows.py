@@ -62,6 +62,7 @@ async def test_it_inherits_the_earliest_expiry(desk, outer):
 
 
 async def test_it_is_not_stored_after_a_step_that_could_not_be(desk, outer):
+    desk.keep_caller()
     desk.cache.declare("log", writes=[])
     desk.cache.declare("picky", ttl=60, cache_if=lambda result: False)
     other = Cache(tenant="acme", user="u1")

@@ -34,6 +34,7 @@ async def test_every_kind_of_write_with_no_paths_reaches_it(app, writer):
 
 
 async def test_another_tenants_running_write_leaves_depend_working(app):
+    app.keep_caller()
     app.cache.declare("undecided")
     with app.cache.session(tenant="other", user="u2"):
         await app.call("undecided", {}, "Error: timed out")

@@ -42,6 +42,7 @@ def shop(stored_app):
 
 
 async def test_a_write_reaches_every_user_of_its_tenant_only(shop):
+    shop.keep_caller()
     callers = [("acme", "u1"), ("acme", "u2"), ("globex", "u1")]
 
     async def statuses():
@@ -166,6 +167,7 @@ async def test_a_plain_function_that_returns_a_coroutine_is_a_write_until_that_e
 
 
 async def test_invalidate_from_outside_a_session(shop):
+    shop.keep_caller()
     await shop.get("7")
     shop.orders["7"] = "closed"
     with shop.cache.session(tenant="globex"):
@@ -186,6 +188,7 @@ async def test_refresh_runs_the_tool_and_replaces_the_entry(shop):
 
 
 async def test_a_public_write_reaches_every_tenant(stored_app):
+    stored_app.keep_caller()
     app = stored_app
     app.cache.declare("rate", ttl=60, scope="public", reads=["public:rates/{pair}"])
     app.cache.declare("quote", ttl=60, reads=["public:rates", "prices"])

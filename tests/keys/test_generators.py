@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import pytest
 from fastapi import Depends, FastAPI
 from fastapi.responses import StreamingResponse
 from fastapi.testclient import TestClient
+from sqlalchemy.util import greenlet_spawn
 
 from semcache import Cache, ConfigError, IdentityError
 
@@ -105,12 +107,17 @@ async def astream(name, ask=atenant):
 def test_interleaved_generators_and_their_driver(stream):
     with cache.session(tenant="driver"):
         a, b = stream("a"), stream("b")
-        assert [next(a), next(b), next(a), tenant(), next(b)] == ["a", "b", "a", "driver", "b"]
+        assert [next(a), next(b), next(a), next(b)] == ["a", "b", "a", "b"]
+        with pytest.raises(IdentityError, match=r"cache\.stream.*lend=True"):
+            tenant()  # the driver, or code that a generator has set up
         with cache.session(tenant="later"):
-            assert (next(a), tenant(), asyncio.run(atenant())) == ("a", "later", "later")
+            assert (tenant(), asyncio.run(atenant())) == ("later", "later")
+            if stream is not by_running_a_loop:  # whose copy of this context may be anyone's
+                assert next(a) == "a"
         a.close()
-        assert (next(b), tenant()) == ("b", "driver")
+        assert next(b) == "b"
         b.close()
+        assert tenant() == "driver"
     assert tenant() is None
 
 
@@ -156,7 +163,8 @@ async def test_async_generators_and_the_tasks_that_they_start(ask):
     with cache.session(tenant="driver"):
         a, b = astream("a", ask), astream("b", ask)
         assert [await anext(each) for each in (a, b, a, b)] == ["a", "b", "a", "b"]
-        assert (tenant(), await in_a_task()) == ("driver", "driver")
+        with pytest.raises(IdentityError):
+            await in_a_task()
         assert await asyncio.wait_for(asyncio.ensure_future(anext(a)), 20) == "a"
         await asyncio.create_task(a.aclose())
         await asyncio.create_task(b.aclose())
@@ -183,16 +191,177 @@ async def test_a_background_task_keeps_its_generators_session_while_another_runs
     await a.aclose(), await b.aclose()
 
 
-async def test_a_thread_is_the_generators_only_if_no_one_else_can_have_started_it():
-    a, b = (astream(name, lambda: asyncio.to_thread(tenant)) for name in "ab")
-    assert await anext(a) == "a"
-    with pytest.raises(IdentityError, match=r"cache\.bind"):
-        await asyncio.to_thread(tenant)
-    with pytest.raises(IdentityError, match="can't tell who is calling"):
-        await anext(b)
-    assert await asyncio.to_thread(cache.bind(tenant)) is None
-    await a.aclose()
+@pytest.mark.parametrize("drive", [anext, lambda stream: asyncio.ensure_future(anext(stream))])
+@pytest.mark.parametrize("way", [asyncio.to_thread, greenlet_spawn])
+async def test_a_generators_thread_or_greenlet_is_never_the_outer_callers(way, drive):
+    async def ask_twice():
+        with cache.session(tenant="a"):
+            yield
+            yield await way(tenant)
+
+    with cache.session(tenant="driver"):
+        await drive(stream := ask_twice())
+        with pytest.raises(IdentityError, match="can't tell who is calling"):
+            await drive(stream)
+        await drive(confined := cache.stream(ask_twice()))
+        assert (await drive(confined), tenant()) == ("a", "driver")
+        await confined.aclose()
+
+
+async def test_nor_is_its_thread_a_later_callers():
+    async def stream():
+        with cache.session(tenant="a"):
+            yield
+            yield await asyncio.to_thread(tenant)
+
+    await anext(running := stream())
     assert await asyncio.to_thread(tenant) is None
+    with cache.session(tenant="later"), pytest.raises(IdentityError):
+        await anext(running)
+
+
+async def test_a_doubt_between_sessions_of_one_caller_bars_only_session_scope():
+    cache = Cache()
+    cache.declare("inbox", ttl=60), cache.declare("note", ttl=60, scope="session")
+
+    async def stream():
+        with cache.session(tenant="t", user="u"):
+            yield await asyncio.to_thread(cache.call, "inbox", {}, lambda: "mail")
+            yield await asyncio.to_thread(cache.call, "note", {}, str)
+
+    with cache.session(tenant="t", user="u"):
+        running = stream()
+        assert await anext(running) == "mail"
+        with pytest.raises(IdentityError, match="no session of its own"):
+            await anext(running)
+
+
+def test_a_doubt_about_vary_bars_even_a_public_tool():
+    def stream():
+        with cache.session(vary="fr"):
+            yield
+
+    with contextlib.closing(stream()) as running, pytest.raises(IdentityError):
+        next(running), tenant()
+
+
+async def test_a_context_that_a_generator_is_given_keeps_its_own_session():
+    with cache.session(tenant="queued"):
+        given = contextvars.copy_context()
+
+    async def dispatcher():
+        with cache.session(tenant="operator"):
+            yield await asyncio.create_task(atenant(), context=given)
+            yield given.run(tenant)
+
+    running = dispatcher()
+    assert await anext(running) == "queued"
+    with pytest.raises(IdentityError):
+        await anext(running)
+    assert given.run(tenant) == "queued"
+
+
+def test_tasks_of_a_loop_that_a_generator_runs():
+    async def inner_stream():
+        async with contextlib.aclosing(astream("inner", in_a_task)) as stream:
+            return await anext(stream), await atenant()
+
+    def stream(loop, earlier):
+        with cache.session(tenant="a"):
+            yield loop.run_until_complete(earlier)
+            with pytest.raises(IdentityError):
+                asyncio.run(inner_stream())
+            yield asyncio.run(anext(astream("inner", in_a_task)))
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        assert list(stream(loop, loop.create_task(atenant()))) == [None, "inner"]
+
+
+@pytest.mark.parametrize("lend", [False, True])
+def test_a_dependency_that_is_advanced_by_hand_must_lend_its_session(lend):
+    def login():
+        with cache.session(tenant="a", lend=lend):
+            yield
+
+    with cache.session(tenant="outer"), contextlib.closing(login()) as dependency:
+        next(dependency)
+        with contextlib.nullcontext() if lend else pytest.raises(IdentityError, match="lend=True"):
+            assert tenant() == "a"
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+def test_a_confined_stream_leaves_its_driver_in_no_doubt(stream):
+    with cache.session(tenant="driver"), ThreadPoolExecutor(1) as pool:
+        a, b = cache.stream(stream("a")), cache.stream(stream("b"))
+        assert [next(a), pool.submit(next, b).result(), next(b), next(a)] == ["a", "b", "b", "a"]
+        if stream is not by_delegation:  # whose session is another generator's
+            assert tenant() == "driver"
+        a.close(), b.close()
+
+
+async def test_a_confined_stream_keeps_the_session_that_it_was_made_in(mode):
+    ended = []
+
+    def stream():
+        try:
+            sent = yield tenant()
+            try:
+                yield sent
+            except KeyError:
+                yield "caught"
+        finally:
+            ended.append(tenant())
+
+    async def async_stream():
+        try:
+            sent = yield await asyncio.to_thread(tenant)
+            try:
+                yield sent
+            except KeyError:
+                yield "caught"
+        finally:
+            ended.append(await atenant())
+
+    async def step(method, *args):
+        result = getattr(running, f"a{method}" if mode == "async" else method)(*args)
+        return await result if mode == "async" else result
+
+    with cache.session(tenant="maker"):
+        running = cache.stream(async_stream() if mode == "async" else stream())
+    with cache.session(tenant="reader"):
+        assert [await step("send", None), await step("send", 7)] == ["maker", 7]
+        assert await step("throw", KeyError()) == "caught"
+        await step("close")
+    assert ended == ["maker"]
+
+
+async def test_an_abandoned_or_cancelled_stream_cleans_up_in_its_session():
+    ended = asyncio.Queue()
+
+    async def stream():
+        try:
+            yield
+            await asyncio.Event().wait()
+        finally:
+            ended.put_nowait(await atenant())
+
+    with cache.session(tenant="maker"):
+        abandoned, cancelled = cache.stream(stream()), cache.stream(stream())
+    await anext(abandoned), await anext(cancelled)
+    del abandoned
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(anext(cancelled), 0.001)
+    assert [await ended.get(), await ended.get()] == ["maker", "maker"]
+
+
+async def test_bind_reaches_the_body_of_a_coroutine_or_generator():
+    with cache.session(tenant="a"):
+        later, lazy = cache.bind(atenant), cache.bind(lambda: (tenant() for _ in "1"))
+        mapped = cache.stream(itertools.starmap(tenant, [()]))
+    with cache.session(tenant="b"):
+        assert [await later(), *lazy(), *mapped] == ["a", "a", "a"]
+    with pytest.raises(TypeError, match="give a generator"):
+        cache.stream(by_with)
 
 
 async def test_a_block_that_is_left_from_another_task_never_applies_again():
@@ -258,19 +427,21 @@ def test_streaming_responses_and_dependencies():
         assert [reply.text for reply in pool.map(client.get, paths)] == [p[-1] * 3 for p in paths]
 
 
-def test_a_sync_dependency_cannot_reach_its_request_and_says_so():
+@pytest.mark.parametrize("block", [cache.session, cache.transaction])
+def test_a_sync_dependency_cannot_reach_its_request_and_says_so(block):
     app = FastAPI()
 
     def unit_of_work():
-        with cache.session(tenant="a"), cache.transaction():
+        with block():
             yield
 
     app.get("/", dependencies=[Depends(unit_of_work)])(lambda: None)
-    with pytest.raises(ConfigError, match="async def"), pytest.warns(match="async def"):
+    with pytest.raises((ConfigError, IdentityError), match="async def"):
         TestClient(app).get("/")
 
 
-def test_refresh_and_transactions_stay_in_their_generator_too():
+@pytest.mark.parametrize("confine", [False, True])
+def test_a_driver_counts_as_inside_a_generators_transaction_unless_it_is_confined(confine, caplog):
     events = []
     cache = Cache(tenant="t", user="u", on_event=events.append)
     cache.declare("get", ttl=60)
@@ -280,12 +451,13 @@ def test_refresh_and_transactions_stay_in_their_generator_too():
             yield
             yield cache.call("get", {"n": 2}, int)
 
-    running = stream()
+    running = cache.stream(stream()) if confine else stream()
     next(running)
     cache.call("get", {"n": 1}, int), cache.call("get", {"n": 1}, int)
     contextvars.Context().run(list, running)
-    assert [(event.reason, event.not_stored) for event in events] == [
-        ("not_found", None),
-        ("same_arguments", None),
-        ("refresh", "in_transaction"),
-    ]
+    cache.call("get", {"n": 3}, int)
+    inside, first = ("refresh", "in_transaction"), ("not_found", None)
+    between = [first, ("same_arguments", None)] if confine else [inside, inside]
+    assert [(event.reason, event.not_stored) for event in events] == [*between, inside, first]
+    warnings = [message for message in caplog.messages if "cache.transaction()" in message]
+    assert ["cache.stream(" in message for message in warnings] == [True] * (not confine)

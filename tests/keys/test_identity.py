@@ -71,6 +71,17 @@ async def test_a_plain_decorator_over_an_async_tool():
         assert await asyncio.gather(whoami(ANN), whoami(BOB)) == ["ann", "bob"]
 
 
+def test_a_writes_stream_runs_as_its_caller():
+    cache = Cache()
+
+    @cache.write(**BY_CONTEXT)
+    def send(context):
+        return (cache.current_session.user for _ in range(2))
+
+    with cache.session(**BOB):
+        assert list(send(ANN)) == ["ann", "ann"]
+
+
 @pytest.mark.parametrize("who", [{}, None, "ann", {"org": "acme"}])
 async def test_a_bad_answer_is_never_the_default_caller(app, who):
     @app.read(**BY_CONTEXT)

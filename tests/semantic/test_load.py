@@ -98,7 +98,8 @@ def test_a_call_that_stepped_aside_is_read_later_unless_it_was_purged(crowd):
     worker.cache.purge(user="bob")
     crowd.search = crowd.spare = True
     settled(worker)
-    assert (len(worker.buckets), worker.find(POLITE)) == (1, FIRST)
+    with worker.cache.session():
+        assert (len(worker.buckets), worker.find(POLITE)) == (1, FIRST)
 
 
 @pytest.mark.parametrize("threshold", [0.92, 0.9999])
