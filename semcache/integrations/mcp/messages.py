@@ -9,14 +9,15 @@ from typing import Any
 
 import msgspec
 
+from semcache.adapters import may_still_commit
 from semcache.integrations.mcp.framing import Line
-from semcache.integrations.timeouts import says_timed_out
 from semcache.keys.digests import MAX_ARGUMENT_BYTES
 
 Json = dict[str, Any]
 
 OLDER_PROTOCOL, NEWER_PROTOCOL = "2025-11-25", "2026-07-28"
 PROTOCOL_META = "io.modelcontextprotocol/protocolVersion"
+LISTEN, TOOLS_CHANGED = "subscriptions/listen", "notifications/tools/list_changed"
 # These say which request this is, not what it asks.
 _PER_CALL_META = frozenset(
     {
@@ -40,7 +41,14 @@ MAY_HAVE_RUN, REFUSED = "semcache/mayHaveRun", "semcache/credentialsRefused"
 _REQUEST_TIMEOUT = -32001
 _URL_ELICITATION_REQUIRED = -32042
 _INTERNAL_ERROR = -32603
-_ERROR_TEXT = re.compile(r"\s*(error|failed)\b", re.IGNORECASE)
+
+END_BYTES = 512  # at either end of a reply, in which its id is looked for
+_VERSION = rb'(?:"jsonrpc" *: *"2.0" *, *)?'
+_ID = rb'"id" *: *(-?\d{1,20}|"[\w .:/-]*")'
+_BODY = rb'"(?:result|error)"'
+_ID_FIRST = re.compile(rb"\s*{ *%b%b *, *%b%b" % (_VERSION, _ID, _VERSION, _BODY))
+_BODY_FIRST = re.compile(rb"\s*{ *%b%b" % (_VERSION, _BODY))
+_ID_LAST = re.compile(rb', *%b *(?:, *"jsonrpc" *: *"2.0" *)?}\s*$' % _ID)
 
 
 class Unreadable(Exception):
@@ -102,6 +110,13 @@ def raw_id(request: Line) -> bytes | None:
         return bytes(_slice(request.head).id)
     except (ValueError, RecursionError):
         return None
+
+
+def reply_id(start: bytes, end: bytes) -> Hashable | None:
+    """The id of a reply that can't be parsed, from its first and last bytes, if it is there."""
+    start, end = start[:END_BYTES], end[-END_BYTES:]
+    found = _ID_FIRST.match(start) or (_BODY_FIRST.match(start) and _ID_LAST.search(end))
+    return as_id(parse(Line(found[1]))) if found else None
 
 
 def raw_result(reply: Line) -> str | None:
@@ -192,6 +207,4 @@ def gave_up(reply: Json) -> bool:
     error, result = as_object(reply.get("error")), as_object(reply.get("result"))
     if error.get("code") == _REQUEST_TIMEOUT or MAY_HAVE_RUN in as_object(error.get("data")):
         return True
-    words = str(error.get("message", "")) if error else text_of(result)
-    is_error = error or result.get("isError") or _ERROR_TEXT.match(words)
-    return bool(is_error and says_timed_out(words))
+    return may_still_commit({"error": error} if error else result)

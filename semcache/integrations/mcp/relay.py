@@ -5,7 +5,7 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import AsyncIterator, Collection, Hashable
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,7 @@ MAX_OPEN = 10_000  # requests that were never answered, as cancelled ones needn'
 _CANCELLED = "notifications/cancelled"
 _PLAIN_CALL = {"name", "arguments", "_meta"}  # not inputResponses, requestState or task
 _CHANGES = (
-    "notifications/tools/list_changed",
+    messages.TOOLS_CHANGED,
     "notifications/resources/list_changed",
     "notifications/resources/updated",
 )
@@ -61,6 +61,7 @@ class Relay:
         self._running: set[Request] = set()  # those that are in the cache
         self._unplaced: set[Request] = set()
         self._handshake: Request | None = None
+        self._listen_broke = False  # so that a notification may have been missed
         self._asked: dict[Hashable, Any] = {}  # the methods of the server's open requests
 
     async def close(self) -> None:
@@ -208,11 +209,30 @@ class Relay:
                     if substitute and message is value:
                         line = substitute
             except (Unreadable, RecursionError):
-                # It may be the only reply that any one of these will get.
-                for request in list(self._running):
-                    if request.sent and not request.reply.done():
-                        self._abandon(request)
-            await self._to_client.send(line)
+                await self._pass_unread(line)
+            else:
+                await self._to_client.send(line)
+
+    async def _pass_unread(self, line: Line) -> None:
+        """Pass on a line that is past a limit, and give up on the call that it answers."""
+        end = line.head[-messages.END_BYTES :]
+
+        async def watched(rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+            nonlocal end
+            async for piece in rest:
+                end = (end + piece)[-messages.END_BYTES :]
+                yield piece
+
+        waiting = [request for request in self._running if request.sent]
+        await self._to_client.send(Line(line.head, line.rest and watched(line.rest)))
+        if (id := messages.reply_id(line.head, end)) is not None:
+            if request := self._open.get(id):
+                request.spoiled = True
+            await self._on_reply(id, line, {"error": {"data": {messages.MAY_HAVE_RUN: True}}})
+        else:  # it may be the only reply that any one of them will get
+            for request in waiting:
+                if not request.reply.done():
+                    self._abandon(request)
 
     async def _on_server(self, line: Line, message: Json) -> Line | None:
         """Gives a line only if the client is to get that in place of the message."""
@@ -229,6 +249,9 @@ class Relay:
         elif method == _CANCELLED:
             self._asked.pop(as_id(params.get("requestId")), None)
         elif method in _CHANGES:
+            await self._shared.flush()
+        elif method == "notifications/subscriptions/acknowledged" and self._listen_broke:
+            self._listen_broke = False
             await self._shared.flush()
         elif str(method).startswith("notifications/tasks"):
             self._answerer.tasks.see(params)
@@ -247,6 +270,7 @@ class Relay:
                 await request.settled.wait()
         else:
             request.settled.set()
+            self._listen_broke |= request.method == messages.LISTEN and "error" in reply
             if "result" in reply:
                 await self._learn(request, as_object(reply["result"]))
         return request.substitute if request else None

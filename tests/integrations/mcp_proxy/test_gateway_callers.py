@@ -7,7 +7,7 @@ from fastmcp.server.auth.providers.jwt import RSAKeyPair
 from joserfc.jwk import RSAKey
 from mcp import MCPError
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from semcache.errors import ConfigError
@@ -15,6 +15,7 @@ from semcache.integrations.mcp import settings
 from semcache.integrations.mcp.network.serving import Address
 from tests.integrations.mcp_proxy.web import (
     AUTH,
+    DESK,
     SECRET,
     Site,
     bearer,
@@ -82,6 +83,7 @@ async def test_a_token_that_fails_gets_no_hit(tmp_path):
         assert (await post(site, good)).json() == (await post(site, good)).json()
         for wrong in (
             {"exp": 1},
+            {"exp": None},
             {"aud": "another"},
             {"iss": "another"},
             {"key": f"not {SECRET}"},
@@ -111,6 +113,47 @@ async def test_keys_from_the_issuer(tmp_path):
             assert "resource_metadata" in (await post(site, {})).headers["www-authenticate"]
             about = await http.get(f"{site.root}/.well-known/oauth-protected-resource/mcp")
             assert about.json()["authorization_servers"] == [issuer.root]
+            assert (await http.get(f"{site.root}/health")).json()["keys"] == "up"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Response(status_code=503), "HTTP 503"),
+        (Response("<html>"), "JSONDecodeError"),
+        (JSONResponse({"keys": []}), "no key for RS256"),
+    ],
+)
+async def test_a_failing_key_server_is_reported(tmp_path, caplog, reply, cause):
+    token = RSAKeyPair.generate().create_token("ann", "i", "gateway")
+    async with Site(lambda: Starlette(routes=[Route("/keys", reply)])) as issuer:
+        auth = f'[proxy.auth]\njwks_uri = "{issuer.root}/keys"\nissuer = "i"\naudience = "gateway"'
+        async with gateway(tmp_path, DESK, tables=auth) as site, plain_http() as http:
+            for _ in range(2):
+                assert (await post(site, {"authorization": f"Bearer {token}"})).status_code == 503
+            assert (await post(site, {"authorization": "Bearer no-jwt"})).status_code == 401
+            assert (await http.get(f"{site.root}/health")).json()["keys"] == "down"
+    assert caplog.text.count(cause) == 1
+
+
+async def test_a_page_of_an_allowed_origin_passes_its_preflight_without_a_token(tmp_path):
+    origins = '["https://app.example", "http://dev.example:*", "moz-extension://*"]'
+    tables = f"[proxy]\nallowed_origins = {origins}\n{AUTH}"
+    asks = {"access-control-request-method": "POST", "access-control-request-headers": "mcp-name"}
+    async with gateway(tmp_path, DESK, tables=tables) as site, plain_http(asks) as http:
+        for origin, allowed in (
+            ("https://app.example", True),
+            ("http://dev.example:3000", True),
+            ("moz-extension://abc", True),
+            ("https://app.example.other.example", False),
+            ("http://localhost", False),
+        ):
+            reply = await http.options(site.url, headers={"origin": origin})
+            assert (reply.headers.get("access-control-allow-origin") == origin) == allowed
+            assert reply.is_success == allowed
+        refusal = await post(site, {"origin": "https://app.example"})
+        assert refusal.status_code == 401
+        assert "mcp-session-id" in refusal.headers["access-control-expose-headers"]
 
 
 @both_protocols

@@ -60,9 +60,12 @@ class Site:
             await asyncio.sleep(0.005)
         return self
 
-    async def stop(self):
+    def stop_listening(self):
         for listening in self._server.servers:
             listening.close()
+
+    async def stop(self):
+        self.stop_listening()
         for connection in list(self._server.server_state.connections):
             connection.transport.abort()
         self._server.should_exit = True

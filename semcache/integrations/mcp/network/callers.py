@@ -4,11 +4,14 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+import httpx2
 from fastmcp.server.auth import AccessToken
 from fastmcp.server.auth.providers.jwt import JWTVerifier
 from mcp.server.auth.settings import AuthSettings
 from pydantic import ValidationError
 from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from semcache.errors import ConfigError, IdentityError
 from semcache.integrations.mcp.answering import Caller
@@ -22,11 +25,16 @@ from semcache.keys.identity import as_name
 log = logging.getLogger("semcache")
 
 
+class KeysUnavailable(Exception):
+    """A token could not be checked, because the issuer's keys could not be fetched."""
+
+
 class Verifier(JWTVerifier):
-    """Also refuses a token that doesn't say who its bearer is."""
+    """Also refuses a token that doesn't say who its bearer is, or when it expires."""
 
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
+        self.keys_reached: bool | None = None  # at the last attempt on `jwks_uri`
         try:
             super().__init__(
                 public_key=auth.key and expand(auth.key, "[proxy.auth] key"),
@@ -56,11 +64,60 @@ class Verifier(JWTVerifier):
 
     async def verify_token(self, token: str) -> AccessToken | None:
         verified = await super().verify_token(token)
+        if verified and verified.expires_at is None:
+            log.warning("refused a token that never expires; have its issuer add the claim 'exp'")
+            return None
         for name in filter(None, (self._auth.tenant_claim, self._auth.user_claim)):
             if verified and _name(verified.claims, name) is None:
                 log.warning("refused a token whose claim %r is missing, or is no name", name)
                 return None
         return verified
+
+    async def _refresh_jwks(self) -> None:
+        """FastMCP takes a failure here for a bad token, and logs nothing."""
+        try:
+            await super()._refresh_jwks()
+        except Exception as error:
+            self._keys_failed(_cause(error.__cause__ or error))
+            raise KeysUnavailable from None
+        self.keys_reached = True
+        if not self._jwks_cache:
+            self._keys_failed(f"it has no key for {self._auth.algorithm}")
+
+    def _keys_failed(self, cause: str) -> None:
+        self.keys_reached = False
+        log.warning("can't get the issuer's keys from jwks_uri: %s", cause)
+
+    async def _get_jwks_key(self, kid: str | None) -> str:
+        try:
+            return await super()._get_jwks_key(kid)
+        except ValueError:
+            if self.keys_reached is False:
+                raise KeysUnavailable from None
+            raise
+
+
+def _cause(error: BaseException) -> str:
+    """Not the error's text, which quotes the URL."""
+    if isinstance(error, httpx2.HTTPStatusError):
+        return f"HTTP {error.response.status_code}"
+    return type(error).__name__
+
+
+def report_missing_keys(app: ASGIApp) -> ASGIApp:
+    """Middleware that answers 503, since a 401 would make clients discard their good tokens."""
+
+    async def reporting(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await app(scope, receive, send)
+        except KeysUnavailable:
+            error = {
+                "error": "temporarily_unavailable",
+                "error_description": "The gateway can't get the issuer's keys",
+            }
+            await JSONResponse(error, 503, {"retry-after": "30"})(scope, receive, send)
+
+    return reporting
 
 
 class Callers:

@@ -26,7 +26,7 @@ from semcache.integrations.mcp.relay import Relay
 MAX_BACKLOG = 1000  # notifications for one slow client; more are dropped
 
 _CANCELLED = "notifications/cancelled"
-_NO_STREAM = ("initialize", "ping", "subscriptions/listen")  # for what the server says unasked
+_NO_STREAM = ("initialize", "ping", messages.LISTEN)  # for what the server says unasked
 # The SDK sends only models, and these keep any message as it is.
 _Notification, _Request = Notification[Json | None, str], Request[Json | None, str]
 _Result = RootModel[Json]

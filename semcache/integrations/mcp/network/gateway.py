@@ -24,7 +24,8 @@ from semcache.declaring.config import Config
 from semcache.integrations.mcp.answering import Caller
 from semcache.integrations.mcp.framing import MAX_LINE
 from semcache.integrations.mcp.messages import Json, as_object
-from semcache.integrations.mcp.network.callers import Callers, Verifier
+from semcache.integrations.mcp.network.browsers import allow_origins
+from semcache.integrations.mcp.network.callers import Callers, Verifier, report_missing_keys
 from semcache.integrations.mcp.network.channel import Channel
 from semcache.integrations.mcp.network.headers import sent_with
 from semcache.integrations.mcp.network.link import Link
@@ -38,6 +39,7 @@ IDLE_SECONDS = 600.0  # after which a user's channel is closed
 MAX_SESSIONS, MAX_PROCESSES = 10_000, 64
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+_STATES = {None: "unknown", True: "up", False: "down"}
 
 
 class Gateway:
@@ -89,9 +91,11 @@ class Gateway:
         guard = TransportSecurityMiddleware(security)
 
         async def health(request: Request) -> Response:
-            upstream = {None: "unknown", True: "up", False: "down"}[self._reached]
+            report = {"status": "ok", "upstream": _STATES[self._reached]}
+            if self._verifier and self._verifier.jwks_uri:
+                report["keys"] = _STATES[self._verifier.keys_reached]
             refusal = await guard.validate_request(request)
-            return refusal or JSONResponse({"status": "ok", "upstream": upstream})
+            return refusal or JSONResponse(report)
 
         async def metrics(request: Request) -> Response:
             refusal = await guard.validate_request(request)
@@ -100,7 +104,7 @@ class Gateway:
 
         server = Server("semcache", lifespan=self._lifespan)
         server.middleware[:] = [self._on_message]
-        return server.streamable_http_app(
+        app = server.streamable_http_app(
             transport_security=security,
             auth=self._verifier.settings if self._verifier else None,
             token_verifier=self._verifier,
@@ -108,6 +112,9 @@ class Gateway:
             max_request_body_size=MAX_LINE,
             max_sessions=self._limit + MAX_SESSIONS,  # those whose handshake failed count too
         )
+        app.add_middleware(report_missing_keys)
+        allow_origins(app, self._settings.allowed_origins)
+        return app
 
     def close(self) -> None:
         self._shared.cache.close()

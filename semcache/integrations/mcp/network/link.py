@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import sys
 from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import (
     CONNECTION_CLOSED,
     INVALID_REQUEST,
+    PARSE_ERROR,
     JSONRPCError,
     JSONRPCMessage,
     JSONRPCNotification,
@@ -20,9 +22,10 @@ from mcp_types import (
     JSONRPCResponse,
     jsonrpc_message_adapter,
 )
+from pydantic import ValidationError
 
 from semcache.integrations.mcp import messages
-from semcache.integrations.mcp.framing import MAX_LINE, Line
+from semcache.integrations.mcp.framing import Line
 from semcache.integrations.mcp.messages import Json, as_id, as_object
 from semcache.integrations.mcp.network.headers import Headers, Routing, sent_with
 from semcache.integrations.mcp.network.upstreams import Refusal, Upstream, Wire
@@ -35,6 +38,17 @@ ACCEPTED_SECONDS = 300.0  # how long the server's acceptance of a caller's crede
 _STANDING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
 _CANCELLED = "notifications/cancelled"
 _STAND_INS = ("Not Found", "Server returned an error response")  # the SDK's, for any HTTP error
+# How the SDK begins the errors that it makes up for a request which got no usable reply.
+_POST_FAILED = "HTTP request failed"
+_NO_REPLY = (
+    _POST_FAILED,
+    "SSE stream",
+    "Failed to parse",
+    "Failed to send a response",
+    "Unexpected content type",
+    "server answered a request with 202",
+    "Server response contains undecodable",
+)
 _OWN = "semcache-resume-"  # starts the id of a request that we repeat
 
 log = logging.getLogger("semcache")
@@ -61,7 +75,7 @@ class Link:
     """Every request gets a reply on `reader`: the server's, or an error that says what happened."""
 
     def __init__(self, upstream: Upstream, on_contact: Callable[[bool], None] | None = None):
-        self.reader = asyncio.StreamReader(MAX_LINE)
+        self.reader = asyncio.StreamReader(sys.maxsize)  # the SDK has each message whole anyway
         self._upstream, self._on_contact = upstream, on_contact or (lambda reached: None)
         self._wire, self._pieces = Wire(), list[bytes]()
         self._outbox = asyncio.Queue[_Outgoing | None]()
@@ -88,7 +102,7 @@ class Link:
     async def finish(self, seconds: float) -> None:
         """Wait for the replies that are still to come."""
         await self.write(b"\n")
-        waiting = [out for out in self._waiting.values() if out.method != "subscriptions/listen"]
+        waiting = [out for out in self._waiting.values() if out.method != messages.LISTEN]
         if waiting:
             await asyncio.wait([out.answer for out in waiting], timeout=seconds)
 
@@ -145,6 +159,8 @@ class Link:
             async for item in incoming:
                 if isinstance(item, SessionMessage):
                     self._on_message(item)
+                elif isinstance(item, ValidationError):
+                    self._on_malformed(item)
             sending.cancel()
 
         async def send() -> None:
@@ -196,7 +212,7 @@ class Link:
             if out.method == "initialize" and "error" in out.answer.result():
                 return as_object(out.answer.result()["error"])
         self._session, self._lost = self._session + 1, False
-        self._emit(method="notifications/tools/list_changed")  # it may be a new release
+        self._emit(method=messages.TOOLS_CHANGED)  # it may be a new release
         return None
 
     # From the server
@@ -221,6 +237,20 @@ class Link:
         self._settle(message.id, {"result": message.result})
         self._pass_on(message)
 
+    def _on_malformed(self, error: ValidationError) -> None:
+        """Fail the request whose reply the SDK has dropped, which would otherwise wait for good."""
+        words = "the server's reply is not well-formed JSON-RPC, or is nested too deeply"
+        for detail in error.errors():
+            given = detail["input"]
+            if detail["type"] == "missing" and detail["loc"][1:] == ("method",):  # so, a reply
+                id = as_id(given.get("id"))
+            elif detail["type"] == "json_invalid" and isinstance(given, str):
+                id = messages.reply_id(line := given.encode(errors="replace"), line)
+            else:
+                continue
+            if out := self._waiting.get(id):
+                self._fail(out, words)
+
     def _on_error(
         self, out: _Outgoing, message: JSONRPCError, refusal: Refusal | None, cause: Any
     ) -> None:
@@ -230,13 +260,16 @@ class Link:
                 self._lose_session()
             out.session, out.retried = None, True  # it has not run, so it can be sent again
             return self._outbox.put_nowait(out)
-        cut_off = error.code == CONNECTION_CLOSED and error.message.startswith(("SSE ", "HTTP "))
-        self._on_contact(not cut_off and status < 500)
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        made_up = error.code in (CONNECTION_CLOSED, INVALID_REQUEST, PARSE_ERROR)
+        no_reply = made_up and not refusal and error.message.startswith(_NO_REPLY)
+        self._on_contact(not no_reply and status < 500)
+        # A connection can also be refused while a call that has begun is being resumed.
+        refused = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        if refused and error.message.startswith(_POST_FAILED):
             out.session = None
             self._fail(out, "the server can't be reached")
-        elif cut_off or status >= 500:
-            how = error.message if cut_off else f"HTTP {status}: {error.message}"
+        elif no_reply or status >= 500:
+            how = error.message.splitlines()[0] if no_reply else f"HTTP {status}: {error.message}"
             self._fail(out, f"the server failed before it answered ({how})")
         elif status in (401, 403):
             self._accepted[messages.digest(out.headers.credentials)] = False

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import httpx2
 from mcp import StdioServerParameters, stdio_client
-from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.client.streamable_http import LAST_EVENT_ID, MCP_SESSION_ID, streamable_http_client
 
 from semcache.errors import InputError
 from semcache.integrations.mcp.connection import fingerprint
-from semcache.integrations.mcp.framing import MAX_LINE
-from semcache.integrations.mcp.messages import digest
+from semcache.integrations.mcp.messages import LISTEN, digest
+from semcache.integrations.mcp.network.notifications import MAX_EVENT, NotificationStream
 
-MAX_EVENT = 4 * MAX_LINE  # bytes of one server-sent event
 CONNECT_SECONDS = 10.0
 
 
@@ -44,29 +43,13 @@ class Remote:
 
     @contextlib.asynccontextmanager
     async def connect(self, wire: Wire) -> AsyncIterator[Any]:
-        async def before(request: httpx2.Request) -> None:
-            if request.method == "GET":  # a session's own stream may be silent for good
-                request.extensions["timeout"] = {**self._timeout.as_dict(), "read": None}
-            if request.method != "POST":
-                request.headers.update(wire.credentials)
-            elif "mcp-protocol-version" not in request.headers:  # a handshake starts afresh
-                request.headers.pop(MCP_SESSION_ID, None)
-
-        async def after(response: httpx2.Response) -> None:
-            request = response.request
-            if response.is_error and request.method == "POST":
-                message = json.loads(await request.aread())
-                if "method" in message and "id" in message:
-                    gone = MCP_SESSION_ID in request.headers and await _disowns(response)
-                    wire.refusals[message["id"]] = Refusal(response.status_code, gone)
-
         # A client of its own, so that no cookie goes from one caller to another.
-        client = httpx2.AsyncClient(
+        client = _Client(
+            wire,
             headers=self.headers,
             verify=self._tls,
             timeout=self._timeout,
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-            event_hooks={"request": [before], "response": [after]},
         )
         transport = streamable_http_client(
             self._url,
@@ -76,6 +59,62 @@ class Remote:
         )
         async with client, transport as streams:
             yield streams
+
+
+class _Client(httpx2.AsyncClient):
+    """The HTTP client under the SDK's transport, which sees what the SDK's messages leave out."""
+
+    def __init__(self, wire: Wire, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._wire = wire
+        self._endpoint: httpx2.URL | None = None  # after the redirects that the SDK has followed
+        self._notifications: NotificationStream | None = None  # of the current session
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if request.method == "POST":
+            return await self._post(request, **options)
+        # The SDK sees no event id on a notification stream, so a GET with one resumes a call.
+        if request.method == "GET" and LAST_EVENT_ID not in request.headers:
+            return self._notification_stream(request)
+        request.headers.update(self._wire.credentials)
+        return await super().send(request, **options)
+
+    async def _post(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if "mcp-protocol-version" not in request.headers:  # a handshake starts afresh
+            request.headers.pop(MCP_SESSION_ID, None)
+            if self._notifications:
+                self._notifications.wanted, self._notifications = False, None
+        elif request.headers.get("mcp-method") == LISTEN:
+            self._allow_silence(request)
+        response = await super().send(request, **options)
+        if response.is_success:
+            self._endpoint = request.url
+        elif response.is_error:
+            message = json.loads(await request.aread())
+            if "method" in message and "id" in message:
+                gone = MCP_SESSION_ID in request.headers and await _disowns(response)
+                self._wire.refusals[message["id"]] = Refusal(response.status_code, gone)
+        return response
+
+    def _notification_stream(self, request: httpx2.Request) -> httpx2.Response:
+        if self._notifications:  # ours has ended, and 405 keeps the SDK from asking again
+            return httpx2.Response(405, request=request)
+        send = super().send
+
+        async def get(headers: dict[str, str]) -> httpx2.Response:
+            attempt = self.build_request("GET", self._endpoint or request.url)
+            own = {k: v for k, v in request.headers.items() if k.startswith(("mcp-", "accept"))}
+            attempt.headers.update({**own, **self._wire.credentials, **headers})
+            self._allow_silence(attempt)
+            return await send(attempt, stream=True)
+
+        self._notifications = NotificationStream(get)
+        events, kind = self._notifications.events(), {"content-type": "text/event-stream"}
+        return httpx2.Response(200, headers=kind, content=events, request=request)
+
+    def _allow_silence(self, request: httpx2.Request) -> None:
+        """A stream of notifications may have nothing to say for days."""
+        request.extensions["timeout"] = {**self.timeout.as_dict(), "read": None}
 
 
 async def _disowns(response: httpx2.Response) -> bool:
