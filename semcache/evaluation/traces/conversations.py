@@ -38,7 +38,7 @@ class _Ending(NamedTuple):
 def conversation_in(item: Any) -> Line | None:
     """The messages, if this holds a whole conversation, a request or a response."""
     if isinstance(item, list):
-        return Line(item, context_of({})) if any(map(is_message, item[:3])) else None
+        return Line(_oldest_first(item), context_of({})) if any(map(is_message, item[:3])) else None
     fields = dict(item) if isinstance(item, dict) else {}
     found = _messages(item, fields) if fields else None
     if found is None:
@@ -48,6 +48,16 @@ def conversation_in(item: Any) -> Line | None:
         with contextlib.suppress(InputError):  # these keys are not ours, and may mean anything
             context["time"] = moment(first(fields, "created_at", "created", "timestamp"))
     return Line(found, context)
+
+
+def _oldest_first(items: list[Any]) -> list[Any]:
+    """OpenAI lists a conversation's items newest first, unless it is asked for `order=asc`."""
+    is_output: defaultdict[str, list[bool]] = defaultdict(list)
+    for item in objects(items):
+        if isinstance(call_id := item.get("call_id"), str):
+            is_output[call_id].append(str(item.get("type")).endswith("_output"))
+    pairs = [kinds for kinds in is_output.values() if len(kinds) > 1]
+    return items[::-1] if pairs and all(kinds == [True, False] for kinds in pairs) else items
 
 
 def _messages(item: dict[str, Any], fields: dict[str, Any]) -> list[Any] | None:
@@ -99,7 +109,22 @@ class Conversations:
             if isinstance(step, Call):
                 records += self._called(number, step, context, waiting, None)
             elif isinstance(step, Result) and not self._answer(step, waiting):
-                raise InputError(f"a tool result answers {step.id!r:.60}, but no call has that id")
+                raise InputError(
+                    f"a tool result answers {step.id!r:.60}, but no call has that id; "
+                    "if the log is newest first, export it with order=asc"
+                )
+        return records
+
+    def logged(self, number: int, message: dict[str, Any], context: dict[str, Any]) -> list[Record]:
+        """A message of a coding agent's log. A resumed or forked session repeats its parent's."""
+        waiting, records = self._waiting[_caller(context)], []
+        for step in steps(message):
+            if isinstance(step, Call):
+                earlier = self._latest.get(step.id)
+                if not (earlier and _is_random(step) and earlier.tool == step.name):
+                    records += self._called(number, step, context, waiting, None)
+            elif isinstance(step, Result):
+                self.orphans += not self._answer(step._replace(time=context["time"]), waiting)
         return records
 
     def _repeated(self, caller: Caller, found: list[Step]) -> int:
@@ -136,6 +161,7 @@ class Conversations:
         record = old or Record(
             number, call.name, call.args or {}, error=call.args is None, answered=False, **context
         )
+        record.namespace = record.namespace or call.namespace
         if not old and call.time is not None:
             record.time = call.time
         self._latest[call.id] = record
@@ -173,6 +199,5 @@ def _caller(context: dict[str, Any]) -> Caller:
 
 
 def _own_context(message: Any) -> dict[str, Any]:
-    fields = table(message)
-    context = context_of({"session": fields.get("conversation_id"), **fields})
+    context = context_of(table(message))
     return {key: value for key, value in context.items() if value is not None}

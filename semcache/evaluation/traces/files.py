@@ -1,5 +1,6 @@
-"""From paths to JSON values: JSON Lines, one JSON document, or several one after another."""
+"""From paths to JSON values: JSON Lines, JSON documents, or the rows of Langfuse's CSV."""
 
+import contextlib
 import gzip
 import json
 import logging
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from semcache.errors import InputError
+from semcache.evaluation.traces import tables
 from semcache.telemetry.recording import MARK
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -19,6 +21,8 @@ MAX_LINE = 2**28  # characters, of a line or of a document that spans lines
 SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 _RECORDED = f'{{"{MARK}":'
+# What Claude Code keeps beside its sessions.
+_SIDE_FILES = ("*.meta.json", "sessions-index.json", "tool-results/*")
 _NOT_SPACE = re.compile(r"\S")
 _log = logging.getLogger("semcache")
 
@@ -28,7 +32,7 @@ def listed(paths: Paths) -> list[Path]:
 
 
 def files(paths: Paths) -> list[Path]:
-    """Each file once. A folder stands for the JSON files in and below it."""
+    """Each file once. A folder stands for the traces in and below it."""
     found: dict[str, Path] = {}
     for path in listed(paths):
         for file in _inside(path) if os.path.isdir(path) else [path]:
@@ -40,22 +44,37 @@ def _inside(folder: Path) -> list[Path]:
     found = [
         path
         for path in folder.rglob("*")
-        if SUFFIXES.intersection(map(str.lower, path.suffixes)) and path.is_file()
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not any(map(path.relative_to(folder).match, _SIDE_FILES))
+        if SUFFIXES.intersection(map(str.lower, path.suffixes)) or is_langfuse_csv(path)
     ]
     if not found:
-        raise InputError(f"{folder} holds no .json, .jsonl or .ndjson file")
+        raise InputError(f"{folder} holds no .json, .jsonl or .ndjson file, and no CSV of Langfuse")
     # part2 comes before part10
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
+def is_langfuse_csv(path: Path) -> bool:
+    with contextlib.suppress(OSError, EOFError, zlib.error, UnicodeError):
+        if tables.is_table(path):
+            with _open(path) as file:
+                return tables.find_header(file) is not None
+    return False
+
+
+def _open(path: Path) -> IO[str]:
+    opener = gzip.open if path.suffix == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig")
+
+
 def values(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each top-level value, with the line that it starts on."""
+    """Each top-level value or row, with the line that it starts on."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
-            yield from _lines(path, file)
+        with _open(path) as file:
+            if tables.is_table(path):
+                yield from tables.rows(path, file, MAX_LINE)
+            else:
+                yield from _lines(path, file)
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:

@@ -19,6 +19,7 @@ class Call(NamedTuple):
     name: str
     args: dict[str, Any] | None  # None if the model's were malformed, which failed the call
     time: float | None = None
+    namespace: str | None = None
 
 
 class Result(NamedTuple):
@@ -79,6 +80,8 @@ def steps(message: Any) -> list[Step]:
     except (AttributeError, KeyError, TypeError):
         raise InputError("a tool call or result lacks its name or id") from None
     # LangChain lists the calls, and keeps the provider's blocks for them too.
+    namespaces = {step.id: step.namespace for step in found if isinstance(step, Call)}
+    calls = [call._replace(namespace=namespaces.get(call.id)) for call in calls]
     listed = {call.id for call in calls}
     return [step for step in found if not (isinstance(step, Call) and step.id in listed)] + calls
 
@@ -138,6 +141,16 @@ def _in_message(message: dict[str, Any]) -> Iterator[Step]:
 
 
 def _in_block(block: dict[str, Any], role: str) -> Iterator[Step]:
+    namespace = first(block, "namespace", "server_label", "server_name")
+    for step in _block_steps(block, role):
+        # OpenAI gives a tool that is loaded late its own name as a namespace.
+        if isinstance(step, Call) and namespace and namespace != step.name:
+            yield step._replace(namespace=str(namespace))
+        else:
+            yield step
+
+
+def _block_steps(block: dict[str, Any], role: str) -> Iterator[Step]:
     match kind := str(block.get("type")):
         case "text" | "input_text" | "output_text":
             yield Said(role, str(first(block, "text", "content")))

@@ -8,11 +8,14 @@ from operator import itemgetter
 from typing import Any
 
 from semcache.errors import InputError
+from semcache.evaluation.traces.agent_logs import AgentLogs
 from semcache.evaluation.traces.conversations import Conversations, conversation_in, is_call
 from semcache.evaluation.traces.files import Paths, files, listed, values
 from semcache.evaluation.traces.messages import is_message
+from semcache.evaluation.traces.pages import Pages, has_next
 from semcache.evaluation.traces.records import Record, arguments_of, context_of, labels_of
 from semcache.evaluation.traces.spans import is_export, spans_in
+from semcache.evaluation.traces.tables import is_table
 from semcache.evaluation.traces.tool_spans import ToolSpans
 from semcache.telemetry.recording import FORMAT, MARK
 
@@ -38,14 +41,11 @@ def read_trace(paths: Paths) -> list[Record]:
                 raise InputError(f"{path}, line {number}: {error}") from None
             except RecursionError:
                 raise InputError(f"{path}, line {number}: it is nested too deeply") from None
-        if count == 1:
+        if count == 1 and not is_table(path):
             documents.add(name)
-    for record in reader.spans.records():
+    for record in reader.finish():
         by_file[record.file].append(record)
-    if orphans := reader.conversations.orphans:
-        _log.warning(
-            "%d tool results answer calls that are not in the log; log responses too", orphans
-        )
+    _tell_namesakes_apart([record for records in by_file.values() for record in records])
 
     timed: list[tuple[float, Record]] = []
     for name, records in by_file.items():
@@ -67,14 +67,50 @@ def read_calls(paths: Paths) -> list[Record]:
     raise InputError(f"{', '.join(map(str, paths)) or 'the trace'} holds no tool calls")
 
 
+def _tell_namesakes_apart(records: list[Record]) -> None:
+    """A policy knows a tool by its bare name, so only tools that share one get their namespace."""
+    namespaces = defaultdict(set)
+    for record in records:
+        namespaces[record.tool].add(record.namespace)
+    renamed = set()
+    for record in records:
+        if record.namespace and len(namespaces[record.tool]) > 1:
+            record.tool = f"{record.namespace}.{record.tool}"
+            renamed.add(record.tool)
+    if renamed:
+        _log.warning("tools that share a name are read as %s", ", ".join(sorted(renamed)))
+
+
 class _Reader:
     def __init__(self) -> None:
         self.conversations, self.spans = Conversations(), ToolSpans()
+        self._logs, self._pages = AgentLogs(), Pages()
+        # A conversation's pages are read together, since their order shows only in the whole.
+        self._paged_items: list[Any] = []
+        self._paged_place = "", 0
+
+    def finish(self) -> Iterator[Record]:
+        """The calls that could only be told once all was read. Warns of what is missing."""
+        try:
+            yield from self._end_of_pages()
+        except InputError as error:
+            raise InputError(f"{self._paged_place[0]}: {error}") from None
+        yield from self.spans.records()
+        if orphans := self.conversations.orphans:
+            _log.warning(
+                "%d tool results answer calls that are not in the log; log responses too", orphans
+            )
+        for warning in self._pages.warnings():
+            _log.warning("%s", warning)
 
     def read(self, file: str, number: int, item: Any) -> Iterator[Record]:
         if isinstance(item, dict) and "tool" in item:
             if item.get("workflow") is not True:  # its steps have lines of their own
                 yield _call(number, item)
+            return
+        self._pages.note(file, item)
+        if logged := self._logs.entry(file, item):
+            yield from self.conversations.logged(number, logged.message, logged.context)
         elif is_message(item) and "messages" not in item:
             yield from self.conversations.single(number, item)
         elif is_export(item):
@@ -87,12 +123,30 @@ class _Reader:
                     yield from self.read(file, number, inner)
                 except InputError as error:
                     raise InputError(f"item {index}: {error}") from None
-        elif isinstance(item, dict) and isinstance(item.get("data"), list):  # a page from an API
-            yield from self.read(file, number, item["data"])
+        elif isinstance(item, dict) and isinstance(item.get("data"), list):
+            yield from self._page(file, number, item)
+        elif self._logs.is_bookkeeping(file, item):
+            return
         elif isinstance(item, dict):
             raise InputError("it has no 'tool', no 'messages' of a conversation, and no spans")
         else:
             raise InputError("not a JSON object; a trace has one object for each call")
+
+    def _page(self, file: str, number: int, page: dict[str, Any]) -> Iterator[Record]:
+        """A list as an API returns it."""
+        if not any(map(is_message, page["data"][:3])):
+            yield from self.read(file, number, page["data"])
+            return
+        self._paged_items += page["data"]
+        self._paged_place = file, number
+        if not has_next(page):
+            yield from self._end_of_pages()
+
+    def _end_of_pages(self) -> Iterator[Record]:
+        (file, number), items, self._paged_items = self._paged_place, self._paged_items, []
+        for record in self.read(file, number, items):
+            record.file = file
+            yield record
 
     def _export(self, file: str, number: int, item: dict[str, Any]) -> None:
         try:

@@ -11,6 +11,12 @@ from typing import Any
 from semcache.errors import InputError
 
 _LATEST = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
+# Other logs' keys for the caller, at the top of a line or in its metadata.
+_OTHER_KEYS = {
+    "tenant": ("tenant_id", "tenantId"),
+    "user": ("user_id", "userId", "safety_identifier"),
+    "session": ("session_id", "sessionId", "conversation_id"),
+}
 
 
 @dataclass(slots=True)
@@ -30,6 +36,7 @@ class Record:
     hashed: bool = False  # `result` is only a hash of the result
     vary: str | None = None  # a hash of the session's `vary`
     annotations: dict[str, Any] | None = None  # an MCP server's hints, such as readOnlyHint
+    namespace: str | None = None  # the group or MCP server that the model named with the tool
     relevant: tuple[str, ...] | None = None  # a label: the ids of the items that answer the call
     answer: str | None = None  # a label: text that a useful result holds
     file: str = ""
@@ -38,8 +45,17 @@ class Record:
 
 def context_of(line: dict[str, Any]) -> dict[str, Any]:
     """Who called and when."""
-    who = {key: _name(key, line.get(key)) for key in ("tenant", "user", "session")}
+    who = {key: _name(key, line.get(key)) or _named_otherwise(key, line) for key in _OTHER_KEYS}
     return {**who, "time": _seconds(line.get("time"))}
+
+
+def _named_otherwise(key: str, line: dict[str, Any]) -> str | None:
+    """These keys are not ours, so a value that is no name is passed over."""
+    for fields in line, table(line.get("metadata")):
+        value = first(fields, key, *_OTHER_KEYS[key])
+        if type(value) in (str, int):
+            return _name(key, value)
+    return None
 
 
 def labels_of(line: dict[str, Any]) -> dict[str, Any]:

@@ -189,10 +189,22 @@ def _langsmith(item: dict[str, Any]) -> Span:
     span.attributes |= {
         "run.id": span.id,
         "run.type": item.get("run_type"),
-        "run.input": item.get("inputs"),
+        "run.input": _langsmith_inputs(item, span.attributes),
         "run.output": outputs["output"] if outputs.keys() == {"output"} else outputs or None,
         "run.returned": bool(outputs) or None,
-        "tool_call_id": extra.get("tool_call_id"),
+        "tool_call_id": extra.get("tool_call_id") or span.attributes.get("tool_call_id"),
     }
     span.failed = bool(item.get("error")) or item.get("status") == "error"
     return span
+
+
+def _langsmith_inputs(run: dict[str, Any], metadata: dict[str, Any]) -> Any:
+    """Its tracer for the Claude Agent SDK wraps arguments in "input", which elsewhere may be the
+    name of a tool's own parameter."""
+    inputs, integration = run.get("inputs"), str(metadata.get("ls_integration"))
+    is_claude = "tool_call_id" in metadata or "claude" in integration
+    is_claude |= str(run.get("name")).startswith("mcp__")
+    match inputs:
+        case {"input": dict(arguments), **others} if is_claude and not others:
+            return arguments
+    return inputs

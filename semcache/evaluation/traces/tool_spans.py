@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,17 +48,24 @@ _RESULTS = (
     *("run.output", "event.output"),
 )
 _PROMPTS = ("gen_ai.input.messages", "run.input", "input.value")
-_HIDDEN = ("__REDACTED__", "[REDACTED]", "<not specified>", "<not serializable>")
+# What instrumentations and masking functions leave in place of a value.
+_HIDDEN = re.compile(
+    r"[\W_]{0,3}(?:REDACTED|MASKED|HIDDEN)[\W_]{0,3}|\*{3,}|<not (?:specified|serializable)>"
+    r"|(?i:[<\[](?:fully )?(?:redacted|masked|hidden)[\w ]{0,40}[>\]])"
+)
+# An application's own metadata, as the AI SDK, Langfuse, LangSmith and OpenLLMetry prefix it.
+_METADATA = r"(?:\w+\.){0,3}(?:metadata|context|runtimeContext|properties)\."
 _CALLER = re.compile(
-    r"(?:\w+\.|traceloop\.association\.properties\.|langsmith\.metadata\.)?"
-    r"(?:(?P<tenant>tenant)|(?P<user>(?:end)?user)|(?P<session>session|conversation|thread))"
-    r"[._]?id",
+    rf"(?:{_METADATA})?(?:(?:\w+\.|langfuse_)(?=.*id$))?"
+    r"(?:(?P<tenant>tenant|org|organization)|(?P<user>(?:end_?)?user)"
+    r"|(?P<session>session|conversation|thread))(?:[._-]?id)?",
     re.IGNORECASE,
 )
 _NOT_CALLERS = {"thread.id", "mcp.session.id", "langsmith.session_id"}
 _SPAN_NAME = re.compile(r"^(execute_tool|running tool:|tools/call|Tool:) |\.tool$")
 _NO_CALL = re.compile(r"\(merged( tools)?\)|handoff( to .*)?")
 _MAX_DEPTH = 100
+_log = logging.getLogger("semcache")
 
 Key = tuple[str | None, str | None]  # a trace, and a span in it; with None, the whole trace
 
@@ -82,6 +90,9 @@ class ToolSpans:
         self._parents: dict[Key, str | None] = {}
         self._callers: dict[Key, dict[str, str]] = {}
         self._parameters: dict[str, list[str]] = {}
+        # LangSmith hides inputs as {}, which is also what a tool with no arguments has.
+        self._traces_with_inputs: set[str | None] = set()
+        self._traces_with_empty_steps: set[str | None] = set()
         self._prompts: list[tuple[Span, Record, Any]] = []  # of use if no span is a tool's
 
     def add(self, span: Span, place: Record) -> None:
@@ -89,7 +100,7 @@ class ToolSpans:
         span.attributes = {
             key: value
             for key, value in (table(span.attributes.get("metadata")) | span.attributes).items()
-            if value is not None and value not in _HIDDEN
+            if value is not None and not _is_hidden(value)
         }
         # LangSmith's update of a run may leave out its trace.
         key = span.attributes.get("run.id", (span.trace, span.id)) if span.id else id(span)
@@ -106,6 +117,11 @@ class ToolSpans:
     def _note(self, span: Span) -> None:
         if span.parent:
             self._parents[span.trace, span.id] = span.parent
+        if "run.id" in span.attributes and (inputs := span.attributes.get("run.input")) is not None:
+            if inputs:
+                self._traces_with_inputs.add(span.trace)
+            elif not _setting(span):
+                self._traces_with_empty_steps.add(span.trace)
         for name, value in span.attributes.items():
             if (who := _who(name)) and type(value) in (str, int) and str(value).strip():
                 for key in (span.trace, span.id), (span.trace, None):
@@ -125,6 +141,9 @@ class ToolSpans:
         if ran and lacks:
             what = f"{ran[0].record.file}: its tool calls have no {' or '.join(lacks)}"
             raise InputError(f"{what}; {ran[0].setting}")
+        if blind := [call for call in ran if not call.has_arguments]:
+            message = "%s: %d tool calls have no arguments, and such reads are left out; %s"
+            _log.warning(message, blind[0].record.file, len(blind), blind[0].setting)
         for call in calls:
             call.record.answered &= call.has_arguments  # or different calls would look alike
         return [call.record for call in calls]
@@ -138,6 +157,8 @@ class ToolSpans:
         if given is not None:
             names = _parameters(fields.get("tool.parameters")) or self._parameters.get(record.tool)
             record.args = payloads.arguments(given, names or ())
+            if self._hides_arguments(span, record.args):
+                given, record.args = None, {}
         record.result, failed = payloads.result(returned)
         record.error = failed or span.failed
         record.answered = record.error or returned is not None or "run.returned" in fields
@@ -146,6 +167,13 @@ class ToolSpans:
         if span.start is not None and span.end is not None:
             record.duration = max(span.end - span.start, 0.0)
         return _Found(span, record, _setting(span), given is not None)
+
+    def _hides_arguments(self, span: Span, arguments: dict[str, Any]) -> bool:
+        if arguments:
+            return all(map(_is_hidden, arguments.values()))
+        if "run.id" not in span.attributes or span.trace in self._traces_with_inputs:
+            return False
+        return span.trace in self._traces_with_empty_steps or not self._traces_with_inputs
 
     def _place(self, span: Span, record: Record) -> None:
         who: dict[str, str] = {}
@@ -201,6 +229,10 @@ class ToolSpans:
                     record.file = place.file
                     self._place(span, record)
                     yield record
+
+
+def _is_hidden(value: Any) -> bool:
+    return isinstance(value, str) and bool(_HIDDEN.fullmatch(value))
 
 
 @lru_cache(4096)
