@@ -24,7 +24,7 @@ def _spellings(name: str) -> set[str]:
     return {name, name.replace("_", "-"), name.replace("_", ""), camel}
 
 
-# The arguments that ask for fresh data where a tool has no `refresh_if`, and the value that does.
+# The arguments that ask for fresh data without being named in a policy, and the value that does.
 USUAL_FLAGS = {
     spelling: value
     for names, value in ((_REFRESH_IF_TRUE, True), (_REFRESH_IF_FALSE, False))
@@ -70,16 +70,20 @@ class RefreshTest:
 
 def refresh_test(rule: Rule | None, binder: Binder | None) -> RefreshTest | None:
     """The test for a tool, or None if no call of it can ask for fresh data."""
-    if rule is None:
-        rule = USUAL_FLAGS
-        if binder:  # a flag that is raised by default is no request of the caller's
-            defaults = binder.with_defaults({})
-            rule = {
-                name: value
-                for name, value in USUAL_FLAGS.items()
-                if (binder.extra or name in binder.names) and defaults.get(name) is not value
-            }
-    return RefreshTest(rule) if rule else None
+    if callable(rule):
+        return RefreshTest(rule)
+    if rule == {}:  # the way to turn the usual flags off; any other table adds to them
+        return None
+    usual = USUAL_FLAGS
+    if binder:  # a flag that is raised by default is no request of the caller's
+        defaults = binder.with_defaults({})
+        usual = {
+            name: value
+            for name, value in USUAL_FLAGS.items()
+            if (binder.extra or name in binder.names) and defaults.get(name) is not value
+        }
+    flags = {**usual, **(rule or {})}
+    return RefreshTest(flags) if flags else None
 
 
 _ABSENT = object()

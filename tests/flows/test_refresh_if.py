@@ -55,7 +55,7 @@ def test_a_config_file_names_other_flags(tmp_path):
         forms = [{"options": {}}, {"options": {"cache": "off"}}, {"age": 0}, {"refresh": True}]
         assert [cache.call("get", form, lambda: "old") for form in forms[::-1]] == ["old"] * 4
         found = [cache.call("get", form, lambda: "new") for form in (*forms, forms[0])]
-        assert found == ["old", "new", "new", "old", "new"]
+        assert found == ["old", "new", "new", "new", "new"]
 
 
 async def test_a_function_decides_and_its_failure_runs_the_tool(app):

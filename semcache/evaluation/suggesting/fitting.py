@@ -264,6 +264,8 @@ def _describe_read(tool: ToolDraft, study: _Study, proven: bool) -> None:
     elif given.get("scope", "user") == "user" and spans.sharing == "tenant" and agreed >= _ENOUGH:
         why = f"users got equal results in {agreed:,} of {compared:,} comparisons; may they share?"
         tool.offers["scope"] = Line("tenant", why)
+    if "refresh_if" not in given and (flags := hints.refresh_flags(usage)):
+        lines["refresh_if"] = Line(flags, "such a call seems to ask for fresh data")
     if tool.kind == "read":
         offers.add_semantic(tool, usage)
     offers.add_files(tool, usage)

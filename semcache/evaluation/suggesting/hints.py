@@ -1,4 +1,4 @@
-"""Smaller findings in a tool's calls: trace ids, prose, files and the web."""
+"""Smaller findings in a tool's calls: trace ids, refresh flags, prose, files and the web."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from itertools import islice
 from statistics import median
 from typing import Any
 
+from semcache.declaring.refresh_if import USUAL_FLAGS
 from semcache.evaluation.suggesting import names
 from semcache.evaluation.suggesting.calls import Usage
 from semcache.evaluation.suggesting.spans import positions, spans_of
@@ -14,6 +15,10 @@ _TRACING = {"trace", "span", "correlation", "request", "req", "call", "invocatio
 _TRACING_ALONE = {"traceparent", "tracestate", "nonce", "traceid", "requestid", "spanid"}
 _CODE = re.compile(r"[{}=<>*|\\]|^\S*/|://")
 _AGREEING = 0.8
+
+_REFRESHING = {"refresh", "reload", "refetch", "fresh", "force", "nocache", "uncached"}
+_AGAINST = {"no", "skip", "bypass", "ignore", "disable", "without", "clear", "invalidate", "bust"}
+_CACHE_MODES = {"no-cache", "no-store", "reload", "refresh", "bypass", "off", "none"}
 
 _FILE_WORDS = {"file", "filepath", "filename", "dir", "directory", "folder"}
 _FILE_TOOLS = {"read", "cat", "ls", "glob", "grep", "stat"}  # as a whole name
@@ -51,6 +56,30 @@ def _labels_the_call(usage: Usage, argument: str) -> bool:
     asked_for = set(names.nouns(found)) & set(map(names.singular, names.words(usage.tool)))
     only_argument = len(usage.arguments) == 1 and not {"trace", "span", "correlation"} & set(found)
     return not asked_for and not only_argument
+
+
+def refresh_flags(usage: Usage) -> dict[str, Any]:
+    """A `refresh_if` for the flags that the cache doesn't know by itself."""
+    found = {}
+    for call in usage.calls:
+        for name, value in call.record.args.items():
+            inner = value.items() if isinstance(value, dict) else ()
+            for path, item in [(name, value), *((f"{name}.{key}", item) for key, item in inner)]:
+                known = path in USUAL_FLAGS and isinstance(item, bool)
+                if not known and (asking := _asks_for_fresh_data(path, item)) is not None:
+                    found[path] = asking
+    return found
+
+
+def _asks_for_fresh_data(path: str, value: Any) -> bool | int | str | None:
+    """The value of this argument that would, going by its name and by one of its values."""
+    found = set(names.words(path.rpartition(".")[2]))
+    is_cache = bool(found & {"cache", "cached", "caching"})
+    if isinstance(value, bool) and (is_cache or found & _REFRESHING):
+        return bool(found & (_REFRESHING | _AGAINST))
+    if type(value) is int and value == 0 and (is_cache or found == {"max", "age"}):
+        return 0
+    return value if is_cache and isinstance(value, str) and value.lower() in _CACHE_MODES else None
 
 
 def prose_fields(usage: Usage) -> list[str]:

@@ -29,12 +29,12 @@ def lifetime(spans: Spans, ended: Flags) -> Lifetime:
     if not timed.any():
         if changes > STALE_SHARE * repeats:
             return Lifetime(None, seen, changes)
-        lacking = "the trace has no times" if repeats else "no repeat to measure by"
+        lacking = "the trace has no times" if repeats else "no repeat without a write before it"
         return Lifetime(DEFAULT_TTL, f"a guess: {lacking}", changes)
     age, changed = spans.age[timed], spans.changed[timed]
     if not changed.any():
         ttl = max(step for step in LADDER if step <= max(spans.longest_held, _STEADY_TTL))
-        held = f"{counted(repeats, 'repeat')} held"
+        held = f"{counted(repeats, 'repeat')} would have hit"
         why = f"{held}, one result for {spans.longest_held:,.0f} s"
         if spans.longest_held < ttl:
             why = f"a guess: {held}, but the trace follows no result for this long"

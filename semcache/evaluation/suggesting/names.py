@@ -52,7 +52,7 @@ _ACTIONS = _set(
     override overwrite raise lower reduce increase decrease switch turn touch mv cp cd chdir use
     select choose index ingest scale pause retry restock complete finish abort launch spawn play
     click press fill hover drag scroll swipe tap navigate goto wait sleep poll watch listen receive
-    ask elicit"""
+    ask elicit enroll back"""
 )
 _MAYBE_WRITES = _NOUNS_OR_WRITES | _ACTIONS
 # These words for a read also name things and services, as in `compute_instances_start`.
@@ -62,12 +62,12 @@ _LIVE = _set("time now today clock datetime timestamp random uuid")
 _TAKES = _set("get fetch read retrieve check view browse")
 _USED_UP = _set("next previous prev more new unread unseen")
 _HANDED_OUT = _set("token lock lease nonce otp totp captcha")
-_FROM_A_PERSON = _set("human approval confirmation consent clarification")
+_FROM_A_PERSON = _set("human approval confirmation consent clarification stdin")
 # A last word, and other words beside which it names something that each call changes.
 _CHANGED_BY_READING = (
-    (_set("code pin password"), _set("verification auth security sms fa mfa one temporary")),
+    (_set("code pin password"), _set("verification auth security sms fa mfa otp totp one")),
     (_set("message job task item event"), _set("queue")),
-    (_set("output stdout stderr"), _set("process terminal shell bash console command pid")),
+    (_set("output stdout stderr"), _set("process terminal shell bash console command task pid")),
     (_set("input permission answer response feedback choice decision"), _set("user prompt")),
 )
 _SERVER_CURSORS = {("cursor", "id"), ("scroll", "id"), ("iterator", "id")}

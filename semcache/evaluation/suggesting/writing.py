@@ -22,7 +22,7 @@ _NO_USER = """\
 """
 _AUDIT_WHY = "runs the tool for this share of hits, and warns of a stale one"
 _KINDS = {"read": "Read", "write": "Write", "both": "Read or write", "uncached": "Not cached"}
-_ORDER = ["read_if", "ttl", "scope", "ignore", "reads", "files", "writes"]
+_ORDER = ["read_if", "ttl", "scope", "ignore", "refresh_if", "reads", "files", "writes"]
 
 
 def to_toml(draft: Draft, existing: str | None, has_users: bool) -> str:

@@ -174,3 +174,25 @@ def test_a_page_that_each_shell_command_clears_is_offered_no_paths(fit):
     found = fit(calls)
     assert [name for name in found.draft.tools if "reads" in offers(found, name)] == ["fetch"]
     assert settings(found, "fetch")["reads"] and "9 more hits, 0 stale" in found.toml
+
+
+@pytest.mark.parametrize(
+    "forced",
+    [
+        {"force_refresh": True},
+        {"should_refresh": True},
+        {"read_from_cache": False},
+        {"options": {"noCache": True}},
+        {"cache": "no-cache"},
+        {"max_age": 0},
+    ],
+)
+def test_a_call_that_asks_for_fresh_data_runs(fit, drafted, forced):
+    fit([("get_page", {"page": "a"}, "text"), ("get_page", {"page": "a", **forced}, "text")] * 5)
+    with drafted() as cache:
+        for text in "old", "new":
+            found = [
+                cache.call("get_page", arguments, lambda text=text: text)
+                for arguments in ({"page": "b"}, {"page": "a", **forced})
+            ]
+    assert found == ["old", "new"]
