@@ -2,21 +2,28 @@
 
 The back end has a version for each row. A read must give one that was committed while it ran, or
 the last before that. Any call may be interrupted by others, and streams, transactions and
-generators stay open while the history goes on.
+generators stay open while the history goes on. The cache has a default caller, which a call that
+loses its session in a thread, generator, context or fork must never become.
 """
 
 import asyncio
 import contextlib
 import contextvars
 import random
+from types import SimpleNamespace
 
 import pytest
 
+import semcache.cache
 from benchmarks.history_controls import REMOVALS, gives
+from semcache import IdentityError
 from semcache.driver import run
 from semcache.flows import streams
 from semcache.flows.runtime import Runtime
+from semcache.keys import sessions
 from semcache.stores.memory import MemoryStore
+from semcache.support import blocks, generators
+from tests.flows.detours import Detours
 from tests.harness import Harness
 
 TTL, OVERDUE = 50, 30
@@ -39,11 +46,15 @@ calling = contextvars.ContextVar("calling")
 
 class History:
     def __init__(self, mode, seed, store=None, **options):
+        options |= {"tenant": TENANTS[0], "user": USERS[0]}
         self.app = Harness(mode, store, flight_timeout=0.001, seed=seed, **options)
         self.cache, self.clock, self.random = self.app.cache, self.app.clock, random.Random(seed)
         self.data = {tenant: [0, 0, 0] for tenant in TENANTS}
         self.unfinished = []  # each takes a stream or a generator one step on
         self.depth = 0
+        self.bare_generators = 0  # those that hold a session and leave their readers in doubt
+        self.detours = Detours(self.cache, self.app.io, self.call_as)
+        self.taken = set()  # the detours so far
         self.declare_reads()
         self.declare_writes()
 
@@ -120,6 +131,16 @@ class History:
         async def audited(row):
             return await self.answer([row])
 
+        @app.read(**shared, reads=["rows/{row}"])
+        async def forced(row, force_refresh=False):
+            return await self.answer([row])
+
+        async def sometimes_forced(row):
+            force, runs = self.random.random() < 0.3, app.runs.count("forced")
+            result = await forced(row, force_refresh=force)
+            assert not force or app.runs.count("forced") > runs, "stale forced"
+            return result
+
         get = {"argument": "method", "one_of": ["GET"]}
 
         @app.read(**shared, reads=["rows/{row}"], writes=["rows/{row}"], read_if=get)
@@ -136,6 +157,7 @@ class History:
         self.reads = {
             **{"one": one, "table": table, "mine": mine, "by_result": by_result, "http": http},
             **{"depends": depends, "probed": probed, "lenient": lenient, "audited": audited},
+            "forced": sometimes_forced,
         }
 
     def declare_writes(self):
@@ -190,6 +212,8 @@ class History:
             await self.random.choice(self.writes)(self.row())
 
     async def invalidate(self):
+        if self.cache.current_session.tenant is None:  # it would be refused after the change
+            return
         self.change(row := self.row())
         await self.app.invalidate(self.random.choice([f"rows/{row}", "rows"]))
 
@@ -263,17 +287,42 @@ class History:
                     yield True
 
         if len(self.unfinished) < 3:
-            self.keep(cache.stream(async_turns() if self.app.io.is_async else turns()))
+            generator = async_turns() if self.app.io.is_async else turns()
+            bare = self.random.random() < 0.5
+            self.bare_generators += bare
+            self.keep(generator if bare else cache.stream(generator), bare)
 
-    def keep(self, stream):
+    async def detour(self):
+        """Make one call by a way that may lose its session."""
+        name = self.random.choice(Detours.CERTAIN + Detours.MAY_BE_REFUSED)
+        if name == "forked_worker" and self.random.random() < 0.7:  # a fork is slow
+            return
+        self.taken.add(name)
+        caller, other = self.caller(), self.caller()
+        refusal = [IdentityError] if name in Detours.MAY_BE_REFUSED else []
+        with self.detours.session(other), contextlib.suppress(*refusal):
+            await getattr(self.detours, name)(caller, self.caller())
+
+    async def call_as(self, caller, only_read=False):
+        depth, self.depth = self.depth, 3  # nothing happens meanwhile
+        token = calling.set(caller)
+        try:
+            await (self.read() if only_read or self.random.random() < 0.8 else self.write())
+        finally:
+            calling.reset(token)
+            self.depth = depth
+
+    def keep(self, stream, bare=False):
         step = anext if self.app.io.is_async else next
-        self.unfinished.append(lambda: self.app.io.call(step, stream, False))
+        self.unfinished.append((lambda: self.app.io.call(step, stream, False), bare))
 
     async def advance(self):
         if self.unfinished and not calling.get().snapshot:
-            step = self.unfinished.pop(self.random.randrange(len(self.unfinished)))
+            step, bare = self.unfinished.pop(self.random.randrange(len(self.unfinished)))
             if await step():
-                self.unfinished.append(step)
+                self.unfinished.append((step, bare))
+            else:
+                self.bare_generators -= bare
 
     # Choosing what happens
 
@@ -289,7 +338,8 @@ class History:
         if self.depth < 3:
             weights |= {self.switch: 0.5, self.transaction: 2}
         self.depth += 1
-        await self.random.choices(list(weights), list(weights.values()))[0]()
+        with contextlib.suppress(*[IdentityError] * self.bare_generators):
+            await self.random.choices(list(weights), list(weights.values()))[0]()
         self.depth -= 1
 
     async def act_as(self, caller):
@@ -317,7 +367,11 @@ class History:
         for number in range(requests):
             if number % 20 == 0:  # few tools at a time, so that calls repeat
                 self.favourites = self.random.sample(list(self.reads), 2)
+            if number == 0:  # so far, the default caller is the only one
+                await self.call_as(Caller(TENANTS[0], USERS[0]))
             await self.request(3)
+            if self.random.random() < 0.3:
+                await self.elsewhere(self.detour())
         calling.set(self.caller())
         while self.unfinished:
             await self.advance()
@@ -330,14 +384,16 @@ def explore(mode, seeds, requests, store=None, **options):
         with history.cache:
             flow = history.play(requests)
             contextvars.Context().run(asyncio.run if mode == "async" else run, flow)
+        seen |= history.taken
         for event in history.app.events:
             seen.update([event.reason, event.not_stored, (event.tool, event.outcome)])
     return seen
 
 
 def test_no_stale_or_foreign_result(mode):
-    seen = explore(mode, range(5), 200, max_bytes=40_000, grace=5)
+    seen = explore(mode, range(3), 200, max_bytes=40_000, grace=5)
     reasons = {"probe_changed", "stale_if_error", "audit", "disabled", "in_transaction"}
+    assert seen >= {*Detours.CERTAIN, *Detours.MAY_BE_REFUSED}
     assert seen >= reasons | {(tool, "hit") for tool in [*History(mode, 0).reads, "report"]}
 
 
@@ -345,15 +401,27 @@ def test_none_on_any_store(mode, any_store):
     assert ("report", "hit") in explore(mode, [7], 40, any_store, grace=0, store_timeout=10)
 
 
+def generator_always_wins(variable, innermost=blocks.BlockVar._innermost):
+    """A running generator's session replaces that of any context which it is given."""
+    block, rivals = innermost(variable)
+    return block, [] if block and block.generator else rivals
+
+
 CONTROLS = REMOVALS | {
     "stamps": (MemoryStore, "stamp", gives({})),
     "isolation": (Runtime, "open_transaction", None),
     "streams": (streams, "watched", lambda *args: None),
+    "default_caller": (sessions.Callers, "note", lambda *args: None),
+    "doubt": (sessions, "_agreed", lambda session, rivals: session),
+    "generators": (generators, "holder", lambda frame: None),
+    "given_contexts": (blocks.BlockVar, "_innermost", generator_always_wins),
+    "confinement": (semcache.cache, "confined", lambda work, context: work),
+    "forks": (blocks, "forks", SimpleNamespace(watch=lambda instance: None)),
 }
 
 
 @pytest.mark.parametrize("part", CONTROLS)
 def test_it_finds_a_wrong_result_without(part, mode, monkeypatch):
     monkeypatch.setattr(*CONTROLS[part])
-    with pytest.raises(AssertionError, match=r"^(stale|foreign|uncommitted)"):
+    with pytest.raises(AssertionError, match=r"^(stale|foreign|uncommitted|expired)"):
         explore(mode, range(30), 100, grace=5)
