@@ -23,7 +23,7 @@ from semcache.semantic.text import normalise
 __all__ = ["EQUIVALENT", "RULES_VERSION", "Guard", "Verdict", "compare", "rewrite", "terms"]
 
 # Part of the vector fingerprint: raise it when `rewrite` changes for ordinary texts.
-RULES_VERSION = "2"
+RULES_VERSION = "3"
 
 _READERS = {"en": read_english, "zh": read_chinese}
 _LONGEST_CACHED_TEXT = 500

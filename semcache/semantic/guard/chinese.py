@@ -13,6 +13,9 @@ from semcache.semantic.guard.quantities import split_quantity
 from semcache.semantic.guard.reading import Kind, Reading, Term
 
 _END = Term("", "", Kind.BREAK)
+_WHETHER = frozenset({"吗", "是否", "是不是", "有没有"})
+# In a yes-or-no question these are what is asked: 发货了吗 is neither 发货吗 nor 会发货吗.
+_TELLING_MARKS = frozenset({"has", "done", "will", "wants to", "should"})
 _WHETHER_CAN = ("能不能", "能否", "可不可以", "可否")
 # The end of a word that is itself asked about, and so has no synonym and is no filler.
 _MENTIONED = re.compile(
@@ -30,12 +33,10 @@ class _Tables:
         self.particles = rules.words("final_particles")
         self.chatter = rules.words("chatter") | self.openers | self.particles | rules.filler
         self.light = rules.words("light")
-        self.light_in_questions = rules.words("light_in_questions")
-        self.asking: dict[str, list[str]] = {}
-        for kind, *words in rules.rows("asking"):
-            for word in words:
-                self.asking.setdefault(word, []).append(kind)
-        self.open_questions = {w for w, kinds in self.asking.items() if "whether" not in kinds}
+        self.open_questions = rules.words("open_questions")
+        self.asking_openers = rules.words("asking_openers")
+        self.attributes = rules.words("attributes")
+        self.noun_openers = rules.words("noun_openers")
 
 
 _tables = cache(_Tables)
@@ -49,9 +50,8 @@ def read_chinese(tokens: list[Term]) -> Reading:
     tokens = segment([part for token in tokens for part in _split_latin(token)])
     tokens = _drop_chatter(_fold_questions(_without_tildes(tokens)), marks)
     tokens = _settle_questions(_front_inability(tokens))
-    marks |= {ASKS + kind for token in tokens for kind in tables.asking.get(token.key, ())}
-    is_open = any(token.key in tables.open_questions for token in tokens)
     _mark_opener(tokens, marks)
+    is_open = _mark_question(tokens, marks)
     tokens = read_numbers(_drop_echoes(_drop_frames(tokens)))
     _mark_light_words(tokens, is_open)
     if _asks_for_subject(tokens):
@@ -62,14 +62,9 @@ def read_chinese(tokens: list[Term]) -> Reading:
         if not (token.kind is Kind.BREAK or token.optional or token.text in tables.not_embedded)
     ]
     terms = assemble(tokens, marks, tables.rules)
-    # A lone 我 is filler when it is the subject: first in the text, or after the time or 为什么.
-    fronted = (t for t in terms if t.kind is not Kind.TIME and t.key != "为什么" and not t.optional)
-    subject = next(fronted, None)
-    if subject and subject.key == "我" and not subject.link:
-        subject.optional = True
     if any(term.key in ("谁", "我") and not term.optional for term in terms):
         marks.add("clause")
-    if "done" in marks and any(token.key == "有" for token in tokens):
+    if "done" in marks and "has" in marks:
         marks.add(f"{ESSENTIAL}有…了")  # "has got", where 有 alone is filler
     return Reading("zh", terms, " ".join("".join(embedded).split()), marks)
 
@@ -137,7 +132,7 @@ def _fold_questions(tokens: list[Term]) -> list[Term]:
             result += [Term("是否", "是否"), Term("可以", "可以")]
             continue
         if len(result) > 1 and result[-1].key in ("不", "没") and token.key[:1] == result[-2].key:
-            del result[-2:]
+            result[-2:] = [Term("是否", "是否")]
             token.inside = False
         result.append(token)
     return result
@@ -160,23 +155,57 @@ def _drop_chatter(tokens: list[Term], marks: set[str]) -> list[Term]:
 
 def _settle_questions(tokens: list[Term]) -> list[Term]:
     """Respell the words whose sense depends on what else the text has."""
+    tables = _tables()
     keys = {token.key for token in tokens}
-    is_question = not keys.isdisjoint(_tables().asking)
     respelled = {}
-    if not is_question:
+    if keys.isdisjoint(tables.open_questions) and keys.isdisjoint(_WHETHER):
         respelled["那里"] = "哪里"  # typed for it as often as not
+        if tokens and (tokens[0].key != "那个" or any(key[0] in "好最比" for key in keys)):
+            respelled |= {"那个": "哪个", "那些": "哪些"}
     if not keys.isdisjoint(("推荐", "求", "谁能推荐")):
         respelled["几个"] = "一些"
     if "这个" in keys or "这" in keys:  # to ask what "this" is called is to ask what it is
         respelled |= {"叫什么": "是什么", "图": "照片"}
+    if not keys.isdisjoint(("什么", "哪个", "哪些", "哪里", "那个")):  # which is good, or best
+        respelled["最好"] = "好"
     for token, after in pairwise([*tokens, _END]):
+        is_last = after.kind is Kind.BREAK or after.key in tables.particles
+        spelling = respelled.get(token.key, token.key)
         if token.key == "如何" and after.key in ("不", "没", "这么", "那么", "总是"):
-            token.key = token.text = "为什么"
-        elif token.key in respelled:
-            token.key = token.text = respelled[token.key]
-        elif token.key in ("什么", "哪个", "那个") and after.tag[:1] == "n":
+            spelling = "为什么"
+        elif token.key in ("如何", "怎么样"):  # last it asks "how is it", and elsewhere "how to"
+            spelling = "怎么样" if is_last else "如何"
+        elif token.key == "么" and is_last:
+            spelling = "吗"
+        elif token.key == "一个" and after.key in ("月", "人", *tables.rules.durations):
+            spelling = "一"
+        if spelling != token.key:
+            token.key = token.text = spelling
+        if token.key in ("什么", "哪个") and after.tag[:1] == "n":
             after.tag = ASKED
     return tokens
+
+
+def _mark_question(tokens: list[Term], marks: set[str]) -> bool:
+    """Note what kind of question a text is, as the words that show it are dropped.
+
+    Return whether it is an open one, with a word such as "what" or "where".
+    """
+    tables = _tables()
+    keys = [token.key for token in tokens if token.kind is not Kind.BREAK]
+    for before, key in pairwise(["", *keys]):
+        # To ask how the weather is, is to ask for the weather. Not so with a hotel.
+        if key == "怎么样" and before not in tables.attributes:
+            marks.add(f"{ESSENTIAL}the question 怎么样")
+    if not tables.open_questions.isdisjoint(keys):
+        marks.add(ASKS + "what")
+        return True
+    # 有没有好书 asks for a list, and the 吗 of 能告诉我…吗 is part of the frame.
+    if not (_WHETHER.isdisjoint(keys) or keys[0] in tables.asking_openers or keys[-1] == "有没有"):
+        marks.update((ASKS + "whether", f"{ESSENTIAL}a yes-or-no question"))
+        said = {mark for key in keys for mark in tables.rules.marks.get(key, ())}
+        marks.update(f"{ESSENTIAL}'{mark}'" for mark in said & _TELLING_MARKS)
+    return False
 
 
 def _mark_opener(tokens: list[Term], marks: set[str]) -> None:
@@ -185,23 +214,25 @@ def _mark_opener(tokens: list[Term], marks: set[str]) -> None:
     if len(tokens) > 1 and tokens[0].key in tables.openers:
         marks.add("request")
         first, second = tokens[0].key, tokens[1].key
-        marks.update({"求": ["wants"], "谁有": ["who has"]}.get(first, ()))
+        if first == "谁有":
+            marks.add("who has")
         is_unlisted = len(second) == 1 and second not in tables.openers and second not in NUMERALS
         if (is_unlisted and first in tables.doubtful_openers) or (
-            first == "求" and tokens[1].inside
+            first in tables.noun_openers and tokens[1].tag == "n"
         ):
             marks.add(LEADING + first)
 
 
 def _drop_frames(tokens: list[Term]) -> list[Term]:
-    """Drop 请 and 吧 only at the edges of a clause: inside, they may be part of a word."""
+    """Drop 请 and 吧 only at the edges of a clause, and not from 显示卡 or 给我的任务."""
     tables = _tables()
     result: list[Term] = []
-    for token in [*tokens, _END]:
+    for token, after in pairwise([*tokens, _END, _END]):
         opening = not result or result[-1].kind is Kind.BREAK
         if token.kind is Kind.BREAK:
             _drop_particles(result)
-        if not (opening and token.key in tables.openers and not token.quoted):
+        is_content = token.quoted or after.key == "的" or (after.inside and after.tag == "n")
+        if not (opening and token.key in tables.openers and not is_content):
             result.append(token)
     return result[:-1]
 
@@ -231,6 +262,7 @@ def _asks_for_subject(tokens: list[Term]) -> bool:
 def _mark_light_words(tokens: list[Term], is_open: bool) -> None:
     """Make optional the words that add nothing where they stand. `is_open` is of a wh-question."""
     tables = _tables()
+    is_howto = any(token.key in ("如何", "为什么") for token in tokens)
     for before, token, after in zip([_END, *tokens], tokens, [*tokens[1:], _END], strict=False):
         if token.key not in tables.rules.droppable or token.quoted:
             continue
@@ -238,9 +270,9 @@ def _mark_light_words(tokens: list[Term], is_open: bool) -> None:
             continue
         is_whole = len(token.key) > 1 or not (token.inside or after.inside)
         if token.key in tables.light:
-            token.optional = is_whole
-        elif token.key in tables.light_in_questions:
-            token.optional = is_whole and is_open and before.key != "谁"
+            token.optional = is_whole and (token.key, after.key) != ("给我", "的")
+        elif token.key == "我":  # instructions are the same for everyone
+            token.optional = is_howto and before.key not in tables.rules.links
         else:
             token.optional = _is_light_here(before, token, after, is_whole, is_open)
 
@@ -249,8 +281,10 @@ def _is_light_here(before: Term, token: Term, after: Term, is_whole: bool, is_op
     is_last = after.kind is Kind.BREAK or after.key == "了"
     follows_noun = is_whole and before.tag[:1] in ("n", "e", "a") and before.key not in ("级", "册")
     match token.key:
-        case "好" | "最好":  # 送什么礼物好
-            return is_open and is_last and (is_whole or before.key not in "爱友学治修做")
+        case "可以":  # where one can buy it is where to buy it
+            return before.key in ("哪里", "如何", "何时", "多久")
+        case "多少":  # 人口是多少 asks for the 人口
+            return is_last and before.key != "有"
         case "最":  # asking which is good is asking which is best
             return is_open and (
                 after.key[:1] == "好" or after.key in ("快", "有效", "划算", "可靠")
@@ -269,10 +303,8 @@ def _is_light_here(before: Term, token: Term, after: Term, is_whole: bool, is_op
                 and before.tag[:1] != "a"
                 and (token.key == "需要" or before.key in ("要", "需要"))
             )
-        case "这":
-            return after.key not in ("里", "边", "儿", "次", "回", "天", "年", "时候")
         case "还":  # "still", and not "repay"
-            return after.key in ("可以", "有", "要", "会", "没", "不", "需要")
+            return after.key in ("可以", "没", "不")
         case "得" | "地":  # written for 的
             return (
                 before.kind is Kind.WORD

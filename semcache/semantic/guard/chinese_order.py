@@ -1,6 +1,7 @@
 """What a change of order does in Chinese, where no inflection or article shows a word's role."""
 
 from collections.abc import Iterator
+from itertools import dropwhile, takewhile
 
 from semcache.semantic.guard.language import language
 from semcache.semantic.guard.reading import Kind, Term
@@ -15,8 +16,21 @@ def regroupings(a: list[Term], b: list[Term]) -> Iterator[str]:
     has_lost_joint = len({any(term.link == "and" for term in side) for side in (a, b)}) == 2
     if has_lost_joint or len(set(words)) < len(words):
         yield "the words are grouped differently"
+    if all(ranked := (_ranked(a), _ranked(b))) and ranked[0] != ranked[1]:
+        yield "最 describes something else"
     if _describes(a, b) and _describes(b, a):
         yield "they ask for different things: the head of each describes that of the other"
+
+
+def _ranked(terms: list[Term]) -> str:
+    """The end of the noun that 最 describes, where a 的 shows that the text has several."""
+    at = next((at for at, term in enumerate(terms) if term.key.startswith("最")), None)
+    if at is None or not any(term.link == "'s" for term in terms):
+        return ""
+    after = at + 1 + (terms[at].key == "最")
+    rest = list(dropwhile(lambda term: term.inside, terms[after:]))
+    noun = [*rest[:1], *takewhile(lambda term: not term.link, rest[1:])]
+    return noun[-1].key if noun else terms[at - 1].key
 
 
 def _describes(a: list[Term], b: list[Term]) -> bool:

@@ -21,8 +21,8 @@ def _words() -> Phrases:
     rules = language("zh")
     listed = [
         *(rules.function_words, rules.negations, rules.times, rules.names, rules.droppable),
-        *(rules.questions, rules.actions, rules.contrasts, rules.beings),
-        *map(rules.words, ("openers", "chatter", "whole_words")),
+        *(rules.questions, rules.actions, rules.contrasts, rules.beings, rules.ordering),
+        *map(rules.words, ("openers", "chatter", "whole_words", "open_questions", "attributes")),
     ]
     spellings = {word: word for words in listed for word in words}
     for classifier in rules.words("classifiers"):

@@ -10,7 +10,8 @@ _AUXILIARIES = frozenset({"is", "are", "was", "were", "do", "does", "did", "has"
 _BE = ("is", "are", "was", "were")
 _PLACING = ("in", "on", "with", "at", "inside")
 _UNIVERSAL = ("all", "every", "each")
-_SMALL_WORDS = frozenset({*_BE, *_UNIVERSAL, "current", "my", "what", "am"})
+_SMALL_WORDS = frozenset({*_BE, *_UNIVERSAL, "current", "what", "am"})
+_INDEFINITE = frozenset({*_UNIVERSAL, "a", "an", "any", "some"})
 _ARTICLES = {"a": "what is a", "an": "what is a", "the": "what is the"}
 
 
@@ -38,7 +39,11 @@ def read_small_words(tokens: list[Term], marks: set[str], rules: Language) -> No
         opener = tokens[start].written.lower()
         if not opener.startswith(("how", "w")) and words[start + 1 : start + 2] != ["there"]:
             marks.add("whether")
+    if start is not None and words[start] in ("can", "should", "must"):
+        marks.add("clause")
     for at, word in enumerate(words):
+        if word in _INDEFINITE and at + 1 < len(tokens) and _is_period(tokens[at + 1], rules):
+            marks.add(f"{ESSENTIAL}'{word} {tokens[at + 1].key}'")  # not the coming Wednesday
         if word not in _SMALL_WORDS:
             continue
         before = words[at - 1] if at else ""
@@ -57,11 +62,11 @@ def read_small_words(tokens: list[Term], marks: set[str], rules: Language) -> No
         elif word in _UNIVERSAL:
             if at and _tests_everything(tokens[at - 1], marks, rules):
                 marks.add("without exception")
-        elif word in ("current", "my"):
-            # Before a plural they pick some things out.
+        elif word == "current":
+            # Before a plural it picks some things out.
             phrase = takewhile(lambda token: _is_content(token, rules), tokens[at + 1 : at + 4])
             if any(following.form == "s" and not following.named for following in phrase):
-                marks.add(f"{word} ones")
+                marks.add("current ones")
 
 
 def _tests_everything(before: Term, marks: set[str], rules: Language) -> bool:
@@ -69,6 +74,12 @@ def _tests_everything(before: Term, marks: set[str], rules: Language) -> bool:
     if "whether" in marks or rules.links.get(before.text) == "with":
         return True
     return _is_content(before, rules) and not before.optional and before.key not in rules.questions
+
+
+def _is_period(token: Term, rules: Language) -> bool:
+    return token.key not in rules.vague_times and (
+        token.kind is Kind.TIME or token.key in rules.durations
+    )
 
 
 def _is_content(token: Term, rules: Language) -> bool:

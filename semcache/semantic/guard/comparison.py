@@ -6,15 +6,16 @@ from itertools import filterfalse
 
 from msgspec.structs import replace
 
+from semcache.semantic.guard.attachment import attachment_findings
 from semcache.semantic.guard.dropped_words import dropped_word_findings, tense_findings
 from semcache.semantic.guard.keywords import keyword_findings
 from semcache.semantic.guard.language import Language, language, listed
 from semcache.semantic.guard.links import link_findings, partner_positions
-from semcache.semantic.guard.lists import with_sorted_names
 from semcache.semantic.guard.order import order_findings
+from semcache.semantic.guard.owners import owner_findings
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.verdict import EQUIVALENT, Verdict, difference
-from semcache.semantic.guard.vetoes import shown, term_vetoes
+from semcache.semantic.guard.vetoes import is_loose_rewording, shown, term_vetoes
 from semcache.semantic.guard.word_forms import form_findings, leftover_findings
 
 _NEAR_COPY_SHARE = 0.7
@@ -88,9 +89,12 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
         left, right = _closed_up(left, right, rules), _closed_up(right, left, rules)
     ours, theirs = [term.key for term in left], [term.key for term in right]
     is_reworded = ours != theirs and sorted(ours) != sorted(theirs)
+    is_loose = is_reworded and is_loose_rewording(left, right)
     if is_reworded:
-        yield from term_vetoes(left, right, rules)
-    yield from tense_findings(a, b)
+        yield from term_vetoes(left, right, rules, is_loose=is_loose)
+    yield from tense_findings(a, b, is_loose=is_loose)
+    if not is_reworded:
+        yield from owner_findings(a, b)
     is_sentence = _are_near_copies(ours, theirs)
     if not is_sentence:
         yield from dropped_word_findings(a, b, rules)
@@ -110,19 +114,20 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
         left, right = _keep(left, shared), _keep(right, shared)
 
     partners = list(range(len(left))) if ours == theirs else partner_positions(left, right)
-    if partners != sorted(partners):
-        left, right = with_sorted_names(left), with_sorted_names(right)
-        partners = partner_positions(left, right)
     is_reordered = partners != sorted(partners)
+    marks = a.marks | b.marks
     if is_reordered or [term.link for term in left] != [term.link for term in right]:
         inverse = sorted(range(len(partners)), key=partners.__getitem__)
-        yield from link_findings(left, right, partners, inverse, rules)
-        yield from link_findings(right, left, inverse, partners, rules)
-    marks = a.marks | b.marks
-    if is_reordered and keywords:
-        yield from keyword_findings(left, right, rules)
-    elif is_reordered:
-        yield from order_findings(left, right, rules, marks, is_sentence=is_sentence)
+        yield from link_findings(left, right, partners, inverse, rules, is_reworded=is_reworded)
+        yield from link_findings(right, left, inverse, partners, rules, is_reworded=is_reworded)
+        if is_reordered and keywords:
+            yield from keyword_findings(left, right, rules)
+        elif is_reordered:
+            yield from order_findings(
+                left, right, rules, marks, is_sentence=is_sentence, is_loose=is_loose
+            )
+        if not keywords and (is_sentence or not is_reworded):
+            yield from attachment_findings(left, right, partners, rules, is_sentence=is_sentence)
     yield from form_findings(left, right, partners, rules, has_past="past" in marks)
     if is_sentence:
         yield from dropped_word_findings(a, b, rules)

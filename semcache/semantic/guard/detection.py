@@ -35,7 +35,8 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
         elif sign == "english":
             english += 1
         elif sign == "shared":
-            foreign += 0 < at < len(tokens) - 1 and _is_preposition(token, tokens[at + 1])
+            is_inside = 0 < at < len(tokens) - 1 and tokens[at - 1].kind is not Kind.NUMBER
+            foreign += is_inside and _is_preposition(token, tokens[at + 1])
         elif sign:
             # "Los Angeles", "Rio de Janeiro" and "Zürich" are at home in English.
             between_names = 0 < at < len(tokens) - 1 and all(

@@ -1,24 +1,23 @@
-"""Compare what the dropped words said: tense, owner, quantity and kind of question."""
+"""Compare what the dropped words said: tense, quantity and kind of question."""
 
 from collections.abc import Iterator
 
-from semcache.semantic.guard.grammar import ASKS, ESSENTIAL, LEADING, MENTIONS, STRANDED
+from semcache.semantic.guard.grammar import ESSENTIAL, LEADING, MENTIONS, STRANDED
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Reading, Term
-from semcache.semantic.guard.verdict import Verdict, difference
+from semcache.semantic.guard.verdict import Verdict, difference, veto
 
 _TENSES = frozenset({"past", "future"})
-_PERSONS = frozenset({"mine", "yours", "me", "you", "them"})
-_PAST_TIMES = ("last", "yesterday", "ago", "previous")
+_PAST_TIMES = ("last", "past", "yesterday", "ago", "previous")
 
 
-def tense_findings(a: Reading, b: Reading) -> Iterator[Verdict]:
+def tense_findings(a: Reading, b: Reading, *, is_loose: bool) -> Iterator[Verdict]:
     tenses = a.marks & _TENSES, b.marks & _TENSES
     if tenses[0] == tenses[1]:
         return
     detail = difference(*(" and ".join(f"the {name}" for name in sorted(t)) for t in tenses))
     if all(tenses) and tenses[0].isdisjoint(tenses[1]):
-        yield Verdict("different", "time_differs", detail)
+        yield veto("time_differs", detail, is_sure=not is_loose)
         return
     tenseless = b if tenses[0] else a
     is_past = "past" in tenses[0] | tenses[1]
@@ -38,39 +37,32 @@ def _gives_time(term: Term, must_be_past: bool) -> bool:
 
 
 def dropped_word_findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
-    """A text may leave out "my", "all" or "how", but not put another in its place."""
+    """A text may leave out "all" or "how to", but not put another in its place."""
     left = a.marks | {term.key for term in a.terms if term.optional}
     right = b.marks | {term.key for term in b.terms if term.optional}
     if left == right:
         return
-    for sort in (ASKS, MENTIONS) if a.language == "zh" else ():
-        one, two = ({mark for mark in side if mark.startswith(sort)} for side in (left, right))
-        if one and two and one.isdisjoint(two):
-            yield Verdict("unsure", "scope_differs", f"one {min(one)}, the other {min(two)}")
-    if "howto" in left & right:  # "how do I reset my password", "how do you reset your password"
-        left, right = left - _PERSONS, right - _PERSONS
+    one, two = ({mark for mark in side if mark.startswith(MENTIONS)} for side in (left, right))
+    if one and two and one.isdisjoint(two):
+        yield Verdict("unsure", "scope_differs", f"one {min(one)}, the other {min(two)}")
     for ours, theirs, other in ((left, right, b), (right, left, a)):
-        rivals, either = sorted(theirs - ours), ours | theirs
+        rivals = sorted(theirs - ours)
         for mark in sorted(ours - theirs):
             for rival in rivals:
                 if (mark, rival) in rules.clashes:
                     yield Verdict("unsure", "scope_differs", difference(f"'{mark}'", f"'{rival}'"))
-            if doubt := _one_sided(mark, either, theirs, other, rules):
+            if doubt := _one_sided(mark, theirs, other, rules):
                 yield Verdict("unsure", "scope_differs", f"only one {doubt}")
 
 
-def _one_sided(
-    mark: str, either: set[str], theirs: set[str], other: Reading, rules: Language
-) -> str:
+def _one_sided(mark: str, theirs: set[str], other: Reading, rules: Language) -> str:
     """Say why the other text may not leave a mark out, if there is a reason."""
     match mark:
         case "current ones" if "current" not in theirs:
             return "asks for some of the things"
-        case "my ones" if theirs.isdisjoint(("mine", "me")) and "howto" not in either:
-            return "asks for some of the things"
         case "each" if any(term.key in rules.aggregates for term in other.terms):
             return "" if any(term.link == "by" for term in other.terms) else "counts by group"
-        case "who has" if "wants" not in theirs:
+        case "who has" if "request" not in theirs:
             return "asks who has it"
         case "without exception":
             return "asks about every one"

@@ -5,10 +5,11 @@ from functools import cache
 from itertools import pairwise
 
 from semcache.semantic.guard.clauses import read_clause, read_small_words
-from semcache.semantic.guard.fillers import drop_frames, quote_translated
+from semcache.semantic.guard.fillers import drop_frames, mark_leading_name, quote_translated
 from semcache.semantic.guard.grammar import assemble, is_function_word
 from semcache.semantic.guard.inflection import base_form
 from semcache.semantic.guard.language import Phrases, entries, language, spliced
+from semcache.semantic.guard.owners import read_people
 from semcache.semantic.guard.quantities import read_quantities
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.tokens import classify, word
@@ -70,6 +71,7 @@ def read_english(tokens: list[Term]) -> Reading:
     tables = _tables()
     rules = tables.rules
     marks: set[str] = set()
+    mark_leading_name(tokens, marks)
     tokens = _replace(_settle_capitals(tokens), tables.contractions)
     tokens = read_quantities(drop_frames(_join_compounds(quote_translated(tokens)), marks))
     tokens = _replace(_read_bounds(tokens), tables.phrases)
@@ -85,7 +87,9 @@ def read_english(tokens: list[Term]) -> Reading:
     terms = assemble(tokens, marks, rules)
     read_clause(terms, marks)
     read_small_words(tokens, marks, rules)
-    return Reading("en", _without_repeated_questions(terms), rewritten, marks)
+    return Reading(
+        "en", _without_repeated_questions(terms), rewritten, marks, read_people(tokens, rules)
+    )
 
 
 def _stem(tokens: list[Term]) -> None:
@@ -170,6 +174,8 @@ def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> li
         parts = []
         for part in replacement.strip("_").split():
             token = classify(part) if part.replace(".", "").isdigit() else word(part)
+            if ":" in part:  # "noon"
+                token.kind = Kind.TIME
             token.written = written
             if stemmed:
                 token.key, token.form = rules.stem(part)[0], form
@@ -214,8 +220,8 @@ def _settle_senses(tokens: list[Term]) -> list[Term]:
     tables = _tables()
     keys = {token.key for token in tokens}
     for token in tokens:
-        for spelling, context in () if token.named else tables.senses.get(token.key, ()):
-            if not context.isdisjoint(keys):
+        for spelling, context in tables.senses.get(token.key, ()):
+            if (token.text.isupper() or not token.named) and not context.isdisjoint(keys):
                 token.written = token.written or token.text
                 token.text, token.key = spelling, tables.rules.key(spelling)
                 break
@@ -223,7 +229,10 @@ def _settle_senses(tokens: list[Term]) -> list[Term]:
 
 
 def _join_times(tokens: list[Term]) -> list[Term]:
-    """Make one term of "next week", so that its halves can't be parted."""
+    """Make one term of "next week", so that its halves can't be parted.
+
+    "Last month" is on the calendar, while "the last month" and "past month" end today.
+    """
     tables = _tables()
     rules = tables.rules
     result: list[Term] = []
@@ -232,7 +241,11 @@ def _join_times(tokens: list[Term]) -> list[Term]:
         counted = token.key in rules.durations and bool(result) and result[-1].kind is Kind.NUMBER
         start = len(result) - 1 - counted
         if is_period and start >= 0 and result[start].text.lower() in tables.time_modifiers:
-            modifier = result[start].text.lower().replace("past", "last")
+            modifier = result[start].text.lower()
+            if counted:
+                modifier = modifier.replace("past", "last")
+            elif modifier == "past" or (start and result[start - 1].key == "the"):
+                modifier = "past" if modifier in ("last", "past") else f"the {modifier}"
             parts = [modifier, *(count.key for count in result[start + 1 :])]
             text, key = " ".join([*parts, token.text]), " ".join([*parts, token.key])
             result[start:] = [Term(text, key, Kind.TIME)]

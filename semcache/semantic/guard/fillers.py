@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from semcache.semantic.guard.grammar import LEADING
+from semcache.semantic.guard.grammar import ESSENTIAL, LEADING
 from semcache.semantic.guard.language import Phrases, language
 from semcache.semantic.guard.reading import Kind, Term
 
@@ -17,6 +17,7 @@ class _Tables:
         self.asides = self._phrases("asides")
         self.courtesies = self._phrases("politeness", "asides")
         self.request_verbs = rules.words("request_verbs")
+        self.small_words = rules.words("optional") | {"how"}
         self.noun_heads = rules.keys("noun_heads")
         self.doubtful_openers = rules.words("doubtful_openers")
         self.after_common_openers = {
@@ -24,6 +25,7 @@ class _Tables:
             for opener, *words in rules.rows("after_common_openers")
         }
         self.modifiers = rules.adjectives | rules.qualifiers | rules.optional | rules.times
+        self.before_names = rules.words("before_names")
         self.determiners = rules.words("determiners")
         self.clause_starts = self.request_verbs | rules.words("clause_starts")
         numbers = {word for row in rules.rows("cardinals") for word in row}
@@ -67,12 +69,14 @@ def drop_frames(tokens: list[Term], marks: set[str]) -> list[Term]:
             if at < start:
                 continue
             length = tables.openers.match(keys, at)[0]
-            if length and at + length <= last and not _opens_title(tokens, at, length):
+            if length and at + length <= last and not _opens_title(tokens, at):
                 _mark_opener(tokens, at, length, token is first, marks)
                 start = at + length
                 continue
-            if keys[at] in tables.request_verbs and at < last:
+            if keys[at] in tables.request_verbs and at < last and not _opens_title(tokens, at):
                 _mark_opener(tokens, at, 1, token is first, marks)
+                if keys[at + 1] != "how":
+                    marks.add("command")
                 if keys[at + 1] in tables.determiners:
                     continue
                 # "Display settings" and "GET users" name things; "display orders" asks for one.
@@ -81,6 +85,15 @@ def drop_frames(tokens: list[Term], marks: set[str]) -> list[Term]:
         opening = token.kind is Kind.BREAK
         result.append(token)
     return result
+
+
+def mark_leading_name(tokens: list[Term], marks: set[str]) -> None:
+    """Note a small first word that may be part of a name, as in "All Saints" and "Will Smith"."""
+    tables = _tables()
+    if len(tokens) < 2 or tokens[0].key in tables.before_names or not _opens_title(tokens, 0):
+        return
+    if tokens[0].key in tables.rules.function_words or tokens[0].key in tables.small_words:
+        marks.add(f"{ESSENTIAL}'{tokens[0].text} {tokens[1].text}'")
 
 
 def _mark_opener(tokens: list[Term], at: int, length: int, is_first: bool, marks: set[str]) -> None:
@@ -111,7 +124,7 @@ def _drop_politeness(tokens: list[Term], keys: list[str]) -> list[Term]:
             or (result[-1].key in ("of", "word") and at + length == len(tokens))
             or tables.rules.key(result[-1].key) in tables.rules.mentions
         )
-        if length and not is_content and not _opens_title(tokens, at, length):
+        if length and not is_content and not _opens_title(tokens, at):
             at += length
         else:
             result.append(tokens[at])
@@ -130,10 +143,12 @@ def _aside(tokens: list[Term], keys: list[str], at: int) -> int:
     return length if ends_clause or (not at and keys[end] in tables.clause_starts) else 0
 
 
-def _opens_title(tokens: list[Term], at: int, length: int) -> bool:
-    """Tell "Hey Jude" and "Finding Nemo" from "hey, Paris weather" and "Hey Can You Help"."""
-    if length != 1 or at + 1 == len(tokens) or tokens[at].text.islower():
+def _opens_title(tokens: list[Term], at: int) -> bool:
+    """Tell whether words that are often filler start a name here, as two capitals in a row show.
+
+    "Search Console" and "Tell Me Why" do, unlike "hey, Paris weather" and "Show me Paris".
+    """
+    if at + 1 == len(tokens) or not tokens[at].text[:1].isupper():
         return False
-    following = tokens[at + 1]
-    is_name = following.named and following.text.istitle()
-    return is_name and following.key not in _tables().clause_starts
+    second = tokens[at + 1]
+    return second.kind is Kind.WORD and second.text[:1].isupper() and second.text != "I"

@@ -11,7 +11,7 @@ from semcache.semantic.guard.inflection import strip_inflection
 from semcache.semantic.guard.reading import Term
 
 _REMEMBERED_STEMS = 8192
-_SOMETIMES_OPTIONAL = ("request_verbs", "subjects", "light", "light_in_questions", "light_in_place")
+_SOMETIMES_OPTIONAL = ("request_verbs", "subjects", "light", "light_in_place")
 
 
 def entries(text: str) -> list[str]:
@@ -101,7 +101,9 @@ class Language:
         for mark, *words in self.rows("marks"):
             for word in words:
                 self.marks.setdefault(word, []).append(mark)
-        self.function_words = frozenset({*self.filler, *self.links, *self.marks})
+        self.persons = {word: row[0] for row in self.rows("persons") for word in row}
+        self.possessives = self.words("possessives")
+        self.function_words = frozenset({*self.filler, *self.links, *self.marks, *self.persons})
         self.clashes = self._pairs("clashes")
         self.weak_links = self.words("weak_links")
         self.never_stranded = self.words("never_stranded") | {""}
@@ -137,6 +139,8 @@ class Language:
         self.focusing = self.keys("focusing")
         self.qualifiers = self.keys("qualifiers") | self.focusing
         self.fixed_order = self.keys("fixed_order")
+        self.ordering = self.keys("ordering")
+        self.symmetric = self.keys("symmetric")
         self.many_roles = self.keys("many_roles")
         self.code_labels = self.keys("code_labels")
         self.units = {self.key(row[0]) for row in self.rows("units")}

@@ -1,17 +1,24 @@
 """Check that prepositions give each shared term the same role in both texts."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from semcache.semantic.guard.grammar import COMMA
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
-from semcache.semantic.guard.verdict import Verdict
+from semcache.semantic.guard.verdict import Verdict, veto
 
 _STRUCTURAL = frozenset({"", COMMA, "be", "that", "'s"})
 
 
 def link_findings(
-    a: list[Term], b: list[Term], partners: list[int], own: list[int], rules: Language
+    a: list[Term],
+    b: list[Term],
+    partners: list[int],
+    own: list[int],
+    rules: Language,
+    *,
+    is_reworded: bool,
 ) -> Iterator[Verdict]:
     """Compare a's links with b's; call it both ways.
 
@@ -22,34 +29,80 @@ def link_findings(
         if not term.link:
             continue
         partner = partners[at]
-        if term.link == "'s" and at and b[partner].link == "of" and partners[at - 1] == partner - 1:
-            yield Verdict(
-                "different", "roles_differ", f"{a[at - 1].text} and {term.text} swap roles"
-            )
-        if term.link in _STRUCTURAL:
-            continue
+        is_in_place = at > 0 and partners[at - 1] == partner - 1  # after the same word in both
+        if term.link == "'s" and b[partner].link == "of" and is_in_place:
+            yield veto("roles_differ", f"{a[at - 1].text} and {term.text} swap roles")
         # In "to sunny Rome" the link of Rome is on the first word of its phrase.
         head = heads[b[partner].phrase]
         inherits = head == partner or a[own[head]].phrase == term.phrase
         theirs = b[head].link if inherits else ""
+        if theirs in rules.coordinators and term.link not in rules.coordinators and not is_in_place:
+            theirs = _link_of_list(b, head, rules)
         if theirs == term.link:
             continue
-        if (term.link, theirs) in rules.alike_links:
-            if not _needs_its_link(a, at, theirs, rules):
-                continue
-        elif (term.link, theirs) in rules.opposite_links:
+        if (term.link, theirs) in rules.opposite_links or _bounds_a_time(term, theirs):
             detail = f"'{term.link} {term.text}' and '{theirs} {term.text}' differ"
-            yield Verdict("different", "roles_differ", detail)
-        elif term.link == "and" or theirs == "and":
-            is_mixed = "or" in (term.link, theirs) and _is_mixed(a)
-            if not is_mixed and (term.link in rules.weak_links or _is_listed(b, term.link)):
-                continue
-        elif theirs not in _STRUCTURAL:
-            if _alike_for_object(term, theirs, rules) and not _needs_its_link(a, at, theirs, rules):
-                continue
-        elif _can_be_dropped(a, at, b, partners, rules):
-            continue
-        yield Verdict("unsure", "roles_differ", f"only one has '{term.link} {term.text}'")
+            yield veto("roles_differ", detail)
+        elif term.link == "agent" and not theirs and is_in_place and not is_reworded:
+            yield veto("roles_differ", f"{term.text} acts in only one")  # "managed by", "manage"
+        elif not _is_harmless(a, at, b, partners, theirs, rules):
+            yield Verdict("unsure", "roles_differ", f"only one has '{term.link} {term.text}'")
+
+
+def _is_harmless(
+    a: list[Term], at: int, b: list[Term], partners: list[int], theirs: str, rules: Language
+) -> bool:
+    """Tell whether a term keeps its role where b links it by `theirs`."""
+    term = a[at]
+    if term.link in rules.coordinators:  # attachment.py checks what each item holds
+        joints = {other.link for other in b[:50]}
+        if theirs in rules.coordinators and _is_mixed(a):
+            return False
+        return term.link in joints or (
+            term.link == "and" and not joints.isdisjoint((COMMA, "that"))
+        )
+    if term.link in (COMMA, *rules.weak_links) and _becomes_compound(a, at, b, partners, rules):
+        return False
+    if term.link in _STRUCTURAL:
+        return True
+    if theirs in _STRUCTURAL:
+        return _can_be_dropped(a, at, b, partners, rules)
+    is_alike = (term.link, theirs) in rules.alike_links or _alike_for_object(term, theirs, rules)
+    return is_alike and not _needs_its_link(a, at, theirs, rules)
+
+
+def _link_of_list(terms: list[Term], at: int, rules: Language) -> str:
+    """The preposition before a list, which each of its items has: "with a pool and a gym"."""
+    links = (term.link for term in reversed(terms[max(at - 10, 0) : at]))
+    return next((link for link in links if link not in ("", COMMA, *rules.coordinators)), "and")
+
+
+def _becomes_compound(
+    a: list[Term], at: int, b: list[Term], partners: list[int], rules: Language
+) -> bool:
+    """Tell "users in groups" from "user groups", though "weather Oslo" needs no "in"."""
+    if not at or a[at].link in ("be", "that", "'s") or (a[at].link == COMMA and not a[at - 1].form):
+        return False
+    phrase = [at, *takewhile(lambda later: not a[later].link, range(at + 1, min(at + 5, len(a))))]
+    host, first, last = partners[at - 1], partners[at], partners[phrase[-1]]
+    if not all(map(_is_common_noun, (a[at - 1], b[host], a[phrase[-1]], b[last]))):
+        return False
+    if not {a[at - 1].key, a[phrase[-1]].key}.isdisjoint(rules.technical | rules.questions):
+        return False
+    if first == host + 1:
+        return b[first].link in ("", "'s")
+    return a[at].link == "with" and host == last + 1  # orders with customers, customer orders
+
+
+def _is_common_noun(term: Term) -> bool:
+    """Tell whether a term may be one. A Chinese compound has the sense of the longer phrase."""
+    return term.kind is Kind.WORD and term.key.isascii() and not term.named and term.form != "ed"
+
+
+def _bounds_a_time(term: Term, theirs: str) -> bool:
+    """Tell "before Friday" from "on Friday"."""
+    is_bound = term.link in ("before", "after", "since", "until")
+    return term.kind is Kind.TIME and is_bound and theirs in ("on", "in", "at")
 
 
 def partner_positions(a: list[Term], b: list[Term]) -> list[int]:
@@ -74,10 +127,6 @@ def _partners_by_context(a: list[Term], b: list[Term]) -> list[int]:
             if at not in partners and (free := places.get(tuple(ours[at + start : at + end]))):
                 partners[at] = free.pop()
     return [partners[at] for at in range(len(a))]
-
-
-def _is_listed(terms: list[Term], link: str) -> bool:
-    return link in ("or", "vs", "between") and any(term.link == link for term in terms[:50])
 
 
 def _is_mixed(terms: list[Term]) -> bool:
@@ -115,7 +164,7 @@ def _alike_for_object(term: Term, theirs: str, rules: Language) -> bool:
 
 
 def _is_past_period(term: Term) -> bool:
-    return term.kind is Kind.TIME and term.key.startswith(("last", "yesterday"))
+    return term.kind is Kind.TIME and term.key.startswith(("last", "past", "yesterday"))
 
 
 def _can_be_dropped(
@@ -140,10 +189,4 @@ def _can_be_dropped(
             return term.kind is Kind.WORD and term.named
         case "in" if _is_span(a, at, rules):
             return False
-        case "between":
-            return any(
-                near.link in ("vs", "between") for near in b[max(partner - 4, 0) : partner + 5]
-            )
-        case "or" | "vs":
-            return _is_listed(b, term.link)
     return term.link in rules.weak_links

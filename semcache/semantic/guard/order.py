@@ -14,8 +14,8 @@ from semcache.semantic.guard.grammar import ASKS, COMMA
 from semcache.semantic.guard.keywords import numbers_moved
 from semcache.semantic.guard.language import Language, language
 from semcache.semantic.guard.links import partner_positions
-from semcache.semantic.guard.reading import Kind, Term
-from semcache.semantic.guard.verdict import Verdict
+from semcache.semantic.guard.reading import Kind, Term, is_time
+from semcache.semantic.guard.verdict import Verdict, veto
 
 _MOST_BLOCKS_SEARCHED = 24
 _MOST_BLOCKS_ACCEPTED = 6
@@ -39,7 +39,13 @@ class _Block:
 
 
 def order_findings(
-    a: list[Term], b: list[Term], rules: Language, marks: set[str], *, is_sentence: bool
+    a: list[Term],
+    b: list[Term],
+    rules: Language,
+    marks: set[str],
+    *,
+    is_sentence: bool,
+    is_loose: bool,
 ) -> Iterator[Verdict]:
     """Both lists hold the same terms. `marks` are those of both texts."""
     # The search walks one text, so it must be the same one whichever was given first.
@@ -61,23 +67,24 @@ def order_findings(
         yield _doubt("the amounts go with other words")
     if _hangs_from(a, b, rules) and _hangs_from(b, a, rules):
         yield _doubt("they ask for different things: the head of each describes that of the other")
-    is_ranked = any(term.key == "sort" for term in a)  # by price and rating, or the reverse
     for (i, first), (j, second) in combinations(enumerate(blocks[:_MOST_BLOCKS_SEARCHED]), 2):
         if first.place < second.place:
             continue
         if _are_coordinated(blocks[i : j + 1], rules):
-            if is_ranked and first.a[0].link == "by":
-                yield _doubt("the sort keys are in another order")
+            yield from _judge_list(first, second, a, rules)
             continue
         between = blocks[i + 1 : j]
-        if _trade_places(first, between, second):
-            yield from _judge_trade(first, between, second, rules, has_clause)
+        if _swaps_targets(first, second):
+            is_sure = not is_loose or bool(first.sort and second.sort)
+            yield veto(
+                "roles_differ", f"{first.text} and {second.text} swap places", is_sure=is_sure
+            )
+        elif _trade_places(first, between, second):
+            yield from _judge_trade(first, between, second, rules, has_clause, is_loose)
         elif _are_confusable(first, second) or _crosses_verb(first, second, has_clause):
             yield _doubt(f"{first.text} and {second.text} are in another order")
         if is_sentence:
             yield from _shuffles(first, between, second, len(blocks))
-    for doubt in _moved_modifiers(a, b, rules):
-        yield Verdict("different", "roles_differ", doubt.detail) if is_sentence else doubt
 
 
 def _chinese_doubts(a: list[Term], b: list[Term], blocks: list[_Block]) -> Iterator[str]:
@@ -128,8 +135,9 @@ def _without_floating(
 ) -> tuple[list[Term], list[Term]]:
     """Leave out a lone time and a lone question word, which may stand anywhere."""
     if _has_one_time(a) and _has_one_time(b):
-        a, b = ([term for term in side if not _is_time(term)] for side in (a, b))
-    if all(sum(term.key in rules.questions for term in side) == 1 for side in (a, b)):
+        a, b = ([term for term in side if not is_time(term)] for side in (a, b))
+    is_list = any(term.link in rules.coordinators for term in a + b)  # "by price and rating"
+    if not is_list and sum(term.key in rules.questions for term in a) == 1:
         a, b = ([term for term in side if term.key not in rules.questions] for side in (a, b))
     return a, b
 
@@ -142,14 +150,9 @@ def _doubt(detail: str) -> Verdict:
     return Verdict("unsure", "order_differs", detail)
 
 
-def _is_time(term: Term) -> bool:
-    is_year = len(term.key) == 4 and term.key.isdigit() and term.key[:2] in ("19", "20")
-    return term.kind is Kind.TIME or is_year
-
-
 def _has_one_time(terms: list[Term]) -> bool:
     """One time may stand anywhere. With two, their places say which is which."""
-    places = [at for at, term in enumerate(terms) if _is_time(term)]
+    places = [at for at, term in enumerate(terms) if is_time(term)]
     if not places or any(term.kind is Kind.SYMBOL for term in terms):
         return False
     plain = all(terms[at].link in ("", COMMA, "'s", "at", "on", "in", "of") for at in places[1:])
@@ -200,12 +203,38 @@ def _are_coordinated(span: list[_Block], rules: Language) -> bool:
     in_b = sorted(span, key=lambda block: block.place)
     joints = [block.a[0].link for block in span[1:]], [block.b[0].link for block in in_b[1:]]
     links = {*joints[0], *joints[1]}
-    if not links <= {*rules.coordinators, COMMA} or {"and", "or"} <= links:
+    if not links <= {*rules.coordinators, "vs", COMMA} or {"and", "or"} <= links:
         return False
     if any(link != COMMA and later == COMMA for side in joints for link, later in pairwise(side)):
         return False  # the list has ended
     # In "tea, milk, jam and bread" a part of the list has only commas.
     return links != {COMMA} or (len(span) > 2 and len({block.sort for block in span}) == 1)
+
+
+def _judge_list(
+    first: _Block, second: _Block, terms: list[Term], rules: Language
+) -> Iterator[Verdict]:
+    """Cats and dogs are dogs and cats, but the order of two names often gives a direction."""
+    detail = f"{first.text} and {second.text} swap places"
+    keys = {term.key for term in terms}
+    is_between = first.a[0].link == "between" or "之间" in keys
+    if is_between and keys.isdisjoint(rules.symmetric):
+        yield veto("roles_differ", detail)
+    elif second.a[0].link != "or" and keys.isdisjoint(rules.symmetric):
+        are_labels = all(
+            block.sort and not (block.sort is Kind.NUMBER and len(block.a) > 1)
+            for block in (first, second)
+        )
+        is_ordered = second.a[0].link == "vs" or not keys.isdisjoint(rules.ordering)
+        if are_labels or is_ordered or first.a[0].form == "ed":
+            yield _doubt(detail)
+
+
+def _swaps_targets(first: _Block, second: _Block) -> bool:
+    """Tell "text to bytes" from "bytes to text", whatever else has moved."""
+    link = second.a[0].link
+    is_directed = link in ("to", "from", "than") and first.b[0].link == link
+    return is_directed and link not in (first.a[0].link, second.b[0].link)
 
 
 def _trade_places(first: _Block, between: list[_Block], second: _Block) -> bool:
@@ -222,15 +251,32 @@ def _slot(term: Term) -> str:
 
 
 def _judge_trade(
-    first: _Block, between: list[_Block], second: _Block, rules: Language, has_clause: bool
+    first: _Block,
+    between: list[_Block],
+    second: _Block,
+    rules: Language,
+    has_clause: bool,
+    is_loose: bool,
 ) -> Iterator[Verdict]:
     detail = f"{first.text} and {second.text} swap places"
     linked = any(_slot(block.a[0]) for block in [*between, second])
     alike = first.sort is second.sort
-    if alike and (linked or (between and first.sort)):
-        yield Verdict("different", "roles_differ", detail)
+    has_verb = bool(between) and (has_clause or bool(between[0].a[0].form))
+    if alike and (linked or has_verb or (between and first.sort)):
+        yield veto("roles_differ", detail, is_sure=not is_loose or bool(first.sort))
+    elif not (between or linked or alike) and _is_clause(first, second, has_clause):
+        yield veto("roles_differ", detail, is_sure=not is_loose)
     elif linked or not _is_free_order(first, between, second, rules, has_clause):
         yield _doubt(detail)
+
+
+def _is_clause(first: _Block, second: _Block, has_clause: bool) -> bool:
+    """Tell whether a name is a verb's subject in one text and its object in the other."""
+    name, verb = (first, second) if first.sort else (second, first)
+    if verb.sort or name.sort not in (Kind.WORD, Kind.IDENTIFIER) or len(verb.a) > 1:
+        return False
+    is_relative = first.a[0].link == second.b[0].link == "that"
+    return is_relative or (has_clause and verb.a[0].form != verb.b[0].form)
 
 
 def _is_free_order(
@@ -286,21 +332,3 @@ def _crosses_verb(first: _Block, second: _Block, has_clause: bool) -> bool:
     changes_side = first.b[0].link != second.a[0].link and not first.a[0].link + second.b[0].link
     has_verb = any(term.form for term in (first.a[0], first.b[0], second.a[0], second.b[0]))
     return opens_clause or (has_clause and changes_side and has_verb and first.sort != second.sort)
-
-
-def _moved_modifiers(a: list[Term], b: list[Term], rules: Language) -> Iterator[Verdict]:
-    """Catch "old photos of cars" against "photos of old cars"."""
-    for at, partner in enumerate(partner_positions(a, b)):
-        term = a[at]
-        if term.named or b[partner].named or term.key in rules.actions:
-            continue
-        if term.kind not in (Kind.WORD, Kind.NUMBER) or not term.key.isascii():
-            continue
-        ours, theirs = _rest_of_phrase(a, at), _rest_of_phrase(b, partner)
-        if ours and theirs and ours.isdisjoint(theirs):
-            yield _doubt(f"{term.text} describes something else")
-
-
-def _rest_of_phrase(terms: list[Term], at: int) -> set[str]:
-    joined = takewhile(lambda term: term.link in ("", "'s", "or"), terms[at + 1 : at + 6])
-    return {term.key for term in joined}

@@ -43,10 +43,23 @@ class Term(msgspec.Struct, gc=False):
         return Term(self.text, self.key, *traits, link, self.written, *place)
 
 
+def is_time(term: Term) -> bool:
+    is_year = len(term.key) == 4 and term.key.isdigit() and term.key[:2] in ("19", "20")
+    return term.kind is Kind.TIME or is_year
+
+
+class Person(msgspec.Struct, gc=False):
+    """A pronoun that a reader dropped."""
+
+    who: str  # one name for "I", "me" and "my"
+    owns: frozenset[str] = frozenset()  # after a possessive, the terms of its phrase
+
+
 class Reading(msgspec.Struct, gc=False):
     language: str  # "" where the guard has no rules
     terms: list[Term]
     rewritten: str
-    marks: set[str] = set()  # what dropped words said: tense, owner, mood
+    marks: set[str] = set()  # what dropped words said: tense, quantity, mood
+    people: list[Person] = []  # in the order of the text
     certain: bool = True  # False when nothing in the text shows its language
     key: str = ""  # see `Guard.key`

@@ -23,6 +23,11 @@ class Verdict:
 EQUIVALENT = Verdict("same", "equivalent", "the wording is equivalent")
 
 
+def veto(reason: str, detail: str, *, is_sure: bool = True) -> Verdict:
+    """Return a veto, or only a doubt where the difference may be one of wording."""
+    return Verdict("different" if is_sure else "unsure", reason, detail)
+
+
 def difference(left: str, right: str) -> str:
     """Describe a difference in plain words; either side may be empty."""
     left, right = left[:_SHOWN_CHARACTERS], right[:_SHOWN_CHARACTERS]

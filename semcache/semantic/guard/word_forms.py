@@ -22,7 +22,7 @@ def form_findings(
         if ours.quoted and theirs.quoted and ours.kind is Kind.WORD:
             yield Verdict("different", "identifier_differs", difference(left, right))
         elif ours.kind is Kind.TIME or theirs.kind is Kind.TIME:
-            if ours.form != theirs.form and ours.link == "on" and ours.key.endswith("day"):
+            if ours.form != theirs.form:
                 reason = "time_differs"  # on Monday, on Mondays
         elif _case_matters(ours, theirs, keys, rules) or _case_matters(theirs, ours, keys, rules):
             reason = "case_differs"

@@ -1,0 +1,138 @@
+"""Check that words which both texts have belong to the same nouns, verbs and items of a list.
+
+Without a parser that can't be known, so a word may only move where nothing else could claim it.
+"""
+
+from collections.abc import Iterator
+from itertools import accumulate, takewhile
+
+from semcache.semantic.guard.grammar import COMMA
+from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.reading import Kind, Term, is_time
+from semcache.semantic.guard.verdict import Verdict, veto
+
+_LONGEST_PHRASE = 6
+
+
+def attachment_findings(
+    a: list[Term], b: list[Term], partners: list[int], rules: Language, *, is_sentence: bool
+) -> Iterator[Verdict]:
+    """Both lists hold the same terms, and `partners` gives each of a's its place in b."""
+    inverse = sorted(range(len(partners)), key=partners.__getitem__)
+    for ours, theirs, places in ((a, b, partners), (b, a, inverse)):
+        if _joins_items(ours, theirs, places, rules):
+            yield Verdict("unsure", "roles_differ", "a word belongs to another item of a list")
+        for at, term in enumerate(ours):
+            if _describes_another(ours, at, theirs, places[at], rules):
+                # In a long sentence that is otherwise kept, the move is no accident.
+                reason = "roles_differ" if is_sentence else "order_differs"
+                yield veto(reason, f"{term.text} describes something else", is_sure=is_sentence)
+            elif _ranks_another(ours, at, theirs, places[at], rules):
+                yield Verdict("unsure", "order_differs", f"{term.text} may describe something else")
+            elif _leaves_its_host(ours, at, theirs, places, rules):
+                yield Verdict("unsure", "order_differs", f"{term.text} belongs to something else")
+
+
+def _joins_items(a: list[Term], b: list[Term], partners: list[int], rules: Language) -> bool:
+    """Tell whether b has words together that an "and" or "or" keeps apart in a.
+
+    So it is with "users and groups" and "user groups", and with "opened by Ann and closed" and
+    "opened and closed by Ann".
+    """
+    ours = list(accumulate(term.link in rules.coordinators for term in a))
+    if not ours or not ours[-1] or _only_swaps_items(a, b, partners, rules):
+        return False
+    theirs = list(accumulate(t.link == COMMA or t.link in rules.coordinators for t in b))
+    pairs = {(theirs[partner], item) for item, partner in zip(ours, partners, strict=True)}
+    return len(pairs) > len(dict(pairs))
+
+
+def _only_swaps_items(a: list[Term], b: list[Term], partners: list[int], rules: Language) -> bool:
+    moved = [at for at, partner in enumerate(partners) if at != partner]
+    if not moved:
+        return False
+    start, end = moved[0], moved[-1] + 1
+
+    def items(terms: list[Term]) -> list[list[str]]:
+        result: list[list[str]] = [[]]
+        for at, term in enumerate(terms[start:end]):
+            if at and (term.link == COMMA or term.link in rules.coordinators):
+                result.append([])
+            result[-1].append(term.key)
+        return sorted(result)
+
+    return items(a) == items(b)
+
+
+def _describes_another(
+    a: list[Term], at: int, b: list[Term], partner: int, rules: Language
+) -> bool:
+    """Catch "old photos of cars" against "photos of old cars"."""
+    term = a[at]
+    if term.named or b[partner].named or term.key in rules.actions or not term.key.isascii():
+        return False
+    if term.kind not in (Kind.WORD, Kind.NUMBER) or term.key in rules.questions:
+        return False
+    ours, theirs = (
+        {word.key for word in _rest_of_phrase(terms, place, "'s", "or")}
+        for terms, place in ((a, at), (b, partner))
+    )
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def _ranks_another(a: list[Term], at: int, b: list[Term], partner: int, rules: Language) -> bool:
+    """Tell whether a superlative or a predicate has another noun.
+
+    It has in "the largest state's capital" and "the largest state capital", and in "which
+    customer's order is late" and "the order of the late customer".
+    """
+    term = a[at]
+    is_superlative = term.text.endswith("est") or term.key in rules.selectors
+    ours, theirs = _rest_of_phrase(a, at), _rest_of_phrase(b, partner)
+    if term.named or not theirs or not term.key.isascii():
+        return False
+    if ours:
+        return is_superlative and _head(ours, rules) != _head(theirs, rules)
+    if not at or not (is_superlative or term.link in ("be", "that")):
+        return False
+    start = int(at > 1 and a[0].key in rules.questions)
+    subject = [a[start], *takewhile(lambda word: word.link in ("", "'s"), a[start + 1 : at])]
+    return _head(subject, rules) != _head(theirs, rules)
+
+
+def _rest_of_phrase(terms: list[Term], at: int, *joints: str) -> list[Term]:
+    following = terms[at + 1 : at + _LONGEST_PHRASE]
+    phrase = takewhile(lambda term: not term.link or term.link in joints, following)
+    return [term for term in phrase if term.kind is not Kind.TIME]
+
+
+def _head(phrase: list[Term], rules: Language) -> str:
+    """The last common word: the hotels of "Rome hotels" and of "hotels Rome"."""
+    common = [
+        t for t in phrase if t.kind is Kind.WORD and not t.named and t.key not in rules.technical
+    ]
+    return (common or phrase)[-1].key
+
+
+def _leaves_its_host(
+    a: list[Term], at: int, b: list[Term], partners: list[int], rules: Language
+) -> bool:
+    """Tell whether a time or a preposition's phrase follows a verb or a plural in only one text.
+
+    "Customers with orders in Paris" need not be in Paris themselves.
+    """
+    term, partner = a[at], b[partners[at]]
+    unbound = ("", COMMA, "be", "that", "'s", "per", *rules.coordinators)
+    if not (is_time(term) or (term.link not in unbound and partner.link not in unbound)):
+        return False
+    opening = next((place for place, other in enumerate(b) if other.link == COMMA), 0)
+    if b[0].link and partners[at] < opening:  # "in March, ..." is about all that follows
+        return False
+    for before in range(max(at - _LONGEST_PHRASE, 1), at):
+        host = a[before]
+        is_passed = partners[before] > partners[at]
+        if is_passed and host.form and host.kind is Kind.WORD and not host.named:
+            is_counted = a[before - 1].kind is Kind.NUMBER and not is_time(a[before - 1])
+            if not is_counted:
+                return True
+    return False

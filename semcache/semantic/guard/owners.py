@@ -1,0 +1,53 @@
+"""Whose things a text asks about: "my tasks" are neither "our tasks" nor "the tasks"."""
+
+from collections.abc import Iterator
+from itertools import groupby, takewhile
+
+from semcache.semantic.guard.grammar import is_function_word
+from semcache.semantic.guard.language import Language
+from semcache.semantic.guard.reading import Kind, Person, Reading, Term
+from semcache.semantic.guard.verdict import Verdict, difference, veto
+
+_SPEAKER = "me"
+_LONGEST_PHRASE = 5
+
+
+def read_people(tokens: list[Term], rules: Language) -> list[Person]:
+    """List the pronouns that are left once a request's frame, such as "can you", is dropped."""
+    people = []
+    anyone, has_plural = "", False
+    for at, token in enumerate(tokens):
+        word = token.text.lower()
+        if word == "howto":  # the "you" of "how do you reset your password" is anyone
+            asker = set(token.written.lower().split())
+            anyone = "us" if "we" in asker else "" if "i" in asker else "you"
+        has_plural = has_plural or (token.form == "s" and not is_function_word(token, rules))
+        if word not in rules.persons or token.named:
+            continue
+        if word == "their" and has_plural:  # "singers and their ages"
+            continue
+        following = tokens[at + 1 : at + 1 + _LONGEST_PHRASE] if word in rules.possessives else []
+        phrase = takewhile(
+            lambda term: term.kind is not Kind.BREAK and not is_function_word(term, rules),
+            following,
+        )
+        who = _SPEAKER if rules.persons[word] == anyone else rules.persons[word]
+        people.append(Person(who, frozenset(term.key for term in phrase)))
+    return people
+
+
+def owner_findings(a: Reading, b: Reading) -> Iterator[Verdict]:
+    """Texts with the same terms must name the same people, as owners of the same things."""
+    if a.people == b.people:
+        return
+    ours, theirs = ([who for who, _ in groupby(p.who for p in side.people)] for side in (a, b))
+    # Instructions are the same for everyone.
+    is_howto = any(term.key == "howto" for term in a.terms + b.terms)
+    if ours != theirs and not (is_howto and {*ours, *theirs} == {_SPEAKER}):
+        detail = difference(*(" ".join(f"'{who}'" for who in side) for side in (ours, theirs)))
+        # Another person is another request, but one who is only left out may be understood.
+        is_replaced = len(ours) == len(theirs)
+        yield veto("roles_differ" if is_replaced else "scope_differs", detail, is_sure=is_replaced)
+    owned = [frozenset().union(*(person.owns for person in side.people)) for side in (a, b)]
+    if all(owned) and owned[0].isdisjoint(owned[1]):
+        yield Verdict("unsure", "scope_differs", "the owner goes with other words")
