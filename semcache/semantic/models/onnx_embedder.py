@@ -1,4 +1,4 @@
-"""Mean-pooled sentence vectors from an ONNX export, with no PyTorch."""
+"""Sentence vectors from an ONNX export, with no PyTorch."""
 
 import hashlib
 import os
@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from semcache.semantic.models.embedding import Embedding, may_fit, unit
+from semcache.errors import ModelError
+from semcache.semantic.models.embedding import Embedding, Vectors, may_fit, unit
 from semcache.semantic.models.threads import holding_exit
 
 # Its official builds report to Microsoft. Only this, set before the import, stops every event.
@@ -18,9 +19,13 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()  # for Windows, and if the program imported it first
 
 _UNKNOWN = ("[UNK]", "<unk>")
+# How a graph names a file of external weights: a protobuf entry with the key "location".
+_EXTERNAL_WEIGHTS = b"\x0a\x08location\x12"
 
 
 class OnnxEmbedder:
+    """Takes the mean of the graph's token vectors, or its one vector if it pools by itself."""
+
     def __init__(self, graph: Path, vocabulary: Path, window: int) -> None:
         self._window = window
         self._tokenizer = Tokenizer.from_file(str(vocabulary))
@@ -35,14 +40,26 @@ class OnnxEmbedder:
         options.enable_cpu_mem_arena = False  # no faster, and a fork could catch its lock held
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._inputs = [given.name for given in self._session.get_inputs()]
-        self._outputs = [self._session.get_outputs()[0].name]
+        self._output = self._session.get_outputs()[0].name
 
-        width = self._session.get_outputs()[0].shape[-1]
-        self.dimensions = width if isinstance(width, int) else 0  # a graph may leave it unsaid
+        trial = self._tokenizer.encode("a short trial text")
+        shape = self._run(trial).shape
+        self._is_pooled = len(shape) == 1
+        is_per_token = len(shape) == 2 and shape[0] == len(trial)
+        if not (self._is_pooled or is_per_token) or shape[-1] < 2 or self._output == "logits":
+            raise ModelError(
+                f"the model {graph} is no embedder: its first output, {self._output!r}, "
+                "is neither a vector for each token nor one for the text"
+            )
+        self.dimensions: int = shape[-1]
 
-        digest = hashlib.sha256(graph.read_bytes())
+        digest = hashlib.sha256(content := graph.read_bytes())
         digest.update(vocabulary.read_bytes())
-        self.fingerprint = f"onnx-{digest.hexdigest()[:16]}"
+        for weights in _external_weights(content, graph.parent):
+            with weights.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        pooled = "-pooled" if self._is_pooled else ""
+        self.fingerprint = f"onnx-{digest.hexdigest()[:16]}{pooled}"
 
     def tokenise(self, text: str) -> Encoding | None:
         """A text's tokens, or None where `embed` would give None. Quick."""
@@ -56,13 +73,29 @@ class OnnxEmbedder:
     def embed(self, text: str) -> Embedding | None:
         if (encoding := self.tokenise(text)) is None:
             return None
+        states = self._run(encoding)
+        if self._is_pooled:
+            return Embedding(unit(states))
         words = [at for at, special in enumerate(encoding.special_tokens_mask) if not special]
-        # Always a batch of one: an int8 model's vectors move with their neighbours in a batch.
-        given = np.array([[encoding.ids], [encoding.attention_mask], [encoding.type_ids]], np.int64)
-        feed = dict(zip(("input_ids", "attention_mask", "token_type_ids"), given, strict=True))
-        with holding_exit():
-            states = self._session.run(self._outputs, {n: feed[n] for n in self._inputs})[0][0]
         pieces = encoding.tokens
         return Embedding(
             unit(states.sum(axis=0)), unit(states[words]), tuple(pieces[at] for at in words)
         )
+
+    def _run(self, encoding: Encoding) -> Vectors:
+        # Always a batch of one: an int8 model's vectors move with their neighbours in a batch.
+        given = np.array([[encoding.ids], [encoding.attention_mask], [encoding.type_ids]], np.int64)
+        feed = dict(zip(("input_ids", "attention_mask", "token_type_ids"), given, strict=True))
+        with holding_exit():
+            batch = self._session.run([self._output], {name: feed[name] for name in self._inputs})[
+                0
+            ]
+        return np.asarray(batch[0], np.float32)
+
+
+def _external_weights(graph: bytes, folder: Path) -> list[Path]:
+    """The files that a graph names for weights that it doesn't hold. They are under its folder."""
+    if _EXTERNAL_WEIGHTS not in graph:
+        return []
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return [path for path in files if os.fsencode(path.name) in graph]
