@@ -5,6 +5,7 @@ See docs/reference/guard.md.
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from semcache.semantic.guard.chinese import read_chinese
@@ -46,10 +47,12 @@ class Guard:
         if a == b:
             return EQUIVALENT
         verdict = self._compare_words(a, b)
-        if verdict is not EQUIVALENT:
-            return verdict
-        in_fields = field_difference(a, b) if self._keywords else None
-        return code_difference(a, b) or in_fields or verdict
+        if verdict is EQUIVALENT:
+            in_fields = field_difference(a, b) if self._keywords else None
+            verdict = code_difference(a, b) or in_fields or verdict
+        if verdict.level == "unsure" and not verdict.doubts:
+            return replace(verdict, doubts=frozenset([verdict.reason]))
+        return verdict
 
     def _compare_words(self, a: str, b: str) -> Verdict:
         (a, left), (b, right) = self._parse(a), self._parse(b)

@@ -37,12 +37,15 @@ def key_of(reading: Reading) -> str:
 
 def compare_with_rules(a: Reading, b: Reading, keywords: bool) -> Verdict:
     """Return the first veto, or else the first doubt."""
-    doubt = None
+    doubts = []
     for finding in _findings(a, b, language(a.language), keywords):
         if finding.level == "different":
             return finding
-        doubt = doubt or finding
-    return doubt or EQUIVALENT
+        doubts.append(finding)
+    if not doubts:
+        return EQUIVALENT
+    reasons = frozenset(doubt.reason for doubt in doubts)
+    return Verdict("unsure", doubts[0].reason, doubts[0].detail, reasons)
 
 
 def compare_without_rules(a: list[Term], b: list[Term], keywords: bool) -> Verdict:
@@ -84,7 +87,7 @@ def _pauses(tokens: list[Term]) -> list[tuple[str, str]]:
 
 def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterator[Verdict]:
     """In a fragment, the doubts that a verifier is blind to come before a change of words."""
-    left, right = _required(a, b), _required(b, a)
+    left, right = _required(a, b, rules), _required(b, a, rules)
     if len(left) != len(right):
         left, right = _closed_up(left, right, rules), _closed_up(right, left, rules)
     ours, theirs = [term.key for term in left], [term.key for term in right]
@@ -142,18 +145,20 @@ def _are_near_copies(a: list[str], b: list[str]) -> bool:
     return longest >= _SENTENCE_TERMS and len(ours & theirs) >= _NEAR_COPY_SHARE * longest
 
 
-def _required(reading: Reading, other: Reading) -> list[Term]:
-    """Leave out optional terms, unless the other text needs the same word."""
+def _required(reading: Reading, other: Reading, rules: Language) -> list[Term]:
+    """Leave out optional terms, unless the other text needs the same word or has its opposite."""
     if not [term for term in reading.terms if term.optional]:
         return reading.terms
     needed = {term.key for term in other.terms if not term.optional}
+    contrasts = {group for key in needed for group in rules.contrasts.get(key, ())}
     result: list[Term] = []
     link = ""
     for term in reading.terms:
-        if term.optional and term.key not in needed:
+        is_spare = term.optional and term.key not in needed
+        if is_spare and contrasts.isdisjoint(rules.contrasts.get(term.key, ())):
             link = term.link or link
             continue
-        # A leading "details of" takes its link with it; "from all users" hands its link on.
+        # In "from all users" the link passes to the next term.
         result.append(term.with_link(term.link or link))
         link = ""
     return result

@@ -12,12 +12,14 @@ _SHOWN_CHARACTERS = 60
 class Verdict:
     """`same` is a hit, `unsure` is left to a verifier or judge, and `different` is final.
 
-    `reason` is a code that is safe to log. `detail` quotes the texts.
+    `reason` is a code that is safe to log. `detail` quotes the texts. An `unsure` verdict gives
+    its first doubt as the reason, and the codes of all of them in `doubts`.
     """
 
     level: Level
     reason: str
     detail: str
+    doubts: frozenset[str] = frozenset()
 
 
 EQUIVALENT = Verdict("same", "equivalent", "the wording is equivalent")

@@ -153,6 +153,9 @@ DIFFERENT = {
         can I take aspirin | should I take aspirin
         Acme revenue | Acme profit
         highest salary | lowest salary
+        westbound trains | eastbound trains
+        the current plan | the previous plan
+        are dogs allowed | are dogs prohibited
         enable the alarm | turn off the alarm
         when was it built | where was it built
         怎么开启蓝牙 | 怎么关闭蓝牙
@@ -384,6 +387,12 @@ def test_only_some_swaps_are_trades(a, b, move):
 )
 def test_layout_counts_only_in_code(a, b, level):
     assert compare(a, b).level == compare(b, a).level == level
+
+
+def test_an_unsure_verdict_lists_every_doubt():
+    verdict = compare("chocolate milk", "cheap milk chocolate")
+    assert (verdict.reason, verdict.doubts) == ("words_differ", {"words_differ", "order_differs"})
+    assert compare("weather in Paris", "巴黎天气").doubts == {"no_rules"}
 
 
 def test_the_detail_names_what_differs():
