@@ -512,6 +512,7 @@ class Cache:
         return run(self._runtime.store.stats(SYNC, self._options.namespace))
 
     def close(self) -> None:
+        self._runtime.databases.close()
         self._runtime.background.close()
         self._writer.idempotency.close()
         if self._reporter.recorder:

@@ -40,6 +40,7 @@ class Options(Settings):
 
     lease: Seconds = 30.0
     grace: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 30.0
+    autocommit: bool = False  # outside `cache.transaction()`, a write that returned is committed
     flight_timeout: Seconds = 60.0
 
     prefix: str = "semcache"  # of Redis keys

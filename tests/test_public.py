@@ -80,7 +80,7 @@ KEYS = {
         "namespace tenant user categories max_bytes max_entry_bytes max_vectors shadow "
         "shadow_pairs explain record_data seed lease grace flight_timeout prefix store_timeout "
         "on_outage idempotency_store idempotency_ttl timezone audit record record_results "
-        "idempotency_may_forget record_max_bytes"
+        "idempotency_may_forget autocommit record_max_bytes"
     ),
     Policy: (
         "version cost ignore instance_key ttl category jitter adaptive refresh_ahead scope reads "

@@ -45,6 +45,10 @@ class Entries:
         then = now - overdue
         if then >= entry.expires_at or age - overdue >= tool.max_ttl:
             return Miss(key, "expired")
+        uncommitted = call.session.uncommitted
+        in_doubt = entry.private_to or uncommitted.written or uncommitted.outer
+        if in_doubt and entry.private_to != uncommitted.writer_of(entry.stamps, now):
+            return Miss(key, "uncommitted")
         if entry.code != call.code and entry.code and call.code:
             return Miss(key, OTHER_CODE)
         if (entry.steps or tool.kind == "workflow") and (

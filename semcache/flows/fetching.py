@@ -58,6 +58,7 @@ class Fetcher:
             return miss
         tool, caller = call.tool, call.session.identity
         try:
+            await self._runtime.databases.settle(io)
             named, parents = tool.resources(caller, call.arguments)
             named += [each for path in call.check.reads for each in Template(path).fill({})]
             own = resources.read_tokens(named, caller)
@@ -221,6 +222,7 @@ class Fetcher:
             bucket=ran.miss.bucket,
             probes=tuple(read.probes),
             steps=tuple(read.oldest.items()),
+            private_to=call.session.uncommitted.writer_of(read.stamps, began),
         )
 
     async def _put(self, io: Driver, call: Call, key: str, entry: Entry) -> None:

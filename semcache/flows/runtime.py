@@ -11,6 +11,7 @@ from semcache.driver import Driver
 from semcache.errors import ConfigError, InputError
 from semcache.events import Event
 from semcache.freshness import transactions
+from semcache.freshness.databases import OpenDatabases
 from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
 from semcache.keys.sessions import Callers, Session
 from semcache.ledger import Account, Ledger
@@ -37,6 +38,7 @@ class Runtime:
         self.reporter = Reporter(options, self.ledger)
         self.session = Callers()
         self.transaction = transactions.Current(counts_as_inside("cache.transaction()"))
+        self.databases = OpenDatabases()
         self.stray_steps = StraySteps()
         self.background = Background(store, options.namespace, self._gather)
         self.switches = self.background.switches

@@ -5,6 +5,7 @@ import contextlib
 import inspect
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from semcache.errors import IdentityError
 from semcache.flows import streams
 from semcache.flows.runtime import Runtime
 from semcache.freshness import dependencies
+from semcache.freshness.databases import open_connections
 from semcache.freshness.dependencies import Step
 from semcache.freshness.leases import Lease
 from semcache.freshness.resources import Resource, write_tokens
@@ -25,6 +27,7 @@ from semcache.support.renewal import Renewer
 from semcache.values.results import is_error, may_still_commit
 
 T = TypeVar("T")
+Execute = Callable[[], Any]
 
 
 class Writer:
@@ -42,30 +45,35 @@ class Writer:
         if self._runtime.open_transaction:
             write = _RunningWrite(self._runtime, tokens, [])
             return await write.run(io, self._renewer, lambda io: write.end(io, gave_up=False))
+        if not self._runtime.options.autocommit:
+            session.uncommitted.add(self._store, tokens, self._runtime.clock())
         deletion = self._store.delete(io, tokens)
         await (io.protect(deletion) if self._store.shared else deletion)
 
     async def write(self, io: Driver, call: WriteCall) -> Any:
         tool, caller, reporter = call.tool, call.session.identity, self._runtime.reporter
         named, parents = tool.resources(caller, call.arguments)
-        tokens = _tokens(tool.name, caller, named), _tokens(tool.name, caller, parents)
+        leased = partial(
+            self._leased,
+            tokens=_tokens(tool.name, caller, named),
+            parents=_tokens(tool.name, caller, parents),
+            tool=call.execute,  # before an idempotency key wraps it
+        )
         self._spoil_readers(call.session)
         self._runtime.background.begin()
         call.transaction = self._runtime.open_transaction
         try:
             if (key := _idempotency_key(call)) is None:
-                result = await self._leased(io, call, *tokens)
+                result = await leased(io, call)
             else:
-                result = await self.idempotency.once(
-                    io, call, key, lambda: self._leased(io, call, *tokens)
-                )
+                result = await self.idempotency.once(io, call, key, lambda: leased(io, call))
         except BaseException as error:
             await reporter.finish(io, reporter.write(call, None, error), error)
             raise
         await reporter.finish(io, reporter.write(call, result, None))
         if inspect.iscoroutine(result):
             # A plain function handed back work that hasn't run yet: that is the real write.
-            return self._leased(ASYNC, replace(call, execute=lambda: result), *tokens)
+            return leased(ASYNC, replace(call, execute=lambda: result))
         return result
 
     def _spoil_readers(self, session: Session) -> None:
@@ -77,9 +85,9 @@ class Writer:
             runtime.stray_steps.add(who, Step(self._store, session.identity, "public"))
 
     def _leased(
-        self, io: Driver, call: WriteCall, tokens: list[str], parents: list[str]
+        self, io: Driver, call: WriteCall, tokens: list[str], parents: list[str], tool: Execute
     ) -> Flow[Any]:
-        write = _ToolWrite(self._runtime, call, tokens, parents)
+        write = _ToolWrite(self._runtime, call, tokens, parents, tool)
         return write.run(io, self._renewer, write.perform)
 
 
@@ -108,7 +116,10 @@ class _RunningWrite:
     async def end(self, io: Driver, gave_up: bool) -> None:
         self.lease.gave_up |= gave_up
         if not (self._transaction and self._transaction.keep(self._transaction_ended)):
-            await self.lease.end(io)
+            await self._end_outside_transaction(io)
+
+    async def _end_outside_transaction(self, io: Driver) -> None:
+        await self.lease.end(io)
 
     async def _transaction_ended(self, io: Driver, error: BaseException | None) -> None:
         self.lease.gave_up |= may_still_commit(error)
@@ -119,10 +130,16 @@ class _ToolWrite(_RunningWrite):
     """`parents` has the tokens of the resources below which its result will name some."""
 
     def __init__(
-        self, runtime: Runtime, call: WriteCall, tokens: list[str], parents: list[str]
+        self,
+        runtime: Runtime,
+        call: WriteCall,
+        tokens: list[str],
+        parents: list[str],
+        tool: Execute,
     ) -> None:
         super().__init__(runtime, tokens, parents)
         self._runtime, self._call, self._tokens, self._parents = runtime, call, tokens, parents
+        self._tool = tool
         self._named_by = call.tool.result_resources(call.session.identity, call.arguments)
 
     async def perform(self, io: Driver) -> Any:
@@ -160,6 +177,15 @@ class _ToolWrite(_RunningWrite):
                 self.lease.from_result = write_tokens(named, self._call.session.identity)
         self._note()
         await self.end(io, gave_up)
+
+    async def _end_outside_transaction(self, io: Driver) -> None:
+        """The database may have a transaction open all the same."""
+        runtime, lease = self._runtime, self.lease
+        if not (runtime.options.autocommit or lease.ended):
+            self._call.session.uncommitted.add(runtime.store, lease.reached, runtime.clock())
+            if connections := open_connections(self._tool):
+                return runtime.databases.keep(lease, connections)
+        await lease.end(io)
 
     def _when_done(self, future: Any) -> None:
         if future.cancelled() or future.exception() is not None:

@@ -24,11 +24,17 @@ class Lease:
         self._holder = os.urandom(8).hex()
         self._suspended = sorted({n for n in parents if names.kind_of(n) == "n"}.difference(tokens))
         self._deleted = sorted({*tokens, *parents}.difference(self._suspended))
-        self._ended = not self._deleted
+        self.ended = not self._deleted
         self._renewal: Renewal | None = None
 
+    @property
+    def reached(self) -> list[str]:
+        """The tokens that are gone once it has ended."""
+        narrowed = self.from_result is not None and not self.gave_up
+        return self._deleted + (self._named() if narrowed else self._suspended)
+
     async def take(self, io: Driver, renewer: Renewer) -> None:
-        if self._ended:
+        if self.ended:
             return
         await self._protected(io, self._take)
         if self._store.shared:
@@ -40,7 +46,7 @@ class Lease:
         if self._renewal:
             self._renewal.stop()
             self._renewal = None
-        if not self._ended:
+        if not self.ended:
             await self._protected(io, self._end)
 
     async def _take(self, io: Driver) -> None:
@@ -51,11 +57,11 @@ class Lease:
     async def _end(self, io: Driver) -> None:
         if self._suspended and self.from_result is not None and not self.gave_up:
             # As a lease, since a store that fails then owes it rather than raises.
-            await self._store.release(io, [*self._deleted, *self._named()], self._holder, 0.0)
+            await self._store.release(io, self.reached, self._holder, 0.0)
             await optional.resume(self._store, io, self._suspended, self._holder)
         else:
             await self._release(io)
-        self._ended = True
+        self.ended = True
 
     def _named(self) -> list[str]:
         return sorted(set(self.from_result or ()).difference(self._deleted))

@@ -11,6 +11,7 @@ from typing import Self
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import IdentityError
 from semcache.keys.identity import HOW_TO_IDENTIFY, Identity
+from semcache.keys.uncommitted import OUTSIDE_SESSIONS, Uncommitted
 from semcache.ledger import Ledger
 from semcache.policy import Scope
 from semcache.support.blocks import Block, BlockVar
@@ -45,6 +46,7 @@ class Session:
     ) -> None:
         self.identity = identity
         self.account = ledger.open(identity.tenant, identity.session)
+        self.uncommitted = OUTSIDE_SESSIONS
         self._callers, self._ledger, self._lend = callers, ledger, lend
         self._forget = forget  # None for a session that can be resumed
         self._entered: list[Block[Session]] = []  # one for each task or thread that is inside
@@ -76,6 +78,8 @@ class Session:
             )
         self._ended = False
         self._callers.note(self)
+        if not self._entered:
+            self.uncommitted = Uncommitted(around=self._callers.uncommitted())
         opener = None if self._lend else sys._getframe()
         self._entered.append(self._callers.blocks.enter(self, opener))
         return self
@@ -86,8 +90,8 @@ class Session:
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self._leave(ASYNC)
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await self._leave(ASYNC.after(error))
 
     def stand_in(self, *, anonymous: bool = False) -> "Session":
         """Return this caller, or nobody, with no claim to this session's own entries."""
@@ -118,6 +122,8 @@ class Session:
 
     async def _leave(self, io: Driver) -> None:
         self._callers.blocks.exit(self._entered)
+        if not self._entered:
+            await self.uncommitted.end(io)
         if self._forget and not self._entered:
             self._ended = True
             keys, buckets, self._keys, self._buckets = self._keys, self._buckets, set(), set()
@@ -154,6 +160,14 @@ class Callers:
                 f"{HOW_TO_IDENTIFY}"
             )
         return session
+
+    def uncommitted(self) -> Uncommitted | None:
+        """Return the writes of the present session, if it is certain that there is one."""
+        try:
+            session = self.blocks.get()
+        except IdentityError:
+            return None
+        return session.uncommitted if session else None
 
     def is_outside(self, session: Session) -> bool:
         return session in self._outside

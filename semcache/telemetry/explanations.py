@@ -11,6 +11,7 @@ WORDS = {
     "not_found": "not seen before",
     "expired": "its entry had expired",
     "invalidated": "its entry was invalidated",
+    "uncommitted": "this session or the entry's has written its resources, and may roll back",
     "unreadable": "its entry could not be decoded",
     "code_changed": "its entry came from other code",
     "probe_changed": "its probe gave another version",

@@ -1,0 +1,172 @@
+"""Keeping a write's lease while the database connection that it used is still in a transaction.
+
+Until then its rows may be rolled back, and other connections see the older ones. This does for
+a connection in plain sight what `cache.transaction()` does for any. A connection that is taken
+for the tool's by mistake costs only misses.
+"""
+
+import atexit
+import contextlib
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from semcache.driver import SYNC, Driver, run
+from semcache.freshness.leases import Lease
+from semcache.keys.uncommitted import MAX_TRANSACTION_SECONDS
+from semcache.support import forks
+from semcache.support.renewal import Renewer
+
+POLL_SECONDS = 0.5
+
+# These bound the search for connections.
+_MAX_OBJECTS = 100
+_MAX_MEMBERS = 30  # of one object or collection
+_MAX_ATTRIBUTES = 2  # as in `self.orders.connection`; deeper lie the connections of a pool
+_PLAIN = {str, bytes, int, float, bool, type(None), type}
+
+
+def in_transaction(connection: Any) -> bool:
+    """Whether this is a database connection with an open transaction."""
+    cls = type(connection)  # which, unlike a proxy or a mock, makes no attributes up
+    with contextlib.suppress(Exception):  # as from one that is closed
+        for name in ("in_transaction", "is_in_transaction"):  # sqlite3, SQLAlchemy; asyncpg
+            if hasattr(cls, name):
+                state = getattr(connection, name)
+                return (state() if callable(state) else state) is True
+        if hasattr(cls, "tpc_begin"):  # psycopg; 0 is idle and 4 is broken
+            return connection.info.transaction_status in (1, 2, 3)
+        if hasattr(cls, "savepoint_rollback"):  # Django
+            return connection.in_atomic_block is True
+    return False
+
+
+def open_connections(tool: Callable[[], Any]) -> list[Any]:
+    """Those in a transaction among a tool's arguments and the variables that its code names."""
+    queue = deque([(tool, 0)])
+    if django := sys.modules.get("django.db"):  # its models reach their connections unseen
+        with contextlib.suppress(Exception):  # it may have no settings
+            queue.extend((each, 0) for each in django.connections.all(initialized_only=True))
+    seen: dict[int, Any] = {}
+    found = []
+    while queue and len(seen) < _MAX_OBJECTS:
+        value, depth = queue.popleft()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if in_transaction(value):
+            found.append(value)
+            continue
+        with contextlib.suppress(Exception):  # another thread may be changing it
+            inner = [(each, depth) for each in _passed_by(value)]
+            if depth < _MAX_ATTRIBUTES:
+                inner += [(each, depth + 1) for each in _attributes(value)]
+            queue.extend(pair for pair in inner if type(pair[0]) not in _PLAIN)
+    return found
+
+
+def _passed_by(value: Any) -> Iterable[Any]:
+    """What a function can use, or a collection holds."""
+    cls = type(value)
+    if cls is FunctionType:
+        return _variables(value)
+    if cls is MethodType:
+        return value.__self__, value.__func__
+    if cls is BuiltinMethodType:
+        return (value.__self__,)
+    if cls is partial:
+        return value.func, value.args, value.keywords
+    if cls in (dict, list, tuple) and len(value) <= _MAX_MEMBERS:
+        return value.values() if cls is dict else value
+    return ()
+
+
+def _variables(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # not assigned yet
+            yield cell.cell_contents
+    names = function.__code__.co_names
+    for value in map(function.__globals__.get, names):
+        # For `db.connection`, where `db` is a module.
+        yield from map(vars(value).get, names) if type(value) is ModuleType else (value,)
+
+
+def _attributes(value: Any) -> Iterable[Any]:
+    cls = type(value)
+    is_ours = cls.__module__.startswith("semcache.")  # and so leads to the store's connections
+    if is_ours or issubclass(cls, FunctionType | ModuleType | type):
+        return ()
+    if hasattr(cls, "fetchone"):  # a cursor
+        return (value.connection,)
+    return islice(getattr(value, "__dict__", {}).values(), _MAX_MEMBERS)
+
+
+class _Waiting:
+    """The leases that wait for the same connections."""
+
+    def __init__(self, connections: list[Any]) -> None:
+        self.connections = connections
+        self.leases: list[Lease] = []
+        self._until = time.monotonic() + MAX_TRANSACTION_SECONDS
+
+    def add(self, lease: Lease) -> None:
+        self.leases.append(lease)
+        self._until = time.monotonic() + MAX_TRANSACTION_SECONDS
+
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() > self._until or not any(map(in_transaction, self.connections))
+
+
+class OpenDatabases:
+    """The leases that wait for a commit or a rollback.
+
+    Each miss looks whether that has come, and so does a thread, for the sake of other processes.
+    """
+
+    def __init__(self) -> None:
+        self._renewer = Renewer(POLL_SECONDS)
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._waiting: dict[tuple[int, ...], _Waiting] = {}  # by the ids of their connections
+        self._lock = threading.RLock()
+        self._polling = self._renewer.renewing(self.settle, self.settle)
+
+    def keep(self, lease: Lease, connections: list[Any]) -> None:
+        """Take over the ending of a write's lease."""
+        with self._lock:
+            if not self._waiting:
+                self._polling.start()
+                atexit.register(self.close)
+            key = tuple(map(id, connections))
+            self._waiting.setdefault(key, _Waiting(connections)).add(lease)
+
+    def close(self) -> None:
+        """Spare other workers the wait for a lease whose transaction has just ended."""
+        run(self.settle(SYNC))
+
+    async def settle(self, io: Driver) -> None:
+        """End the leases whose transactions are over."""
+        if not self._waiting:
+            return
+        with self._lock:
+            over = [key for key, waiting in list(self._waiting.items()) if waiting.is_over]
+            leases = [lease for key in over for lease in self._waiting.pop(key).leases]
+            if not self._waiting:
+                self._polling.stop()
+                atexit.unregister(self.close)
+
+        async def end(io: Driver) -> None:
+            for lease in leases:
+                await lease.end(io)
+
+        if leases:
+            await io.protect(end(io))
