@@ -1,14 +1,17 @@
 """Writing every call to a trace, for `semcache suggest` and `semcache replay`."""
 
 import contextlib
+import itertools
 import json
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
 from time import monotonic, sleep
 from typing import Any, Literal
 
+from semcache.telemetry.masking import Masker
 from semcache.telemetry.snapshots import digest, hashed, snapshot
 
 if sys.platform != "win32":
@@ -19,16 +22,16 @@ MARK = "semcache"  # the first key of each line, which holds the format's versio
 MAX_BYTES = 256 * 2**20
 MAX_VALUE_BYTES = 2**20  # a larger argument or result is recorded as its hash
 LOCK_SECONDS = 0.25
+KEY_BYTES = 32
 
 _NONBLOCK = getattr(os, "O_NONBLOCK", 0)  # a pipe that nobody reads must not hold up a call
-_dumps = json.JSONEncoder(separators=(",", ":")).encode  # ASCII, so no cut splits a character
+_encoder = json.JSONEncoder(separators=(",", ":"))  # ASCII, so no cut splits a character
 
 
 class Arguments(dict[str, Any]):
-    """A call's arguments as JSON. Take them before the tool runs, since it may change them."""
+    """A call's arguments as masked JSON, from `Recorder.arguments`."""
 
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
-        super().__init__((str(name), snapshot(value)[0]) for name, value in arguments.items())
+    secrets: list[str]  # what was masked, which the result may repeat
 
 
 class Recorder:
@@ -36,6 +39,8 @@ class Recorder:
 
     The file is opened for each line. So threads, forks and other processes need no more than the
     file's own lock, and moving a full file away starts a new one.
+
+    Credentials are masked. Every hash takes a key that is kept beside the file and never in it.
     """
 
     def __init__(
@@ -51,8 +56,24 @@ class Recorder:
         self._warned: set[str] = set()
         self._full_at = max_bytes
         self._closed = False
+        self._key = os.urandom(KEY_BYTES)
+        self._masker = Masker(lambda plain: digest(plain, self._key))
         with self._forgiving():
             self._append(b"")  # a path that can't be written is reported now
+            self._share_key()
+
+    def arguments(self, given: Mapping[str, Any], ignored: Collection[str] = ()) -> Arguments:
+        """Take these before the tool runs, since it may change them."""
+        secrets: list[str] = []
+        plain = {str(name): snapshot(value, self._key)[0] for name, value in given.items()}
+        for name, value in plain.items():
+            if name in ignored:
+                plain[name] = self._masker.whole(value, secrets)
+            elif _is_large(value):
+                plain[name] = digest(value, self._key)
+        arguments = Arguments(self._masker.within(plain, secrets))
+        arguments.secrets = secrets
+        return arguments
 
     def write(
         self,
@@ -75,14 +96,14 @@ class Recorder:
         if self._closed:
             return
         with self._forgiving():
-            args = arguments if isinstance(arguments, Arguments) else Arguments(arguments)
+            args = arguments if isinstance(arguments, Arguments) else self.arguments(arguments)
             line = {MARK: FORMAT, "tool": tool, "args": args}
-            line |= {"error": True} if error else self._result(result)
+            line |= {"error": True} if error else self._result(tool, result, args.secrets)
             optional = {
                 "tenant": tenant,
                 "user": user,
                 "session": session,
-                "vary": None if vary is None else digest(snapshot(vary)[0]),
+                "vary": None if vary is None else digest(snapshot(vary, self._key)[0], self._key),
                 "time": time,
                 "duration": None if duration is None else round(duration, 6),
                 "hit": hit or None,
@@ -90,17 +111,36 @@ class Recorder:
                 "annotations": snapshot(annotations)[0] or None,
             }
             line |= {key: value for key, value in optional.items() if value is not None}
-            text = _dumps(line)
-            if len(text) > MAX_VALUE_BYTES:
-                text = _dumps(_shortened(line))
-            self._append(f"{text}\n".encode())
+            self._append(f"{_encoder.encode(line)}\n".encode())
 
     def close(self) -> None:
         self._closed = True
 
-    def _result(self, result: Any) -> dict[str, Any]:
-        plain, whole = snapshot(result)
-        fields = {"result": hashed(plain), "hashed": True} if self._hash else {"result": plain}
+    def _share_key(self) -> None:
+        """Use one key in all processes that record here, so that their hashes can be compared."""
+        if not os.path.isfile(self.path):  # a pipe or a device has nothing beside it
+            return
+        path = f"{self.path}.key"
+        try:
+            if not os.path.exists(path):
+                _create(path, self._key)
+            with open(path, "rb") as file:
+                key = file.read(KEY_BYTES)
+            if len(key) < KEY_BYTES:
+                raise OSError(0, "it is too short; delete it")
+            self._key = key
+        except OSError as error:
+            self._warn(
+                f"{path} can't be used ({error.strerror}), so the hashes that this process "
+                "records won't match those of another"
+            )
+
+    def _result(self, tool: str, result: Any, secrets: list[str]) -> dict[str, Any]:
+        plain, whole = snapshot(result, self._key)
+        if self._hash or _is_large(plain):
+            fields = {"result": hashed(plain, self._key, tool), "hashed": True}
+        else:
+            fields = {"result": self._masker.within(plain, list(secrets))}
         return fields if whole else {**fields, "opaque": True}
 
     def _append(self, data: bytes) -> None:
@@ -135,14 +175,22 @@ class Recorder:
                     self._warn(f"calls are not being recorded in {self.path}: {cause}")
 
 
-def _shortened(line: dict[str, Any]) -> dict[str, Any]:
-    def large(value: Any) -> bool:
-        return len(_dumps(value)) > MAX_VALUE_BYTES
+def _is_large(plain: Any) -> bool:
+    """Stops at the limit: a small value that refers to one text many times is huge as JSON."""
+    sizes = itertools.accumulate(map(len, _encoder.iterencode(plain)))
+    return any(size > MAX_VALUE_BYTES for size in sizes)
 
-    line["args"] = {name: digest(v) if large(v) else v for name, v in line["args"].items()}
-    if large(line.get("result")):
-        line |= {"result": hashed(line["result"]), "hashed": True}
-    return line
+
+def _create(path: str, data: bytes) -> None:
+    """Make a private file appear whole, unless another process is first."""
+    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path))
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        with contextlib.suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        os.unlink(draft)
 
 
 def _private(path: str, flags: int) -> int:

@@ -48,13 +48,14 @@ class Reporter:
 
     def before(self, call: Call, now: float) -> None:
         """Keep what a recording needs, since the tool may change its arguments."""
+        assert self.recorder
         tool = call.tool
         with contextlib.suppress(Exception):  # instance_key is the user's code
             # An ignored object is a framework's context or a connection.
             given = {n: v for n, v in call.arguments.items() if isinstance(v, _PLAIN)}
             keyed = {**call.arguments, **tool.keyed(call.arguments)}
             kept = {n: v for n, v in keyed.items() if n in given or n not in tool.policy.ignore}
-            call.recorded = recording.Arguments(kept), now
+            call.recorded = self.recorder.arguments(kept, tool.policy.ignore), now
 
     def read(self, call: Call, outcome: Hit | Ran) -> Unfinished:
         miss = outcome.miss

@@ -5,6 +5,7 @@ is given only as its class and a hash of its state, since it may be a client tha
 """
 
 import dataclasses
+import hmac
 import json
 import math
 import re
@@ -22,6 +23,8 @@ from uuid import UUID
 
 import pydantic
 
+from semcache.values.results import why_no_answer
+
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
 MAX_HIDDEN_VALUES = 10_000  # behind one object, which may lead to the whole application
@@ -37,22 +40,56 @@ class _TooLarge(Exception):
     pass
 
 
-def snapshot(value: Any) -> tuple[Any, bool]:
-    """The JSON form, and whether it tells the value from others. It never raises."""
-    walk = _Walk(MAX_VALUES)
+def snapshot(value: Any, key: bytes = b"") -> tuple[Any, bool]:
+    """The JSON form, and whether it tells the value from others. It never raises.
+
+    `key` goes into every hash, so that whoever lacks it can't test a guess.
+    """
+    walk = _Walk(MAX_VALUES, key)
     try:
         return walk.plain(value, 0), walk.whole
     except (_TooLarge, RecursionError):
         return {"$object": type(value).__qualname__}, False
 
 
-def digest(plain: Any) -> str:
-    return "sha256:" + sha256(_canonical(plain).encode()).hexdigest()[:32]
+def digest(plain: Any, key: bytes) -> str:
+    """A keyed hash of a JSON value. It is never written out, and a repeated text is read once."""
+    total = hmac.new(key, digestmod=sha256)
+    texts: dict[int, bytes] = {}
+
+    def add(value: Any) -> None:
+        if isinstance(value, dict):
+            total.update(b"{%d:" % len(value))
+            for name in sorted(value):
+                add(name)
+                add(value[name])
+        elif isinstance(value, list):
+            total.update(b"[%d:" % len(value))
+            for item in value:
+                add(item)
+        elif isinstance(value, str):
+            if id(value) not in texts:
+                texts[id(value)] = b'"' + sha256(value.encode(errors="surrogatepass")).digest()
+            total.update(texts[id(value)])
+        else:
+            total.update(f"{value!r},".encode())
+
+    add(plain)
+    return "hmac:" + total.hexdigest()[:32]
 
 
-def hashed(plain: Any) -> Any:
-    """A hash inside what makes a result look like an error, so that `cache_if` can still tell."""
-    mark = digest(plain)
+def hashed(plain: Any, key: bytes, tool: str) -> Any:
+    """A result's hash, inside whatever makes the result look like an error or an unfinished job."""
+    mark, reason = digest(plain, key), why_no_answer(plain, tool)
+    if why_no_answer(alike := _in_own_words(plain, mark), tool) == reason:
+        return alike
+    if reason == "unfinished":
+        return {"job_id": mark, "status": "running"}
+    return {"error": mark} if reason else mark
+
+
+def _in_own_words(plain: Any, mark: str) -> Any:
+    """Keep the word or flag by which a `cache_if` pattern would know an error."""
     if not isinstance(plain, str):
         return _error_shape(plain, mark) or mark
     if word := _ERROR_WORD.match(plain):
@@ -77,9 +114,10 @@ def _error_shape(plain: Any, mark: str) -> dict[str, Any] | None:
 
 
 class _Walk:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, key: bytes) -> None:
         self.whole = True
-        self._left = limit
+        self._left, self._hash_key = limit, key
+        self._bytes: dict[int, tuple[object, str]] = {}  # by id, as one may occur many times
         self._above: dict[int, int] = {}
 
     def plain(self, value: Any, depth: int) -> Any:
@@ -115,13 +153,16 @@ class _Walk:
         if isinstance(value, Mapping):
             return {self._key(key, depth): self.plain(item, depth) for key, item in value.items()}
         if isinstance(value, Set):
-            return sorted((self.plain(item, depth) for item in value), key=_canonical)
+            return sorted((self.plain(item, depth) for item in value), key=self._order)
         if isinstance(value, str):
             return str.__str__(value)
         if isinstance(value, int | float):
             return self.plain(int(value) if isinstance(value, int) else float(value), depth)
         if isinstance(value, bytes | bytearray | memoryview):
-            return {"$bytes": sha256(bytes(value)).hexdigest()[:32]}
+            if id(value) not in self._bytes:
+                mark = hmac.digest(self._hash_key, bytes(value), sha256).hex()[:32]
+                self._bytes[id(value)] = value, mark
+            return {"$bytes": self._bytes[id(value)][1]}
         if isinstance(value, date | time):
             return value.isoformat()
         if isinstance(value, Decimal) and value.is_finite() and str(value) == repr(float(value)):
@@ -139,6 +180,9 @@ class _Walk:
             return self.plain({name: getattr(value, name) for name in names}, depth)
         return self._hidden(value, depth)
 
+    def _order(self, plain: Any) -> str:
+        return digest(plain, b"") if isinstance(plain, list | dict) else _canonical(plain)
+
     def _key(self, key: Any, depth: int) -> str:
         plain = self.plain(key, depth)
         return plain if isinstance(plain, str) else f"${_canonical(plain)}"
@@ -154,7 +198,8 @@ class _Walk:
         before = self._left
         self._left = allowed = min(before, MAX_HIDDEN_VALUES)
         try:
-            return {"$object": f"{cls.__qualname__} {digest(self.plain(state, depth))}"}
+            mark = digest(self.plain(state, depth), self._hash_key)
+            return {"$object": f"{cls.__qualname__} {mark}"}
         except _TooLarge:
             return self._unknown(value)
         finally:

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import threading
+import tracemalloc
 from collections import deque
 from dataclasses import dataclass
 from datetime import date
@@ -15,8 +16,9 @@ import pydantic
 import pytest
 
 from semcache.evaluation.traces.reading import read_trace
-from semcache.telemetry.recording import Arguments, Recorder
+from semcache.telemetry.recording import Recorder
 from semcache.telemetry.snapshots import hashed, snapshot
+from semcache.values.results import why_no_answer
 
 
 @pytest.fixture
@@ -72,7 +74,7 @@ def test_what_cant_be_seen_is_left_whole_and_is_no_evidence(path):
 
 def test_calls_are_read_in_the_order_they_began_without_workflows(path):
     recorder, given = Recorder(path, warn=pytest.fail), {"ids": [1]}
-    before = Arguments(given)
+    before = recorder.arguments(given)
     given["ids"].clear()
     recorder.write("quick", {}, error=True, time=2, hit=True)
     recorder.write("slow", before, "ok", time=1, duration=3, user="ann", vary={"role": "admin"})
@@ -87,23 +89,38 @@ def test_calls_are_read_in_the_order_they_began_without_workflows(path):
 @pytest.mark.parametrize(
     ("result", "start"),
     [
-        ("Error: no user ann", '"Error: sha256:'),
-        ({"error": "no user ann"}, '{"error": "sha256:'),
+        ("Error: no user ann", '"Error: hmac:'),
+        ({"error": "no user ann"}, '{"error": "hmac:'),
         ({"ok": False, "user": "ann"}, '{"ok": false'),
         ('{"status": "error", "user": "ann"}', '"{\\"status\\": \\"error\\"'),
-        ({"error": None, "ok": True, "user": "ann"}, '"sha256:'),
+        ({"error": None, "ok": True, "user": "ann"}, '"hmac:'),
+        ({"status_code": 429, "user": "ann"}, '{"error": "hmac:'),
+        ({"status": "running", "user": "ann"}, '{"job_id": "hmac:'),
     ],
 )
-def test_a_hash_keeps_only_the_look_of_an_error(result, start):
-    text = json.dumps(hashed(snapshot(result)[0]))
+def test_a_hash_keeps_only_the_look_of_an_error_or_a_job(result, start):
+    text = json.dumps(hashed(snapshot(result)[0], b"key", "get"))
     assert text.startswith(start)
     assert "ann" not in text
+    assert why_no_answer(json.loads(text)) == why_no_answer(result)
 
 
 def test_a_large_value_is_recorded_as_its_hash(path):
     Recorder(path, warn=pytest.fail).write("put", {"id": 1, "body": "x" * 2**21}, "y" * 2**21)
     [record] = read_trace(path)
     assert (record.args["id"], record.hashed, path.stat().st_size < 300) == (1, True, True)
+
+
+@pytest.mark.parametrize("results", ["full", "hash"])
+def test_a_value_that_repeats_a_large_text_is_never_written_out(path, results):
+    recorder, rows = Recorder(path, results=results, warn=pytest.fail), ["x" * 10**5] * 1000
+    tracemalloc.start()
+    for result in (rows, rows, [*rows, 1]):
+        recorder.write("get", {"rows": rows, "client": Client(rows)}, result, vary=rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    first, same, other = read_trace(path)
+    assert (first.result == same.result != other.result, peak < 5 * 10**6) == (True, True)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
