@@ -55,16 +55,13 @@ class ReadIf(Settings):
     not_matches: re.Pattern[str] | None = None
     sql: str | None = None
     dialect: str | None = None
+    stateless: bool = False  # each call gets a new connection, so USE and BEGIN don't outlast it
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         given = {key for key, value in self.given().items() if value}
-        if given not in (
-            {"argument", "one_of"},
-            {"argument", "not_matches"},
-            {"sql"},
-            {"sql", "dialect"},
-        ):
+        by_value = given in ({"argument", "one_of"}, {"argument", "not_matches"})
+        if not by_value and given - {"dialect", "stateless"} != {"sql"}:
             raise ValueError(_READ_IF_FORMS)
         return self
 

@@ -103,7 +103,7 @@ KEYS = {
         "invalidated invalidated_by tasks_succeeded tasks_failed audits audits_stale"
     ),
     EntryInfo: "key tool tenant user age ttl_remaining size valid resources result",
-    ReadIf: "argument one_of not_matches sql dialect",
+    ReadIf: "argument one_of not_matches sql dialect stateless",
 }
 
 FLAGS = {

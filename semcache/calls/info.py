@@ -27,6 +27,7 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
         paused: Says whether a write's reply or exception means that it stopped for approval, so
             that its idempotency key is free for the run that follows.
         bypass: The event's reason, if this read may be neither served nor stored.
+        must_run: The event's reason, if this read may not be served, but its result may be stored.
         warning: Logged once for the tool and that reason. It should say what to write.
         reads: Paths that this read depends on, besides those of its policy.
         writes: Makes the call a write to these paths, with no idempotency key, whatever its
@@ -47,6 +48,7 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     timed_out: Callable[[Any], bool] = lambda outcome: False
     paused: Callable[[Any], bool] = lambda outcome: False
     bypass: str | None = None
+    must_run: str | None = None
     warning: str | None = None
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from semcache.declaring import sql
+from semcache.declaring import sql, sql_state
 from semcache.policy import ReadIf
 
 Arguments = Mapping[str, Any]
@@ -38,6 +38,18 @@ class ReadTest:
 
     def is_setting(self, arguments: Arguments) -> bool:
         return (statement := self._statement(arguments)) is not None and statement.kind == "setting"
+
+    def connection_change(self, arguments: Arguments) -> sql_state.Change | None:
+        """What a write does to the state of its connection, if anything."""
+        rule = self._rule
+        if not isinstance(rule, ReadIf) or not rule.sql or rule.stateless:
+            return None
+        text = arguments.get(rule.sql)
+        # A list of statements, or a library's object around one, may hold a BEGIN too.
+        texts = text if isinstance(text, list | tuple) else [text]
+        change = sql_state.change_of("\n;".join(map(str, texts)), rule.dialect)
+        change = change._replace(setting=change.setting or self.is_setting(arguments))
+        return change if any(change) else None
 
     def tables(self, arguments: Arguments) -> tuple[str, ...] | None:
         return statement.tables if (statement := self._statement(arguments)) else None

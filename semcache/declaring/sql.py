@@ -69,13 +69,13 @@ def classify(text: object, dialect: str | None = None) -> Statement:
     if not isinstance(text, str):
         return _UNKNOWN
     if len(text) > MAX_LENGTH:
-        return _SETTING if sql_state.has_setting(text, dialect) else _UNKNOWN
+        return _SETTING if sql_state.change_of(text, dialect).setting else _UNKNOWN
     return _remembered(text, dialect or None)
 
 
 @functools.lru_cache(maxsize=4096)
 def _remembered(text: str, dialect: str | None) -> Statement:
-    if sql_state.has_setting(text, dialect):
+    if sql_state.change_of(text, dialect).setting:
         return _SETTING
     logging.getLogger("sqlglot").addFilter(_is_not_ours)
     outer = _parsing.set(True)

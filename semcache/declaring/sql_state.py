@@ -5,10 +5,17 @@ module only blanks strings and comments, and looks at the first words of each st
 """
 
 import re
-from typing import Literal
+from typing import NamedTuple
 
-# What a text leaves behind. A savepoint opens a transaction only if none is open.
-TransactionStep = Literal["begin", "savepoint", "end"]
+
+class Change(NamedTuple):
+    """What a text does to its connection."""
+
+    setting: bool = False  # it changes what later statements mean, as USE and SET do
+    begins: bool = False  # a transaction
+    saves: bool = False  # a savepoint, which in SQLite begins a transaction if none is open
+    ends: bool = False  # if all of it runs, it leaves no transaction open
+
 
 _NO_BACKSLASH_ESCAPES = ("duckdb", "oracle", "postgres", "sqlite", "trino", "tsql")
 
@@ -54,36 +61,40 @@ _END = re.compile(r"(?:xa )?(?:commit|rollback|abort)\b")
 _NO_END = re.compile(r".* (?:to|and chain|prepared)\b|rollback tran(?:saction)? \S+$")
 _END_AS_COMMIT = re.compile(r"end(?: transaction| work)?")
 _BLOCK = re.compile(r"\bbegin\b")
+_NONE_IS_OPEN = re.compile(r"no transaction is active|no corresponding BEGIN", re.IGNORECASE)
 
 
-def has_setting(text: str, dialect: str | None) -> bool:
-    """Return True if the text changes what later statements mean, as USE and SET do."""
-    return any(_SETTING.match(each) for reading in _readings(text, dialect) for each in reading)
+def change_of(text: str, dialect: str | None) -> Change:
+    """Where the text can be read in two ways, a transaction ends only if it does in both."""
+    changes = [_change(statements) for statements in _readings(text, dialect)]
+    return Change(
+        setting=any(change.setting for change in changes),
+        begins=any(change.begins for change in changes),
+        saves=any(change.saves for change in changes),
+        ends=all(change.ends for change in changes),
+    )
 
 
-def transaction_step(text: str, dialect: str | None) -> TransactionStep | None:
-    """Say whether the text leaves a transaction open, ends one, or does neither (None)."""
-    steps = {_last_step(statements) for statements in _readings(text, dialect)}
-    if len(steps) == 1:
-        return steps.pop()
-    return "begin" if steps & {"begin", "savepoint"} else None  # in doubt, it is still open
+def says_none_is_open(error: str) -> bool:
+    """Return True if COMMIT or ROLLBACK failed only because there was nothing to end."""
+    return bool(_NONE_IS_OPEN.search(error))
 
 
-def _last_step(statements: list[str]) -> TransactionStep | None:
-    step: TransactionStep | None = None
+def _change(statements: list[str]) -> Change:
+    begins = saves = ends = False
     has_block = False  # as in a trigger's body, whose END commits nothing
     for statement in statements:
         if _BEGIN.match(statement):
-            step = "begin"
+            begins, ends = True, False
+        elif statement.startswith("savepoint "):
+            saves, ends = True, False
         elif _END.match(statement):
-            step = step if _NO_END.match(statement) else "end"
-        elif _END_AS_COMMIT.fullmatch(statement) and not has_block:
-            step = "end"
-        elif statement.startswith("savepoint ") and step != "begin":
-            step = "begin" if step == "end" else "savepoint"
+            ends = ends or not _NO_END.match(statement)
+        elif _END_AS_COMMIT.fullmatch(statement):
+            ends = ends or not has_block
         elif _BLOCK.search(statement):
             has_block = True
-    return step
+    return Change(any(map(_SETTING.match, statements)), begins, saves, ends)
 
 
 def _readings(text: str, dialect: str | None) -> list[list[str]]:

@@ -16,7 +16,7 @@ from semcache.errors import ConfigError
 from semcache.events import Tier
 from semcache.freshness import midnight
 from semcache.freshness.probes import Probe
-from semcache.freshness.resources import PUBLIC, Resource, default_reads, default_writes
+from semcache.freshness.resources import Resource, default_reads, default_writes
 from semcache.freshness.templates import RESULT, Template
 from semcache.keys import digests
 from semcache.keys.binding import Binder, is_async
@@ -114,9 +114,8 @@ class Tool:
     def _write_templates(self) -> list[Template]:
         """For a tool that both reads and writes."""
         paths = self.policy.writes if self.read_if else ()
-        if paths is None:  # the tenant's root is not above public paths
-            public = any(template.public for template in self.templates)
-            paths = default_writes() * (self.scope != "public") + (PUBLIC,) * public
+        if paths is None:
+            paths = default_writes(self.scope, self._paths())
         templates = [Template(path) for path in paths]
         checks.of_paths("write", self.policy, templates)
         return templates
@@ -207,14 +206,24 @@ class Tool:
     ) -> tuple[list[Resource], list[Resource]]:
         """Those that the call names, and those below which its result will name some."""
         if self._reads is not None and self.read_if and self.read_if.is_setting(arguments):
-            # It changes what any later statement means.
-            return [r for each in (*self.templates, *self._reads) for r in each.fill({})], []
+            return self.whole_reach(), []  # it changes what any later statement means
         values = self._values(caller, arguments)
         named: list[Resource] = []
         parents: list[Resource] = []
         for template in self.templates:
             (parents if template.needs_result else named).extend(template.fill(values))
         return named, parents
+
+    def whole_reach(self) -> list[Resource]:
+        """All that any call may read or write, for the write half of a tool that does both."""
+        templates = (*self.templates, *(self._reads or ()))
+        return [resource for template in templates for resource in template.fill({})]
+
+    def apart(self, label: str, scope: Scope) -> "Tool":
+        """A copy that shares entries only with copies of the same label and scope."""
+        other = copy.copy(self)
+        other._prefix, other.scope = self._prefix + digests.part(label), scope
+        return other
 
     def result_resources(
         self, caller: Identity, arguments: Mapping[str, Any]

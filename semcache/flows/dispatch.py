@@ -12,6 +12,7 @@ from semcache.declaring.tools import Tool
 from semcache.driver import Driver, Flow
 from semcache.events import Event
 from semcache.flows import plans
+from semcache.flows.connections import ConnectionStates
 from semcache.flows.reads import Reader
 from semcache.flows.runtime import Runtime
 from semcache.flows.writes import Writer
@@ -23,6 +24,7 @@ class Dispatcher:
         self._reader, self.writer = Reader(runtime), Writer(runtime, store_target)
         self._runtime, self._reporter = runtime, runtime.reporter
         self._tools, self._sessions = runtime.tools, runtime.session
+        self._connections = ConnectionStates(runtime.reporter)
         self._plan = runtime.tools.make("(plan)", "workflow", Policy())
 
     def start(
@@ -48,11 +50,15 @@ class Dispatcher:
             write.idempotency_key = idempotency_key
             if self._reporter.recorder:
                 self._reporter.before(write, self._runtime.clock())
+            if read_if and (change := read_if.connection_change(arguments)):
+                return self._connections.write(io, write, change, self.writer.write)
             return self.writer.write(io, write)
         code = check.code if check.code and not tool.has_version else tool.code or tool.find_code()
         if tool.wraps_async and io.is_async:
             code = f"{code} awaited"  # a sync lookup must not hand back what its caller will await
         call = Call(tool, session, arguments, execute, check, began, code)
+        if self._connections.by_tool:
+            self._connections.keep_apart(call)
         if self._reporter.recorder:
             self._reporter.before(call, self._runtime.clock())
         return self._reader.read(io, call)

@@ -38,7 +38,7 @@ class Reader:
 
     async def _answer(self, io: Driver, call: Call, key: str) -> Hit | Ran:
         found: Hit | Miss | None = None
-        may_refresh = call.refresh or refreshing.used
+        may_refresh = call.refresh or refreshing.used or call.check.must_run
         if not key or may_refresh or self._switches.any_off or self._background.unstarted:
             found = await self._ruled_out(io, call, key)
         if found is None:
@@ -104,6 +104,8 @@ class Reader:
             await self._background.start(io)
         if self._switches.off(tool.name):
             return Miss(key, "disabled", bypass=True)
+        if reason := call.check.must_run:  # unlike a refresh, this drops no entry
+            return await self._similar.prepare(io, call, Miss(key, reason))
         if not (call.refresh or refreshing.get()):
             return None
         with contextlib.suppress(Exception):  # even if the new result can't be stored
@@ -134,7 +136,7 @@ class Reader:
         allowed = call.tool.policy.stale_if_error and not call.tool.shadow
         if allowed and isinstance(outcome, Ran) and isinstance(error := outcome.error, Exception):
             miss = outcome.miss
-            if not miss.bypass and miss.reason != "refresh":
+            if not miss.bypass and miss.reason != "refresh" and not call.check.must_run:
                 return await self._entries.in_place_of(io, call, miss, error) or outcome
         return outcome
 

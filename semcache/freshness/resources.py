@@ -51,9 +51,14 @@ def default_reads(scope: str) -> tuple[str, ...]:
     return (PUBLIC,) if scope == "public" else ("",)
 
 
-def default_writes() -> tuple[str, ...]:
-    """The paths of a write that gives none. It reaches every read that gives none either."""
-    return "", _ANYTHING_PUBLIC
+def default_writes(scope: str = "user", reads: Iterable[str] = ()) -> tuple[str, ...]:
+    """The paths of a write that gives none. It reaches every read that gives none either.
+
+    A tool that also reads gives its `scope` and `reads`, so that it reaches its own public reads.
+    """
+    if scope == "public":
+        return (PUBLIC,)
+    return "", PUBLIC if any(split(path)[0] for path in reads) else _ANYTHING_PUBLIC
 
 
 def _shortest(number: re.Match[str]) -> str:

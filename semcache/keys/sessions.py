@@ -66,6 +66,11 @@ class Session:
     def user(self) -> str | None:
         return self.identity.user
 
+    @property
+    def is_resumable(self) -> bool:
+        """Whether it was given an `id`, under which later blocks go on with it."""
+        return self._forget is None and not self.is_stand_in
+
     def report(self, *, success: bool) -> None:
         """Tell the ledger whether this session's task succeeded."""
         self._ledger.record_task(self.account, bool(success))

@@ -25,6 +25,7 @@ WORDS = {
     "unknown_caller": "the request has no verified token, so its caller is unknown",
     "continuation": "the call answers a question from the server, or asks for a task",
     "later_middleware": "a hit would skip middleware that comes after the cache",
+    "connection_state": "its connection has a setting, and the call has no session",
     "credentials_unchecked": "the server has not lately accepted this caller's credentials",
     "semantic_busy": "other calls were waiting for semantic matching, and the tool was quicker",
     "in_transaction": "it ran inside a transaction",

@@ -39,7 +39,7 @@ async def test_sql(app):
 
 async def test_a_setting_clears_all_that_the_tool_reads(app):
     app.cache.declare("sql", ttl=60, read_if=SQL, reads=["db/{@tables}"], writes=["log"])
-    for query in ("select * from a", "use other", "select * from a"):
+    for query in 2 * ("use other", "select * from a"):
         await app.call("sql", {"query": query})
     assert app.last.reason == "invalidated"
 

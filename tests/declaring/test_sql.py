@@ -10,7 +10,7 @@ import sqlglot
 from semcache import ConfigError
 from semcache.declaring import sql
 from semcache.declaring.sql import check_dialect, classify
-from semcache.declaring.sql_state import transaction_step
+from semcache.declaring.sql_state import change_of
 
 DIALECTS = [None, "mysql", "postgres", "sqlite"]
 
@@ -263,7 +263,9 @@ def test_a_statement_chained_without_a_semicolon_is_not_lost(dialect):
     ],
 )
 def test_what_a_text_does_to_the_transaction(dialect, text, step):
-    assert transaction_step(text, dialect) == step
+    change = change_of(text, dialect)
+    found = {"end": change.ends, "begin": change.begins, "savepoint": change.saves, None: True}
+    assert next(name for name in found if found[name]) == step
 
 
 def test_sqlite_agrees_that_the_reads_only_read():

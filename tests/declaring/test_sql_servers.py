@@ -7,8 +7,9 @@ import psycopg
 import pymysql
 import pytest
 
+from semcache import Cache
 from semcache.declaring.sql import classify
-from semcache.declaring.sql_state import transaction_step
+from semcache.declaring.sql_state import change_of
 from tests.declaring import databases
 from tests.declaring.databases import run
 
@@ -131,7 +132,27 @@ def test_the_server_agrees_on_what_opens_and_ends_a_transaction(server):
         for was_open, text in itertools.product((False, True), texts):
             run(connection, "BEGIN" if was_open else "SELECT 1")
             run(connection, text)
-            expected = {"begin": True, "end": False, None: was_open}
-            step = transaction_step(text, server.dialect)
-            assert is_in_transaction(connection) == expected[step], text
+            change = change_of(text, server.dialect)
+            expected = (was_open or change.begins) and not change.ends
+            assert is_in_transaction(connection) == expected, text
             run(connection, "ROLLBACK")
+
+
+def test_two_conversations_of_one_user_each_see_their_own_connection(server):
+    cache = Cache()
+    cache.declare("sql", ttl=60, read_if={"sql": "query", "dialect": server.dialect})
+
+    def ask(connection, query):
+        with cache.session(tenant="acme", user="ann"):
+            return cache.call("sql", {"query": query}, lambda: run(connection, query))
+
+    with server.connect() as one, server.connect() as other:
+        run(one, "CREATE SCHEMA staging; CREATE TABLE staging.u AS SELECT 9 AS c")
+        for query in ("BEGIN", "UPDATE u SET c = 0"):
+            ask(one, query)
+        assert [ask(each, "SELECT c FROM u") for each in (one, other)] == [[(0,)], [(3,)]]
+        ask(one, "ROLLBACK")
+        assert [ask(each, "SELECT c FROM u") for each in (one, other)] == [[(3,)], [(3,)]]
+        assert cache.ledger.total.hits == 1
+        ask(one, "USE staging" if server.dialect == "mysql" else "SET search_path TO staging")
+        assert [ask(each, "SELECT c FROM u") for each in (one, other)] == [[(9,)], [(3,)]]

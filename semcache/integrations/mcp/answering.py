@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,14 @@ from semcache.integrations.mcp.server_cache import ServerCache
 from semcache.integrations.mcp.tasks import Tasks, task_of
 from semcache.keys.sessions import Session
 
+UNREADABLE = "(unreadable)"  # the tool's name for a message that may be any write
+
 _NO_ANSWER = ""  # stands for a read's reply that goes to its own client only
+_OWN_READS = (
+    "after a write, which may have switched a project or page, a connection shares no reads of "
+    "what it wrote with other connections. If the server keeps nothing for a connection, write "
+    "stateless = true under [proxy]"
+)
 
 log = logging.getLogger("semcache")
 
@@ -30,9 +38,11 @@ class Caller:
     tenant: str | None = None
     user: str | None = None
     session: str | None = None
-    rights: str | None = None  # a digest of a token's scopes and claims, which parts any entry
-    credentials: str | None = None  # a digest of what the server gets, which parts a user's
-    unchecked: bool = False  # the server has yet to accept those
+    # Hash of the token's scopes and claims. Callers with different hashes never share an entry.
+    rights: str | None = None
+    # Hash of all the credentials that the server gets. It parts entries of the scope "user".
+    credentials: str | None = None
+    forwarded: str | None = None  # hash of those that came from the caller
 
 
 @dataclass(eq=False)
@@ -46,6 +56,7 @@ class Request:
     caller: Caller
     writes: bool = False
     bypass: str | None = None  # why a read can neither be served nor stored
+    is_own: bool = False  # a read that only its own connection may share
     sent: bool = False
     spoiled: bool = False  # it overlapped a request from the server, or another with its id
     cancelled_at: float | None = None
@@ -72,6 +83,7 @@ class Answerer:
     ) -> None:
         self._shared, self._connection = shared, connection
         self._to_client, self._to_server = to_client, to_server
+        self._id = os.urandom(16).hex()  # stands for this connection in a key
         self.tasks = Tasks()
 
     async def answer(self, request: Request, vary: str, on_send: Callable[[], None]) -> None:
@@ -87,11 +99,9 @@ class Answerer:
             failed = False
             return result
 
-        caller = request.caller
-        personal = not request.writes and self._shared.is_personal(name)
         try:
-            async with self._session(caller, vary, caller.credentials if personal else None):
-                result = await self._shared.call(name, arguments, execute, self._check(request))
+            async with self._session(request.caller, self._vary(request, vary)):
+                result = await self._shared.call(name, arguments, execute, self._info(request))
             own = messages.result_line(id, result)
             request.substitute = own if failed else None
         except ToolError as error:  # of an identical call, if this one wasn't sent
@@ -104,24 +114,39 @@ class Answerer:
             request.placed.set()
             await self._to_client.send(own)
 
-    def _session(self, caller: Caller, vary: str, credentials: str | None = None) -> Session:
+    def _vary(self, request: Request, vary: str) -> str:
+        """Add what else parts this call's entries from those of other callers."""
+        caller = request.caller
+        scope = None if request.writes else self._shared.scope(request.params["name"])
+        if scope in ("user", "session"):
+            credentials = caller.credentials
+        else:  # a caller with none must not get what the server gave to a caller with some
+            credentials = caller.forwarded and "forwarded"
         if caller.rights or credentials:
             vary = messages.digest([vary, caller.rights, credentials])
+        return messages.digest([vary, self._id]) if request.is_own else vary
+
+    def _session(self, caller: Caller, vary: str) -> Session:
         cache = self._shared.cache
         if caller.tenant is None:
             return cache.session(vary=vary, id=caller.session)
         return cache.session(tenant=caller.tenant, user=caller.user, vary=vary, id=caller.session)
 
-    def _check(self, request: Request) -> CallInfo:
+    def _info(self, request: Request) -> CallInfo:
         name = request.params["name"]
         listed = self._connection.tools.get(name)
+        is_checked = self._shared.acceptances.allows_hit(request.caller.forwarded, name)
+        loses_hits = request.is_own and self._shared.scope(name) != "session"
         return CallInfo(
             is_answer=lambda text: text != _NO_ANSWER and self._shared.keeps(name, text),
+            replaces_default=self._shared.has_pattern(name),
             content=lambda text: messages.content_of(json.loads(text or "{}")),
             code=listed.schemas if listed else None,
             annotations=listed.annotations if listed else None,
             paused=lambda outcome: isinstance(outcome, InputRequired),
             bypass=request.bypass,
+            must_run=None if is_checked else "credentials_unchecked",
+            warning=_OWN_READS if loses_hits and not request.bypass else None,
         )
 
     async def _fetched(self, request: Request) -> str:
@@ -131,7 +156,10 @@ class Answerer:
             return _NO_ANSWER
         if "error" in reply or result.get("isError"):
             raise ToolError(reply)
-        return (messages.is_answer(result) and messages.raw_result(line)) or _NO_ANSWER
+        text = (messages.is_answer(result) and messages.raw_result(line)) or _NO_ANSWER
+        if text and not self._shared.is_refusal(name := request.params["name"], result):
+            self._shared.acceptances.accepted(request.caller.forwarded, name)
+        return text
 
     async def _written(self, request: Request) -> str:
         line, reply = await request.reply
@@ -157,6 +185,6 @@ class Answerer:
         try:
             with contextlib.suppress(TimeoutError):
                 async with self._session(caller, ""):
-                    await self._shared.call("(unreadable)", {}, execute, CallInfo())
+                    await self._shared.call(UNREADABLE, {}, execute, CallInfo())
         except SemcacheError as error:
             log.warning("dropped a message that may be a write: %s", error)

@@ -44,7 +44,15 @@ def run_bridge(
     async def serve() -> None:
         link, credentials = Link(remote), digest(headers) if headers else None
         name, out = server_id or remote.id, Stdout().write
-        relay = Relay(config, name, out, link.write, ignore_meta, credentials=credentials)
+        relay = Relay(
+            config,
+            name,
+            out,
+            link.write,
+            ignore_meta,
+            credentials=credentials,
+            keeps_state=link.keeps_state,
+        )
 
         async def upstream() -> None:
             await relay.from_client(Stdin().reader)

@@ -5,17 +5,20 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Hashable
+from collections.abc import AsyncIterator, Callable, Collection, Hashable
 from functools import partial
 from typing import Any
 
 from semcache.declaring.config import Config
+from semcache.freshness.reach import Reach
+from semcache.freshness.resources import default_writes
 from semcache.integrations.mcp import messages
-from semcache.integrations.mcp.answering import Answerer, Caller, Request
+from semcache.integrations.mcp.answering import UNREADABLE, Answerer, Caller, Request
 from semcache.integrations.mcp.connection import HANDSHAKES, Connection
 from semcache.integrations.mcp.framing import Line, Outlet, Write, lines
 from semcache.integrations.mcp.messages import Json, Unreadable, as_id, as_list, as_object
 from semcache.integrations.mcp.server_cache import ServerCache
+from semcache.integrations.mcp.settings import ProxySettings
 from semcache.options import Options
 
 # How long a message waits for earlier reads to be looked up, so as not to overtake them. One
@@ -37,7 +40,10 @@ _CHANGES = (
 
 
 class Relay:
-    """One connection to a server. It has a cache of its own, unless it is given a `shared` one."""
+    """One connection to a server. It has a cache of its own, unless it is given a `shared` one.
+
+    `keeps_state` says whether the server can keep anything for this connection alone.
+    """
 
     def __init__(
         self,
@@ -49,12 +55,18 @@ class Relay:
         *,
         shared: ServerCache | None = None,
         credentials: str | None = None,
+        keeps_state: Callable[[], bool] = lambda: True,
     ) -> None:
         self._shared, self._owns_cache = shared or ServerCache(config, server), shared is None
         self._caller = Caller(session=os.urandom(16).hex(), credentials=credentials)
         self._to_client, self._to_server = Outlet(to_client), Outlet(to_server)
         self._connection = Connection(server, ignore_meta)
         self._answerer = Answerer(self._shared, self._connection, self._to_client, self._to_server)
+        self._written = Reach()  # by this connection, which may have switched its project or page
+        self._keeps_state = keeps_state
+        # The only connection to a cache in memory has nobody to share with.
+        is_alone = self._owns_cache and config.store is None
+        self._shares_all = is_alone or ProxySettings.of(config.proxy).stateless
         self._grace = Options(**config.options).grace
         self._open: dict[Hashable, Request] = {}  # by id, oldest first
         self._reused: Counter[Hashable] = Counter()  # further open requests with the same id
@@ -91,6 +103,7 @@ class Relay:
             await self._on_client(line, messages.parse(line), caller)
         except (Unreadable, RecursionError):
             await self._keep_order()
+            self._written.add(self._shared.resources(UNREADABLE, {}, writes=True))
             await self._answerer.send_blind(line, caller)
 
     async def _on_client(self, line: Line, value: Any, caller: Caller) -> None:
@@ -138,6 +151,8 @@ class Relay:
         self._track(request)
         if not is_call:
             return await self._to_server.send(request.line, partial(self._on_send, request))
+        if not self._shares_all:
+            self._note_state(request, str(name), arguments)
         answer = self._answerer.answer(request, vary, partial(self._on_send, request))
         request.task = asyncio.create_task(answer)
         request.task.add_done_callback(lambda _: self._on_done(request))
@@ -147,6 +162,14 @@ class Relay:
         else:
             self._unplaced.add(request)
 
+    def _note_state(self, request: Request, name: str, arguments: Json) -> None:
+        """Keep a connection's reads of what it has written to itself."""
+        resources = self._shared.resources(name, arguments, writes=request.writes)
+        if request.writes:
+            self._written.add(resources)
+        else:
+            request.is_own = self._keeps_state() and self._written.covers(resources)
+
     def _bypass(self, request: Request) -> str | None:
         """The reason why a read must go to the server, with its result not kept."""
         params, arguments = request.params, request.params.get("arguments")
@@ -154,9 +177,7 @@ class Relay:
             return "continuation"
         if not isinstance(arguments, dict | None) or not messages.raw_id(request.line):
             return "arguments_unkeyable"
-        if not self._shared.can_probe(params["name"], arguments or {}):
-            return "probe_failed"
-        return "credentials_unchecked" if request.caller.unchecked else None
+        return None if self._shared.can_probe(params["name"], arguments or {}) else "probe_failed"
 
     def _reuses(self, id: Hashable) -> bool:
         """Note an id that is still in use. No reply to it can then be told from another."""
@@ -260,7 +281,9 @@ class Relay:
     async def _on_reply(self, id: Hashable, line: Line, reply: Json) -> Line | None:
         request = self._open.pop(id) if id in self._open and self._open[id].sent else None
         if request is None or id in self._reused or self._outlived_its_lease(request):
-            await self._shared.flush("")  # a write may have ended just now
+            await self._shared.flush(*default_writes())  # a write may have ended just now
+        if request and messages.refused_credentials(reply):
+            self._shared.acceptances.refused(request.caller.forwarded)
         if request is None:
             self._reused -= Counter([id])
         elif request.method == "tools/call":

@@ -42,6 +42,7 @@ class Auth(Settings):
 
 class ProxySettings(Settings):
     ignore_meta: Names = ()
+    stateless: bool = False  # the server keeps no project, page or the like for a connection
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     forward_headers: Names | None = None
     allowed_origins: Names = ()

@@ -1,17 +1,19 @@
 """Who gets in, who shares an entry, and where secrets go."""
 
+import itertools
 import logging
 
 import pytest
 from fastmcp.server.auth.providers.jwt import RSAKeyPair
 from joserfc.jwk import RSAKey
 from mcp import MCPError
+from mcp.server.mcpserver import Context, MCPServer
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from semcache.errors import ConfigError
-from semcache.integrations.mcp import settings
+from semcache.integrations.mcp import credentials, settings
 from semcache.integrations.mcp.network.serving import Address
 from tests.integrations.mcp_proxy.web import (
     AUTH,
@@ -167,6 +169,7 @@ async def test_forwarded_credentials_part_entries_unless_the_scope_is_wider(tmp_
     ):
         assert await repeats(ann, "get") and await repeats(bob, "get")
         assert [(await said(client, "get"))[-3:] for client in (ann, bob)] == ["ann", "bob"]
+        assert await said(ann, "shared") != await said(bob, "shared")  # each is checked once
         assert await said(ann, "shared") == await said(bob, "shared")
 
         allowed.remove("Bearer bob")
@@ -180,6 +183,40 @@ async def test_credentials_that_the_server_never_accepted_get_no_hit(tmp_path):
         assert "result" in (await post(site, {"authorization": "Bearer ann"})).json()
         for headers in ({"authorization": "Bearer made-up"}, {}):
             assert "HTTP 401" in (await post(site, headers)).json()["error"]["message"]
+
+
+@pytest.mark.parametrize("refusal", ["flag", "text"])
+async def test_nor_do_those_that_only_other_tools_accepted(tmp_path, monkeypatch, refusal):
+    def make_app():
+        server, runs = MCPServer("payroll", log_level="CRITICAL"), itertools.count()
+        server.tool("get")(lambda: "for anyone")
+
+        @server.tool()
+        def shared(ctx: Context) -> str:
+            if ctx.request_context.request.headers.get("authorization") in allowed:
+                return f"payroll {next(runs)}"
+            if refusal == "flag":
+                raise PermissionError
+            return "Error: forbidden"
+
+        return server.streamable_http_app()
+
+    allowed = {"ann"}
+    async with (
+        Site(make_app) as server,
+        gateway(tmp_path, server.url) as site,
+        connect(site.url, {"authorization": "ann"}) as ann,
+    ):
+        assert await said(ann, "shared") == "payroll 0"
+        for headers in ({"authorization": "bob"}, {}):
+            async with connect(site.url, headers) as other:
+                for tool in ("get", "shared", "shared"):
+                    assert "payroll" not in await said(other, tool)
+        assert await said(ann, "shared") == "payroll 0"
+
+        allowed.clear()
+        monkeypatch.setattr(credentials, "ACCEPTED_SECONDS", 0)
+        assert "payroll" not in await said(ann, "shared")
 
 
 async def test_one_user_with_two_credentials(tmp_path):

@@ -144,10 +144,10 @@ class Callers:
     def identify(self, request: Request, headers: Headers) -> Caller:
         given = {**self._static, **headers.credentials}
         credentials = digest(given) if given else None
+        forwarded = digest(headers.credentials) if headers.credentials else None
         if not self._auth:
-            # Nothing else tells these callers apart.
-            suffix = f"-{digest(headers.credentials)[:32]}" if headers.credentials else ""
-            return Caller(str(self._tenant), f"{self._user}{suffix}", credentials=credentials)
+            user = f"{self._user}-{forwarded[:32]}" if forwarded else str(self._user)
+            return Caller(str(self._tenant), user, credentials=credentials, forwarded=forwarded)
         token, auth = request.user.access_token, self._auth
         claims = [_claim(token.claims, name) for name in auth.vary_claims]
         return Caller(
@@ -155,6 +155,7 @@ class Callers:
             _name(token.claims, auth.user_claim),
             rights=digest([auth.issuer, sorted(token.scopes), claims]),
             credentials=credentials,
+            forwarded=forwarded,
         )
 
 

@@ -18,7 +18,6 @@ from pydantic import RootModel
 
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.answering import Caller
-from semcache.integrations.mcp.framing import Write
 from semcache.integrations.mcp.messages import Json, as_id, as_object
 from semcache.integrations.mcp.network.link import Link
 from semcache.integrations.mcp.relay import Relay
@@ -50,11 +49,12 @@ class Channel:
     def __init__(
         self,
         link: Link,
-        relay: Callable[[Write, Write], Relay],
+        relay: Callable[..., Relay],
         session: ServerSession | None = None,
         private: bool = True,
     ) -> None:
-        self.link, self._relay = link, relay(self._on_data, link.write)
+        self.link = link
+        self._relay = relay(self._on_data, link.write, keeps_state=link.keeps_state)
         self._session, self._private = session, private
         self._ids, self._pieces = itertools.count(1), list[bytes]()
         self._open: dict[Any, _Exchange] = {}  # by the id that the server knows

@@ -152,7 +152,6 @@ class Gateway:
         else:
             caller = replace(caller, session=self._session_of(ctx))
             channel = self._channels[caller.session]
-        caller = replace(caller, unchecked=not channel.link.accepts(headers.credentials))
         if ctx.request_id is None:
             await channel.notify(ctx.method, params, caller)
             return None

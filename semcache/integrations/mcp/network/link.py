@@ -4,12 +4,11 @@ import asyncio
 import itertools
 import logging
 import sys
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
-from cachetools import TTLCache
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import (
     CONNECTION_CLOSED,
@@ -28,11 +27,10 @@ from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.framing import Line
 from semcache.integrations.mcp.messages import Json, as_id, as_object
 from semcache.integrations.mcp.network.headers import Headers, Routing, sent_with
-from semcache.integrations.mcp.network.upstreams import Refusal, Upstream, Wire
+from semcache.integrations.mcp.network.upstreams import Refusal, Remote, Upstream, Wire
 
 HANDSHAKE_SECONDS = 60.0
 CLOSE_SECONDS = 5.0
-ACCEPTED_SECONDS = 300.0  # how long the server's acceptance of a caller's credentials counts
 
 # What a session keeps, and a new one must be told again.
 _STANDING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
@@ -85,12 +83,11 @@ class Link:
         self._routing = Routing()
         self._session, self._lost = 0, False
         self._own_ids = (f"{_OWN}{n}" for n in itertools.count())
-        self._accepted: MutableMapping[str, bool] = TTLCache(64, ACCEPTED_SECONDS)
         self._task = asyncio.create_task(self._run())
 
-    def accepts(self, credentials: Mapping[str, str]) -> bool:
-        """Whether the server has lately taken them. Having none will do until it objects."""
-        return self._accepted.get(messages.digest(credentials), not credentials)
+    def keeps_state(self) -> bool:
+        """Return True if the server can tell this connection from another of the same caller."""
+        return self._wire.has_session or not isinstance(self._upstream, Remote)
 
     async def write(self, data: bytes) -> None:
         self._pieces.append(data)
@@ -232,7 +229,6 @@ class Link:
         if isinstance(message, JSONRPCError):
             return self._on_error(out, message, refusal, getattr(item.metadata, "cause", None))
         self._on_contact(True)
-        self._accepted[messages.digest(out.headers.credentials)] = True
         self._routing.learn(out.method, message.result)
         self._settle(message.id, {"result": message.result})
         self._pass_on(message)
@@ -272,7 +268,6 @@ class Link:
             how = error.message.splitlines()[0] if no_reply else f"HTTP {status}: {error.message}"
             self._fail(out, f"the server failed before it answered ({how})")
         elif status in (401, 403):
-            self._accepted[messages.digest(out.headers.credentials)] = False
             self._fail(out, f"the server refused the credentials (HTTP {status})", messages.REFUSED)
         else:
             if refusal and error.message in _STAND_INS:

@@ -30,6 +30,7 @@ class Wire:
     def __init__(self) -> None:
         self.credentials: Mapping[str, str] = {}  # the latest, for what belongs to no message
         self.refusals: dict[Any, Refusal] = {}  # by request id
+        self.has_session = False  # whether the server has given a session's id, or a cookie
 
 
 class Remote:
@@ -87,6 +88,7 @@ class _Client(httpx2.AsyncClient):
         elif request.headers.get("mcp-method") == LISTEN:
             self._allow_silence(request)
         response = await super().send(request, **options)
+        self._wire.has_session |= MCP_SESSION_ID in response.headers or bool(self.cookies)
         if response.is_success:
             self._endpoint = request.url
         elif response.is_error:

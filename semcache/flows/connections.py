@@ -1,0 +1,167 @@
+"""Keeping reads apart once SQL sent as text has changed the state of a connection.
+
+The cache sees callers, but not connections. It assumes only that a session uses one connection
+for a tool. That connection may also serve the user's other sessions, or the whole process. So, for
+the reads that the statement would invalidate:
+
+- after BEGIN, the conversation's go to the tool until COMMIT or ROLLBACK;
+- after a setting such as USE, the user's are shared only within a session;
+- in either case, those of the tenant's other users are shared only within this process.
+
+A session with an id is a conversation. One without may go on in any later session of its user.
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from semcache.calls.call import Call, WriteCall
+from semcache.declaring.sql_state import Change, says_none_is_open
+from semcache.driver import Driver, Flow
+from semcache.freshness.reach import Reach
+from semcache.keys.sessions import Session
+from semcache.support import forks
+from semcache.telemetry.reporting import Reporter
+from semcache.values.results import is_error
+
+_IF_STATELESS = "If each call gets a new connection, add stateless = true to the read_if of {0}"
+_IN_TRANSACTION = (
+    "it is not cached for a user who has sent BEGIN through {0}, until they send COMMIT or "
+    f"ROLLBACK through it. {_IF_STATELESS}"
+)
+_AFTER_SETTING = (
+    "a statement such as USE, SET or BEGIN, sent through {0}, has changed a connection, so its "
+    "user's results are now shared only within a session. To keep them for a conversation, write "
+    f"cache.session(..., id=conversation_id). {_IF_STATELESS}"
+)
+
+
+@dataclass
+class _User:
+    """What one user has done to the connections behind one tool."""
+
+    has_setting: bool = False
+    # The ids of the sessions that began a transaction which is still open.
+    resumable: set[str] = field(default_factory=set)
+    unnamed: list[str] = field(default_factory=list)
+
+    def is_in_transaction(self, session: Session) -> bool:
+        return bool(self.unnamed) or session.id in self.resumable
+
+
+class _Connections:
+    """The state of the connections behind one SQL tool."""
+
+    def __init__(self, name: str, reach: Reach) -> None:
+        self.name, self.reach = name, reach
+        self.users: dict[str | None, dict[str | None, _User]] = {}  # by tenant, then by user
+        # These wait for a COMMIT of their own, since another session's may be another connection's.
+        self.in_transaction: weakref.WeakSet[Session] = weakref.WeakSet()
+
+    def begin(self, session: Session, change: Change) -> None:
+        if change.setting or change.begins or change.saves:
+            user = self.users.setdefault(session.tenant, {}).setdefault(session.user, _User())
+            user.has_setting |= change.setting
+            if change.begins or (change.saves and not user.is_in_transaction(session)):
+                if session.is_resumable:
+                    user.resumable.add(session.id)
+                elif session.id not in user.unnamed:
+                    user.unnamed.append(session.id)
+                    self.in_transaction.add(session)
+
+    def end_transaction(self, session: Session) -> None:
+        self.in_transaction.discard(session)
+        users = self.users.get(session.tenant, {})
+        if user := users.get(session.user):
+            if session.id in user.resumable:
+                user.resumable.remove(session.id)
+            elif user.unnamed:
+                user.unnamed.remove(session.id if session.id in user.unnamed else user.unnamed[0])
+            if user == _User():
+                del users[session.user]
+            if not users:
+                del self.users[session.tenant]
+
+
+class ConnectionStates:
+    def __init__(self, reporter: Reporter) -> None:
+        self.by_tool: dict[str, _Connections] = {}  # empty until a state has changed
+        self._warn = reporter.warn_once
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._process, self._lock = os.urandom(16).hex(), threading.Lock()
+
+    async def write(
+        self,
+        io: Driver,
+        call: WriteCall,
+        change: Change,
+        perform: Callable[[Driver, WriteCall], Flow[Any]],
+    ) -> Any:
+        """Perform a write that changes a connection's state.
+
+        The change counts from before the write, since a text may fail halfway. The end of a
+        transaction counts only once it is certain.
+        """
+        tool = call.tool
+        with self._lock:
+            if not (connections := self.by_tool.get(tool.name)):
+                connections = _Connections(tool.name, Reach(tool.whole_reach()))
+                self.by_tool = {**self.by_tool, tool.name: connections}  # reads take no lock
+            connections.begin(call.session, change)
+        has_ended = False
+        try:
+            result = await perform(io, call)
+            has_ended = change.ends and _has_ended(call, result)
+            return result
+        except Exception as error:
+            has_ended = change.ends and says_none_is_open(str(error))
+            raise
+        finally:
+            if has_ended:
+                with self._lock:
+                    connections.end_transaction(call.session)
+
+    def keep_apart(self, call: Call) -> None:
+        """Narrow who shares this read, or keep it out of the cache."""
+        session = call.session
+        for connections in self.by_tool.values():
+            is_inside = session in connections.in_transaction
+            users = connections.users.get(session.tenant, {})
+            is_concerned = is_inside or users or (connections.users and call.tool.scope == "public")
+            if not (is_concerned and _may_use(call, connections)) or call.check.bypass:
+                continue
+            user, name = users.get(session.user), call.tool.name
+            if is_inside or (user and user.is_in_transaction(session)):
+                self._warn(name, "transaction", _IN_TRANSACTION.format(connections.name))
+                call.check = replace(call.check, bypass="in_transaction")
+            elif user:  # who has a setting, or a transaction in another conversation
+                if call.tool.scope != "session":
+                    self._warn(name, "setting", _AFTER_SETTING.format(connections.name))
+                if session.is_stand_in or session.tenant is None:
+                    call.check = replace(call.check, bypass="connection_state")
+                call.tool = call.tool.apart(self._process, scope="session")
+            else:
+                call.tool = call.tool.apart(self._process, scope=call.tool.scope)
+
+
+def _may_use(call: Call, connections: _Connections) -> bool:
+    """A workflow's steps are unknown until it has run."""
+    named, parents = call.tool.resources(call.session.identity, call.arguments)
+    return call.tool.kind == "workflow" or connections.reach.covers([*named, *parents])
+
+
+def _has_ended(call: WriteCall, reply: Any) -> bool:
+    """Return True unless COMMIT or ROLLBACK returned an error that may leave it open."""
+    try:
+        result = call.check.content(reply)
+        return not is_error(result) or says_none_is_open(str(result))
+    except Exception:
+        return False
