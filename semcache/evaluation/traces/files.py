@@ -21,8 +21,8 @@ MAX_LINE = 2**28  # characters, of a line or of a document that spans lines
 SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 _RECORDED = f'{{"{MARK}":'
-# What Claude Code keeps beside its sessions.
-_SIDE_FILES = ("*.meta.json", "sessions-index.json", "tool-results/*")
+# The secret of a recording, and what Claude Code keeps beside its sessions.
+_SIDE_FILES = ("*.key", "*.meta.json", "sessions-index.json", "tool-results/*")
 _NOT_SPACE = re.compile(r"\S")
 _log = logging.getLogger("semcache")
 

@@ -8,7 +8,7 @@ import langsmith
 import pytest
 from openai.types.responses import ResponseFunctionToolCall
 
-from semcache import InputError
+from semcache import Cache, InputError
 from semcache.evaluation.traces.reading import read_trace
 
 AT = "2027-01-15T08:00:0{}.000Z"
@@ -152,6 +152,13 @@ def test_the_claude_agent_sdks_arguments_are_unwrapped(save):
     run = {"id": "r", "name": "get", "run_type": "tool", "outputs": {"output": "open"}}
     run |= {"inputs": {"input": {"id": 7}}, "extra": {"metadata": {"tool_call_id": "toolu_1"}}}
     assert calls(read_trace(save(run))) == [("get", {"id": 7}, "open")]
+
+
+def test_a_folder_with_a_recording_and_its_secret(tmp_path):
+    with Cache(tenant="t", user="u", record=tmp_path / "calls.jsonl") as cache:
+        cache.call("get", {}, lambda: 1)
+    assert len(list(tmp_path.iterdir())) == 2
+    assert calls(read_trace(tmp_path)) == [("get", {}, 1)]
 
 
 def claude_lines(session, number):
