@@ -16,7 +16,7 @@ from semcache.declaring.config import load_config
 from semcache.declaring.fingerprints import fingerprint
 from semcache.declaring.identifying import Identify, in_own_session, session_keywords
 from semcache.declaring.tools import Kind, Tool
-from semcache.declaring.wrapping import F, name_of, wrapper
+from semcache.declaring.wrapping import F, Link, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
@@ -30,7 +30,7 @@ from semcache.freshness.transactions import Transaction
 from semcache.keys.identity import Identity, Name, as_name
 from semcache.keys.sessions import Session
 from semcache.ledger import Ledger
-from semcache.operating import listing
+from semcache.operating import copies, listing
 from semcache.operating.listing import EntryInfo
 from semcache.options import Options
 from semcache.policy import Policy
@@ -67,6 +67,8 @@ class Cache:
             raise ConfigError(f"clock must be a function that gives seconds, not {clock!r:.60}")
         self._options = settings = Options(**options)
         self._runtime = Runtime(open_store(store, settings, clock), settings, clock)
+        self._origin = copies.Origin.of(store, settings, clock)
+        self._types: list[tuple[Any, ...]] = []  # the arguments of each `register_type`
         self._calls = Dispatcher(self._runtime, store)
         self._writer = self._calls.writer
         self._tools, self._sessions = self._runtime.tools, self._runtime.session
@@ -84,6 +86,22 @@ class Cache:
         for name, policy in config.tools.items():
             cache._runtime.declare(name, policy.kind, policy)
         return cache
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets a cache on the same store. A decorated tool travels by itself."""
+        copies.register(self, self._origin)
+        policies = {name: tool.policy for name, tool in self._tools.items() if not tool.binder}
+        state = policies, self._types, self._sessions.served
+        return copies.reopen, (type(self), self._origin), state
+
+    def __setstate__(self, state: tuple[dict[str, Policy], list[Any], int]) -> None:
+        policies, types, served = state
+        with copies.lock:
+            for name in policies.keys() - self._tools.keys():
+                self._runtime.declare(name, policies[name].kind, policies[name])
+            for registration in types[len(self._types) :]:
+                self.register_type(*registration)
+        self._sessions.raise_served(served)
 
     # Declaring tools
 
@@ -168,28 +186,50 @@ class Cache:
         return decorate
 
     def _wrapper(self, function: F, tool: Tool, identity: Identify | None) -> F:
-        if identity is None:
-            return wrapper(function, tool, self._calls.start)
-        if not callable(identity):
+        if identity is not None and not callable(identity):
             raise ConfigError(f"identity must be a function of the arguments, not {identity!r:.60}")
+        link = self._link(function, tool, identified=identity is not None)
+        if identity is None:
+            return wrapper(function, link)
 
         def session_of(*args: Any, **kwargs: Any) -> Session:
-            assert tool.binder
-            who = session_keywords(identity, tool.binder.bind(*args, **kwargs))
-            if tool.scope == "session" and who.get("id") is None:
+            who = session_keywords(identity, link.bind(*args, **kwargs))
+            if link.tool.scope == "session" and who.get("id") is None:
                 message = 'no call can hit at session scope until identity also returns an "id"'
-                self._reporter.warn_once(tool.name, "identity", message)
+                self._reporter.warn_once(link.tool.name, "identity", message)
             return self.session(**who)
 
-        def start(io: Driver, tool: Tool, arguments: Any, execute: Callable[[], Any]) -> Flow[Any]:
-            return self._calls.start(io, tool, arguments, lambda: in_session(execute()))
+        return in_own_session(wrapper(function, link), session_of)
 
-        def in_session(result: Any) -> Any:
-            """A write's stream does its work after the call's session has been left."""
+    def _link(self, function: Any, tool: Tool, identified: bool) -> Link:
+        declared = tool.name in self._tools and self.is_decorated(tool.name)
+        relink = functools.partial(
+            self._relink, function, tool.name, tool.kind, tool.policy, declared, identified
+        )
+        return Link(tool, self._start_identified if identified else self._calls.start, relink)
+
+    def _relink(
+        self, function: Any, name: str, kind: Kind, policy: Policy, declared: bool, identified: bool
+    ) -> Link:
+        """Put an unpickled function under its policy again."""
+        with copies.lock:
+            if declared and name not in self._tools:
+                tool = self._runtime.declare(name, kind, policy, function)
+            else:
+                tool = self._tools.wrapping(name, function, policy.ignore)
+        return self._link(function, tool, identified)
+
+    def _start_identified(
+        self, io: Driver, tool: Tool, arguments: dict[str, Any], execute: Callable[[], Any]
+    ) -> Flow[Any]:
+        """A write's stream does its work after the call has left its session, so it takes that."""
+
+        def in_session() -> Any:
+            result = execute()
             lazy = inspect.isgenerator(result) or inspect.isasyncgen(result)
             return self.stream(result) if lazy else result
 
-        return in_own_session(wrapper(function, tool, start), session_of)
+        return self._calls.start(io, tool, arguments, in_session)
 
     def register_type(
         self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T]
@@ -198,6 +238,7 @@ class Cache:
         codec.check_registration(cls, encode, decode)
         code = fingerprint(encode) + fingerprint(decode)
         self._runtime.codec.register_type(cls, encode, decode, code=code)
+        self._types.append((cls, encode, decode))
 
     # Calling tools by name
 

@@ -70,6 +70,9 @@ def iterate(items: AsyncIterator[T]) -> Iterator[T]:
 class _SyncDriver:
     is_async = False
 
+    def __reduce__(self) -> str:
+        return "SYNC"
+
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
             return function(*args)
@@ -119,6 +122,9 @@ class _AsyncDriver:
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()  # the loop holds tasks only weakly
+
+    def __reduce__(self) -> str:
+        return "ASYNC"
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         result = function(*args)

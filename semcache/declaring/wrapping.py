@@ -22,45 +22,69 @@ class TurnedOutAsync(BaseException):
         self.pending = pending
 
 
-def wrapper(function: F, tool: Tool, start: Start) -> F:
-    assert tool.binder
-    bind = tool.binder.bind
+class Link:
+    """All that ties a wrapper to its cache, kept apart so that cloudpickle can take the wrapper.
 
+    A pickle holds only `relink`, which makes the link again from the other process's cache.
+    """
+
+    def __init__(self, tool: Tool, start: Start, relink: Callable[[], "Link"]) -> None:
+        assert tool.binder
+        self.tool, self.start, self.bind, self.relink = tool, start, tool.binder.bind, relink
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (_UnpickledLink,), {"relink": self.relink}
+
+
+class _UnpickledLink(Link):
+    """Waits for the first call, since the function isn't whole until unpickling has ended."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("tool", "start", "bind"):
+            raise AttributeError(name)
+        vars(self).update(vars(self.relink()))
+        return vars(self)[name]
+
+
+def wrapper(function: F, link: Link) -> F:
     def call(*args: Any, **kwargs: Any) -> Any:
-        return run(start(SYNC, tool, bind(*args, **kwargs), lambda: function(*args, **kwargs)))
+        arguments = link.bind(*args, **kwargs)
+        return run(link.start(SYNC, link.tool, arguments, lambda: function(*args, **kwargs)))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await start(ASYNC, tool, bind(*args, **kwargs), lambda: function(*args, **kwargs))
+        arguments = link.bind(*args, **kwargs)
+        return await link.start(ASYNC, link.tool, arguments, lambda: function(*args, **kwargs))
 
     def either(*args: Any, **kwargs: Any) -> Any:
         """A plain decorator over an async function may hand its coroutine on, or run it."""
-        case = tool.find_code(), asyncio._get_running_loop() is not None
-        if case in tool.namesakes.gives_coroutine:
+        case = link.tool.find_code(), asyncio._get_running_loop() is not None
+        if case in link.tool.namesakes.gives_coroutine:
             return acall(*args, **kwargs)
-        arguments = bind(*args, **kwargs)
-        if not tool.is_read(arguments):  # the write flow deals with a coroutine itself
+        arguments = link.bind(*args, **kwargs)
+        if not link.tool.is_read(arguments):  # the write flow deals with a coroutine itself
             return call(*args, **kwargs)
 
         def execute() -> Any:
             result = function(*args, **kwargs)
             if inspect.iscoroutine(result):
-                tool.namesakes.gives_coroutine.add(case)
+                link.tool.namesakes.gives_coroutine.add(case)
                 raise TurnedOutAsync(result)
             return result
 
         try:
-            return run(start(SYNC, tool, arguments, execute))
+            return run(link.start(SYNC, link.tool, arguments, execute))
         except TurnedOutAsync as signal:
             return resume(arguments, signal.pending)
 
     async def resume(arguments: dict[str, Any], pending: Coroutine[Any, Any, Any]) -> Any:
         try:
-            return await start(ASYNC, tool, arguments, lambda: pending)
+            return await link.start(ASYNC, link.tool, arguments, lambda: pending)
         finally:
             pending.close()  # a hit never awaits it
 
     return cast(
-        F, wraps(function)(acall if is_async(function) else either if tool.wraps_async else call)
+        F,
+        wraps(function)(acall if is_async(function) else either if link.tool.wraps_async else call),
     )
 
 
