@@ -40,28 +40,11 @@ def _joins_items(a: list[Term], b: list[Term], partners: list[int], rules: Langu
     "opened and closed by Ann".
     """
     ours = list(accumulate(term.link in rules.coordinators for term in a))
-    if not ours or not ours[-1] or _only_swaps_items(a, b, partners, rules):
+    if not any(ours) or any(term.key in rules.symmetric for term in a):
         return False
     theirs = list(accumulate(t.link == COMMA or t.link in rules.coordinators for t in b))
     pairs = {(theirs[partner], item) for item, partner in zip(ours, partners, strict=True)}
     return len(pairs) > len(dict(pairs))
-
-
-def _only_swaps_items(a: list[Term], b: list[Term], partners: list[int], rules: Language) -> bool:
-    moved = [at for at, partner in enumerate(partners) if at != partner]
-    if not moved:
-        return False
-    start, end = moved[0], moved[-1] + 1
-
-    def items(terms: list[Term]) -> list[list[str]]:
-        result: list[list[str]] = [[]]
-        for at, term in enumerate(terms[start:end]):
-            if at and (term.link == COMMA or term.link in rules.coordinators):
-                result.append([])
-            result[-1].append(term.key)
-        return sorted(result)
-
-    return items(a) == items(b)
 
 
 def _describes_another(
@@ -96,7 +79,8 @@ def _ranks_another(a: list[Term], at: int, b: list[Term], partner: int, rules: L
     if not at or not (is_superlative or term.link in ("be", "that")):
         return False
     start = int(at > 1 and a[0].key in rules.questions)
-    subject = [a[start], *takewhile(lambda word: word.link in ("", "'s"), a[start + 1 : at])]
+    following = a[start + 1 : min(at, _LONGEST_PHRASE)]
+    subject = [a[start], *takewhile(lambda word: word.link in ("", "'s"), following)]
     return _head(subject, rules) != _head(theirs, rules)
 
 
@@ -117,7 +101,7 @@ def _head(phrase: list[Term], rules: Language) -> str:
 def _leaves_its_host(
     a: list[Term], at: int, b: list[Term], partners: list[int], rules: Language
 ) -> bool:
-    """Tell whether a time or a preposition's phrase follows a verb or a plural in only one text.
+    """Tell whether a time or a preposition's phrase follows a verb or a noun in only one text.
 
     "Customers with orders in Paris" need not be in Paris themselves.
     """
@@ -125,14 +109,15 @@ def _leaves_its_host(
     unbound = ("", COMMA, "be", "that", "'s", "per", *rules.coordinators)
     if not (is_time(term) or (term.link not in unbound and partner.link not in unbound)):
         return False
-    opening = next((place for place, other in enumerate(b) if other.link == COMMA), 0)
+    opening = next((n for n, other in enumerate(b[:_LONGEST_PHRASE]) if other.link == COMMA), 0)
     if b[0].link and partners[at] < opening:  # "in March, ..." is about all that follows
         return False
-    for before in range(max(at - _LONGEST_PHRASE, 1), at):
+    earlier = range(max(at - _LONGEST_PHRASE, 1), at)
+    linked = {a[before].phrase for before in earlier if a[before].link not in unbound}
+    for before in earlier:
         host = a[before]
-        is_passed = partners[before] > partners[at]
-        if is_passed and host.form and host.kind is Kind.WORD and not host.named:
-            is_counted = a[before - 1].kind is Kind.NUMBER and not is_time(a[before - 1])
-            if not is_counted:
-                return True
+        if partners[before] < partners[at] or host.kind is not Kind.WORD or host.named:
+            continue
+        if host.form or (host.phrase in linked and partners[at] > 0 and host.key.isascii()):
+            return True
     return False

@@ -13,6 +13,7 @@ from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.tokens import HAN
 
 HAS_HAN = re.compile(f"[{HAN}]")
+END = Term("", "", Kind.BREAK)  # stands for the neighbour of a first or last token
 _POINTERS = {"这": "这个", "此": "这个", "那": "那个", "哪": "哪个", "一": "一个"}
 
 
@@ -21,8 +22,19 @@ def _words() -> Phrases:
     rules = language("zh")
     listed = [
         *(rules.function_words, rules.negations, rules.times, rules.names, rules.droppable),
-        *(rules.questions, rules.actions, rules.contrasts, rules.beings, rules.ordering),
-        *map(rules.words, ("openers", "chatter", "whole_words", "open_questions", "attributes")),
+        *(rules.questions, rules.actions, rules.contrasts, rules.beings),
+        *map(
+            rules.words,
+            (
+                "openers",
+                "chatter",
+                "whole_words",
+                "open_questions",
+                "attributes",
+                "appealing",
+                "appeals",
+            ),
+        ),
     ]
     spellings = {word: word for words in listed for word in words}
     for classifier in rules.words("classifiers"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from semcache.semantic.guard.grammar import ESSENTIAL, LEADING, MENTIONS, STRANDED
+from semcache.semantic.guard.grammar import CHOOSES, ESSENTIAL, LEADING, MENTIONS, STRANDED
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Reading, Term
 from semcache.semantic.guard.verdict import Verdict, difference, veto
@@ -42,9 +42,10 @@ def dropped_word_findings(a: Reading, b: Reading, rules: Language) -> Iterator[V
     right = b.marks | {term.key for term in b.terms if term.optional}
     if left == right:
         return
-    one, two = ({mark for mark in side if mark.startswith(MENTIONS)} for side in (left, right))
-    if one and two and one.isdisjoint(two):
-        yield Verdict("unsure", "scope_differs", f"one {min(one)}, the other {min(two)}")
+    for sort in (MENTIONS, CHOOSES):
+        one, two = ({mark for mark in side if mark.startswith(sort)} for side in (left, right))
+        if one and two and one.isdisjoint(two):
+            yield Verdict("unsure", "scope_differs", f"one {min(one)}, the other {min(two)}")
     for ours, theirs, other in ((left, right, b), (right, left, a)):
         rivals = sorted(theirs - ours)
         for mark in sorted(ours - theirs):
@@ -62,8 +63,9 @@ def _one_sided(mark: str, theirs: set[str], other: Reading, rules: Language) -> 
             return "asks for some of the things"
         case "each" if any(term.key in rules.aggregates for term in other.terms):
             return "" if any(term.link == "by" for term in other.terms) else "counts by group"
-        case "who has" if "request" not in theirs:
-            return "asks who has it"
+        case "open question" if "request" not in theirs:
+            # 上海的大学 asks what 上海有哪些大学 does, while 上海大学 is a name.
+            return "" if any(term.link == "'s" for term in other.terms) else "is a question"
         case "without exception":
             return "asks about every one"
         case "under way":

@@ -241,10 +241,11 @@ def _join_times(tokens: list[Term]) -> list[Term]:
         counted = token.key in rules.durations and bool(result) and result[-1].kind is Kind.NUMBER
         start = len(result) - 1 - counted
         if is_period and start >= 0 and result[start].text.lower() in tables.time_modifiers:
-            modifier = result[start].text.lower()
+            modifier = result[start].text.lower().replace("current", "this")
+            has_article = start > 0 and result[start - 1].key == "the"
             if counted:
                 modifier = modifier.replace("past", "last")
-            elif modifier == "past" or (start and result[start - 1].key == "the"):
+            elif modifier == "past" or (has_article and modifier != "this"):
                 modifier = "past" if modifier in ("last", "past") else f"the {modifier}"
             parts = [modifier, *(count.key for count in result[start + 1 :])]
             text, key = " ".join([*parts, token.text]), " ".join([*parts, token.key])

@@ -4,11 +4,12 @@ from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
 
 COMMA = ","
-ASKS = "asks "
+QUESTION = "question"
 STRANDED = "ends in "
 ESSENTIAL = "has "  # starts a mark that the other text must have too
 LEADING = "starts with "  # a dropped word that may be content
 MENTIONS = "is about the word "
+CHOOSES = "asks which "
 _PREPOSITIONLESS = frozenset({COMMA, "be", "that", "and"})
 
 

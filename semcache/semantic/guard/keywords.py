@@ -32,7 +32,7 @@ def keyword_findings(a: list[Term], b: list[Term], rules: Language) -> Iterator[
         yield Verdict("unsure", "roles_differ", "'free' follows other words")
     if _quotations(a) != _quotations(b):
         yield Verdict("unsure", "form_differs", "they quote different phrases")
-    if numbers_moved(a, b):
+    if _numbers_moved(a, b):
         yield Verdict("unsure", "roles_differ", "the numbers go with other words")
     ours, theirs = _objects(a), _objects(b)
     for link in sorted(ours.keys() & theirs.keys()):
@@ -81,7 +81,7 @@ def _quotations(terms: list[Term]) -> list[list[str]]:
     return sorted(phrase for phrase in phrases if len(phrase) > 1)
 
 
-def numbers_moved(a: list[Term], b: list[Term]) -> bool:
+def _numbers_moved(a: list[Term], b: list[Term]) -> bool:
     """Tell whether numbers or times have left both the words before them and those after."""
     return all(_numbered(a, side) != _numbered(b, side) for side in (-1, 1))
 

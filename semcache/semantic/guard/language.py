@@ -86,6 +86,7 @@ class Language:
     def __init__(self, name: str) -> None:
         self.data = load(name) if name else {}
         self._inflects = name == "en"
+        self.words = cache(self._words)
         self._irregular = {
             form: (row[0], ending)
             for section, ending in (("irregular_verbs", "ed"), ("irregular_nouns", "s"))
@@ -139,7 +140,6 @@ class Language:
         self.focusing = self.keys("focusing")
         self.qualifiers = self.keys("qualifiers") | self.focusing
         self.fixed_order = self.keys("fixed_order")
-        self.ordering = self.keys("ordering")
         self.symmetric = self.keys("symmetric")
         self.many_roles = self.keys("many_roles")
         self.code_labels = self.keys("code_labels")
@@ -176,7 +176,7 @@ class Language:
     def rows(self, section: str) -> list[list[str]]:
         return rows(self.data.get(section, ""))
 
-    def words(self, section: str) -> frozenset[str]:
+    def _words(self, section: str) -> frozenset[str]:
         return frozenset(entries(self.data.get(section, "")))
 
     def keys(self, section: str) -> frozenset[str]:

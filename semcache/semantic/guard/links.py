@@ -36,8 +36,6 @@ def link_findings(
         head = heads[b[partner].phrase]
         inherits = head == partner or a[own[head]].phrase == term.phrase
         theirs = b[head].link if inherits else ""
-        if theirs in rules.coordinators and term.link not in rules.coordinators and not is_in_place:
-            theirs = _link_of_list(b, head, rules)
         if theirs == term.link:
             continue
         if (term.link, theirs) in rules.opposite_links or _bounds_a_time(term, theirs):
@@ -56,11 +54,10 @@ def _is_harmless(
     term = a[at]
     if term.link in rules.coordinators:  # attachment.py checks what each item holds
         joints = {other.link for other in b[:50]}
-        if theirs in rules.coordinators and _is_mixed(a):
+        if theirs in rules.coordinators:
             return False
-        return term.link in joints or (
-            term.link == "and" and not joints.isdisjoint((COMMA, "that"))
-        )
+        is_implied = term.link == "and" and not joints.isdisjoint((COMMA, "that"))
+        return is_implied or term.link in joints
     if term.link in (COMMA, *rules.weak_links) and _becomes_compound(a, at, b, partners, rules):
         return False
     if term.link in _STRUCTURAL:
@@ -71,27 +68,28 @@ def _is_harmless(
     return is_alike and not _needs_its_link(a, at, theirs, rules)
 
 
-def _link_of_list(terms: list[Term], at: int, rules: Language) -> str:
-    """The preposition before a list, which each of its items has: "with a pool and a gym"."""
-    links = (term.link for term in reversed(terms[max(at - 10, 0) : at]))
-    return next((link for link in links if link not in ("", COMMA, *rules.coordinators)), "and")
-
-
 def _becomes_compound(
     a: list[Term], at: int, b: list[Term], partners: list[int], rules: Language
 ) -> bool:
     """Tell "users in groups" from "user groups", though "weather Oslo" needs no "in"."""
-    if not at or a[at].link in ("be", "that", "'s") or (a[at].link == COMMA and not a[at - 1].form):
+    link = a[at].link
+    if not at or link == "'s":
         return False
-    phrase = [at, *takewhile(lambda later: not a[later].link, range(at + 1, min(at + 5, len(a))))]
-    host, first, last = partners[at - 1], partners[at], partners[phrase[-1]]
-    if not all(map(_is_common_noun, (a[at - 1], b[host], a[phrase[-1]], b[last]))):
+    end = [at, *takewhile(lambda later: not a[later].link, range(at + 1, min(at + 5, len(a))))][-1]
+    host, head = a[at - 1], a[end]
+    their_host, their_head = b[partners[at - 1]], b[partners[end]]
+    if link == "with" and their_host.link == "'s" and head.key.isascii():
+        return True  # photos with Ann, Ann's photos
+    if not all(map(_is_common_noun, (host, head, their_host, their_head))):
         return False
-    if not {a[at - 1].key, a[phrase[-1]].key}.isdisjoint(rules.technical | rules.questions):
+    is_topic = head.key in rules.technical and not head.form  # "sort a list in python"
+    if is_topic or host.key in rules.questions:
         return False
-    if first == host + 1:
-        return b[first].link in ("", "'s")
-    return a[at].link == "with" and host == last + 1  # orders with customers, customer orders
+    if link in _STRUCTURAL and (end > at or (host.form, their_host.form) != ("s", "")):
+        return False
+    if partners[at] == partners[at - 1] + 1:
+        return b[partners[at]].link in ("", "'s")
+    return link == "with" and their_host.phrase == their_head.phrase
 
 
 def _is_common_noun(term: Term) -> bool:
@@ -129,10 +127,6 @@ def _partners_by_context(a: list[Term], b: list[Term]) -> list[int]:
     return [partners[at] for at in range(len(a))]
 
 
-def _is_mixed(terms: list[Term]) -> bool:
-    return {"and", "or"} <= {term.link for term in terms[:50]}
-
-
 def _needs_its_link(terms: list[Term], at: int, other: str, rules: Language) -> bool:
     """Tell whether prepositions that are often alike differ here."""
     term, pair = terms[at], {terms[at].link, other}
@@ -140,6 +134,8 @@ def _needs_its_link(terms: list[Term], at: int, other: str, rules: Language) -> 
         return True
     if term.kind is Kind.NUMBER and len(term.key) < 3:  # a table for 8, a table at 8
         return "at" in pair
+    if pair == {"in", "with"} and term.key.isascii():  # a tool or a language has either
+        return not (term.named or term.key in rules.technical)
     if term.kind is not Kind.WORD or pair in ({"on", "about"}, {"at", "in"}, {"by", "agent"}):
         return False
     if term.named and "with" in pair and not pair.isdisjoint(("by", "of")):

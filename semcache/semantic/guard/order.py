@@ -1,8 +1,7 @@
 """Decide whether shared terms in another order still say the same thing.
 
-The texts are cut into blocks: runs of terms that are neighbours in both. Moving a block with
-its preposition is harmless. Two blocks that trade places while the words around them stand
-still have traded roles.
+The texts are cut into blocks: runs of terms that are neighbours in both. Two blocks that trade
+places while the words around them stand still have traded roles. attachment.py checks the rest.
 """
 
 from collections.abc import Iterator
@@ -10,8 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise, takewhile
 
 from semcache.semantic.guard.chinese_order import changes_role, may_trade, regroupings
-from semcache.semantic.guard.grammar import ASKS, COMMA
-from semcache.semantic.guard.keywords import numbers_moved
+from semcache.semantic.guard.grammar import COMMA, QUESTION
 from semcache.semantic.guard.language import Language, language
 from semcache.semantic.guard.links import partner_positions
 from semcache.semantic.guard.reading import Kind, Term, is_time
@@ -19,7 +17,6 @@ from semcache.semantic.guard.verdict import Verdict, veto
 
 _MOST_BLOCKS_SEARCHED = 24
 _MOST_BLOCKS_ACCEPTED = 6
-_SHUFFLED_BLOCKS = 5
 # A long text has several clauses, and only a parser could follow a part from one to another.
 _PROSE_TERMS = 8
 _LONGEST_CHINESE_QUESTION = 20  # terms, most of which are single characters
@@ -55,36 +52,37 @@ def order_findings(
     if len(blocks) < 2:
         return
     has_clause = "clause" in marks or "whether" in marks
-    is_question = any(mark.startswith(ASKS) for mark in marks)
-    is_prose = len(a) >= (_LONGEST_CHINESE_QUESTION if is_question else _PROSE_TERMS)
+    keys = {term.key for term in a}
+    is_prose = len(a) >= (_LONGEST_CHINESE_QUESTION if QUESTION in marks else _PROSE_TERMS)
     most = _MOST_BLOCKS_IN_PROSE if is_prose else _MOST_BLOCKS_ACCEPTED
     if len(blocks) > most or _moves_operand(a, b, rules):
         yield _doubt("the word order differs")
     if rules is language("zh"):
         yield from map(_doubt, _chinese_doubts(a, b, blocks))
-    units = [term.key for term in a if term.kind is Kind.UNIT]
-    if len(set(units)) < len(units) and numbers_moved(a, b):  # 8 GB of memory, 256 GB of disk
-        yield _doubt("the amounts go with other words")
     if _hangs_from(a, b, rules) and _hangs_from(b, a, rules):
         yield _doubt("they ask for different things: the head of each describes that of the other")
     for (i, first), (j, second) in combinations(enumerate(blocks[:_MOST_BLOCKS_SEARCHED]), 2):
         if first.place < second.place:
             continue
-        if _are_coordinated(blocks[i : j + 1], rules):
-            yield from _judge_list(first, second, a, rules)
-            continue
         between = blocks[i + 1 : j]
-        if _swaps_targets(first, second):
+        detail = f"{first.text} and {second.text} swap places"
+        if is_list := _are_coordinated(blocks[i : j + 1], rules):
+            # The order of a list may be a direction, a sequence or a rank.
+            if rules.symmetric.isdisjoint(keys):
+                is_route = first.a[0].link == "between" or "之间" in keys
+                yield veto("roles_differ", detail) if is_route else _doubt(detail)
+        elif _swap_roles(first, between, second, has_clause):
             is_sure = not is_loose or bool(first.sort and second.sort)
-            yield veto(
-                "roles_differ", f"{first.text} and {second.text} swap places", is_sure=is_sure
-            )
+            yield veto("roles_differ", detail, is_sure=is_sure)
         elif _trade_places(first, between, second):
-            yield from _judge_trade(first, between, second, rules, has_clause, is_loose)
-        elif _are_confusable(first, second) or _crosses_verb(first, second, has_clause):
-            yield _doubt(f"{first.text} and {second.text} are in another order")
-        if is_sentence:
-            yield from _shuffles(first, between, second, len(blocks))
+            if not _is_free_order(first, between, second, rules, has_clause):
+                yield _doubt(detail)
+        elif _are_confusable(first, second):
+            yield _doubt(detail)
+        # In a long sentence, two parts of one sort that cross a third have changed roles.
+        has_pivot = any(second.place < block.place < first.place for block in between)
+        if is_sentence and has_pivot and first.sort is second.sort and not is_list:
+            yield veto("roles_differ", detail)
 
 
 def _chinese_doubts(a: list[Term], b: list[Term], blocks: list[_Block]) -> Iterator[str]:
@@ -112,22 +110,6 @@ def _hangs_from(a: list[Term], b: list[Term], rules: Language) -> bool:
         if term.named or term.kind is not Kind.WORD:
             link = ""  # in "Battle of Hastings date" the preposition ends at the name
     return False
-
-
-def _shuffles(
-    first: _Block, between: list[_Block], second: _Block, count: int
-) -> Iterator[Verdict]:
-    """Doubt a sentence that keeps its words but rearranges them.
-
-    Where two parts of one sort cross a third, it is a veto: an entailment model accepts many such.
-    """
-    has_pivot = any(second.place < block.place < first.place for block in between)
-    is_adjacent = not between and first.place - second.place == 1
-    detail = f"{first.text} and {second.text} swap places"
-    if has_pivot and first.sort is second.sort:
-        yield Verdict("different", "roles_differ", detail)
-    elif count >= _SHUFFLED_BLOCKS or not (has_pivot or is_adjacent or first.sort is second.sort):
-        yield _doubt(detail)
 
 
 def _without_floating(
@@ -211,32 +193,6 @@ def _are_coordinated(span: list[_Block], rules: Language) -> bool:
     return links != {COMMA} or (len(span) > 2 and len({block.sort for block in span}) == 1)
 
 
-def _judge_list(
-    first: _Block, second: _Block, terms: list[Term], rules: Language
-) -> Iterator[Verdict]:
-    """Cats and dogs are dogs and cats, but the order of two names often gives a direction."""
-    detail = f"{first.text} and {second.text} swap places"
-    keys = {term.key for term in terms}
-    is_between = first.a[0].link == "between" or "之间" in keys
-    if is_between and keys.isdisjoint(rules.symmetric):
-        yield veto("roles_differ", detail)
-    elif second.a[0].link != "or" and keys.isdisjoint(rules.symmetric):
-        are_labels = all(
-            block.sort and not (block.sort is Kind.NUMBER and len(block.a) > 1)
-            for block in (first, second)
-        )
-        is_ordered = second.a[0].link == "vs" or not keys.isdisjoint(rules.ordering)
-        if are_labels or is_ordered or first.a[0].form == "ed":
-            yield _doubt(detail)
-
-
-def _swaps_targets(first: _Block, second: _Block) -> bool:
-    """Tell "text to bytes" from "bytes to text", whatever else has moved."""
-    link = second.a[0].link
-    is_directed = link in ("to", "from", "than") and first.b[0].link == link
-    return is_directed and link not in (first.a[0].link, second.b[0].link)
-
-
 def _trade_places(first: _Block, between: list[_Block], second: _Block) -> bool:
     return (
         first.place - second.place == len(between) + 1
@@ -250,28 +206,19 @@ def _slot(term: Term) -> str:
     return "" if term.link in (COMMA, "that") else term.link
 
 
-def _judge_trade(
-    first: _Block,
-    between: list[_Block],
-    second: _Block,
-    rules: Language,
-    has_clause: bool,
-    is_loose: bool,
-) -> Iterator[Verdict]:
-    detail = f"{first.text} and {second.text} swap places"
-    linked = any(_slot(block.a[0]) for block in [*between, second])
-    alike = first.sort is second.sort
-    has_verb = bool(between) and (has_clause or bool(between[0].a[0].form))
-    if alike and (linked or has_verb or (between and first.sort)):
-        yield veto("roles_differ", detail, is_sure=not is_loose or bool(first.sort))
-    elif not (between or linked or alike) and _is_clause(first, second, has_clause):
-        yield veto("roles_differ", detail, is_sure=not is_loose)
-    elif linked or not _is_free_order(first, between, second, rules, has_clause):
-        yield _doubt(detail)
-
-
-def _is_clause(first: _Block, second: _Block, has_clause: bool) -> bool:
-    """Tell whether a name is a verb's subject in one text and its object in the other."""
+def _swap_roles(first: _Block, between: list[_Block], second: _Block, has_clause: bool) -> bool:
+    """Tell whether two blocks surely have each other's role."""
+    link = second.a[0].link
+    if link in ("to", "from", "than") and first.b[0].link == link:  # text to bytes, and back
+        return link not in (first.a[0].link, second.b[0].link)
+    if not _trade_places(first, between, second):
+        return False
+    if first.sort is second.sort and between:  # a dog bites a man, but 猫能和狗一起养 is mutual
+        has_verb = has_clause or bool(between[0].a[0].form)
+        return bool(first.sort) or (link != "and" and (has_verb or _is_linked(between, second)))
+    if first.sort is second.sort or between or _is_linked(between, second):
+        return first.sort is second.sort and _is_linked(between, second)
+    # A name has crossed a verb: who manages Ann, and whom Ann manages.
     name, verb = (first, second) if first.sort else (second, first)
     if verb.sort or name.sort not in (Kind.WORD, Kind.IDENTIFIER) or len(verb.a) > 1:
         return False
@@ -279,15 +226,19 @@ def _is_clause(first: _Block, second: _Block, has_clause: bool) -> bool:
     return is_relative or (has_clause and verb.a[0].form != verb.b[0].form)
 
 
+def _is_linked(between: list[_Block], second: _Block) -> bool:
+    return any(_slot(block.a[0]) for block in [*between, second])
+
+
 def _is_free_order(
     first: _Block, between: list[_Block], second: _Block, rules: Language, has_clause: bool
 ) -> bool:
     """Allow "password reset" for "reset password", but not "milk chocolate" for its reverse."""
     sides = (first, second)
+    if _is_linked(between, second):
+        return False
     if rules is language("zh") and not (first.sort and first.sort is second.sort):
         return not between and may_trade(first.a, second.a, has_clause)
-    if any(sum(len(term.key) for term in block.a) < 2 and not block.sort for block in sides):
-        return False
     is_action = any(_is_action(block, rules) for block in sides)
     if between:
         return is_action and not has_clause and not any(block.sort for block in between)
@@ -302,10 +253,9 @@ def _is_free_order(
     ):
         return False
     if first.sort and first.sort is second.sort:
-        return first.sort is Kind.NUMBER and len(first.a) > 1 and len(second.a) > 1
+        return _keep_roles(first, second)
     adjectives = sum(block.a[0].key in rules.adjectives for block in sides)
-    is_long = len(first.a) + len(second.a) > 2
-    return bool(is_action or first.sort or second.sort or is_long or participles == 1 or adjectives)
+    return bool(is_action or first.sort or second.sort or participles == 1 or adjectives)
 
 
 def _is_action(block: _Block, rules: Language) -> bool:
@@ -322,13 +272,3 @@ def _keep_roles(first: _Block, second: _Block) -> bool:
         if len(links) == 1 and not links & {"", COMMA, other.a[0].link, other.b[0].link}:
             return True
     return first.sort is Kind.NUMBER and len(first.a) > 1 and len(second.a) > 1
-
-
-def _crosses_verb(first: _Block, second: _Block, has_clause: bool) -> bool:
-    """Catch "firms that own part of Acme" against "firms that Acme owns part of"."""
-    if _keep_roles(first, second):
-        return False
-    opens_clause = first.a[0].link == "that" and second.b[0].link == "that"
-    changes_side = first.b[0].link != second.a[0].link and not first.a[0].link + second.b[0].link
-    has_verb = any(term.form for term in (first.a[0], first.b[0], second.a[0], second.b[0]))
-    return opens_clause or (has_clause and changes_side and has_verb and first.sort != second.sort)

@@ -20,7 +20,9 @@ def read_people(tokens: list[Term], rules: Language) -> list[Person]:
         word = token.text.lower()
         if word == "howto":  # the "you" of "how do you reset your password" is anyone
             asker = set(token.written.lower().split())
-            anyone = "us" if "we" in asker else "" if "i" in asker else "you"
+            anyone = "you" if asker.isdisjoint(("i", "we")) else ""
+            if "we" in asker:
+                people.append(Person("us"))
         has_plural = has_plural or (token.form == "s" and not is_function_word(token, rules))
         if word not in rules.persons or token.named:
             continue

@@ -82,6 +82,7 @@ NOT_SAME = {
         my comments on tickets | comments on my tickets
         status of this order | status of my order
         what is this error | what is an error
+        how do we deploy | how do I deploy
         restaurants near me | restaurants near us
         what should I bring | what should we bring
         how to list open tickets | list open tickets
@@ -134,6 +135,11 @@ NOT_SAME = {
         customers with orders | customers and orders
         customers that have orders | customer orders
         users in groups | user groups
+        servers with errors | server errors
+        projects with open tasks | open project tasks
+        projects with tasks | projects in tasks
+        photos with Ann | Ann's photos
+        customers who order | customer orders
         managers of projects | manager projects
         list the products and their categories | list the product categories
         show customer names and details | show customer names
@@ -154,6 +160,7 @@ NOT_SAME = {
         difference between v1 and v2 | difference between v2 and v1
         time difference between Tokyo and Oslo | time difference between Oslo and Tokyo
         compare main to release | compare release to main
+        stop and start the service | start and stop the service
         USD vs EUR | EUR vs USD
         USD and EUR exchange rate | EUR and USD exchange rate
         diff main and release | diff release and main
@@ -189,6 +196,8 @@ NOT_SAME = {
         tickets opened today that were closed | tickets opened that were closed today
         people who live in Oslo and work | people who live and work in Oslo
         orders in May from customers who left | orders from customers who left in May
+        staff in Oslo with a manager | staff with a manager in Oslo
+        remind Ann tomorrow to call | remind Ann to call tomorrow
         customers in Paris with orders | customers with orders in Paris
         yesterday's orders shipped | orders shipped yesterday
         2020 reviews of movies | reviews of 2020 movies
@@ -252,6 +261,11 @@ NOT_SAME = {
         他会辞职吗 | 他辞职吗
         这部电影有什么好听的歌吗？ | 这部电影的歌好听吗
         基金是什么 | 基金有哪些
+        什么猫吃鱼 | 猫吃什么鱼
+        这是什么歌 | 这是歌
+        上海有哪些大学 | 上海大学
+        能不能退款 | 退款
+        他会游泳 | 他游泳
         猫吃什么 | 猫可以吃什么
         怎么取消订单 | 取消订单
         上海有多少大学 | 上海大学
@@ -274,6 +288,10 @@ SAME = """
     AAPL stock price | Apple stock price
     which state is the largest | what is the largest state
     the capital of the largest state | the largest state's capital
+    上海有哪些大学 | 上海的大学
+    哪位大神能告诉我这是什么字体 | 这是什么字体求大神帮忙
+    你好，能告诉我北京天气吗 | 北京天气
+    你好，请帮我查一下北京的天气 | 北京天气
     这是正品吗 | 这个是不是正品
     北京明天天气怎么样 | 北京明天的天气
     我的订单是什么状态 | 请问我的订单状态是什么
@@ -291,6 +309,7 @@ LOOSE = """
     do you charge for transfers | will I pay a fee if I send money
     pros and cons of Rust vs Zig | pros and cons of Zig vs Rust
     hotels in New York | hotels in NYC
+    distance between Oslo and Rome | distance between Rome and Oslo
 """
 
 

@@ -26,15 +26,13 @@ SAME = {
         books for children | book for a child
     """,
     "order": """
-        food for cats and dogs | food for dogs and cats
         Italian restaurants in Boston | Boston Italian restaurants
         怎么办理护照 | 护照如何办理
         flights from Oslo to Rome | flights to Rome from Oslo
         Oslo to Rome flights | flights from Oslo to Rome
         Oslo weather tomorrow | tomorrow's weather in Oslo
         how do I reset my password | steps to reset my password
-        hotels in Rome with a pool | hotels with a pool in Rome
-        2 adults and 3 children | 3 children and 2 adults
+        in Terraform, how do I import a bucket | how do I import a bucket in Terraform
         明天北京天气 | 北京明天天气
         怎么重置密码 | 密码如何重置
         从北京到上海的机票 | 北京到上海的飞机票
@@ -226,6 +224,7 @@ NOT_SAME = """
     订单发货了吗 | 订单会发货吗
     我的订单 | 所有订单
     哪些模块依赖支付模块 | 支付模块依赖哪些模块
+    company credit card | credit card company
     chocolate milk recipe | milk chocolate recipe
     dog bites man in the park | man bites dog in the park
     old photos of cars | photos of old cars

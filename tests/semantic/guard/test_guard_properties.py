@@ -14,7 +14,8 @@ WORDS = """
     from to of in by not and or that who how many is was will the a my all each next May 5 five
     hundred point second 3pm $ % - ! , ?? & :
     all only ( ) ' " 's km miles Oslo Rome US flights reset owned show
-    please x² ORD-1 北京 上海 到 的 不 十 五 月 吗 我 le die ٣
+    please we our between with largest last 最 有 什么 怎么样 谁 告诉我 求 和
+    x² ORD-1 北京 上海 到 的 不 十 五 月 吗 我 le die ٣
 """
 sentences = st.lists(st.sampled_from(WORDS.split()), max_size=9)
 texts = st.text(max_size=40) | sentences.map(" ".join)
@@ -59,7 +60,22 @@ def calls_to_compare(piece, length):
 
 @pytest.mark.parametrize(
     "piece",
-    ["a", "a-", "1,", '"', "one ", "not Rome to ", "北京的", "a.", "! ", "Ann, ", "point one "],
+    [
+        *(
+            "a",
+            "a-",
+            "1,",
+            '"',
+            "one ",
+            "not Rome to ",
+            "北京的",
+            "a.",
+            "! ",
+            "Ann, ",
+            "point one ",
+        ),
+        *("in my largest cars and ", "最大的求"),
+    ],
 )
 def test_work_grows_about_linearly_with_length(piece):
     compare("the 7 cats", "北京")  # loads the word lists
