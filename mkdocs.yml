@@ -55,6 +55,7 @@ nav:
       - guides/invalidation.md
       - guides/lifetimes.md
       - guides/idempotency.md
+      - guides/search.md
       - guides/semantic.md
       - guides/judge.md
       - guides/models.md

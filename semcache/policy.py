@@ -103,6 +103,7 @@ class Policy(Settings):
     scope: Scope = "user"
     reads: Names | None = None
     cache_if: Callable[[Any], Any] | None = None
+    limit: str | None = None  # the argument that only cuts a ranked list, such as "top_k"
     semantic: Semantic | None = None
     shadow: bool = False
     audit: Rate | None = None  # the cache's if None

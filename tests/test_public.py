@@ -85,11 +85,11 @@ KEYS = {
     Policy: (
         "version cost ignore instance_key ttl category jitter adaptive refresh_ahead scope reads "
         "cache_if semantic shadow writes idempotency_key audit probe files stale_if_error read_if "
-        "refresh_if"
+        "refresh_if limit"
     ),
     semcache.Semantic: (
         "fields threshold guard shadow model device calibrated_on verifier verifier_timeout "
-        "max_error confidence candidate_threshold same_result judge keywords synonyms"
+        "max_error confidence candidate_threshold same_result judge keywords synonyms search items"
     ),
     semcache.Adaptive: "min_ttl max_ttl stale_share",
     semcache.Event: (

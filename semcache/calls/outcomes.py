@@ -19,6 +19,7 @@ class Miss(msgspec.Struct, frozen=True):
     search: Search | None = None
     bucket: str | None = None  # where the semantic tier looked
     session_key: str | None = None  # where a workflow belongs if a step has that scope
+    entry: Entry | None = None  # a good entry that can't answer this call's `limit`
 
 
 class Hit(msgspec.Struct, frozen=True):
@@ -44,6 +45,7 @@ class Fetch(msgspec.Struct, frozen=True):
     approximate: bool
     scope: Scope  # of all that it used
     foreign: bool  # it used what another caller or cache has
+    limit: int | None = None  # as its call gave it, before the tool could change its arguments
     entry: Entry | None = None
 
 

@@ -13,7 +13,8 @@ from semcache.support.validation import suggestion
 
 def models(
     fetch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Download a listed model, default or nli.")
+        str | None,
+        typer.Option(metavar="NAME", help="Download a listed model, default, nli or relevance."),
     ] = None,
     into: Annotated[
         Path | None, typer.Option(help="Copy the fetched model to this folder, for offline use.")
@@ -32,13 +33,19 @@ def models(
 def _fetch(name: str, into: Path | None) -> tuple[str, Path]:
     from semcache.semantic.models import manifests
 
-    short = {"default": manifests.DEFAULT_EMBEDDER, "nli": manifests.DEFAULT_VERIFIER}
+    short = {
+        "default": manifests.DEFAULT_EMBEDDER,
+        "nli": manifests.DEFAULT_VERIFIER,
+        "relevance": manifests.DEFAULT_RERANKER,
+    }
     manifest = manifests.manifest_for(short.get(name, name))
     if manifest is None:
         choices = [*short, *manifests.manifests()]
         raise ConfigError(f"{name!r} is not a listed model{suggestion(name, choices)}")
-    if into and manifest.role == "verifier":
-        raise ConfigError("the verifier loads from the hub cache; set HF_HUB_CACHE, not --into")
+    if into and manifest.role != "embedder":
+        raise ConfigError(
+            f"the {manifest.role} loads from the hub cache; set HF_HUB_CACHE, not --into"
+        )
     source = manifests.fetch(manifest)
     if into is None:
         return manifest.hub_id, source

@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from itertools import product
 from typing import Any
 
 from semcache.errors import ConfigError
 from semcache.freshness.templates import Template
+from semcache.keys import nested
 from semcache.keys.binding import Binder
 from semcache.policy import Policy, ReadIf
 from semcache.support.validation import suggestion
@@ -31,10 +33,20 @@ def of_kind(kind: str, policy: Policy) -> None:
         raise ConfigError("a workflow that writes is never stored, so it needs no read_if")
 
 
+def loosely_matched(policy: Policy) -> dict[str, str]:
+    """The arguments in which a hit may differ from the call that fetched it, each with its kind."""
+    semantic = dict.fromkeys(policy.semantic.fields if policy.semantic else (), "semantic")
+    return semantic | ({policy.limit: "limit"} if policy.limit else {})
+
+
 def of_paths(kind: str, policy: Policy, templates: list[Template]) -> None:
+    loose = loosely_matched(policy)
     fields = set(policy.semantic.fields) if policy.semantic else set()
-    for name in sorted(fields & set(policy.ignore)):
-        raise ConfigError(f"{name!r} can't be both semantic and ignored")
+    if policy.limit in fields:
+        raise ConfigError(f"{policy.limit!r} can't be both semantic and the limit")
+    for path, name in product(loose, policy.ignore):
+        if nested.overlap(path, name):
+            raise ConfigError(f"{path!r} can't be both {loose[path]} and ignored")
     sql = policy.read_if.sql if isinstance(policy.read_if, ReadIf) else None
     if not sql and any("@tables" in template.names for template in templates):
         raise ConfigError('{@tables} needs read_if = { sql = "..." }')
@@ -43,12 +55,14 @@ def of_paths(kind: str, policy: Policy, templates: list[Template]) -> None:
     for name in sorted(fields & set(policy.files)):
         raise ConfigError(f"{name!r} can't both be semantic and name a file")
     if kind != "write":
-        for name in sorted(_arguments(templates) & (fields | set(policy.ignore))):
-            what = "semantic" if name in fields else "ignored"
-            raise ConfigError(
-                f"reads names the {what} argument {name!r}, so a hit could depend on a "
-                "resource that its entry doesn't watch; use the parent path"
-            )
+        unkeyed = loose | dict.fromkeys(policy.ignore, "ignored")
+        used = sorted({name for template in templates for name in template.names})
+        for path, name in product(unkeyed, used):
+            if nested.overlap(path, name):
+                raise ConfigError(
+                    f"reads names the {unkeyed[path]} argument {path!r}, so a hit could depend on "
+                    "a resource that its entry doesn't watch; use the parent path"
+                )
 
 
 def of_function(
@@ -73,7 +87,8 @@ def of_function(
             flags = [name.partition(".")[0] for name in policy.refresh_if]
             _check_names("refresh_if", flags, known)
         _check_names("ignore", policy.ignore, known)
-        _check_names("semantic", policy.semantic.fields if policy.semantic else (), known)
+        for path, setting in loosely_matched(policy).items():
+            _check_names(setting, [nested.argument(path)], known)
         if isinstance(policy.idempotency_key, str):
             _check_names("idempotency_key", [policy.idempotency_key], known)
     if policy.instance_key is not None:

@@ -18,7 +18,7 @@ from semcache.freshness import midnight
 from semcache.freshness.probes import Probe
 from semcache.freshness.resources import Resource, default_reads, default_writes
 from semcache.freshness.templates import RESULT, Template
-from semcache.keys import digests
+from semcache.keys import digests, nested
 from semcache.keys.binding import Binder, is_async
 from semcache.keys.identity import Identity
 from semcache.options import Options
@@ -38,6 +38,7 @@ CATEGORIES = {
     "computation": 3600.0,
 }
 WORKFLOW_TTL = 300.0
+_ANY_LIMIT = "\0any limit"
 
 _RECENT_KEYS, _SHORT = 64, 256  # that a session remembers, and the bytes of their arguments
 
@@ -64,6 +65,7 @@ class Tool:
             function and not is_async(function) and is_async(inspect.unwrap(function))
         )
         self.semantic = semantic = policy.semantic
+        self.limit, self.searches = policy.limit, bool(semantic and semantic.search)
         self.shadow = options.shadow or policy.shadow or bool(semantic and semantic.shadow)
         # A workflow often ends in a model's words, which differ from one run to the next.
         usual = options.audit if kind == "read" else 0.0
@@ -74,7 +76,9 @@ class Tool:
         self.refresh_if = refresh_test(policy.refresh_if, self.binder)
         self.probe = None
         if policy.probe or policy.files:
-            self.probe = Probe(policy.probe, policy.files, semantic.fields if semantic else ())
+            paths = checks.loosely_matched(policy)
+            varying = dict.fromkeys([*paths, *map(nested.argument, paths)])
+            self.probe = Probe(policy.probe, policy.files, tuple(varying))
         try:
             checks.of_kind(kind, policy)
             self.read_if = ReadTest(policy.read_if) if policy.read_if else None
@@ -172,7 +176,20 @@ class Tool:
             )
         return keyed
 
+    def limit_of(self, arguments: Mapping[str, Any]) -> int | None:
+        """How many items a call asks for. None for any other value, which is matched exactly."""
+        asked = nested.get(arguments, self.limit) if self.limit else None
+        return asked if type(asked) is int and 0 < asked < 2**31 else None
+
+    def _any_limit(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Calls that differ only in their limit share a key. The entry says what its own was."""
+        if self.limit and self.limit_of(arguments):
+            return nested.replaced(arguments, self.limit, _ANY_LIMIT)
+        return arguments
+
     def key(self, caller: Identity, arguments: dict[str, Any], scope: Scope) -> str:
+        if self.limit:
+            arguments = self._any_limit(arguments)
         data = digests.encode(arguments if self.keys_all else self.keyed(arguments), self.codec)
         if key := caller.keys.get((scope, self._prefix, data)):
             return key
@@ -188,7 +205,10 @@ class Tool:
         """Where calls that differ only in semantic fields meet. Never shared between tenants."""
         assert self.semantic
         fields, (_, who) = self.semantic.fields, caller.scoped(self.scope, self.name)
-        others = {name: v for name, v in self.keyed(arguments).items() if name not in fields}
+        keyed = self.keyed(self._any_limit(arguments))
+        others = {name: value for name, value in keyed.items() if name not in fields}
+        for field in fields:
+            others = others if field in keyed else nested.replaced(others, field, None)
         prefix = who + self._prefix + digests.part(caller.tenant, fields)
         bucket = names.bucket(caller.space, digests.digest(prefix, others, self.codec))
         # Namesakes would each take the other's neighbours for dead, and drop them.

@@ -13,6 +13,7 @@ from semcache.evaluation.traces.reading import read_calls
 from semcache.evaluation.traces.records import Record
 from semcache.freshness.resources import FIELD, fold, split
 from semcache.freshness.templates import RESULT, Template
+from semcache.keys import nested
 from semcache.policy import Policy
 from semcache.support.words import counted
 
@@ -120,6 +121,7 @@ def _unknown_arguments(tool: str, policy: Policy, records: list[Record]) -> Iter
     known = {name for record in records for name in record.args}
     named = {
         "semantic": policy.semantic.fields if policy.semantic else (),
+        "limit": [policy.limit] if policy.limit else [],
         "files": policy.files,
         "read_if": [getattr(policy.read_if, key, None) for key in ("argument", "sql")],
         "idempotency_key": [policy.idempotency_key],
@@ -128,6 +130,6 @@ def _unknown_arguments(tool: str, policy: Policy, records: list[Record]) -> Iter
     }
     for setting, names in named.items():
         for name in names:
-            if isinstance(name, str) and name not in known:
+            if isinstance(name, str) and not {name, nested.argument(name)} & known:
                 message = f"{setting} names {name!r}, which no call has{_hint(name, known)}"
                 yield Finding("unknown_argument", tool, message)

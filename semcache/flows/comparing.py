@@ -9,8 +9,11 @@ from msgspec.structs import replace
 from semcache.calls.call import Call
 from semcache.calls.outcomes import Hit, Miss, Ran
 from semcache.driver import Driver
+from semcache.errors import ModelError
 from semcache.flows.fetching import Fetcher, run_tool
 from semcache.flows.runtime import Runtime
+from semcache.keys import nested
+from semcache.semantic.comparators import NotComparable
 from semcache.stores import names
 from semcache.values.equality import same
 
@@ -35,7 +38,7 @@ class Comparer:
             return ran
         if overtaken or self._runtime.open_transaction:
             return ran
-        ran = replace(ran, right=_compare(call, hit.value, ran.value))
+        ran = replace(ran, right=await self._compare(io, call, hit, ran.value))
         if call.tool.shadow:
             await self._fetcher.teach(io, call, ran)
         elif ran.right is False and not miss.search:
@@ -43,8 +46,8 @@ class Comparer:
         return ran
 
     def _audits(self, call: Call, miss: Miss) -> bool:
-        if miss.search:
-            return miss.search.audit
+        if miss.search and call.tool.semantic and call.tool.semantic.max_error:
+            return miss.search.audit  # a judge draws its own
         share = call.tool.audit
         return bool(share) and self._random.random() < share and not self._runtime.open_transaction
 
@@ -55,12 +58,20 @@ class Comparer:
             await self._runtime.store.delete(io, gone)
         self._runtime.reporter.found_stale(call, hit.entry.fetched_at)
 
-
-def _compare(call: Call, cached: Any, fresh: Any) -> bool | None:
-    settings, content = call.tool.semantic, call.check.content
-    try:
-        if settings and settings.same_result:
-            return settings.same(cached, fresh)
-        return same(content(cached), content(fresh))
-    except Exception:  # a comparator that fails gives no verdict
-        return None
+    async def _compare(self, io: Driver, call: Call, hit: Hit, result: Any) -> bool | None:
+        """Whether the hit would have done in place of the result. None if there is no telling."""
+        settings = call.tool.semantic
+        try:
+            cached, fresh = call.check.content(hit.value), call.check.content(result)
+            if settings and (settings.same_result or settings.search):
+                query = str(nested.get(call.arguments, settings.fields[0]))
+                return await io.offload(settings.same, cached, fresh, query)
+            return same(cached, fresh)
+        except NotComparable as error:
+            self._runtime.reporter.warn_once(call.tool.name, "same_result", str(error))
+            return False if hit.tier == "exact" else None
+        except Exception as error:
+            why = error if isinstance(error, ModelError) else f"it raised {type(error).__name__}"
+            message = f"same_result gave no verdict: {why}"
+            self._runtime.reporter.warn_once(call.tool.name, "same_result", message)
+            return None

@@ -14,10 +14,12 @@ from semcache.freshness.probes import OWN
 from semcache.policy import Scope
 from semcache.stores import names
 from semcache.stores.base import Entry, Stale
+from semcache.values import ranked
 
 # How far ahead of ours another machine's clock may be, in seconds.
 CLOCK_SKEW = 5.0
 OTHER_CODE = "code_changed"
+UNCUT = "limit_uncuttable"
 
 
 class Entries:
@@ -62,25 +64,42 @@ class Entries:
             if holds is None and not overdue:  # a probe often fails when its tool does
                 return Miss(key, "probe_failed")
         try:
-            return Hit(
-                key, entry, self._decode(entry.payload), scope, now, age / lifetime, tool.tier
-            )
+            value = self._decode(entry.payload)
         except Exception:
             return Miss(key, "unreadable")
+        hit = Hit(key, entry, value, scope, now, age / lifetime, tool.tier)
+        return self._within_limit(call, hit) if tool.limit or entry.limit else hit
+
+    def _within_limit(self, call: Call, hit: Hit) -> Hit | Miss:
+        """An entry that was fetched with a larger limit answers a smaller one, cut down to it."""
+        asked, fetched_with = call.tool.limit_of(call.arguments), hit.entry.limit
+        if asked == fetched_with:
+            return hit
+        if asked is None or fetched_with is None or asked > fetched_with:
+            return Miss(hit.key, "limit_larger", entry=hit.entry)
+        try:
+            return replace(hit, value=ranked.cut(hit.value, asked, fetched_with))
+        except Exception:
+            message = (
+                "a result could not be cut down to a smaller limit, so it answers only its own. "
+                "Return one list, with no count or summary of it beside it"
+            )
+            self._runtime.reporter.warn_once(call.tool.name, "limit", message)
+            return Miss(hit.key, UNCUT, entry=hit.entry)
 
     async def under_other_keys(
         self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0
     ) -> Hit | Miss:
         """After a miss under the call's plain key, look in the other places where it may be."""
         tool = call.tool
-        found = await self._under_own_code(io, call, miss, tool.scope, overdue)
+        found = await self._under_own_key(io, call, miss, tool.scope, overdue)
         if type(found) is Hit or tool.kind != "workflow" or tool.scope == "session":
             return found
         assert type(found) is Miss
         key = tool.key(call.session.identity, call.arguments, "session")
         narrow = await self.load(io, call, key, "session", overdue)
         if isinstance(narrow, Miss):
-            narrow = await self._under_own_code(io, call, narrow, "session", overdue)
+            narrow = await self._under_own_key(io, call, narrow, "session", overdue)
         if isinstance(narrow, Hit):
             return replace(narrow, miss=replace(found, session_key=narrow.key))
         said = found if narrow.reason == "not_found" else narrow
@@ -108,15 +127,24 @@ class Entries:
             call.arguments
         )
 
-    async def _under_own_code(
+    async def _under_own_key(
         self, io: Driver, call: Call, miss: Miss, scope: Scope, overdue: float
     ) -> Hit | Miss:
-        """Where a namesake holds the plain key, this function has one of its own."""
-        if miss.reason != OTHER_CODE or not call.code:
+        """Where an entry that this call can't use holds the plain key, it has a key of its own.
+
+        That entry is a namesake's, or has a longer list that can't be cut.
+        """
+        if miss.reason == OTHER_CODE and call.code:
+            own = call.code
+        elif miss.reason == UNCUT:
+            own = str(call.tool.limit_of(call.arguments))
+        else:
             return miss
-        found = await self.load(io, call, names.for_code(miss.key, call.code), scope, overdue)
+        found = await self.load(io, call, names.for_code(miss.key, own), scope, overdue)
+        if type(found) is Miss and found.reason == UNCUT:
+            return await self._under_own_key(io, call, found, scope, overdue)
         is_new = type(found) is Miss and found.reason == "not_found"
-        return Miss(found.key, OTHER_CODE) if is_new else found
+        return Miss(found.key, miss.reason) if is_new else found
 
     async def _discard(self, io: Driver, key: str, reason: str) -> Miss:
         with contextlib.suppress(Exception):

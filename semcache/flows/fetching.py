@@ -99,7 +99,7 @@ class Fetcher:
         if tool.kind == "workflow" and tool.scope != "session":
             keys["session"] = miss.session_key or tool.key(caller, call.arguments, "session")
         result_names = tool.result_resources(caller, call.arguments)
-        began = self._clock()
+        limit, began = tool.limit_of(call.arguments), self._clock()
         if tool.is_relative(call.arguments):
             read.expires_at = midnight.after(began, self._runtime.options.timezone)
         if self._runtime.open_transaction:  # it may see what is uncommitted, or an old snapshot
@@ -110,7 +110,7 @@ class Fetcher:
         ran = await self._run(io, call, miss, read)
         key = keys.get(read.scope, miss.key)
         cost, ended = tool.policy.cost + read.cost, self._clock()
-        fetch = Fetch(key, began, ended, cost, read.approximate, read.scope, read.foreign)
+        fetch = Fetch(key, began, ended, cost, read.approximate, read.scope, read.foreign, limit)
         try:
             payload = self._payload(call, ran)
             if result_names:
@@ -156,7 +156,9 @@ class Fetcher:
         """Tell the semantic tier what the tool said."""
         try:
             if (search := ran.miss.search) and search.learn:
-                await search.learn(io, ran.value, ran.fetch.entry if ran.fetch else None)
+                await search.learn(
+                    io, call.check.content(ran.value), ran.fetch.entry if ran.fetch else None
+                )
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
             self._warn(call.tool.name, "semantic", message)
@@ -220,6 +222,7 @@ class Fetcher:
             approximate=read.approximate,
             code=call.code,
             bucket=ran.miss.bucket,
+            limit=fetch.limit,
             probes=tuple(read.probes),
             steps=tuple(read.oldest.items()),
             private_to=call.session.uncommitted.writer_of(read.stamps, began),

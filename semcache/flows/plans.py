@@ -14,15 +14,21 @@ Execute = Callable[[str, Mapping[str, Any]], Any]
 CallByName = Callable[[Driver, str, Mapping[str, Any], Callable[[], Any]], Flow[Any]]
 
 
-def sequence(steps: list[tuple[Tool, Mapping[str, Any]]], caller: Identity) -> list[str] | None:
+def sequence(steps: list[tuple[Tool, Mapping[str, Any]]], caller: Identity) -> list[Any] | None:
     """The steps' own keys, which make the plan's. None if a step can never be cached."""
     calls = [(tool, tool.complete(arguments)) for tool, arguments in steps]
     if not all(tool.is_read(arguments) for tool, arguments in calls):
         return None
     try:
-        return [tool.key(caller, arguments, tool.scope) for tool, arguments in calls]
+        return [_identity(tool, arguments, caller) for tool, arguments in calls]
     except Unstorable:
         return None
+
+
+def _identity(tool: Tool, arguments: dict[str, Any], caller: Identity) -> Any:
+    """A key leaves out the call's limit, but a plan's result depends on it."""
+    key, limit = tool.key(caller, arguments, tool.scope), tool.limit_of(arguments)
+    return [key, limit] if limit else key
 
 
 async def run_steps(io: Driver, steps: Steps, execute: Execute, call: CallByName) -> list[Any]:

@@ -64,6 +64,8 @@ class Reader:
         step = None
         try:
             outcome = await self._answer(io, call, key)
+            if call.tool.searches and key:
+                await self._similar.note_given(io, call, key, outcome)
             if outer or self._stray_steps.logs:
                 step = await steps.ended(io, self._runtime, call, outcome, nested=outer is not None)
         except TurnedOutAsync:
@@ -148,4 +150,6 @@ def _replaced_by_refresh(call: Call) -> list[str]:
         forms += map(tool.complete, tool.refresh_if.plain_forms(call.arguments))
     scopes: set[Scope] = {tool.scope, "session"} if tool.kind == "workflow" else {tool.scope}
     keys = {tool.key(call.session.identity, form, scope) for form in forms for scope in scopes}
-    return [*keys, *(names.for_code(key, call.code) for key in keys if call.code)]
+    for own in filter(None, [call.code, tool.limit_of(call.arguments)]):
+        keys |= {names.for_code(key, str(own)) for key in keys}
+    return list(keys)

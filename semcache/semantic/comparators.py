@@ -1,6 +1,7 @@
 """When two results count as the same answer."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import Annotated, Any, Self
@@ -8,8 +9,24 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import BaseModel, Field, model_validator
 
+from semcache.semantic.items import Item, Where, items_of
 from semcache.support.validation import Names, Settings
 from semcache.values.equality import same
+from semcache.values.objects import fields_of
+from semcache.values.ranked import LIST_NAMES, block_text, from_json
+
+_LONGEST_EMPTY = 2000  # characters; a longer text says something
+_NOTHING_FOUND = re.compile(
+    r"\W*(?:sorry\W+)?(?:(?:no|0|zero|found (?:no|0)|(?:i |we )?could(?: not|n't) find any)"
+    r"(?: [\w-]+){0,3} (?:results?|match(?:es)?|hits?|documents?|articles?|items?|pages?|found)"
+    r"|nothing (?:was |relevant )?(?:found|matche[sd]))\b[^\n]{0,200}\s*",
+    re.IGNORECASE,
+)
+_USE_RELEVANCE = 'give same_result="relevance", or a function'
+
+
+class NotComparable(Exception):
+    """The comparator can't apply to these results. The message says what to write."""
 
 
 class SameResult(Settings):
@@ -25,7 +42,14 @@ class SameResult(Settings):
         return self
 
     def __call__(self, a: Any, b: Any) -> bool:
-        return same(a, b) or self._agree(plain(a, self.ignore), plain(b, self.ignore))
+        if same(a, b):
+            return True
+        a, b = plain(a, self.ignore), plain(b, self.ignore)
+        if self.overlap is not None and not (_has_list(a) or _has_list(b) or same(a, b)):
+            a, b = ([item.text for item in items_of(each)] for each in (a, b))  # formatted text
+            if len(a) == len(b) == 1:
+                raise NotComparable(f"overlap needs lists, and these are not; {_USE_RELEVANCE}")
+        return self._agree(a, b)
 
     def _agree(self, a: Any, b: Any) -> bool:
         if isinstance(a, dict) and isinstance(b, dict):
@@ -38,6 +62,61 @@ class SameResult(Settings):
         return same(a, b)
 
 
+def _has_list(value: Any) -> bool:
+    return isinstance(value, list) or (
+        isinstance(value, dict) and any(map(_has_list, value.values()))
+    )
+
+
+def share_a_first_item(cached: Any, fresh: Any, where: Where) -> bool:
+    """Search mode's comparator: whether either result holds the other's first item.
+
+    Two wordings of one need get somewhat different lists from the tool itself, so to ask for more
+    would count useful hits as wrong. Scores, timings and the order of the rest are left out.
+    """
+    ours, theirs = _listed(cached, where), _listed(fresh, where)
+    if not ours or not theirs:
+        return not theirs
+    if _holds(ours, theirs[0]) or _holds(theirs, ours[0]):
+        return True
+    if len(ours) == len(theirs) == 1 and not (ours[0].id or _has_list(plain(fresh))):
+        why = "each result is one snippet, and two snippets that differ may be as useful"
+        raise NotComparable(f"{why}; {_USE_RELEVANCE}")
+    return False
+
+
+def _listed(result: Any, where: Where) -> list[Item]:
+    items = [] if is_empty(result) else items_of(result, where)
+    if not any(item.text or item.id for item in items) and not is_empty(result):
+        raise NotComparable("no items were found in a result; say where they are with items=...")
+    return items
+
+
+def _holds(items: list[Item], wanted: Item) -> bool:
+    if wanted.id and any(item.id == wanted.id for item in items):
+        return True
+    return bool(wanted.text) and any(item.text == wanted.text for item in items)
+
+
+def as_relevant(cached: Any, fresh: Any, query: str, where: Where, device: str | None) -> bool:
+    """Whether a cross-encoder rates the best cached item about as high as the best fresh one."""
+    from semcache.semantic.models.reranker import load_reranker
+
+    ours, theirs = ([item.text for item in _listed(each, where)] for each in (cached, fresh))
+    if not ours or not theirs:
+        return not theirs
+    if not (any(ours) and any(theirs)):
+        raise NotComparable("a result's items have no text; say where it is with items=...")
+    if set(theirs) <= set(ours):
+        return True
+    reranker = load_reranker(device)
+    scores = reranker.scores(query, [*filter(None, ours + theirs)])
+    best_cached, best_fresh = (
+        max(scores[text] for text in side if text) for side in (ours, theirs)
+    )
+    return best_cached >= best_fresh - reranker.slack
+
+
 def plain(value: Any, ignore: Collection[str] = ()) -> Any:
     """A result as dicts, lists and scalars, without the ignored fields."""
     return _pruned(msgspec.to_builtins(value, enc_hook=_unknown), ignore)
@@ -48,17 +127,34 @@ def digest(value: Any) -> bytes:
     return hashlib.blake2b(_encoded(value), digest_size=8).digest()
 
 
-def is_empty(value: Any) -> bool:
-    """Whether plain data says nothing: null, blank, or only empty lists and zero counts."""
-    if isinstance(value, dict):
-        lists = [item for item in value.values() if isinstance(item, list)]
-        # {"results": [], "status": "ok"} is empty, but a record with an empty list of tags is not.
-        if lists and len(value) <= 3 and all(map(is_empty, lists)):
-            return not any(isinstance(item, dict) and item for item in value.values())
-        return all(item == 0 or is_empty(item) for item in value.values())
-    if isinstance(value, list):
-        return all(map(is_empty, value))
-    return value is None or (isinstance(value, str) and not value.strip())
+def is_empty(value: Any, depth: int = 0) -> bool:
+    """Whether a result says nothing: null, blank, "no results", or empty lists and zero counts."""
+    if isinstance(value, str):
+        if len(value) > _LONGEST_EMPTY:
+            return False
+        if (parsed := from_json(value)) is None:
+            return not value.strip() or bool(_NOTHING_FOUND.fullmatch(value))
+        value = parsed
+    if value is None or depth > 8:
+        return value is None
+    if isinstance(shape := getattr(value, "shape", None), tuple):  # an array or a frame
+        return 0 in shape
+    if (fields := fields_of(value)) is None:
+        if isinstance(value, list | tuple | set | frozenset):
+            return all(is_empty(each, depth + 1) for each in value)
+        return isinstance(value, bytes) and not value
+    if (text := block_text(value)) is not None:
+        return is_empty(text, depth + 1)
+    if held := [each for name, each in fields.items() if name in LIST_NAMES and each is not None]:
+        return all(is_empty(each, depth + 1) for each in held)
+    lists = [each for each in fields.values() if isinstance(each, list)]
+    # {"rows": [], "status": "ok"} is empty, but a record with an empty list of tags is not.
+    if lists and len(fields) <= 3 and is_empty(lists, depth + 1):
+        return not any(isinstance(each, dict) and each for each in fields.values())
+    return all(
+        (isinstance(each, int | float) and not each) or is_empty(each, depth + 1)
+        for each in fields.values()
+    )
 
 
 def _unknown(value: Any) -> Any:

@@ -11,9 +11,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
-
-from semcache.semantic.search import Query
+from typing import NamedTuple, Protocol
 
 MOST_WAITING = 1024
 UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
@@ -32,6 +30,13 @@ class Busy(Exception):
     """The call should run its tool without searching."""
 
 
+class Timed(Protocol):
+    """A call, of which only its tool's usual duration matters here. None until that is known."""
+
+    @property
+    def tool_seconds(self) -> float | None: ...
+
+
 class Arrival(NamedTuple):
     """How things stood when a call came."""
 
@@ -42,7 +47,7 @@ class Arrival(NamedTuple):
     cpu_clock: Callable[[], float]  # of the event loop, or of all threads
 
 
-def tool_seconds(query: Query) -> float:
+def tool_seconds(query: Timed) -> float:
     """What a hit would save."""
     return UNKNOWN_TOOL if query.tool_seconds is None else max(query.tool_seconds, QUICKEST_TOOL)
 
@@ -116,7 +121,7 @@ class LoadLimit:
         clock = time.thread_time if is_async else time.process_time
         return Arrival(self._begun, self._ended, time.monotonic(), clock(), clock)
 
-    def admit(self, query: Query) -> None:
+    def admit(self, query: Timed) -> None:
         """Raises `Busy` if earlier searches have overspent by more than this one could save."""
         if self._debt > BURST * tool_seconds(query):
             raise Busy
@@ -130,7 +135,7 @@ class LoadLimit:
         finally:
             self._debt += min(time.perf_counter() - began, LONGEST_STEP)
 
-    def leave(self, query: Query, arrival: Arrival) -> bool:
+    def leave(self, query: Timed, arrival: Arrival) -> bool:
         """Note that a call's tool has run, and say whether it had the cache to itself."""
         alone = (arrival.begun, arrival.ended) == (self._begun, self._ended)
         self._ended += 1

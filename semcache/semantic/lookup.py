@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from semcache.driver import Driver
@@ -10,6 +10,8 @@ from semcache.semantic.guard import Verdict
 from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.index.neighbours import Nearby, Neighbours
 from semcache.semantic.matcher import Matcher
+from semcache.semantic.relevance import Contest, Fit
+from semcache.semantic.retries import Given, RecentSearches
 from semcache.semantic.search import Fetch, Found, Query, Search
 
 
@@ -31,7 +33,9 @@ class Match:
     candidate: Candidate
     verdicts: Sequence[Verdict] = ()  # the guard's, one for each text field
     doubt: Refusal | None = None  # it is refused for this reason unless a later stage settles it
+    grounds: str = "similar"  # the reason that its hit would give
     found: Found | None = None  # its entry and result, once they have been loaded
+    fit: Fit | None = None  # in search mode, how well that result suits the new query
 
     @property
     def key(self) -> str:
@@ -76,6 +80,10 @@ class Lookup(Question):
     neighbours: Neighbours
     fetch: Fetch
     barred: Container[tuple[str, str]]  # the pairs of keys that were reported wrong
+    # The rest is for search mode.
+    recent: RecentSearches
+    elsewhere: list[Given] = field(default_factory=list)  # the session's searches in any worker
+    contest: Contest | None = None
 
     async def live(self, io: Driver, candidate: Candidate) -> Found | None:
         """The candidate's entry, if it is still good."""

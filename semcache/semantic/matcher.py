@@ -15,6 +15,7 @@ from semcache.semantic import guard
 from semcache.semantic.models.embedders import Embedding, OwnEmbedder, load_embedder
 from semcache.semantic.models.embedding import unit
 from semcache.semantic.models.nli import load_entailment, score_needed
+from semcache.semantic.models.reranker import load_reranker
 from semcache.semantic.models.verifier import Verifier
 from semcache.semantic.settings import Semantic
 from semcache.semantic.text import NORMALISATION_VERSION, normalise
@@ -23,6 +24,8 @@ log = logging.getLogger("semcache")
 
 LONGEST_TEXT = 20_000  # characters; far past any window, and refused before any work is done
 _LONGEST_BY_TERMS = 200
+_PASSAGE_CHARACTERS = 1000  # about the default model's window
+_PLAIN_TEXT = re.compile(r"[\w!-~]+")
 _HAN = re.compile("[\u4e00-\u9fff]")
 _UNGUARDED = guard.Verdict("unsure", "words_differ", "the wording differs")
 _TOO_LONG = guard.Verdict("different", "text_unsupported", "the text is too long")
@@ -39,6 +42,14 @@ def _rules_digest() -> bytes:
 RULES_DIGEST = _rules_digest()
 
 
+def _search_mark(settings: Semantic) -> str:
+    """What search mode adds to a fingerprint, since it embeds other texts."""
+    where = getattr(settings.items, "__qualname__", settings.items)
+    if not settings.search or where is None:
+        return "-search" * settings.search
+    return f"-search{hashlib.sha256(ascii(where).encode()).hexdigest()[:8]}"
+
+
 class Matcher:
     """A tool's embedder, threshold, guard and verifier. Making one loads the models, and blocks."""
 
@@ -51,10 +62,15 @@ class Matcher:
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
         self._guard = guard.Guard(settings.keywords, settings.synonyms)
         rules += self._guard.mark
-        self.fingerprint = f"{self._embedder.fingerprint}-n{NORMALISATION_VERSION}-{rules}"
+        model = self._embedder.fingerprint + _search_mark(settings)
+        self.fingerprint = f"{model}-n{NORMALISATION_VERSION}-{rules}"
+        # Search mode ranks by vectors whatever the terms, and the filler helps it to find items.
+        self.by_terms = settings.guard and not settings.search
         given = settings.verifier
         function = load_entailment(settings.device) if isinstance(given, str) else given
         self._verifier = None if function is None else Verifier(function, settings.verifier_timeout)
+        if settings.same_result == "relevance":
+            load_reranker(settings.device)  # so that a missing extra shows before the first audit
         if settings.calibrated_on not in (None, self.fingerprint):
             log.warning(
                 "the threshold %s was calibrated on another model or other rules (%s, now %s); "
@@ -79,8 +95,8 @@ class Matcher:
         return self._guard.key(text) if self.settings.guard else normalise(text)
 
     def digest(self, texts: tuple[str, ...]) -> int:
-        """The fields' keys as one number, to find a call by its terms. 0 with the guard off."""
-        if not self.settings.guard:
+        """The fields' keys as one number, to find a call by its terms. 0 unless `by_terms`."""
+        if not self.by_terms:
             return 0
         keys = ascii([*map(self.key, texts)]).encode()
         return int.from_bytes(hashlib.blake2b(keys, digest_size=7).digest()) + 1
@@ -112,7 +128,7 @@ class Matcher:
 
     def rewrite(self, text: str) -> str:
         """What is embedded for a text no longer than `LONGEST_TEXT`."""
-        return self._guard.rewrite(text) if self.settings.guard else self._guard.respell(text)
+        return self._guard.rewrite(text) if self.by_terms else self._guard.respell(text)
 
     def embed(self, text: str) -> Embedding | None:
         """None if the text can't be represented. Blocks."""
@@ -127,6 +143,18 @@ class Matcher:
         """One for each field, or None if any can't be represented. Blocks."""
         embeddings = list(takewhile(bool, map(self.embed, texts)))
         return cast(list[Embedding], embeddings) if len(embeddings) == len(texts) else None
+
+    def embed_passage(self, text: str) -> bytes:
+        """The vector of as much of a result's item as the model can read, or nothing. Blocks."""
+        text = text[:_PASSAGE_CHARACTERS]
+        embedding = self._embedder.embed(text)
+        if embedding is None:  # it is past the window, or has a symbol that the model doesn't know
+            text = " ".join(_PLAIN_TEXT.findall(text))
+            tokenise = getattr(self._embedder, "tokenise", bool)
+            text = " ".join(filter(tokenise, text.split()))
+        while embedding is None and text:
+            embedding, text = self._embedder.embed(text), text[: len(text) * 2 // 3]
+        return embedding.vector.tobytes() if embedding else b""
 
     def _by_terms(self, text: str) -> Embedding | None:
         """Stand in for a model that lacks Chinese characters, since the guard reads them.

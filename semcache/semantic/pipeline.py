@@ -7,13 +7,15 @@ from semcache.semantic.judge.choosing import Choice
 from semcache.semantic.lookup import SKIP, Lookup, Match, Refusal
 from semcache.semantic.search import Search
 
+SEARCH_CANDIDATES = 6  # in search mode nearly all reach the threshold, and the farther only vote
+
 
 class Pipeline:
     """One call's search. Without a judge, the most similar candidate that passes is served."""
 
     def __init__(self, lookup: Lookup, judge: Choice | None = None) -> None:
         self._lookup, self._judge = lookup, judge
-        self._stages = stages.in_order(judge.screen if judge else None)
+        self._stages = stages.in_order(lookup.query.settings, judge.screen if judge else None)
         self._refused: list[tuple[Match, Refusal]] = []
 
     async def run(self, io: Driver) -> Search | None:
@@ -62,10 +64,11 @@ class Pipeline:
         judge = self._judge
         if judge:
             judge.begin()
-        for candidate in candidates:
+        tried = SEARCH_CANDIDATES if self._lookup.query.settings.search else None
+        for candidate in candidates[:tried]:
             if await self._passes(io, match := Match(candidate)):
                 if judge is None:
-                    return self._serve(match, "similar")
+                    return self._serve(match, match.grounds)
                 judge.admit(match)
         if judge is None:
             return None
@@ -90,7 +93,7 @@ class Pipeline:
         self._lookup.neighbours.buckets.touch(match.candidate.neighbour)
         if self._judge:
             self._judge.spend(match)
-        return match.answer(reason, serve=True)
+        return match.answer(reason, match.fit and match.fit.describe(), serve=True)
 
     async def _nearest_refusal(self, io: Driver) -> Search:
         """Only a live candidate is described, as a dead one's text may have been purged."""

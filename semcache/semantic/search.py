@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,8 +11,14 @@ from semcache.semantic.settings import Semantic
 from semcache.stores.base import Entry, Owner
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Asker(NamedTuple):
+    """One session's use of one search tool."""
+
+    name: str  # of its feed in the store
+    resumable: bool  # so it may go on in another worker
+
+
+class Query(msgspec.Struct, frozen=True):
     """A call that missed the exact tier."""
 
     tool: str
@@ -23,7 +29,10 @@ class Query:
     texts: tuple[str, ...]  # one for each of `settings.fields`
     owner: Owner
     shadow: bool  # the tool will run whatever the answer
-    tool_seconds: float | None = None  # the tool's recent typical real duration, once known
+    tool_seconds: float | None  # the tool's recent typical real duration, once known
+    limit: int | None  # how many items it asks for, if the tool has a `limit`
+    asker: Asker | None  # in search mode
+    warn: Callable[[str, str], None]  # logs a message once for the tool and a topic
 
 
 class Found(msgspec.Struct, frozen=True):
@@ -31,12 +40,13 @@ class Found(msgspec.Struct, frozen=True):
 
     entry: Entry
     value: Any
+    content: Any  # the tool's own result, where an adapter has wrapped it
     unfit: str | None = None  # why it can't answer this call, though it may answer others
 
 
 # Looks a key up as the exact tier does. None means dead; a store's failure raises.
 Fetch = Callable[[str], Awaitable[Found | None]]
-# Tells the tier the tool's result, and the entry that now holds it if there is one.
+# Tells the tier the tool's own result, and the entry that now holds it if there is one.
 Learn = Callable[[Driver, Any, Entry | None], Awaitable[None]]
 
 

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from semcache.semantic.comparators import SameResult
+from semcache.semantic.comparators import SameResult, as_relevant, share_a_first_item
 from semcache.semantic.text import normalise
 from semcache.support.validation import Names, Seconds, Settings, Share
 from semcache.values import equality
 
 _LONGEST_SYNONYM = 100
+SEARCH_THRESHOLD = 0.45
 
 Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
 
@@ -21,7 +22,9 @@ class Semantic(Settings):
     """Let calls whose named text arguments mean the same share a result."""
 
     fields: Annotated[Names, Field(min_length=1)]
-    threshold: Similarity = 0.92
+    search: bool = False  # the tool ranks items by relevance to its one text argument
+    items: str | Callable[[Any], Any] | None = None  # where a result has them, if not found
+    threshold: Similarity = 0.92  # SEARCH_THRESHOLD in search mode
     guard: bool = True
     shadow: bool = False
     keywords: bool = False  # the tool ignores word order
@@ -37,7 +40,8 @@ class Semantic(Settings):
     max_error: Share | None = None  # turns the judge on
     confidence: Share = 0.9
     candidate_threshold: Similarity = 0.70
-    same_result: Callable[[Any, Any], Any] | None = None  # equality if None
+    # If None: equality or, in search mode, whether one list has the other's first item.
+    same_result: Literal["relevance"] | Callable[[Any, Any], Any] | None = None
     judge: str | None = None  # a saved judge to start from
 
     def __init__(self, /, *fields: str, **values: Any) -> None:
@@ -68,8 +72,9 @@ class Semantic(Settings):
     def _comparator(cls, value: Any) -> Any:
         if isinstance(value, dict):
             return SameResult(**value)
-        if value is not None and not callable(value):
-            raise ValueError('give a function, { ignore = ["field"] } or { overlap = 0.8 }')
+        if value not in (None, "relevance") and not callable(value):
+            forms = '"relevance", { ignore = ["field"] } or { overlap = 0.8 }'
+            raise ValueError(f"give a function, {forms}")
         if inspect.iscoroutinefunction(value):
             raise ValueError("give a plain function, not an async one")
         return value
@@ -85,11 +90,32 @@ class Semantic(Settings):
             raise ValueError("a saved judge needs max_error, the budget that it must keep to")
         return self
 
+    @model_validator(mode="after")
+    def _search_mode(self) -> Self:
+        if self.search and len(self.fields) > 1:
+            raise ValueError("search mode takes one text argument: the query")
+        if self.items is not None and not self.search:
+            raise ValueError("items says where a search tool's results are, so it needs search")
+        if self.search and "threshold" not in self.model_fields_set:
+            vars(self)["threshold"] = SEARCH_THRESHOLD
+        return self
+
     @property
     def floor(self) -> float:
         """The least similarity at which a candidate is looked at."""
-        return min(self.candidate_threshold, self.threshold) if self.max_error else self.threshold
+        if self.max_error and not self.search:
+            return min(self.candidate_threshold, self.threshold)
+        return self.threshold
 
-    def same(self, a: Any, b: Any) -> bool:
-        """Whether two results are the same answer, by `same_result`."""
-        return bool((self.same_result or equality.same)(a, b))
+    def same(self, cached: Any, fresh: Any, query: str = "") -> bool:
+        """Whether a cached result would have done in place of the fresh one. May run a model.
+
+        Raises `NotComparable` if the comparator can't tell, for results of this form.
+        """
+        if callable(self.same_result):
+            return bool(self.same_result(cached, fresh))
+        if equality.same(cached, fresh):
+            return True
+        if self.same_result == "relevance":
+            return as_relevant(cached, fresh, query, self.items, self.device)
+        return self.search and share_a_first_item(cached, fresh, self.items)

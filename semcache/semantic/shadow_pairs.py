@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from semcache.driver import Driver
-from semcache.semantic.comparators import is_empty, plain
+from semcache.semantic.comparators import NotComparable, is_empty
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import reaches
 from semcache.semantic.search import Query
@@ -22,13 +22,16 @@ async def record_pair(
             continue
         differing = [(a, b) for a, b in zip(query.texts, neighbour.texts, strict=True) if a != b]
         # With two fields changed, the outcome can't be put down to either.
-        if len(differing) == 1 and (found := await lookup.fetch(neighbour.key)):
-            await io.offload(_append, path, query, differing[0], found.value, result)
+        if len(differing) == 1 and (found := await lookup.fetch(neighbour.key)) and not found.unfit:
+            await io.offload(_append, path, query, differing[0], found.content, result)
 
 
 def _append(path: str, query: Query, texts: tuple[str, str], cached: Any, fresh: Any) -> None:
-    same = query.settings.same(cached, fresh)
-    if same and is_empty(plain(fresh)):
+    try:
+        same = query.settings.same(cached, fresh, texts[0])
+    except NotComparable:  # shadow mode has said so
+        return
+    if same and is_empty(fresh):
         return
     row = {"a": texts[0], "b": texts[1], "same": same, "tool": query.tool}
     # One write to a file opened for appending, so that workers' lines don't interleave.

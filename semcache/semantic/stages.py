@@ -1,16 +1,19 @@
 """The checks that an earlier call must pass to answer a new one.
 
 A stage returns a `Refusal`, which is final, or None to hand the candidate on. A stage that is
-merely unsure leaves a doubt on the match, which the verifier or the judge may settle.
+merely unsure leaves a doubt on the match, which search mode, the verifier or the judge may settle.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from semcache.driver import Driver
+from semcache.semantic.comparators import is_empty
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.lookup import SKIP, Lookup, Match, Question, Refusal, Stage
 from semcache.semantic.matcher import Matcher, reaches
+from semcache.semantic.search_stages import not_retry, relevant
+from semcache.semantic.settings import Semantic
 from semcache.stores.base import Owner
 
 MOST_VERIFIED = 3  # candidates that a verifier sees in one search
@@ -41,7 +44,7 @@ async def guard(io: Driver, question: Question, match: Match) -> Refusal | None:
             return Refusal(verdict.reason, verdict.detail)
         if verdict.level == "unsure" and (settings.guard or settings.verifier):
             match.doubt = match.doubt or Refusal(verdict.reason, verdict.detail)
-    return None if question.judged or settings.verifier else match.doubt
+    return None if question.judged or settings.verifier or settings.search else match.doubt
 
 
 async def entry(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
@@ -50,6 +53,12 @@ async def entry(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
     if match.found is None:
         return SKIP
     return Refusal(match.found.unfit) if match.found.unfit else None
+
+
+async def not_empty(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
+    """Whoever rewords a call that found nothing is hoping for something else."""
+    assert match.found
+    return Refusal("empty_result", "its result is empty") if is_empty(match.found.content) else None
 
 
 async def verifier(io: Driver, question: Question, match: Match) -> Refusal | None:
@@ -77,15 +86,22 @@ async def verifier(io: Driver, question: Question, match: Match) -> Refusal | No
     return None
 
 
-def in_order(screen: Stage | None = None) -> Sequence[Stage]:
+def in_order(settings: Semantic, screen: Stage | None = None) -> Sequence[Stage]:
     """Every stage, the cheapest first.
 
     A judge gives `screen`, to spare the guard and the store the candidates that it has no use for.
     It asks the verifier itself, about its best match alone.
     """
-    if screen:
-        return threshold, not_reported, screen, guard, entry
-    return threshold, not_reported, guard, entry, verifier
+    return (
+        threshold,
+        not_reported,
+        *([screen] if screen else []),
+        guard,
+        entry,
+        not_empty,
+        *([relevant, not_retry] if settings.search else []),
+        *([verifier] if settings.verifier and not screen else []),
+    )
 
 
 class Decision(NamedTuple):
@@ -97,12 +113,14 @@ class Decision(NamedTuple):
 async def check_pair(
     io: Driver, matcher: Matcher, new: tuple[str, ...], old: tuple[str, ...], similarity: float
 ) -> Decision:
-    """Put two calls' texts through the stages that need no store, for `explain` and `calibrate`."""
+    """Put two texts through the stages that need no result, for `explain` and `calibrate`."""
     question = Question(texts=new, matcher=matcher)
     match = Match(Candidate(Neighbour("", old, b"", 0.0, Owner("")), similarity))
     for stage in (threshold, guard, verifier):
         if refusal := await stage(io, question, match):
             return Decision(False, refusal.reason, refusal.detail or "")
+    if match.doubt:  # only search mode leaves one, and it would need the result to settle it
+        return Decision(False, match.doubt.reason, match.doubt.detail or "")
     if question.verified:
         return Decision(True, "similar", "the verifier accepted it")
     return Decision(

@@ -12,7 +12,9 @@ from cachetools import FIFOCache
 
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
+from semcache.semantic.comparators import is_empty
 from semcache.semantic.index.neighbours import Nearby, Neighbours, Unsupported
+from semcache.semantic.items import Item, items_of
 from semcache.semantic.judge.judges import Judges
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.judge.tool import read_saved
@@ -22,6 +24,7 @@ from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import LONGEST_TEXT
 from semcache.semantic.models.threads import Exiting, ForkSafeLock
 from semcache.semantic.pipeline import Pipeline
+from semcache.semantic.retries import RecentSearches
 from semcache.semantic.search import Fetch, Learn, Query, Search
 from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair
@@ -51,6 +54,19 @@ def _name_match(search: Search, nearby: Nearby) -> None:
             search.matched = neighbour.texts
 
 
+def _items(query: Query, result: Any) -> list[Item]:
+    if is_empty(result):
+        return []
+    items = items_of(result, query.settings.items)
+    if not any(item.text for item in items):
+        query.warn(
+            "items",
+            "search mode found no text in a result, so it can't check that result against a new "
+            'query. Say where the text is, as in Semantic(..., items="hits.body")',
+        )
+    return items
+
+
 class SemanticTier:
     def __init__(
         self,
@@ -64,6 +80,7 @@ class SemanticTier:
         self._wrong: FIFOCache[tuple[str, str], None] = FIFOCache(WRONG_PAIRS)
         self._reporting = ForkSafeLock()
         self._judges = Judges(store, options, self._neighbours, notify)
+        self.recent = RecentSearches(store, clock)
         self._pairs_path = options.shadow_pairs
 
     def declare(self, tool: str, settings: Semantic) -> None:
@@ -94,6 +111,7 @@ class SemanticTier:
             neighbours=self._neighbours,
             fetch=fetch,
             barred=self._wrong,
+            recent=self.recent,
         )
         try:
             answer = await self._choose(io, lookup) if match else None
@@ -128,7 +146,8 @@ class SemanticTier:
             if stored and stored.approximate:  # that may itself be a wrong hit
                 return
             if stored:
-                new = await neighbours.add(io, query, lookup.matcher, lookup.nearby, stored)
+                items = _items(query, result) if query.settings.search else None
+                new = await neighbours.add(io, query, lookup.matcher, lookup.nearby, stored, items)
                 if miss.ranking and not new.vector:
                     miss.ranking.add_done_callback(partial(neighbours.complete, new))
             if miss.label:

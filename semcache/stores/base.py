@@ -53,6 +53,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     probes: tuple[tuple[str, bytes, bytes], ...] = ()
     steps: tuple[tuple[StepTool, float], ...] = ()  # each with the time of its oldest fetch
     bucket: str | None = None  # the feed that holds its semantic text, for a purge by resource
+    limit: int | None = None  # the most items that its call asked for, if its tool has a `limit`
     private_to: str | None = None  # the open session whose uncommitted writes it may show
 
 

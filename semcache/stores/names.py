@@ -66,6 +66,11 @@ def service(space: str, topic: str) -> str:
     return f"{space}:service:{topic}"
 
 
+def searches(space: str, digest: str) -> str:
+    """The feed of one session's latest searches with one tool."""
+    return f"{space}:searches:{digest}"
+
+
 def is_switches(feed: str) -> bool:
     """Whether this is the feed behind `disable`, which must take a record even in a full store."""
     return feed.endswith(":service:switches")

@@ -30,6 +30,8 @@ WORDS = {
     "semantic_busy": "other calls were waiting for semantic matching, and the tool was quicker",
     "in_transaction": "it ran inside a transaction",
     "too_many_resources": "it depends on more than 10,000 resources",
+    "limit_larger": "its entry was fetched with a smaller limit",
+    "limit_uncuttable": "its entry has a longer list, which can't be cut down",
     "refresh": "asked to refresh",
     "refresh_ahead": "refreshed ahead of expiry",
     "write_in_progress": "a write to its resources is in progress",
@@ -67,7 +69,7 @@ def explain(event: Event, search: Search | None) -> str:
     """May quote the call's arguments, which is why it is opt-in."""
     near = f"similar at {event.similarity or 0.0:.2f}"
     if event.tier == "semantic":
-        text = near
+        text = f"{near}, and {search.detail}" if search and search.detail else near
     elif event.reason == "invalidated":
         text = f"invalidated by a write to {event.resource}"
         text += f" ({event.written_by})" if event.written_by else ""

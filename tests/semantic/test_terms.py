@@ -3,7 +3,6 @@
 import random
 import threading
 
-import msgspec
 import pytest
 
 from benchmarks.index_texts import queries
@@ -131,42 +130,22 @@ def test_vectors_take_over_where_many_neighbours_have_the_same_terms(monkeypatch
     assert (worker.find(POLITE), worker.find(f"{REVERSED}, please")) == (FIRST, REVERSED)
 
 
-class OldRecord(msgspec.Struct, array_like=True):
-    """A feed's record as version 0.1 reads and writes it."""
-
-    version: int
-    model: str
-    key: str
-    texts: tuple[str, ...]
-    vector: bytes
-    expires_at: float
-    owner: feeds.Owner
-
-
-def test_a_new_worker_hits_by_terms_and_older_workers_can_read_the_feed(shared_url, embedded):
+def test_a_new_worker_hits_by_terms(shared_url, embedded):
     first, second = real(shared_url), real(shared_url)
     with first.cache, second.cache:
         first.find(FIRST)
         assert (second.find(POLITE), len(embedded)) == (FIRST, 1)
-        neighbour = first.buckets.sample()
-        page = run(first.cache._runtime.store.read(SYNC, neighbour.address.name, None, 10))
-    record = msgspec.msgpack.decode(page.records[0], type=OldRecord)
-    assert (record.version, record.texts, record.vector) == (1, (FIRST,), neighbour.vector)
 
 
-@pytest.mark.parametrize("writer", ["0.1", "other rules"])
-def test_records_without_our_terms_hit_at_once_and_by_terms_later(
-    shared_url, writer, monkeypatch, embedded
+def test_records_with_the_terms_of_other_rules_hit_at_once_and_by_terms_later(
+    shared_url, monkeypatch, embedded
 ):
     first, second = real(shared_url), real(shared_url)
     record = feeds.Record
     with first.cache, second.cache:
         with monkeypatch.context() as patch:
-            old = {
-                "0.1": lambda *fields: OldRecord(*fields[:7]),
-                "other rules": lambda *fields: record(*fields[:7], 12345, b"other"),
-            }
-            patch.setattr(feeds, "Record", old[writer])
+            other = {"terms": 12345, "rules": b"other"}
+            patch.setattr(feeds, "Record", lambda **fields: record(**fields | other))
             first.find(FIRST)
         assert second.find(POLITE) == FIRST
         settled(second)

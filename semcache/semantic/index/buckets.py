@@ -6,20 +6,19 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from cachetools import FIFOCache
 
+from semcache.semantic.index.passages import Passage, Passages
+from semcache.semantic.index.rows import Rows
 from semcache.stores.base import Owner
 from semcache.support import forks
 
-if TYPE_CHECKING:
-    from semcache.semantic.index.shortlists import Index
-
-UNINDEXED = 32  # up to here, scoring every row is cheaper than keeping an index
 SWEEP = 4  # live neighbours that the expiry sweep passes for each search or insert
 SWEEP_LIMIT = 32  # and the most expired ones that it removes
+SHORTLIST = 48  # more than a search needs, as some may have expired
 SCANS = 4  # of one search, while expired neighbours crowd the others out
 EVICTION_SAMPLE = 8
 IDLE_CURSORS = 1024
@@ -43,6 +42,10 @@ class Neighbour(msgspec.Struct, gc=False, eq=False):
     expires_at: float
     owner: Owner
     terms: int | None = 0  # `Matcher.digest`; None until its texts are read
+    # In search mode: its result's items, best first, and when that result was fetched.
+    passages: tuple[Passage, ...] = ()
+    fetched_at: float | None = None
+    unshared: bool = False  # the other workers have yet to be sent their vectors
     # The rest belongs to `Buckets`.
     address: Address | None = None  # None while it is in no bucket
     row: int = 0  # in its bucket, if it has a vector
@@ -73,15 +76,15 @@ class _Bucket(msgspec.Struct, gc=False):
     # Nearly all terms belong to one neighbour, which is then kept bare to save memory.
     by_terms: dict[int, Neighbour | dict[Neighbour, None]] = {}
     unread: int = 0  # neighbours that only their vectors can find
-    rows: list[Neighbour] = []  # those with vectors, as the index numbers them
-    index: "Index | None" = None
+    rows: Rows[Neighbour] = msgspec.field(default_factory=Rows)  # those with vectors
+    passages: Passages | None = None  # in search mode
 
     def add(self, neighbour: Neighbour) -> None:
         neighbour.address = self.address
         self.by_key[neighbour.key] = neighbour
         self._list(neighbour)
         if neighbour.vector:
-            self._index(neighbour)
+            self.rows.add(neighbour)
 
     def complete(self, neighbour: Neighbour, terms: int | None, vector: bytes) -> None:
         if neighbour.terms is None and terms is not None:
@@ -91,19 +94,23 @@ class _Bucket(msgspec.Struct, gc=False):
         if vector and not neighbour.vector:
             neighbour.vector = vector
             self.unread += neighbour.terms is None
-            self._index(neighbour)
+            self.rows.add(neighbour)
 
     def remove(self, neighbour: Neighbour) -> None:
         del self.by_key[neighbour.key]
         neighbour.address = None
         self._unlist(neighbour)
-        if neighbour.vector:
-            if self.index:
-                self.index.remove(neighbour.row)
-            last = self.rows.pop()
-            if last is not neighbour:
-                self.rows[neighbour.row], last.row = last, neighbour.row
-            self._refit()
+        if neighbour.vector and self.rows.remove(neighbour):
+            # A dict never gives memory back.
+            self.by_key, self.by_terms = dict(self.by_key), dict(self.by_terms)
+
+    def set_passages(self, neighbour: Neighbour, new: Sequence[Passage]) -> int:
+        """Replace the items of a neighbour's result. Gives the change in the bucket's count."""
+        passages = self.passages = self.passages or Passages()
+        before, old = len(passages.by_digest), neighbour.passages
+        neighbour.passages = passages.hold(neighbour.key, new)
+        passages.release(neighbour.key, [each for each in old if each not in neighbour.passages])
+        return len(passages.by_digest) - before
 
     def _list(self, neighbour: Neighbour) -> None:
         if neighbour.terms is None:
@@ -125,27 +132,6 @@ class _Bucket(msgspec.Struct, gc=False):
             else:
                 del self.by_terms[neighbour.terms]
 
-    def _index(self, neighbour: Neighbour) -> None:
-        neighbour.row = len(self.rows)
-        self.rows.append(neighbour)
-        if self.index:
-            self.index.add([neighbour.vector])
-        self._refit()
-
-    def _refit(self) -> None:
-        """Switch the kind of index as the bucket grows and shrinks."""
-        from semcache.semantic.index.shortlists import build
-
-        size = len(self.rows)
-        if size in self.index.suits if self.index else size <= UNINDEXED:
-            return
-        self.index = build([row.vector for row in self.rows]) if size > UNINDEXED else None
-        # A dict never gives memory back.
-        self.by_key, self.by_terms = dict(self.by_key), dict(self.by_terms)
-
-    def shortlist(self, vector: bytes) -> list[Neighbour]:
-        return [self.rows[row] for row in self.index.search(vector)] if self.index else self.rows[:]
-
 
 class Buckets:
     """`add`, `complete`, `shed`, `set_cursor` and `with_terms` don't wait for the lock.
@@ -165,6 +151,7 @@ class Buckets:
         self._buckets: dict[Address, _Bucket] = {}
         self._models: set[str] = set()
         self._all: list[Neighbour] = []
+        self._passages = 0  # in all buckets
         # Where emptied buckets had read to, lest their dead records be loaded again.
         self._idle: FIFOCache[Address, str] = FIFOCache(IDLE_CURSORS)
         self._changes: deque[Callable[[], None]] = deque()
@@ -177,7 +164,8 @@ class Buckets:
             self._reset()
 
     def __len__(self) -> int:
-        return len(self._all)
+        """The vectors held, or still to be made: those of queries, and of their results' items."""
+        return len(self._all) + self._passages
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -215,10 +203,14 @@ class Buckets:
             # A key fixes its texts, so only the lifetime and the caller can have changed.
             if neighbour.expires_at >= known.expires_at:
                 known.expires_at, known.owner = neighbour.expires_at, neighbour.owner
+            if neighbour.fetched_at is not None:
+                self._set_result(
+                    known, neighbour.passages, neighbour.fetched_at, neighbour.unshared
+                )
             self._complete(known, neighbour.terms, neighbour.vector)
             self.touch(known)
             return
-        if len(self._all) >= self._limit:
+        if len(self) >= self._limit:
             self._evict()
         if address not in self._buckets:
             self._buckets[address] = _Bucket(address, self._idle.pop(address, None))
@@ -228,6 +220,48 @@ class Buckets:
         self._all.append(neighbour)
         self._queue(neighbour)
         self.touch(neighbour)
+        if neighbour.fetched_at is not None:
+            passages, neighbour.passages = neighbour.passages, ()
+            self._set_result(neighbour, passages, neighbour.fetched_at, neighbour.unshared)
+
+    def set_result(self, neighbour: Neighbour, new: Sequence[Passage], fetched_at: float) -> None:
+        """Give a neighbour the items of the result that its entry holds now."""
+        self._change(partial(self._set_result, neighbour, new, fetched_at, True))
+
+    def _set_result(
+        self, neighbour: Neighbour, new: Sequence[Passage], fetched_at: float, unshared: bool
+    ) -> None:
+        if neighbour.address:
+            self._passages += self._buckets[neighbour.address].set_passages(neighbour, new)
+            neighbour.fetched_at, neighbour.unshared = fetched_at, unshared
+            self._queue(neighbour)
+            while len(self) > self._limit:
+                self._evict()
+
+    def complete_passage(
+        self, address: Address, passage: Passage, vector: bytes, words: str
+    ) -> None:
+        with self._locked():
+            if (bucket := self._buckets.get(address)) and bucket.passages:
+                bucket.passages.complete(passage, vector, words)
+
+    def has_unread_passages(self, address: Address) -> bool:
+        """Takes no lock. A change that is waiting for the lock may add some."""
+        bucket = self._buckets.get(address)
+        return bool(self._changes or (bucket and bucket.passages and bucket.passages.unread))
+
+    def nearest_passages(self, address: Address, vector: bytes, count: int) -> Sequence[Passage]:
+        """Some of the bucket's items, among which are the `count` nearest."""
+        with self._locked():
+            bucket = self._buckets.get(address)
+            return (
+                bucket.passages.rows.shortlist(vector, count) if bucket and bucket.passages else ()
+            )
+
+    def find(self, address: Address, keys: Iterable[str]) -> list[Neighbour]:
+        """The bucket's neighbours with these keys. Takes no lock."""
+        known = bucket.by_key if (bucket := self._buckets.get(address)) else {}
+        return [neighbour for key in keys if (neighbour := known.get(key))]
 
     def complete(self, neighbour: Neighbour, terms: int | None = None, vector: bytes = b"") -> None:
         """Give a neighbour the terms or the vector that it lacks."""
@@ -243,7 +277,7 @@ class Buckets:
         self._unembedded.pop(neighbour, None)
         if neighbour.address and neighbour.terms is None:
             self._unread[neighbour] = None
-        elif neighbour.address and not neighbour.vector:
+        elif neighbour.address and (neighbour.unshared or not neighbour.vector):
             self._unembedded[neighbour] = None
 
     @property
@@ -278,7 +312,7 @@ class Buckets:
     def _shortlist(self, address: Address, vector: bytes, now: float) -> list[Neighbour]:
         for _ in range(SCANS):
             bucket = self._buckets.get(address)
-            rows = bucket.shortlist(vector) if bucket else []
+            rows = bucket.rows.shortlist(vector, SHORTLIST) if bucket else []
             live = [row for row in rows if row.expires_at > now]
             for expired in [row for row in rows if row.expires_at <= now]:
                 self._remove(expired)
@@ -350,6 +384,8 @@ class Buckets:
         if neighbour.address is None:
             return
         bucket = self._buckets[neighbour.address]
+        if neighbour.passages:
+            self._passages += bucket.set_passages(neighbour, ())
         bucket.remove(neighbour)
         self._queue(neighbour)
         last = self._all.pop()

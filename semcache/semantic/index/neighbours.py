@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
 
-from semcache.driver import Driver
+from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
 from semcache.semantic import workers
 from semcache.semantic.index.backlog import Backlog
 from semcache.semantic.index.buckets import Address, Buckets, Candidate, Neighbour, ranked
 from semcache.semantic.index.feeds import Feeds
+from semcache.semantic.index.passages import Passage
+from semcache.semantic.items import Item, items_of
 from semcache.semantic.load_limit import LoadLimit, tool_seconds
 from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.models.embedding import Embedding, joined
@@ -21,12 +23,15 @@ from semcache.semantic.workers import Workers
 from semcache.stores.base import Entry, Owner, SharedStore, Store
 
 CANDIDATES = 16
+RIVALS = 24  # the nearest items, among which a search result's must win
 SHARED_FETCHES = 6  # round trips for one search; a store in memory can afford every candidate
 PROBE_ABOVE = 1024  # fewer neighbours than this are not worth a round trip to shed
 PROBES = 8
 LONGEST_ON_LOOP = 500  # characters; reading more would stall an event loop
 # Of the tool's time, what a search may wait when nothing yet suggests that it will hit.
 BLIND_SHARE = 0.25
+# Seconds that a search waits for items to be embedded: a lone one, and any under a `seed`.
+LONE_WAIT, SEEDED_WAIT = 2.0, 600.0
 
 
 class Unsupported(Exception):
@@ -44,6 +49,8 @@ class Nearby:
     vector: bytes = b""
     candidates: list[Candidate] = field(default_factory=list)
     fetched: dict[Neighbour, Found | None] = field(default_factory=dict)
+    passages: Sequence[Passage] | None = None  # in search mode, the nearest items
+    waited: bool = False  # for items to be embedded, in vain
     caught_up: bool = False  # with the other workers
 
 
@@ -54,6 +61,10 @@ def _embed(query: Query, matcher: Matcher, nearby: Nearby) -> None:
         nearby.embeddings, nearby.vector = embeddings, joined(embeddings)
     if nearby.terms is None:
         nearby.terms = matcher.digest(query.texts)
+
+
+def _passages(items: Sequence[Item]) -> tuple[Passage, ...]:
+    return tuple(Passage.of(item.text) for item in items)
 
 
 def _read_ahead(query: Query, matcher: Matcher, candidates: list[Candidate]) -> None:
@@ -78,7 +89,10 @@ class Neighbours:
         self._remote = remote = Workers(workers.REMOTE_THREADS)
         self.limit = LoadLimit()
         self.buckets = Buckets(options.max_vectors, clock)
-        self._backlog = Backlog(self.buckets, self.limit, lambda: local.idle and remote.idle)
+        self._backlog = Backlog(
+            self.buckets, self.limit, lambda: local.idle and remote.idle, self._share
+        )
+        self._repeatable = options.seed is not None
         self._feeds = None
         if store.shared:
             shared = cast(SharedStore, store)
@@ -92,7 +106,7 @@ class Neighbours:
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
     ) -> list[Neighbour] | None:
         """All that the guard might accept, newest first. None if only a vector can find them."""
-        if not query.settings.guard or sum(map(len, query.texts)) > LONGEST_ON_LOOP:
+        if not matcher.by_terms or sum(map(len, query.texts)) > LONGEST_ON_LOOP:
             return None
         if self._feeds and not matcher.vector_bytes:
             return None
@@ -131,6 +145,8 @@ class Neighbours:
 
         def rank() -> None:
             self._rank(query, matcher, nearby)
+            if query.settings.search and not self.buckets.has_unread_passages(nearby.address):
+                self._find_passages(nearby)
             if io.is_async and query.settings.guard:
                 _read_ahead(query, matcher, nearby.candidates)
 
@@ -165,6 +181,37 @@ class Neighbours:
         best = self.buckets.nearest(nearby.address, nearby.vector, len(query.texts), CANDIDATES)
         nearby.candidates = [each for each in best if each.neighbour.key != query.key]
 
+    def read_result(self, matcher: Matcher, neighbour: Neighbour, found: Found) -> None:
+        """Have the items of a neighbour's current result embedded."""
+        self._backlog.know(matcher)
+        items = items_of(found.content, matcher.settings.items)
+        self.buckets.set_result(neighbour, _passages(items), found.entry.fetched_at)
+        self._backlog.wake()
+
+    async def passages_read(self, io: Driver, query: Query, nearby: Nearby) -> bool:
+        """Whether every item of the bucket has its vector, after a short wait if need be.
+
+        A lone caller waits longer, so that what it gets seldom depends on timing.
+        """
+        if not self.buckets.has_unread_passages(nearby.address):
+            return True
+        if nearby.waited:
+            return False
+        seconds = BLIND_SHARE * tool_seconds(query) if self.limit.crowded else LONE_WAIT
+        done = self._backlog.when_read(nearby.address)
+        nearby.waited = not await io.wait(done, SEEDED_WAIT if self._repeatable else seconds)
+        done.cancel()
+        nearby.passages = None
+        return not nearby.waited
+
+    async def nearest_passages(self, io: Driver, nearby: Nearby) -> Sequence[Passage]:
+        if nearby.passages is None:
+            await self.workers.run(io, self._find_passages, nearby)
+        return nearby.passages or ()
+
+    def _find_passages(self, nearby: Nearby) -> None:
+        nearby.passages = self.buckets.nearest_passages(nearby.address, nearby.vector, RIVALS)
+
     def _workers_for(self, matcher: Matcher) -> Workers:
         return self._remote if matcher.may_be_remote else self.workers
 
@@ -190,11 +237,22 @@ class Neighbours:
         return nearby.fetched.get(neighbour)
 
     async def add(
-        self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby, entry: Entry
+        self,
+        io: Driver,
+        query: Query,
+        matcher: Matcher,
+        nearby: Nearby,
+        entry: Entry,
+        items: Sequence[Item] | None,
     ) -> Neighbour:
-        """Make the call a neighbour with what is known of it. The backlog works out the rest."""
-        terms = nearby.terms if query.settings.guard else 0
+        """Make the call a neighbour with what is known of it. The backlog works out the rest.
+
+        `items` are those of its result, in search mode.
+        """
+        terms = nearby.terms if matcher.by_terms else 0
         new = Neighbour(query.key, query.texts, nearby.vector, entry.expires_at, query.owner, terms)
+        if items is not None:
+            new.passages, new.fetched_at, new.unshared = _passages(items), entry.fetched_at, True
         self._backlog.know(matcher)
         self.buckets.add(nearby.address, new)
         self._backlog.wake()
@@ -203,6 +261,10 @@ class Neighbours:
         if len(self.buckets) > PROBE_ABOVE and self.limit.can_read:
             await self._shed_dead(io)
         return new
+
+    def _share(self, neighbour: Neighbour) -> None:
+        if self._feeds:
+            run(self._feeds.publish_passages(SYNC, neighbour))
 
     def complete(self, neighbour: Neighbour, ranking: Future[Nearby | Exception]) -> None:
         """Keep the vector of a ranking that ended after its caller had gone."""

@@ -48,7 +48,7 @@ def _one_thread() -> Iterator[None]:
 class Index(ABC):
     """Rows are numbered as in the bucket, which fills a gap with its last row."""
 
-    shortlist: int
+    fewest = 0  # rows that a search gives
     suits: range  # of sizes; outside it, the bucket builds another index
     _index: Any
     _waiting: list[bytes]  # rows that FAISS has yet to be given
@@ -83,18 +83,17 @@ class Index(ABC):
         self._index.ntotal = last
 
     @holding_exit()
-    def search(self, vector: bytes) -> list[int]:
+    def search(self, vector: bytes, count: int) -> list[int]:
+        """Rows among which the `count` nearest are, or for sketches are very likely to be."""
         self._flush()
         query = self._encode([vector])
         with _one_thread():
-            _, rows = self._index.search(query, self.shortlist)
+            _, rows = self._index.search(query, max(count, self.fewest))
         return [row for row in rows[0].tolist() if row >= 0]
 
 
 class Flat(Index):
     """An exact scan of every vector."""
-
-    shortlist = 48
 
     def __init__(self, vectors: Sequence[bytes]) -> None:
         # FAISS keeps the memory of rows that it once had, so a bucket that halves starts afresh.
@@ -117,7 +116,7 @@ class Binary(Index):
     entries come and go, and nobody waits for maintenance.
     """
 
-    shortlist = 256
+    fewest = 256
     suits = range(FLAT_LIMIT // 2, sys.maxsize)
 
     def __init__(self, vectors: Sequence[bytes]) -> None:

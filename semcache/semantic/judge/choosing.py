@@ -159,7 +159,7 @@ class Choice:
                 if (embedding := self._matcher.embed(text)) is None:
                     return None
                 texts.append(read_text(text, embedding))
-            profile = Profile(tuple(texts), read_answer(found.value, call.ignored), fetched_at)
+            profile = Profile(tuple(texts), read_answer(found.content, call.ignored), fetched_at)
             call.profiles.put(neighbour.key, profile, neighbour.owner)
             self._known[neighbour.key], call.digests[neighbour.key] = profile, profile.digest
         return profile
@@ -168,7 +168,7 @@ class Choice:
         call, judge = self._call, self._judge
         vouched = self._vouched() if allowance.state != "stopped" else None
         if vouched:
-            reason = "judged" if vouched.match.doubt else "similar"
+            reason = "judged" if vouched.match.doubt else vouched.match.grounds
             if judge.first_hits > 0 and not self._query.shadow:
                 judge.first_hits -= 1
                 return Ruling("serve", vouched.match, reason)

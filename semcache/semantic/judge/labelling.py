@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from semcache.driver import Driver
+from semcache.semantic.comparators import NotComparable
 from semcache.semantic.judge.call import JudgedCall, Option
 from semcache.semantic.judge.common import Asked
 from semcache.semantic.judge.labels import Label, Trial
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
 from semcache.semantic.models.embedding import unit
+from semcache.semantic.search import Found
 from semcache.stores.base import Entry
 
 WITNESSES = 3  # strangers that are asked
@@ -20,14 +22,14 @@ AGREEING_WITNESSES = 2  # and how many of them make a result common
 
 async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | None) -> None:
     query, embeddings = call.query, call.lookup.nearby.embeddings
-    run, same = call.lookup.neighbours.workers.run, query.settings.same
+    run = call.lookup.neighbours.workers.run
     # A write or an expiry while the tool ran would make a difference say nothing about the texts.
     alive = []
     for option in call.options:
         found = await call.lookup.fetch(option.candidate.neighbour.key)
         if found and found.entry.fetched_at == option.found.entry.fetched_at:
             alive.append(option)
-    outcomes = await run(io, lambda: [(each, same(each.found.value, result)) for each in alive])
+    outcomes = await run(io, lambda: [(each, _agree(call, each.found, result)) for each in alive])
 
     vector = unit(np.concatenate([embedding.vector for embedding in embeddings]))
     asked = Asked(query.bucket, query.key, vector)
@@ -51,19 +53,30 @@ async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | 
         await call.judge.publish(io, label, query.owner)
 
 
+def _agree(call: JudgedCall, cached: Found, fresh: Any) -> bool:
+    """Results that can't be compared count as different, so that the judge fails closed."""
+    try:
+        return call.query.settings.same(cached.content, fresh, call.query.texts[0])
+    except NotComparable as error:
+        call.query.warn("same_result", str(error))
+        return False
+
+
 async def _strangers_agree(io: Driver, call: JudgedCall, asked: Asked, result: Any) -> bool:
     """Whether calls that ask something else have this result too, by the tool's comparator."""
     settings = call.query.settings
     # The farthest are the surest to ask something else.
     keys = [each.neighbour.key for each in sorted(call.strangers, key=attrgetter("similarity"))]
-    if settings.same_result:  # hashes can't tell which results it takes for the same
+    if (
+        settings.same_result or settings.search
+    ):  # hashes can't tell which results it takes for the same
         keys = call.judge.learner.strangers(call.tenant, asked) + keys
     keys = list(dict.fromkeys(keys))[:WITNESSES]
     if len(keys) < AGREEING_WITNESSES:
         return False
-    others = [found.value for key in keys if (found := await call.lookup.fetch(key))]
+    others = [found for key in keys if (found := await call.lookup.fetch(key))]
     agreeing = await call.lookup.neighbours.workers.run(
-        io, lambda: sum(settings.same(other, result) for other in others)
+        io, lambda: sum(_agree(call, other, result) for other in others)
     )
     return agreeing >= AGREEING_WITNESSES
 

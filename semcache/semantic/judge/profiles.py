@@ -14,25 +14,14 @@ from numpy.typing import NDArray
 from semcache.semantic import comparators
 from semcache.semantic.models.embedding import Embedding, Vectors, unit
 from semcache.semantic.text import normalise
+from semcache.semantic.words import FUNCTION_WORDS, UNSPACED, stem
 
 RESULT_CHARACTERS = 3000  # how much of a result is read for words
 SLOTS = 256  # that a result's words are hashed into
 SCALE = 127.0  # of a vector kept as bytes
 
-# Only a starting belief, about English. A lexicon learns which words matter in any language.
-FUNCTION_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """a an the of for to in on at by with from as and is are was were be been being am do does
-        did have has had what which who whom whose that this these those it its their there they
-        them me my i you your we us our s please can could would will should shall tell show give
-        list find return get display all any some also""",
-    )
-)
 NEGATIONS = frozenset(("not", "no", "never", "without", "none", "nor", "neither", "t", "except"))
-_SUFFIXES = (("ies", "y"), ("sses", "ss"), ("ss", "ss"), ("ing", ""), ("ed", ""), ("s", ""))
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # scripts in which each character stands as a word
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+|[^\w\s,.?!'\";:`’“”]")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+|[^\w\s,.?!'\";:`’“”]")
 _NAME = re.compile(r"(?<=[\w,\"'] )[\"']?([A-Z]\w+)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
@@ -79,17 +68,6 @@ class Profile:
     @property
     def content(self) -> frozenset[str]:
         return self.texts[0].content.union(*(text.content for text in self.texts[1:]))
-
-
-@lru_cache(maxsize=2**14)
-def stem(word: str) -> str:
-    if not word.isalpha():
-        return word
-    for suffix, ending in _SUFFIXES:
-        if word.endswith(suffix) and len(word) - len(suffix) >= 3:
-            word = word.removesuffix(suffix) + ending
-            break
-    return word.removesuffix("e") if len(word) > 3 else word
 
 
 @lru_cache(maxsize=2**14)

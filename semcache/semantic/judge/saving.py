@@ -12,7 +12,7 @@ from semcache.semantic.judge.labels import Example, Trial
 FORMAT = "semcache-judge"
 VERSION = 2  # the rows' meaning is the format
 # A judge outlives a release that changes the text rules, since audits check what it serves.
-_RULE_VERSIONS = re.compile(r"-n\d+-(g|plain)\d*$")
+_RULE_VERSIONS = re.compile(r"-n\d+-(g|plain)\d*(?=-|$)")
 _VERSION_1_MARGIN = 0.5  # its scores were the log odds less a standard error of about this
 _AGAIN = "save it again with `semcache replay` or `semcache calibrate`"
 

@@ -40,7 +40,8 @@ def load_embedder(model: Any = None, device: str | None = None) -> Embedder:
 def _load(name: str, device: str | None) -> Embedder:
     manifest = manifests.manifest_for(name)
     if manifest and manifest.role != "embedder":
-        raise ModelError(f'{name} is a verifier, not an embedder; use verifier="nli"')
+        setting = 'verifier="nli"' if manifest.role == "verifier" else 'same_result="relevance"'
+        raise ModelError(f"{name} is a {manifest.role}, not an embedder; use {setting}")
     try:
         if os.path.isdir(name):
             embedder = _onnx(Path(name), _OWN_WINDOW) or _torch(name, device)

@@ -15,6 +15,7 @@ from semcache.semantic.models.threads import DOWNLOAD, holding_exit
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_VERIFIER = "cross-encoder/nli-deberta-v3-xsmall"
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 log = logging.getLogger("semcache")
 downloads: set[object] = set()  # one member for each that is under way
@@ -23,14 +24,16 @@ downloads: set[object] = set()  # one member for each that is under way
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     format: Literal[1]
     hub_id: str
-    role: Literal["embedder", "verifier"]
+    role: Literal["embedder", "verifier", "reranker"]
     runtime: Literal["onnx", "torch"]
     files: tuple[str, ...]
     size_mb: int
     window: int  # in tokens
     languages: str
     licence: str
-    threshold: float  # an embedder's starting point with the guard; a verifier's passing score
+    # An embedder's starting point with the guard, a verifier's passing score, or the logits by
+    # which a reranker lets a cached result trail a fresh one.
+    threshold: float
     revision: str = "main"  # a commit, so that the files can't change under a calibration
 
 

@@ -34,7 +34,7 @@ def test_rows_keep_their_keys_as_the_index_changes_kind_both_ways():
     buckets, held, kinds = Buckets(10_000, lambda: 0), {}, []
 
     def check():
-        kind = type(buckets._buckets[HERE].index)
+        kind = type(buckets._buckets[HERE].rows.index)
         kinds.extend([kind] if kinds[-1:] != [kind] else [])
         if rng.random() < 0.1:
             key = rng.choice(list(held))
@@ -75,7 +75,7 @@ def test_the_limit_holds_over_all_buckets_and_spares_what_is_used():
         buckets.touch(favourite)
         assert len(buckets) <= 100
     assert nearest(buckets, data[0]) == 0
-    assert sum(len(bucket.rows) for bucket in buckets._buckets.values()) == 100
+    assert sum(len(bucket.rows.members) for bucket in buckets._buckets.values()) == 100
 
 
 def test_a_limit_of_one_keeps_the_latest():

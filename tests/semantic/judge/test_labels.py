@@ -57,7 +57,7 @@ def test_a_common_result_is_known_where_all_queries_look_alike():
 def test_a_serving_judge_does_not_vouch_for_an_empty_result():
     app = trained()
     app.play([question(900), question(900, opening="full")], lambda text: [])
-    assert (app.last.outcome, app.last.reason) == ("miss", "common_result")
+    assert (app.last.outcome, app.last.reason) == ("miss", "empty_result")
 
 
 def test_labels_use_the_comparator():

@@ -102,3 +102,11 @@ def test_the_guard_is_overruled_where_its_matches_have_been_wrong(tmp_path):
     texts = [case(question(team)) for team in range(900, 920) for case in (str.lower, str.upper)]
     assert app.play(texts, lambda text: text) == (0, FIRST_HITS)
     assert app.last.reason == "judge_doubts"
+
+
+@pytest.mark.parametrize("settings", ["", "-k", "-s0123abcd"])
+def test_a_judge_outlives_a_change_of_the_guards_rules(settings):
+    saved = saving.Saved(saving.FORMAT, saving.VERSION, f"model-n2-g2{settings}", False, 0, [], [])
+    saved.check("judge.json", f"model-n2-g3{settings}", verifier=False)
+    with pytest.raises(ConfigError, match="fingerprint"):
+        saved.check("judge.json", f"model-search-n2-g3{settings}", verifier=False)

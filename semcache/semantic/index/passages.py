@@ -1,0 +1,65 @@
+"""The items that a search tool has returned, as its bucket keeps them.
+
+Together they are a small copy of the part of the corpus that people ask about, against which the
+cache can run a new query.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+
+from semcache.semantic.index.rows import Rows
+
+
+class Passage(msgspec.Struct, gc=False, eq=False):
+    """One item's text. Every entry of a bucket that has the item shares this object."""
+
+    digest: bytes  # of its text
+    text: str | None  # None once it has been read
+    vector: bytes = b""  # empty until then, or if the model can't represent it
+    words: str = ""  # its topic words, each between spaces
+    row: int = 0
+    holders: dict[str, None] = {}  # the keys of the entries that have it
+
+    @classmethod
+    def of(cls, text: str) -> "Passage":
+        digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=12).digest()
+        return cls(digest, text or None)
+
+
+class Passages(msgspec.Struct, gc=False):
+    """One bucket's distinct passages. Each goes when the last entry that has it does."""
+
+    by_digest: dict[bytes, Passage] = {}
+    rows: Rows[Passage] = msgspec.field(default_factory=Rows)
+    unread: int = 0
+
+    def hold(self, key: str, passages: Iterable[Passage]) -> tuple[Passage, ...]:
+        """Take an entry's passages, and give the bucket's own object for each."""
+        held = []
+        for new in passages:
+            if (known := self.by_digest.get(new.digest)) is None:
+                known = self.by_digest[new.digest] = Passage(new.digest, new.text or "")
+                self.unread += 1
+            if new.text is None:
+                self.complete(known, new.vector, new.words)
+            known.holders[key] = None
+            held.append(known)
+        return tuple(held)
+
+    def complete(self, passage: Passage, vector: bytes, words: str) -> None:
+        if passage.text is not None and self.by_digest.get(passage.digest) is passage:
+            passage.vector, passage.words, passage.text = vector, words, None
+            self.unread -= 1
+            if vector:
+                self.rows.add(passage)
+
+    def release(self, key: str, passages: Iterable[Passage]) -> None:
+        for passage in dict.fromkeys(passages):
+            del passage.holders[key]
+            if not passage.holders:
+                del self.by_digest[passage.digest]
+                self.unread -= passage.text is not None
+                if passage.vector and self.rows.remove(passage):
+                    self.by_digest = dict(self.by_digest)  # a dict never gives memory back

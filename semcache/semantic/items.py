@@ -1,0 +1,171 @@
+"""Finding the ranked items in a search tool's result, whatever shape the tool gives it."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from semcache.values.objects import fields_of
+from semcache.values.ranked import LIST_NAMES, block_text, from_json
+
+# `Semantic(items=...)`: a dotted path to the list or to each item's text, or a function.
+Where = str | Callable[[Any], Any] | None
+
+MOST_ITEMS = 20  # that are read of one result
+LONGEST_TEXT = 2000  # characters that are read of one item
+_MAX_DEPTH = 6
+_SAMPLE = 50  # results that tell what a tool returns
+_MOST_FIELDS = 100
+
+# An item's fields. Where it has a body, its other text is metadata and is left out.
+_BODY = frozenset(
+    {"text", "content", "page_content", "body", "snippet", "passage", "chunk", "excerpt"}
+    | {"answer", "description", "summary", "abstract"}
+)
+_ID = ("id", "_id", "id_", "url", "link", "href", "uri")
+_TITLE = frozenset({"title", "name", "heading", "question", "id"})
+_NOT_ITS_OWN = frozenset({"relationships", "embedding", "query"})
+_CONTAINERS = frozenset({"structuredContent", "structured_content", "output", "text"})
+
+_CODE = re.compile(r"\S*(?:\d|://)[!-~]*", re.ASCII)  # an id, a time or an address
+_BETWEEN_PASSAGES = (
+    re.compile(r"\n[ \t]*[-=*_]{3,}[ \t]*\n"),
+    re.compile(r"\n(?=(?:\[\d+\]|\d+[.)]|(?:#+ )?(?:Result|Document|Source) \d+\b)[ :\n])"),
+    re.compile(r"\n[ \t]*\n"),
+    re.compile(r"\n"),
+)
+_RANK = re.compile(r"^(?:\[\d+\]|\d+[.)]|[-*]|(?:#+ )?(?:Result|Document|Source) \d+\b:?)\s+")
+_SCORE = re.compile(
+    r"[(\[]?\b(?:score|similarity|relevance|distance)[ :=]{1,3}-?[\d.]+%?[)\]]?|[(\[]\d\.\d+[)\]]",
+    re.IGNORECASE,
+)
+# A line about the search itself: "Found 3 results for ..." or "Took 12 ms".
+_REMARK = re.compile(
+    r"\A\W*(?:(?:found|top|showing|about|search) )?(?:\d+ )?(?:results?|match(?:es)?|hits?)"
+    r"(?: for\b.*| found\b.*| in \d.*|\W*)$|\A\W*(?:search )?took \d.*$",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+class Item(NamedTuple):
+    """One entry of a ranked list, without its score."""
+
+    text: str  # empty if it has none
+    id: str | None = None
+
+
+def items_of(result: Any, where: Where = None) -> list[Item]:
+    """The first items of a result, best first. Raises whatever a function in `where` does."""
+    if callable(where):
+        result = where(result)
+    elif where:
+        result = _follow(result, where.split("."))
+    return _items(result, 0)
+
+
+def look_ranked(results: Iterable[Any]) -> bool:
+    """Whether a tool's results are mostly lists of passages, as a search's are."""
+    sample = [items_of(result) for result in islice(filter(None, results), _SAMPLE)]
+    lists = [items for items in sample if sum(" " in item.text for item in items) > 1]
+    return 2 * len(lists) > len(sample)
+
+
+def _follow(value: Any, steps: list[str]) -> Any:
+    """The value at a path. Past a list, it is a list of each element's value."""
+    if not steps:
+        return value
+    if isinstance(value, str):
+        value = from_json(value)
+    if (fields := fields_of(value)) is not None:
+        return _follow(fields.get(steps[0]), steps[1:])
+    return [_follow(row, steps) for row in value] if isinstance(value, list | tuple) else None
+
+
+def _items(value: Any, depth: int) -> list[Item]:
+    if depth > _MAX_DEPTH:
+        return []
+    if isinstance(value, str):
+        parsed = from_json(value)
+        return _passages(value) if parsed is None else _items(parsed, depth + 1)
+    if fields_of(value) is not None:
+        return _inside(value, depth)
+    if not isinstance(value, list | tuple):
+        return []
+    if len(value) == 1 and isinstance(value[0], list):  # a batch of one query
+        return _items(value[0], depth + 1)
+    if len(value) == 1 and (text := block_text(value[0])) is not None:
+        return _items(text, depth + 1)
+    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], list):
+        return _items(value[1], depth + 1) or _items(value[0], depth + 1)  # content and artifact
+    return [_item(row) for row in value[:MOST_ITEMS]]
+
+
+def _inside(value: Any, depth: int) -> list[Item]:
+    """The list that an object holds: under a usual name if possible, and with the most text."""
+    found = []
+    for name, field in list((fields_of(value) or {}).items())[:_MOST_FIELDS]:
+        is_usual = name in LIST_NAMES or name in _CONTAINERS
+        if isinstance(field, list | tuple) or fields_of(field) is not None:
+            items = _items(field, depth + 1)
+            is_list = isinstance(field, list | tuple) or len(items) > 1
+            if is_usual or (is_list and items):
+                found.append((is_usual, is_list, _length(items), items))
+        elif is_usual and isinstance(field, str) and len(items := _items(field, depth + 1)) > 1:
+            found.append((True, False, _length(items), items))
+    nothing: list[Item] = []
+    is_usual, _, length, items = max(
+        found, key=lambda each: each[:3], default=(False, False, 0, nothing)
+    )
+    if is_usual:
+        return items
+    whole = _item(value)  # it may be one record, with a list of tags
+    has_body = any(name in _BODY for name in fields_of(value) or ())
+    return items if length and not (has_body and len(whole.text) > length) else [whole]
+
+
+def _length(items: list[Item]) -> int:
+    return sum(len(item.text) for item in items)
+
+
+def _passages(text: str) -> list[Item]:
+    """Split formatted text at the strongest kind of divider that it has."""
+    text = _REMARK.sub("", text[: MOST_ITEMS * LONGEST_TEXT].replace("\r\n", "\n")).strip()
+    divider = next((each for each in _BETWEEN_PASSAGES if each.search(text)), None)
+    parts = [_REMARK.sub("", part) for part in (divider.split(text) if divider else [text])]
+    return [_item(part) for part in parts if part.strip()][:MOST_ITEMS]
+
+
+def _item(row: Any) -> Item:
+    if (text := block_text(row)) is not None:
+        row = text
+    if isinstance(row, str):
+        if (parsed := from_json(row)) is None:
+            return Item(_RANK.sub("", _SCORE.sub("", row[:LONGEST_TEXT]).strip()).strip())
+        row = parsed
+    strings = list(_strings(row, None, 0))
+    ids = (text for wanted in _ID for name, text in strings if name == wanted)
+    # A plain number may be a rank, which is no identity.
+    identity = next((text for text in ids if text and not text.isdigit()), None)
+    if any(name in _BODY for name, _ in strings):
+        strings = [pair for pair in strings if pair[0] in _TITLE or pair[0] in _BODY]
+    texts = dict.fromkeys(text[:LONGEST_TEXT] for _, text in strings if not _is_code(text))
+    return Item("\n".join(texts).strip()[:LONGEST_TEXT], identity)
+
+
+def _is_code(text: str) -> bool:
+    return len(text) < 500 and text.isascii() and " " not in text and bool(_CODE.fullmatch(text))
+
+
+def _strings(value: Any, name: Any, depth: int) -> Iterator[tuple[Any, str]]:
+    """Each text inside an item, with the name of its field."""
+    if isinstance(value, str):
+        yield name, value
+    elif depth > _MAX_DEPTH or name in _NOT_ITS_OWN:
+        return
+    elif (fields := fields_of(value)) is not None:
+        for field, inner in list(fields.items())[:_MOST_FIELDS]:
+            if field != "query":
+                yield from _strings(inner, field, depth + 1)
+    elif isinstance(value, list | tuple):
+        for inner in value[:MOST_ITEMS]:
+            yield from _strings(inner, name, depth + 1)

@@ -1,0 +1,57 @@
+"""The cross-encoder behind `same_result="relevance"`: it scores how well a text answers a query."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from semcache.errors import ModelError
+from semcache.semantic.models import manifests
+from semcache.semantic.models.registry import load_once
+from semcache.semantic.models.threads import ForkSafeLock, holding_exit
+
+
+class Reranker:
+    def __init__(self, manifest: manifests.Manifest, device: str | None) -> None:
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+        folder = manifests.fetch(manifest)
+        self._window, self.slack = manifest.window, manifest.threshold
+        self._tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+        self._model: Any = AutoModelForSequenceClassification.from_pretrained(folder).to(device)
+        self._lock = ForkSafeLock()
+
+    @holding_exit()
+    def scores(self, query: str, texts: Sequence[str]) -> dict[str, float]:
+        """Each distinct text's logit. Blocks."""
+        import torch
+
+        texts = list(dict.fromkeys(texts))
+        with self._lock, torch.inference_mode():
+            batch = self._tokenizer(
+                [query] * len(texts),
+                texts,
+                padding=True,
+                truncation=True,
+                max_length=self._window,
+                return_tensors="pt",
+            )
+            logits = self._model(**batch.to(self._model.device)).logits
+        return dict(zip(texts, logits[:, 0].tolist(), strict=True))
+
+
+def load_reranker(device: str | None = None) -> Reranker:
+    """The process's one copy of the model. Blocks, and raises `ModelError`."""
+    manifest = manifests.manifests()[manifests.DEFAULT_RERANKER]
+
+    def load() -> Reranker:
+        try:
+            import torch  # noqa: F401  (before a download that would be of no use)
+
+            return Reranker(manifest, device)
+        except ModelError:
+            raise
+        except ImportError as error:
+            raise manifests.needs_extra(manifest.hub_id) from error
+        except Exception as error:
+            raise manifests.unavailable(manifest.hub_id, error) from error
+
+    return load_once((Reranker, device), load)

@@ -1,0 +1,145 @@
+"""Search mode's test: would a cached result serve a new query as well as a fresh one?
+
+The cache runs the new query against the items that its bucket holds. A result should contain the
+item that wins, and should suit the new query about as well as it suited its own.
+
+That can't see an item which the tool has never returned. So a query that is nearly a copy of the
+cached one, where the few words that differ are likely to be the point, is held to stricter rules.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from semcache.semantic.guard import Verdict
+from semcache.semantic.index.buckets import Candidate, Neighbour
+from semcache.semantic.index.neighbours import RIVALS
+from semcache.semantic.index.passages import Passage
+from semcache.semantic.words import topic_words
+
+WORD_WEIGHT = 0.3  # an item's score is its cosine, plus this much for having all the query's words
+WEAKEST_RIVAL = 0.2  # the score of the best other item where there is none, or it is weaker still
+CLEAR_MARGIN = 0.2  # a greater lead or lag says no more
+VOTE_SPREAD = 0.07  # an earlier query that is this much less similar has 1/e of the vote
+
+NEAR_COPY_WORDS = 2  # the most words that each of two near copies has to itself
+NEAR_COPY_DROP = 0.04  # how much worse a result may suit a near copy
+NEW_WORD_GAIN = 0.02  # and how much better it must, to make up for a word that it lacks
+SHARED_FOR_ROLES = 0.4  # the share of words in common from which their order is looked at
+_OF_ORDER = frozenset({"order_differs", "roles_differ", "no_rules"})
+
+
+class Fit(NamedTuple):
+    """How well a cached result suits a new query. Each number is evidence for or against."""
+
+    margin: float  # its best item's score, less that of the best item outside it
+    vote: float  # the share of similar earlier queries whose first item it holds
+    drop: float  # its best cosine with its own query, less that with the new one
+    similarity: float  # of the two queries
+    unknown: float  # the share of the query's words that neither it nor such queries have
+
+    @property
+    def score(self) -> float:
+        """Zero or more is good enough to serve."""
+        return sum(map(float.__mul__, WEIGHTS, self)) + BIAS
+
+    def describe(self) -> str:
+        lead = f"{'leads' if self.margin >= 0 else 'trails'} all others by {abs(self.margin):.2f}"
+        return f"the result scores {self.score:+.1f}, where it needs 0: its best item {lead}"
+
+
+WEIGHTS = Fit(margin=15.0, vote=2.0, drop=-7.0, similarity=10.0, unknown=-1.5)
+BIAS = -7.8
+
+
+class Contest:
+    """One query, run against the items near it. Making one takes some tens of microseconds."""
+
+    def __init__(
+        self,
+        text: str,
+        vector: bytes,
+        nearest: Sequence[Passage],
+        candidates: Sequence[Candidate],
+        seen: Collection[Passage],
+    ) -> None:
+        """`seen` are the items that the caller already has, which are no rivals."""
+        self.words, self._vector, self._seen = topic_words(text), vector, seen
+        self._voters = [each for each in candidates if each.neighbour.passages]
+        self._cosines = dict(zip(nearest, _cosines(nearest, vector), strict=True))
+        self._rivals = sorted(self._cosines, key=self._cosines.__getitem__, reverse=True)[:RIVALS]
+        # A word counts for more, the fewer of these items have it.
+        self._weights = {}
+        for word in self.words:
+            having = sum([f" {word} " in rival.words for rival in self._rivals])
+            self._weights[f" {word} "] = math.log((RIVALS + 2) / (having + 1))
+        self._total = sum(self._weights.values()) or 1.0
+        self._rivals.sort(key=self._score, reverse=True)
+
+    def best_rival(self, result: Sequence[Passage]) -> Passage | None:
+        """The best item that is not in this result."""
+        others = (each for each in self._rivals if each not in result and each not in self._seen)
+        return next(others, None)
+
+    def fit(self, candidate: Candidate, result: Sequence[Passage]) -> Fit:
+        """`result` has at least one item with a vector."""
+        embedded = [each for each in result if each.vector]
+        if unscored := [each for each in embedded if each not in self._cosines]:
+            self._cosines.update(zip(unscored, _cosines(unscored, self._vector), strict=True))
+        rival = self.best_rival(result)
+        to_beat = max(self._score(rival) if rival else 0.0, WEAKEST_RIVAL)
+        margin = max(map(self._score, embedded)) - to_beat
+        own = max(_cosines(embedded, candidate.neighbour.vector))
+
+        votes = [math.exp(voter.similarity / VOTE_SPREAD) for voter in self._voters]
+        agrees = [voter.neighbour.passages[0] in result for voter in self._voters]
+        supporters = [
+            voter.neighbour for voter, yes in zip(self._voters, agrees, strict=True) if yes
+        ]
+        unknown = self._unknown(result, [candidate.neighbour, *supporters])
+        return Fit(
+            margin=min(max(margin, -CLEAR_MARGIN), CLEAR_MARGIN),
+            vote=sum(vote for vote, yes in zip(votes, agrees, strict=True) if yes)
+            / (sum(votes) or 1.0),
+            drop=own - max(map(self._cosines.__getitem__, embedded)),
+            similarity=candidate.similarity,
+            unknown=len(unknown) / max(1, len(self.words)),
+        )
+
+    def _score(self, passage: Passage) -> float:
+        found = [weight for word, weight in self._weights.items() if word in passage.words]
+        return self._cosines.get(passage, 0.0) + WORD_WEIGHT * sum(found) / self._total
+
+    def _unknown(self, result: Sequence[Passage], askers: Sequence[Neighbour]) -> set[str]:
+        """The query's words that are not in the result, nor in a query that led to it."""
+        text = "".join([passage.words for passage in result])
+        unknown = {word for word in self.words if f" {word} " not in text}
+        for asker in askers:
+            if unknown:
+                unknown.difference_update(topic_words(asker.texts[0]))
+        return unknown
+
+
+def look_alike(new: Sequence[str], old: Sequence[str], verdict: Verdict, fit: Fit) -> str | None:
+    """Why two queries, given by their topic words, may look alike and yet ask different things."""
+    shared = [word for word in new if word in old]
+    added, dropped = len(new) - len(shared), len(old) - len(shared)
+    if not added and not dropped and verdict.doubts - {"words_differ", "no_rules"}:
+        return f"they have the same words, which may not mean the same: {verdict.detail}"
+    is_reordered = shared != [word for word in old if word in shared]
+    is_mostly_shared = len(shared) >= SHARED_FOR_ROLES * (len(new) + dropped)
+    if is_reordered and is_mostly_shared and verdict.doubts & _OF_ORDER:
+        return "their words are in another order, and may have swapped roles"
+    if max(added, dropped) > NEAR_COPY_WORDS:
+        return None
+    if fit.unknown and fit.drop > -NEW_WORD_GAIN:
+        return "they differ in little but a word that the result doesn't have"
+    if fit.drop > NEAR_COPY_DROP:
+        return "they differ in few words, and the result suits those of its own query better"
+    return None
+
+
+def _cosines(passages: Sequence[Passage], vector: bytes) -> list[float]:
+    from semcache.semantic.index.shortlists import score
+
+    return score([each.vector for each in passages], vector, 1) if passages else []
