@@ -9,6 +9,20 @@ from semcache.policy import ReadIf
 
 Arguments = Mapping[str, Any]
 
+_USUAL_SQL_ARGUMENTS = ("sql", "sql_query", "statement", "query")
+
+
+def likely_connection_change(arguments: Arguments) -> sql_state.Change | None:
+    """What a write that isn't declared to take SQL seems to do to its connection, if anything.
+
+    Agents often have one tool for queries and another for all other statements.
+    """
+    for name in _USUAL_SQL_ARGUMENTS:
+        text = arguments.get(name)
+        if isinstance(text, str) and any(change := sql_state.change_if_sql(text)):
+            return change
+    return None
+
 
 class ReadTest:
     def __init__(self, rule: ReadIf | Callable[[dict[str, Any]], Any]) -> None:
@@ -42,7 +56,9 @@ class ReadTest:
     def connection_change(self, arguments: Arguments) -> sql_state.Change | None:
         """What a write does to the state of its connection, if anything."""
         rule = self._rule
-        if not isinstance(rule, ReadIf) or not rule.sql or rule.stateless:
+        if not isinstance(rule, ReadIf) or not rule.sql:
+            return likely_connection_change(arguments)
+        if rule.stateless:
             return None
         text = arguments.get(rule.sql)
         # A list of statements, or a library's object around one, may hold a BEGIN too.

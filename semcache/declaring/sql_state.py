@@ -61,6 +61,18 @@ _END = re.compile(r"(?:xa )?(?:commit|rollback|abort)\b")
 _NO_END = re.compile(r".* (?:to|and chain|prepared)\b|rollback tran(?:saction)? \S+$")
 _END_AS_COMMIT = re.compile(r"end(?: transaction| work)?")
 _BLOCK = re.compile(r"\bbegin\b")
+# The statements above in forms that prose, such as a search for "how to use git", doesn't take.
+_SURELY_SQL = re.compile(
+    r"""use[ ](?:(?:catalog|database|role|schema|warehouse)[ ])?\S+$
+    | set[ ](?:(?:local|session)[ ])?(?:\S+[ ]?=|(?:names|role|schema|time[ ]zone|\w+_\w+)[ ])
+    | create[ ]temp(?:orary)?[ ](?:table|view)[ ]\S+[ ]?(?:\(|as[ ])
+    | attach[ ]database[ ]\? | alter[ ]session[ ]set[ ] | pragma[ ]\w+[ ]?= | savepoint[ ]\S+$
+    | (?:begin|start)(?:[ ](?:deferred|exclusive|immediate|tran|transaction|work))*
+        (?:$|[ ]isolation[ ]level[ ]|[ ]read[ ](?:only|write)$)
+    | (?:commit|rollback|end|abort)(?:[ ](?:tran|transaction|work))?$""",
+    re.VERBOSE,
+)
+_SEMICOLON = re.compile(";")
 _NONE_IS_OPEN = re.compile(r"no transaction is active|no corresponding BEGIN", re.IGNORECASE)
 
 
@@ -73,6 +85,12 @@ def change_of(text: str, dialect: str | None) -> Change:
         saves=any(change.saves for change in changes),
         ends=all(change.ends for change in changes),
     )
+
+
+def change_if_sql(text: str) -> Change:
+    """As `change_of`, for a text that may not be SQL at all."""
+    statements = _statements(_WITH_ESCAPES.sub(_blank, text), _SEMICOLON)
+    return _change([statement for statement in statements if _SURELY_SQL.match(statement)])
 
 
 def says_none_is_open(error: str) -> bool:

@@ -235,7 +235,7 @@ class Tool:
         return named, parents
 
     def whole_reach(self) -> list[Resource]:
-        """All that any call may read or write, for the write half of a tool that does both."""
+        """All that any call of a write tool may write, or read if the tool does both."""
         templates = (*self.templates, *(self._reads or ()))
         return [resource for template in templates for resource in template.fill({})]
 

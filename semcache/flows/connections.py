@@ -29,7 +29,10 @@ from semcache.support import forks
 from semcache.telemetry.reporting import Reporter
 from semcache.values.results import is_error
 
-_IF_STATELESS = "If each call gets a new connection, add stateless = true to the read_if of {0}"
+_IF_STATELESS = (
+    "If each call gets a new connection, give {0} a lifetime and "
+    "read_if = {{ sql = ARGUMENT, stateless = true }}"
+)
 _IN_TRANSACTION = (
     "it is not cached for a user who has sent BEGIN through {0}, until they send COMMIT or "
     f"ROLLBACK through it. {_IF_STATELESS}"

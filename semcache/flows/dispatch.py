@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from semcache.calls.call import Call, WriteCall
 from semcache.calls.info import NO_INFO, CallInfo, is_yes
+from semcache.declaring.read_if import likely_connection_change
 from semcache.declaring.tools import Tool
 from semcache.driver import Driver, Flow
 from semcache.events import Event
@@ -50,7 +51,8 @@ class Dispatcher:
             write.idempotency_key = idempotency_key
             if self._reporter.recorder:
                 self._reporter.before(write, self._runtime.clock())
-            if read_if and (change := read_if.connection_change(arguments)):
+            find_change = read_if.connection_change if read_if else likely_connection_change
+            if change := find_change(arguments):
                 return self._connections.write(io, write, change, self.writer.write)
             return self.writer.write(io, write)
         code = check.code if check.code and not tool.has_version else tool.code or tool.find_code()

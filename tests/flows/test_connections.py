@@ -118,6 +118,18 @@ async def test_other_tools_on_the_connection_are_covered(mode, connect, statemen
     assert await app.caches("ann", ann, tool="weather")
 
 
+@pytest.mark.parametrize("statement", [SHADOWING, "BEGIN"])
+async def test_the_statement_may_come_through_a_plain_write(mode, connect, statement):
+    app, ann = Worker(mode), connect()
+    for prose in ("how to use git", "set an alarm to 7", "begin transaction example"):
+        with app.session("ann"):
+            await app.run(list, prose, "assistant")
+    assert await app.caches("ann", ann)
+    await app.ask("ann", ann, statement, "UPDATE stock SET n = 99", tool="execute")
+    assert await app.ask("ann", ann, STOCK) == [(99,)]
+    assert await app.ask("bob", connect(), STOCK) == [(10,)]
+
+
 async def test_after_a_setting_a_conversation_still_hits(mode, connect, caplog):
     app, ann = Worker(mode), connect()
     await app.ask("ann", ann, SHADOWING, id="chat")

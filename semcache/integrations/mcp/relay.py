@@ -103,7 +103,7 @@ class Relay:
             await self._on_client(line, messages.parse(line), caller)
         except (Unreadable, RecursionError):
             await self._keep_order()
-            self._written.add(self._shared.resources(UNREADABLE, {}, writes=True))
+            self._note_unknown_change()
             await self._answerer.send_blind(line, caller)
 
     async def _on_client(self, line: Line, value: Any, caller: Caller) -> None:
@@ -113,8 +113,11 @@ class Relay:
         if any(as_object(item).get("method") == "tools/call" for item in as_list(value)):
             raise Unreadable  # a batch
         if method is None:
-            if self._asked.pop(id, None) == "roots/list":
+            question = self._asked.pop(id, None)
+            if question == "roots/list":
                 self._connection.rooted(message.get("result"))
+            elif question == "elicitation/create" and not any(r.writes for r in self._running):
+                self._note_unknown_change()
         elif self._reuses(id):
             if method == "tools/call":
                 raise Unreadable
@@ -167,8 +170,14 @@ class Relay:
         resources = self._shared.resources(name, arguments, writes=request.writes)
         if request.writes:
             self._written.add(resources)
+        elif request.params.get("inputResponses"):
+            self._note_unknown_change()
         else:
             request.is_own = self._keeps_state() and self._written.covers(resources)
+
+    def _note_unknown_change(self) -> None:
+        """For an unreadable call, or an answer to a read's question, such as "which project?"."""
+        self._written.add(self._shared.resources(UNREADABLE, {}, writes=True))
 
     def _bypass(self, request: Request) -> str | None:
         """The reason why a read must go to the server, with its result not kept."""

@@ -13,11 +13,16 @@ def store(tmp_path):
     return f"sqlite:///{tmp_path}/cache.db"
 
 
-@pytest.mark.parametrize("write", ["undeclared", "put", "unreadable"])
+@pytest.mark.parametrize("write", ["undeclared", "put", "unreadable", "answer", "continuation"])
 async def test_a_connection_shares_no_reads_of_what_it_wrote(store, caplog, write):
     async with Wire(store=store, grace=0) as one, Wire(store=store) as other:
         if write == "unreadable":
             await one.up(line(method="tools/call", params={"name": "put"}))
+        elif write == "answer":
+            await one.down(line(id="q", method="elicitation/create"))
+            await one.up(line(id="q", result={"action": "accept"}))
+        elif write == "continuation":
+            await one.hits("get", inputResponses={"project": "other"})
         else:
             await one.hits(write, SEVEN)
         for first, second in ((one, other), (other, one)):
