@@ -1,6 +1,7 @@
 """A suggestion in sentences, for the terminal and the report alike."""
 
 from collections import Counter
+from typing import Any
 
 from semcache.evaluation.suggest import Score, Suggestion
 from semcache.support.words import counted
@@ -60,6 +61,16 @@ def findings(suggestion: Suggestion) -> list[str]:
         if (offer := tool.offers.get("reads")) and offer.value == []:
             lines.append(f"{name}: consider `reads = []` {offer.why}.")
         if "semantic" in tool.offers:
-            fields = ", ".join(tool.offers["semantic"].value["fields"])
-            lines.append(f"{name}: {fields} holds free text, worth a try in semantic shadow mode.")
+            lines.append(_semantic_advice(name, tool.offers["semantic"].value))
+        if limit := tool.offers.get("limit"):
+            lines.append(
+                f'{name}: if {limit.value} only cuts its list, set `limit = "{limit.value}"`.'
+            )
     return lines
+
+
+def _semantic_advice(tool: str, settings: dict[str, Any]) -> str:
+    if settings.get("search"):
+        return f"{tool}: its results look like ranked lists, worth a try with `search = true`."
+    fields = ", ".join(settings["fields"])
+    return f"{tool}: {fields} holds free text, worth a try in semantic shadow mode."

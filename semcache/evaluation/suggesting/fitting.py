@@ -14,6 +14,7 @@ from semcache.evaluation.suggesting.kinship import kinship_of
 from semcache.evaluation.suggesting.lifetimes import DEFAULT_TTL, Lifetime, lifetime
 from semcache.evaluation.suggesting.links import Writer
 from semcache.evaluation.suggesting.paths import add_paths
+from semcache.evaluation.suggesting.ranking import Ranking
 from semcache.evaluation.suggesting.reach import Reach, reaches
 from semcache.evaluation.suggesting.spans import Flags, Spans, positions, spans_of
 from semcache.support.words import counted
@@ -63,6 +64,8 @@ def fit(
     for name in doubtful - unmasked.keys():
         unmasked[name] = f"{tools[name].why}, but {_too_few(studies[name])}"
         _offer_lifetime(tools[name])
+        if tools[name].kind == "read":
+            offers.add_matching(tools[name], usages[name])
     if unmasked:
         for name, why in unmasked.items():
             tools[name].kind, tools[name].why, tools[name].sure = "write", why, False
@@ -246,13 +249,16 @@ def _describe_read(tool: ToolDraft, study: _Study, proven: bool) -> None:
             if tool.repeats > unexplained:
                 why = "in place of `writes`, if answers that old will do"
                 tool.offers["ttl"] = Line(DEFAULT_TTL, why)
+            elif (ranking := Ranking(usage)).query and ranking.repeats_agree():
+                why = "in place of `writes`: repeats got the same items, with other scores or times"
+                tool.offers["ttl"] = Line(DEFAULT_TTL, why)
         elif is_clock:
             tool.why = "it sounds like a clock"
         else:
             tool.why = f"{tool.why}, but {_too_few(study)}"
             _offer_lifetime(tool)
         if "ttl" in tool.offers:
-            offers.add_semantic(tool, usage)
+            offers.add_matching(tool, usage)
             offers.add_files(tool, usage)
         return
     else:
@@ -267,5 +273,5 @@ def _describe_read(tool: ToolDraft, study: _Study, proven: bool) -> None:
     if "refresh_if" not in given and (flags := hints.refresh_flags(usage)):
         lines["refresh_if"] = Line(flags, "such a call seems to ask for fresh data")
     if tool.kind == "read":
-        offers.add_semantic(tool, usage)
+        offers.add_matching(tool, usage)
     offers.add_files(tool, usage)

@@ -82,12 +82,12 @@ def _asks_for_fresh_data(path: str, value: Any) -> bool | int | str | None:
     return value if is_cache and isinstance(value, str) and value.lower() in _CACHE_MODES else None
 
 
-def prose_fields(usage: Usage) -> list[str]:
+def prose_fields(usage: Usage, least_words: int = 3) -> list[str]:
     """Arguments that hold wording which varies, and no query language."""
     found = []
     for name, values in usage.arguments.items():
         texts = {value for value in values if isinstance(value, str)}
-        if len(texts) >= 5 and median(map(_length, texts)) >= 3:
+        if len(texts) >= 5 and median(map(_length, texts)) >= least_words:
             prose = sum(not _CODE.search(t) and any(map(str.isalpha, t)) for t in texts)
             if prose >= _AGREEING * len(texts):
                 found.append(name)

@@ -3,14 +3,26 @@
 from semcache.evaluation.suggesting import hints
 from semcache.evaluation.suggesting.calls import Usage
 from semcache.evaluation.suggesting.draft import Line, ToolDraft, parent
+from semcache.evaluation.suggesting.ranking import Ranking
 from semcache.evaluation.suggesting.reach import Reach
 from semcache.evaluation.suggesting.spans import Spans
 
 
-def add_semantic(tool: ToolDraft, usage: Usage) -> None:
-    if "semantic" not in tool.given and (prose := hints.prose_fields(usage)):
-        why = "free text; in shadow mode every call runs, so try it for a while"
-        tool.offers["semantic"] = Line({"fields": prose, "shadow": True}, why)
+def add_matching(tool: ToolDraft, usage: Usage) -> None:
+    """Offer what would let calls hit that are not identical: rewordings, and smaller limits."""
+    ranking, trial = Ranking(usage), "in shadow mode every call runs, so try it for a while"
+    semantic = tool.given.get("semantic")
+    if semantic is None and ranking.query:
+        settings = {"fields": [ranking.query], "search": True, "shadow": True}
+        tool.offers["semantic"] = Line(settings, f"its results look like ranked lists; {trial}")
+    elif semantic is None and (prose := hints.prose_fields(usage)):
+        tool.offers["semantic"] = Line({"fields": prose, "shadow": True}, f"free text; {trial}")
+    elif semantic and "search" not in semantic and _semantic_fields(tool) == [ranking.query]:
+        why = "in place of its `semantic`, as its results look like ranked lists"
+        tool.offers["semantic"] = Line({**semantic, "search": True}, why)
+    if "limit" not in tool.given and ranking.limit:
+        why = "if it only cuts the list, a longer result can answer a call for a shorter one"
+        tool.offers["limit"] = Line(ranking.limit, why)
 
 
 def add_files(tool: ToolDraft, usage: Usage) -> None:
