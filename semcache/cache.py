@@ -395,6 +395,9 @@ class Cache:
         if paths and (read := running_read.get()):
             on = [found for path in paths for found in resources.spellings(path, joined=False)]
             await read.depend(io, self._runtime.store, self.current_session.identity, on)
+        elif paths and self._sessions.blocks.get() is None:
+            # A running tool always has a session, so this thread was started without `bind`.
+            self._runtime.lost_dependencies += 1
 
     def transaction(self) -> Transaction:
         """For a `with` or `async with` block around the database's own transaction.

@@ -218,8 +218,9 @@ class Tool:
         return self.kind != "write" and not (self.read_if and self.read_if.writes(arguments))
 
     def is_relative(self, arguments: Mapping[str, Any]) -> bool:
-        ignored = self.policy.ignore
-        return midnight.is_relative({n: v for n, v in arguments.items() if n not in ignored})
+        """Whether the tool's name or these arguments say today, next week or the like."""
+        keyed = {n: v for n, v in arguments.items() if n not in self.policy.ignore}
+        return midnight.is_relative({"name": self.name, "arguments": keyed})
 
     def resources(
         self, caller: Identity, arguments: Mapping[str, Any]

@@ -58,7 +58,6 @@ class Fetcher:
             return miss
         tool, caller = call.tool, call.session.identity
         try:
-            await self._runtime.databases.settle(io)
             named, parents = tool.resources(caller, call.arguments)
             named += [each for path in call.check.reads for each in Template(path).fill({})]
             own = resources.read_tokens(named, caller)
@@ -107,7 +106,10 @@ class Fetcher:
         elif tool.probe:
             await self._probe(io, call, tool.probe, read)
 
+        lost_before = self._runtime.lost_dependencies
         ran = await self._run(io, call, miss, read)
+        if self._runtime.lost_dependencies != lost_before:  # one of them may have been this read's
+            read.spoil("nested_uncacheable")
         key = keys.get(read.scope, miss.key)
         cost, ended = tool.policy.cost + read.cost, self._clock()
         fetch = Fetch(key, began, ended, cost, read.approximate, read.scope, read.foreign, limit)

@@ -28,7 +28,7 @@ class Reader:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._reporter = runtime, runtime.reporter
         self._background, self._switches = runtime.background, runtime.switches
-        self._stray_steps = runtime.stray_steps
+        self._stray_steps, self._databases = runtime.stray_steps, runtime.databases
         self._entries = Entries(runtime)
         self._fetcher = Fetcher(runtime)
         self._similar = SimilarCalls(runtime, self._entries, self._fetcher.usual_seconds)
@@ -37,6 +37,8 @@ class Reader:
         self._refresh_ahead = RefreshAhead(runtime, self._fetcher)
 
     async def _answer(self, io: Driver, call: Call, key: str) -> Hit | Ran:
+        if self._databases.waiting:
+            await self._databases.settle(io)
         found: Hit | Miss | None = None
         may_refresh = call.refresh or refreshing.used or call.check.must_run
         if not key or may_refresh or self._switches.any_off or self._background.unstarted:

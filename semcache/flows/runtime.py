@@ -39,6 +39,7 @@ class Runtime:
         self.session = Callers()
         self.transaction = transactions.Current(counts_as_inside("cache.transaction()"))
         self.databases = OpenDatabases()
+        self.lost_dependencies = 0  # calls of `depend` from threads that had no running read
         self.stray_steps = StraySteps()
         self.background = Background(store, options.namespace, self._gather)
         self.switches = self.background.switches

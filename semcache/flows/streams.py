@@ -1,17 +1,21 @@
 """A write's result that does its work as it is consumed, and ends the write when it ends."""
 
+import asyncio
 import contextlib
 import inspect
 import io
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
 
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.values.results import may_still_commit
+from semcache.values.results.reading import MAX_FIELDS, opened
 
 # Is told whether the back end may still be at work.
 End = Callable[[Driver, bool], Flow[None]]
@@ -35,6 +39,23 @@ def watched(result: Any, end: End) -> Any:
     if issubclass(cls, AsyncIterable) or (says_so and hasattr(cls, "__aenter__")):
         return _AsyncStream(result, end)
     return None
+
+
+def holds_work(result: Any) -> bool:
+    """Whether a result has a running task or an unread generator just inside it.
+
+    Unlike one that is the result itself, that can't be watched to its end.
+    """
+    parts = result if isinstance(result, str | bytes) else opened(result)
+    if isinstance(parts, dict):
+        parts = list(parts.values())
+    return isinstance(parts, list | tuple) and any(map(_is_working, islice(parts, MAX_FIELDS)))
+
+
+def _is_working(part: Any) -> bool:
+    if isinstance(part, asyncio.Future | Future):
+        return not part.done()
+    return inspect.isgenerator(part) or inspect.isasyncgen(part) or inspect.iscoroutine(part)
 
 
 class _Stream:

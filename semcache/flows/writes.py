@@ -16,7 +16,7 @@ from semcache.errors import IdentityError
 from semcache.flows import streams
 from semcache.flows.runtime import Runtime
 from semcache.freshness import dependencies
-from semcache.freshness.databases import open_connections
+from semcache.freshness.databases import is_in_memory, open_connections
 from semcache.freshness.dependencies import Step
 from semcache.freshness.leases import Lease
 from semcache.freshness.resources import Resource, write_tokens
@@ -61,6 +61,7 @@ class Writer:
         )
         self._spoil_readers(call.session)
         self._runtime.background.begin()
+        await self._runtime.databases.settle(io)  # before this write opens a new transaction
         call.transaction = self._runtime.open_transaction
         try:
             if (key := _idempotency_key(call)) is None:
@@ -170,6 +171,7 @@ class _ToolWrite(_RunningWrite):
             gave_up = (
                 inspect.isawaitable(result)
                 or bool(check.timed_out(result))
+                or streams.holds_work(content)
                 or may_still_commit(content, self._call.tool.name)
             )
             if self._named_by and check(result) and not is_error(content):
@@ -184,7 +186,10 @@ class _ToolWrite(_RunningWrite):
         if not (runtime.options.autocommit or lease.ended):
             self._call.session.uncommitted.add(runtime.store, lease.reached, runtime.clock())
             if connections := open_connections(self._tool):
-                return runtime.databases.keep(lease, connections)
+                if not all(map(is_in_memory, connections)):
+                    return runtime.databases.keep(lease, connections)
+                # Everyone sees the same rows there, so reads may be stored until a rollback.
+                runtime.databases.keep(lease.again(), connections)
         await lease.end(io)
 
     def _when_done(self, future: Any) -> None:

@@ -7,6 +7,7 @@ for the tool's by mistake costs only misses.
 
 import atexit
 import contextlib
+import sqlite3
 import sys
 import threading
 import time
@@ -47,6 +48,16 @@ def in_transaction(connection: Any) -> bool:
     return False
 
 
+def is_in_memory(connection: Any) -> bool:
+    """Whether no other connection can see this one's database. It need never commit."""
+    with contextlib.suppress(Exception):
+        if isinstance(connection, sqlite3.Connection):
+            cursor = connection.cursor()
+            cursor.row_factory = None
+            return not any(file for _, _, file in cursor.execute("PRAGMA database_list"))
+    return False
+
+
 def open_connections(tool: Callable[[], Any]) -> list[Any]:
     """Those in a transaction among a tool's arguments and the variables that its code names."""
     queue = deque([(tool, 0)])
@@ -83,7 +94,7 @@ def _passed_by(value: Any) -> Iterable[Any]:
     if cls is partial:
         return value.func, value.args, value.keywords
     if cls in (dict, list, tuple) and len(value) <= _MAX_MEMBERS:
-        return value.values() if cls is dict else value
+        return list(value.values() if cls is dict else value)
     return ()
 
 
@@ -104,6 +115,8 @@ def _attributes(value: Any) -> Iterable[Any]:
         return ()
     if hasattr(cls, "fetchone"):  # a cursor
         return (value.connection,)
+    if hasattr(cls, "query_property"):  # SQLAlchemy's session for the present thread or request
+        return (value(),) if value.registry.has() else ()
     return islice(getattr(value, "__dict__", {}).values(), _MAX_MEMBERS)
 
 
@@ -112,11 +125,7 @@ class _Waiting:
 
     def __init__(self, connections: list[Any]) -> None:
         self.connections = connections
-        self.leases: list[Lease] = []
-        self._until = time.monotonic() + MAX_TRANSACTION_SECONDS
-
-    def add(self, lease: Lease) -> None:
-        self.leases.append(lease)
+        self.leases: set[Lease] = set()
         self._until = time.monotonic() + MAX_TRANSACTION_SECONDS
 
     @property
@@ -127,7 +136,7 @@ class _Waiting:
 class OpenDatabases:
     """The leases that wait for a commit or a rollback.
 
-    Each miss looks whether that has come, and so does a thread, for the sake of other processes.
+    Each call looks whether that has come, and so does a thread, for the sake of other processes.
     """
 
     def __init__(self) -> None:
@@ -136,37 +145,37 @@ class OpenDatabases:
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._waiting: dict[tuple[int, ...], _Waiting] = {}  # by the ids of their connections
+        self.waiting: dict[tuple[int, ...], _Waiting] = {}  # by the ids of their connections
         self._lock = threading.RLock()
         self._polling = self._renewer.renewing(self.settle, self.settle)
 
     def keep(self, lease: Lease, connections: list[Any]) -> None:
         """Take over the ending of a write's lease."""
         with self._lock:
-            if not self._waiting:
+            if not self.waiting:
                 self._polling.start()
                 atexit.register(self.close)
             key = tuple(map(id, connections))
-            self._waiting.setdefault(key, _Waiting(connections)).add(lease)
+            self.waiting.setdefault(key, _Waiting(connections)).leases.add(lease)
+
+    async def settle(self, io: Driver) -> None:
+        """End the leases whose transactions are over."""
+        for key, waiting in self.waiting.copy().items():
+            if waiting.is_over:
+                leases = waiting.leases.copy()
+                for lease in leases:
+                    await lease.end(io)
+                self._forget(key, waiting, leases)  # only now, so that no other call runs ahead
 
     def close(self) -> None:
         """Spare other workers the wait for a lease whose transaction has just ended."""
         run(self.settle(SYNC))
 
-    async def settle(self, io: Driver) -> None:
-        """End the leases whose transactions are over."""
-        if not self._waiting:
-            return
+    def _forget(self, key: tuple[int, ...], waiting: _Waiting, ended: set[Lease]) -> None:
         with self._lock:
-            over = [key for key, waiting in list(self._waiting.items()) if waiting.is_over]
-            leases = [lease for key in over for lease in self._waiting.pop(key).leases]
-            if not self._waiting:
+            waiting.leases -= ended
+            if not waiting.leases and self.waiting.get(key) is waiting:
+                del self.waiting[key]
+            if not self.waiting:
                 self._polling.stop()
                 atexit.unregister(self.close)
-
-        async def end(io: Driver) -> None:
-            for lease in leases:
-                await lease.end(io)
-
-        if leases:
-            await io.protect(end(io))

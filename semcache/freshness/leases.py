@@ -33,6 +33,10 @@ class Lease:
         narrowed = self.from_result is not None and not self.gave_up
         return self._deleted + (self._named() if narrowed else self._suspended)
 
+    def again(self) -> "Lease":
+        """One that is never taken, and whose end deletes the same tokens once more."""
+        return Lease(self._store, self.reached, [], self._seconds, self._grace)
+
     async def take(self, io: Driver, renewer: Renewer) -> None:
         if self.ended:
             return
@@ -43,8 +47,8 @@ class Lease:
 
     async def end(self, io: Driver) -> None:
         """May be called again, as it is if an interrupt cut it short."""
-        if self._renewal:
-            self._renewal.stop()
+        if renewal := self._renewal:
+            renewal.stop()
             self._renewal = None
         if not self.ended:
             await self._protected(io, self._end)

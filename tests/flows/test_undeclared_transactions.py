@@ -107,11 +107,35 @@ async def test_with_autocommit_a_write_is_over_when_it_returns(mode):
 # Connections
 
 
+def shop_at(path):
+    db = sqlite3.connect(path)
+    db.executescript("CREATE TABLE orders (status); INSERT INTO orders VALUES ('open')")
+    return contextlib.closing(db)
+
+
 @pytest.fixture
-def db():
-    with contextlib.closing(sqlite3.connect(":memory:")) as db:
-        db.executescript("CREATE TABLE orders (status); INSERT INTO orders VALUES ('open')")
+def db(tmp_path):
+    with shop_at(tmp_path / "shop.db") as db:
         yield db
+
+
+async def test_a_database_in_memory_hits_until_its_rollback(stored_app):
+    app = stored_app
+    with shop_at(":memory:") as db:
+
+        @app.read()
+        async def get():
+            return db.execute("SELECT status FROM orders").fetchone()[0]
+
+        @app.write()
+        async def refund():
+            db.execute("UPDATE orders SET status = 'refunded'")
+
+        await refund()
+        assert [await get(), await get()] == ["refunded"] * 2
+        assert app.last.outcome == "hit"
+        db.rollback()
+        assert await get() == "open"
 
 
 @pytest.mark.parametrize(("ending", "row"), [("rollback", "open"), ("commit", "refunded")])
@@ -130,11 +154,8 @@ async def test_with_no_session_the_connection_shows_its_transaction(stored_app, 
     assert await get() == "refunded"
     assert app.last.reason == "write_in_progress"
     getattr(db, ending)()
-    for _ in range(500):  # the thread may be ending the lease
-        assert await get() == row
-        if app.last.outcome == "hit":
-            return
-    pytest.fail("it never hit again")
+    assert [await get(), await get(), await get()] == [row] * 3
+    assert app.last.outcome == "hit"
 
 
 def test_other_workers_cache_again_after_a_commit(redis_url, db, monkeypatch):

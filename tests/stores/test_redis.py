@@ -35,14 +35,17 @@ def warnings(caplog):
     return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
 
 
-def test_a_hit_is_one_round_trip_and_a_write_two(redis_url, shops, sent, mode):
-    shop = shops(redis_url, mode=mode)
+@pytest.mark.parametrize(("autocommit", "to_end_the_session"), [(True, 0), (False, 1)])
+def test_a_hit_is_one_round_trip_and_a_write_two(
+    redis_url, shops, sent, mode, autocommit, to_end_the_session
+):
+    shop = shops(redis_url, mode=mode, autocommit=autocommit)
     assert shop.works()
     sent.clear()
     assert shop.hits()
     assert sent == [b"EVALSHA"]
     shop.add()
-    assert sent == [b"EVALSHA"] * 3
+    assert sent == [b"EVALSHA"] * (3 + to_end_the_session)
 
 
 def test_every_key_has_the_prefix_and_expires_and_nothing_scans(server, shops):

@@ -94,7 +94,8 @@ def _fields_of(value: Any) -> Mapping[Any, Any] | None:
             return {name: getattr(value, name, None) for name in names}
     if isinstance(value, str | list | tuple) or not type(value).__dictoffset__:
         return None
-    return vars(value)
+    attributes: dict[str, Any] = vars(value)
+    return attributes
 
 
 def _parsed(text: str) -> Any:
