@@ -46,7 +46,7 @@ def holds_work(result: Any) -> bool:
 
     Unlike one that is the result itself, that can't be watched to its end.
     """
-    parts = result if isinstance(result, str | bytes) else opened(result)
+    parts = opened(result)
     if isinstance(parts, dict):
         parts = list(parts.values())
     return isinstance(parts, list | tuple) and any(map(_is_working, islice(parts, MAX_FIELDS)))

@@ -25,6 +25,7 @@ from semcache.keys.identity import HOW_TO_IDENTIFY, Identity
 from semcache.keys.sessions import Session
 from semcache.support.renewal import Renewer
 from semcache.values.results import is_error, may_still_commit
+from semcache.values.results.reading import opened
 
 T = TypeVar("T")
 Execute = Callable[[], Any]
@@ -168,13 +169,14 @@ class _ToolWrite(_RunningWrite):
         check, gave_up = self._call.check, True
         with contextlib.suppress(Exception):  # a reply that can't be read is in doubt
             content = check.content(result)
+            outside = opened(content)  # once, for the three questions
             gave_up = (
                 inspect.isawaitable(result)
                 or bool(check.timed_out(result))
-                or streams.holds_work(content)
-                or may_still_commit(content, self._call.tool.name)
+                or streams.holds_work(outside)
+                or may_still_commit(outside, self._call.tool.name)
             )
-            if self._named_by and check(result) and not is_error(content):
+            if self._named_by and check(result) and not is_error(outside):
                 named = self._named_by(content)
                 self.lease.from_result = write_tokens(named, self._call.session.identity)
         self._note()

@@ -60,48 +60,41 @@ def is_in_memory(connection: Any) -> bool:
 
 def open_connections(tool: Callable[[], Any]) -> list[Any]:
     """Those in a transaction among a tool's arguments and the variables that its code names."""
-    queue = deque([(tool, 0)])
+    start: list[Any] = [tool]
     if django := sys.modules.get("django.db"):  # its models reach their connections unseen
         with contextlib.suppress(Exception):  # it may have no settings
-            queue.extend((each, 0) for each in django.connections.all(initialized_only=True))
+            start += django.connections.all(initialized_only=True)
+    return [each for each in _objects_near(start) if in_transaction(each)]
+
+
+def _objects_near(start: list[Any]) -> list[Any]:
+    """The objects that these lead to, other than functions and collections, nearest first."""
+    queue = deque((each, 0) for each in start)
     seen: dict[int, Any] = {}
-    found = []
+    objects = []
     while queue and len(seen) < _MAX_OBJECTS:
         value, depth = queue.popleft()
         if id(value) in seen:
             continue
         seen[id(value)] = value
-        if in_transaction(value):
-            found.append(value)
+        try:
+            if contents := _CONTENTS.get(type(value)):
+                inner = contents(value)
+            else:
+                objects.append(value)
+                inner, depth = _attributes(value) if depth < _MAX_ATTRIBUTES else (), depth + 1
+            queue += [(each, depth) for each in inner if type(each) not in _PLAIN]
+        except Exception:  # another thread may be changing it
             continue
-        with contextlib.suppress(Exception):  # another thread may be changing it
-            inner = [(each, depth) for each in _passed_by(value)]
-            if depth < _MAX_ATTRIBUTES:
-                inner += [(each, depth + 1) for each in _attributes(value)]
-            queue.extend(pair for pair in inner if type(pair[0]) not in _PLAIN)
-    return found
-
-
-def _passed_by(value: Any) -> Iterable[Any]:
-    """What a function can use, or a collection holds."""
-    cls = type(value)
-    if cls is FunctionType:
-        return _variables(value)
-    if cls is MethodType:
-        return value.__self__, value.__func__
-    if cls is BuiltinMethodType:
-        return (value.__self__,)
-    if cls is partial:
-        return value.func, value.args, value.keywords
-    if cls in (dict, list, tuple) and len(value) <= _MAX_MEMBERS:
-        return list(value.values() if cls is dict else value)
-    return ()
+    return objects
 
 
 def _variables(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # not assigned yet
+        try:
             yield cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
     names = function.__code__.co_names
     for value in map(function.__globals__.get, names):
         # For `db.connection`, where `db` is a module.
@@ -111,13 +104,25 @@ def _variables(function: FunctionType) -> Iterator[Any]:
 def _attributes(value: Any) -> Iterable[Any]:
     cls = type(value)
     is_ours = cls.__module__.startswith("semcache.")  # and so leads to the store's connections
-    if is_ours or issubclass(cls, FunctionType | ModuleType | type):
+    if is_ours or issubclass(cls, ModuleType | type):
         return ()
     if hasattr(cls, "fetchone"):  # a cursor
         return (value.connection,)
     if hasattr(cls, "query_property"):  # SQLAlchemy's session for the present thread or request
         return (value(),) if value.registry.has() else ()
     return islice(getattr(value, "__dict__", {}).values(), _MAX_MEMBERS)
+
+
+# What each kind of function can use, and each kind of collection holds.
+_CONTENTS: dict[type, Callable[[Any], Iterable[Any]]] = {
+    FunctionType: _variables,
+    MethodType: lambda method: (method.__self__, method.__func__),
+    BuiltinMethodType: lambda method: (method.__self__,),
+    partial: lambda function: (function.func, function.args, function.keywords),
+    dict: lambda items: islice(items.values(), _MAX_MEMBERS),
+    list: lambda items: items[:_MAX_MEMBERS],
+    tuple: lambda items: items[:_MAX_MEMBERS],
+}
 
 
 class _Waiting:

@@ -8,7 +8,7 @@ from semcache.values.results.reading import (
     MAX_DEPTH,
     WRAPPERS,
     Fields,
-    http_status,
+    http_statuses,
     label,
     opened,
 )
@@ -60,12 +60,15 @@ _EXPLANATION = re.compile(
     r"[^:.\n]{0,80}? (?:means|occurs|happens|indicates|refers to|is (?:an?|the|raised|thrown)) "
 )
 
-_SUCCESS_FLAGS = ("ok", "success", "successful", "succeeded", "is_success")
-_ERROR_FIELDS = (
-    *("error", "is_error", "err", "exception", "traceback"),
-    *("error_message", "error_messages", "error_msg", "error_code", "error_type"),
+_SUCCESS_FLAGS = frozenset({"ok", "success", "successful", "succeeded", "is_success"})
+_ERROR_FIELDS = frozenset(
+    {"error", "is_error", "err", "exception", "traceback"}
+    | {"error_message", "error_messages", "error_msg", "error_code", "error_type"}
 )
-_EXIT_CODES = ("exit_code", "returncode", "return_code", "errcode", "errno")
+_EXIT_CODES = frozenset(
+    {"exit_code", "returncode", "return_code", "errcode", "errno", "error_code"}
+)
+_HTTP_ERRORS = frozenset(range(400, 600))
 _NO_ERROR = {"", "0", "none", "null", "false", "ok", "success", "no error"}
 _ERROR_STATUSES = {"error", "err", "timeout", "timed_out", "rate_limited", "over_query_limit"}
 # A payment or a build can have these for good, so they count only where there is no such record.
@@ -91,7 +94,7 @@ def _is_error(result: Any, depth: int) -> bool:
 def _wrapped(result: Any) -> list[Any]:
     """The values that a result only wraps. Rows and the fields of a record are not among them."""
     if isinstance(result, Fields):
-        return [opened(result[name]) for name in WRAPPERS & result.keys() if result.is_envelope]
+        return list(map(opened, result.among(WRAPPERS))) if result.is_envelope else []
     is_pair = isinstance(result, tuple) and len(result) == 2  # such as (content, artifact)
     if is_pair or (isinstance(result, list | tuple) and len(result) == 1):
         items = map(opened, result)
@@ -104,20 +107,19 @@ def _is_bare(item: Any) -> bool:
 
 
 def _has_error_field(fields: Fields) -> bool:
-    if any(fields.get(name) is False for name in _SUCCESS_FLAGS):
+    if any(flag is False for flag in fields.among(_SUCCESS_FLAGS)):
         return True
-    if any(_is_filled(fields.get(name)) for name in _ERROR_FIELDS):
+    if any(map(_is_filled, fields.among(_ERROR_FIELDS))):
         return True
-    if any(_is_nonzero(fields.get(name)) for name in (*_EXIT_CODES, "error_code")):
+    if any(map(_is_nonzero, fields.among(_EXIT_CODES))) or http_statuses(fields) & _HTTP_ERRORS:
         return True
     status = label(fields.get("status"))
-    if status in _ERROR_STATUSES or status.endswith("_error") or (http_status(fields) or 0) >= 400:
-        return True
-    if label(fields.get("type")) == "error" and fields.is_envelope:
+    if status in _ERROR_STATUSES or status.endswith("_error"):
         return True
     # Beside other data, "errors" is a list or a count that was asked for.
     return fields.is_envelope and (
         status in _FAILED_STATUSES
+        or label(fields.get("type")) == "error"
         or _is_filled(fields.get("errors"))
         or _is_nonzero(fields.get("error"))
     )

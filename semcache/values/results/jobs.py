@@ -7,7 +7,7 @@ from semcache.values.results.reading import (
     MAX_DEPTH,
     WRAPPERS,
     Fields,
-    http_status,
+    http_statuses,
     label,
     opened,
     words,
@@ -29,8 +29,10 @@ _JOBS |= {"transcription", "poll", "progress", "percent", "retry"}
 _RECORDS = {"order", "ticket", "issue", "title", "assignee", "assigned", "customer", "shipment"}
 
 _STATUS_FIELDS = ("status", "state", "phase")
-_DONE_FLAGS = ("done", "is_done", "finished", "complete", "completed", "job_complete", "ready")
-_NAMING_FIELDS = ("id", "name", "object", "kind", "type")  # as in {"id": "job_7"}
+_DONE_FLAGS = frozenset(
+    {"done", "is_done", "finished", "complete", "completed", "job_complete", "ready"}
+)
+_NAMING_FIELDS = frozenset({"id", "name", "object", "kind", "type"})  # as in {"id": "job_7"}
 
 _MAX_SENTENCE = 200  # characters; a longer text is a document
 _ANY_STATUS = "|".join(sorted(_RUNNING | _UNDER_WAY | _WAITING)).replace("_", "[ _-]")
@@ -66,14 +68,13 @@ def _is_unfinished(result: Any, subject: set[str], depth: int) -> bool:
 
 
 def _subject_of(fields: Fields) -> set[str]:
-    subject = {word for name in fields for word in name.split("_")}
-    return subject.union(*(label(fields.get(name)).split("_") for name in _NAMING_FIELDS))
+    return set("_".join([*fields, *map(label, fields.among(_NAMING_FIELDS))]).split("_"))
 
 
 def _has_unfinished_status(fields: Fields, subject: set[str]) -> bool:
-    if http_status(fields) == 202:  # Accepted
+    if 202 in http_statuses(fields):  # Accepted
         return True
-    not_done = any(fields.get(flag) is False for flag in _DONE_FLAGS)
+    not_done = any(flag is False for flag in fields.among(_DONE_FLAGS))
     if not_done and (fields.is_envelope or _is_of_work("pending", subject)):
         return True
     statuses = (value for name, value in fields.items() if name.endswith(_STATUS_FIELDS))

@@ -14,6 +14,7 @@ import msgspec
 MAX_CHARACTERS = 500  # read at the start of a text
 MAX_FIELDS = 100  # read of one object
 MAX_DEPTH = 4  # of wrappers around a result
+_MAX_LABEL = 40  # characters of a status or of a field's name
 _MAX_PARSED = 16_384  # characters of JSON that are turned into objects
 
 # Fields that hold the result proper, when there is nothing but an envelope around it.
@@ -27,8 +28,11 @@ _ENVELOPE = WRAPPERS | frozenset(
     | {"meta", "metadata", "extensions", "annotations", "headers", "jsonrpc", "result_type"}
     | {"request_id", "trace_id", "retry_after", "documentation_url", "hint", "stdout", "done"}
 )
+_HTTP_STATUS = frozenset({"status", "status_code", "http_status", "http_status_code", "http_code"})
 
+_THREE_DIGITS = re.compile(r"[0-9]{3}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SNAKE_CASE = re.compile(r"[a-z]+(?:_[a-z]+)*")
 _OBJECT = re.compile(r"\s{0,20}\{")
 _OBJECT_OR_LIST = re.compile(r"\s{0,20}[{\[]")
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -42,19 +46,25 @@ class Fields(dict[str, Any]):
         """Whether it has no field of the kind that a record, such as an order, would have."""
         return self.keys() <= _ENVELOPE
 
+    def among(self, names: frozenset[str]) -> list[Any]:
+        """The values of those of these fields that it has."""
+        return [self[name] for name in self.keys() & names]
+
 
 def opened(result: Any) -> Any:
     """`Fields` for any kind of object, text for bytes and enums, and anything else as it is."""
+    if isinstance(result, Fields | BaseException):
+        return result
     if isinstance(result, Enum):
         result = result.value if isinstance(result.value, str | int) else result.name
     if isinstance(result, bytes | bytearray):
         result = result[:_MAX_PARSED].decode(errors="replace")
     if isinstance(result, str):
         result = _parsed(result)
-    if isinstance(result, Fields | BaseException) or (fields := _fields_of(result)) is None:
+    if (fields := _fields_of(result)) is None:
         return result
     return Fields(
-        ("_".join(words(name)), value)
+        (_snake_case(name[:_MAX_LABEL]), value)
         for name, value in islice(fields.items(), MAX_FIELDS)
         if isinstance(name, str) and value is not None
     )
@@ -69,21 +79,22 @@ def label(value: Any) -> str:
     """A status in snake case, so that "In Progress" and IN_PROGRESS are one. Else empty."""
     if isinstance(value, Enum):
         value = value.value if isinstance(value.value, str) else value.name
-    return "_".join(words(value)) if isinstance(value, str) and len(value) <= 40 else ""
+    return _snake_case(value) if isinstance(value, str) and len(value) <= _MAX_LABEL else ""
 
 
-def http_status(fields: Fields) -> int | None:
-    """The HTTP status that a reply carries, if any."""
-    names = ["status_code", "http_status", "http_status_code", "http_code", "status"]
-    if fields.is_envelope:  # in a record, a code may be anything
-        names.append("code")
-    for name in names:
-        value = fields.get(name)
-        if isinstance(value, str) and len(value) == 3 and value.isdecimal():
-            value = int(value)
-        if isinstance(value, int) and 100 <= value < 600:
-            return value
-    return None
+def http_statuses(fields: Fields) -> set[int]:
+    """The HTTP statuses that a reply carries."""
+    # In a record, a code may be anything.
+    values = fields.among(_HTTP_STATUS | {"code"} if fields.is_envelope else _HTTP_STATUS)
+    return {
+        int(value)
+        for value in values
+        if isinstance(value, int) or (isinstance(value, str) and _THREE_DIGITS.fullmatch(value))
+    }
+
+
+def _snake_case(name: str) -> str:
+    return name if _SNAKE_CASE.fullmatch(name) else "_".join(words(name))
 
 
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from semcache.values.results.errors import is_error
 from semcache.values.results.jobs import is_unfinished
-from semcache.values.results.reading import MAX_DEPTH, Fields, http_status, opened
+from semcache.values.results.reading import MAX_DEPTH, Fields, http_statuses, opened
 
 # The ways to say that nobody waited for the back end's reply, in messages and in classes' names.
 _GAVE_UP = re.compile(
@@ -16,7 +16,7 @@ _GAVE_UP = re.compile(
     r"|econnreset|socket hang up|bad gateway|\b504\b",
     re.IGNORECASE,
 )
-_GAVE_UP_STATUSES = (408, 502, 504, 524)
+_GAVE_UP_STATUSES = {408, 502, 504, 524}
 _ENDS = 2000  # characters read at each end of a text; a traceback names its error last
 _MAX_CAUSES = 10  # a chain of exceptions can loop
 
@@ -70,7 +70,7 @@ def _mentions(error: Any, depth: int) -> bool:
     parts = error[:3] if isinstance(error, list | tuple) else []
     if isinstance(error, Fields):
         flagged = any(value is True and says_timed_out(name) for name, value in error.items())
-        if flagged or http_status(error) in _GAVE_UP_STATUSES:
+        if flagged or http_statuses(error) & _GAVE_UP_STATUSES:
             return True
         parts = [value for name, value in error.items() if name != "headers"]
     return depth > 0 and any(_mentions(opened(part), depth - 1) for part in parts)
