@@ -73,7 +73,8 @@ class Tool:
         self.watches_hits = bool(
             self.shadow or self.audit or policy.adaptive or policy.refresh_ahead
         )
-        self.refresh_if = refresh_test(policy.refresh_if, self.binder)
+        # An undeclared tool is made anew for each call, so a write skips what it doesn't need.
+        self.refresh_if = None if kind == "write" else refresh_test(policy.refresh_if, self.binder)
         self.probe = None
         if policy.probe or policy.files:
             paths = checks.loosely_matched(policy)
