@@ -20,7 +20,7 @@ from semcache.declaring.wrapping import F, Link, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
-from semcache.flows import plans
+from semcache.flows import plans, purging
 from semcache.flows.dispatch import Dispatcher
 from semcache.flows.reads import refreshing
 from semcache.flows.runtime import Runtime
@@ -488,19 +488,20 @@ class Cache:
         tool: str | None = None,
         resource: str | None = None,
     ) -> int:
-        """Remove the entries, text and vectors that match every filter given. Counts entries.
+        """Erase the results, text and vectors that match every filter given. Counts entries.
 
-        `resource` matches all that a write to it would invalidate.
+        `resource` matches all that a write to it would invalidate. Workflows go with their steps.
+        An idempotency key loses its result, and still keeps its write from running again.
         """
         runtime, owner = self._runtime, self._owner(tenant, user, tool)
-        if resource is not None:
-            count, buckets = run(listing.erase(SYNC, runtime.store, owner, resource))
-            if runtime.has_semantic:
-                run(runtime.semantic.forget(SYNC, buckets))
-            return count
-        if runtime.has_semantic:
-            runtime.semantic.purge(owner)
-        return run(runtime.store.purge(SYNC, owner))
+        tier = runtime.semantic if runtime.has_semantic else None
+        if tier and resource is None:
+            tier.purge(owner)
+        records, local = self._writer.idempotency.records, tier.buckets(owner) if tier else ()
+        purged = run(purging.purge(SYNC, runtime.store, records, owner, resource, local))
+        if tier:
+            run(tier.forget(SYNC, purged.buckets))
+        return purged.entries
 
     def _owner(self, tenant: Name | None, user: Name | None, tool: str | None) -> Owner:
         who = as_name(tenant, "tenant"), as_name(user, "user")

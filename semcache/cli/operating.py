@@ -59,14 +59,14 @@ class Target:
         if namespace is not None:
             settings["namespace"] = checked("--namespace", namespace, may_be_empty=True)
         settings["store_timeout"] = max(settings.get("store_timeout", 0), _LEAST_TIMEOUT)
-        self.options, self._url = Options(**settings), url
+        self.options, self.url = Options(**settings), url
 
     @property
     def file(self) -> Path | None:
         """That of a SQLite store."""
         from semcache.stores.sqlite.file import is_sqlite, path_of
 
-        return path_of(self._url) if is_sqlite(self._url) else None
+        return path_of(self.url) if is_sqlite(self.url) else None
 
     def run(self, failure: str, action: "Callable[[Store, Driver], Flow[T]]") -> T:
         """Without the backlog that a cache has: returning means that the store acknowledged it."""
@@ -94,7 +94,7 @@ class Target:
                 raise StoreError(f"there is no cache at {path}: {error.strerror}") from None
             if not size:
                 raise StoreError(f"there is no cache at {path}: the file is empty")
-        store = open_store(self._url, self.options, time.time)
+        store = open_store(self.url, self.options, time.time)
         return getattr(store, "inner", store)
 
 

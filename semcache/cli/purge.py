@@ -1,5 +1,7 @@
 """`semcache purge`"""
 
+import time
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -32,8 +34,9 @@ def purge(
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
-    """Remove stored results, text and vectors. Idempotency keys stay."""
-    from semcache.operating.listing import erase
+    """Remove stored results, text and vectors. Idempotency keys stay, without their results."""
+    from semcache.flows import purging
+    from semcache.idempotency.records import Records
     from semcache.stores.base import Owner
 
     filters = {"tenant": tenant, "user": user, "tool": tool}
@@ -42,11 +45,12 @@ def purge(
         raise ConfigError("give any of --tenant, --user, --tool and --resource, or else --all")
     target, failure = Target(config, store, namespace), "the purge did not finish"
     owner = Owner(target.options.namespace, **whose)
-    if resource is None:
-        count = target.run(failure, lambda store, io: store.purge(io, owner))
-    else:
-        path = filters["resource"] = checked("--resource", resource)
-        count, _ = target.run(failure, lambda store, io: erase(io, store, owner, path))
+    if resource is not None:
+        resource = filters["resource"] = checked("--resource", resource)
+    with closing(Records(target.url, target.options, time.time)) as records:
+        count = target.run(
+            failure, lambda store, io: purging.purge(io, store, records, owner, resource)
+        ).entries
     report(
         as_json,
         {"namespace": owner.namespace, **filters, "purged": count},

@@ -98,6 +98,7 @@ class Fetcher:
         if tool.kind == "workflow" and tool.scope != "session":
             keys["session"] = miss.session_key or tool.key(caller, call.arguments, "session")
         result_names = tool.result_resources(caller, call.arguments)
+        bucket = miss.bucket or _bucket(call)
         limit, began = tool.limit_of(call.arguments), self._clock()
         if tool.is_relative(call.arguments):
             read.expires_at = midnight.after(began, self._runtime.options.timezone)
@@ -122,6 +123,9 @@ class Fetcher:
             if read.scope == "session" and not call.session.adopt(key, miss.bucket):
                 raise _NotStored("session_ended")
             entry = self._entry(call, ran, fetch, read, payload)
+            if bucket:
+                late = read.stamps.keys() != stamped.own.keys()
+                entry = replace(entry, bucket=bucket, late_resources=late)
             await self._put(io, call, key, entry)
         except _NotStored as refusal:
             ran = replace(ran, fetch=fetch, not_stored=refusal.reason)
@@ -223,7 +227,6 @@ class Fetcher:
             cost=fetch.cost,
             approximate=read.approximate,
             code=call.code,
-            bucket=ran.miss.bucket,
             limit=fetch.limit,
             probes=tuple(read.probes),
             steps=tuple(read.oldest.items()),
@@ -241,6 +244,12 @@ class Fetcher:
             raise _NotStored("store_error") from None
         if not stored:
             raise _NotStored("raced_write")
+
+
+def _bucket(call: Call) -> str | None:
+    """For a fetch with no search, such as an audit: an earlier one may have left its text there."""
+    tool = call.tool
+    return tool.bucket(call.session.identity, call.arguments, call.code) if tool.semantic else None
 
 
 def _content(call: Call, result: Any) -> Any:

@@ -59,6 +59,9 @@ async def _inheritance(
         # Its probe needs the arguments as they were, and an ignored one is not ours to store.
         if changed or not tool.keys_all:
             return None
+        # Nor is the text of another user's similar call, which their purge might not find here.
+        if len(keys) > 1 and entry.owner != call.owner:
+            return None
     taken = [each for each in entry.probes if each[0] != probes.OWN]
     taken += [probes.inherited(tool.name, call.arguments, each) for each in own]
     # These go if the result is found to be wrong, and take the outer one along.

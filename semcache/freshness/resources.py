@@ -13,12 +13,13 @@ values and writers of text, and one the other way round.
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from hashlib import sha256
 from itertools import combinations, takewhile
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from semcache.keys import digests
 from semcache.keys.identity import Identity
 from semcache.stores import names
 from semcache.stores.base import Stamps
@@ -118,6 +119,25 @@ def read_tokens(resources: Iterable[Resource], caller: Identity) -> list[str]:
 
 def write_tokens(resources: Iterable[Resource], caller: Identity) -> list[str]:
     return _tokens(_with_side_trees(resources, _TEXTS, _VALUES), caller, "b", ("b", "n"))
+
+
+def tokens_of(namespace: str, tenant: str, path: str) -> list[str]:
+    """Return the tokens that a tenant's write to a path would delete."""
+    return write_tokens(spellings(path), Identity(namespace, tenant, None, ""))
+
+
+def reach(namespace: str, path: str) -> Callable[[Iterable[str]], bool]:
+    """Return a test of a read's tokens: whether any tenant's write to the path would reach it."""
+    public = digests.space(namespace, None)
+
+    def plain(token: str) -> tuple[bool, str, str]:
+        return names.space_of(token) == public, names.kind_of(token), names.rest_of(token)
+
+    paths = [path]
+    if not split(path)[0]:  # the same person's data, where all tenants share it
+        paths.append(PUBLIC + path)
+    written = {plain(token) for each in paths for token in tokens_of(namespace, "any", each)}
+    return lambda tokens: any(plain(token) in written for token in tokens)
 
 
 def root_tokens(caller: Identity) -> list[str]:

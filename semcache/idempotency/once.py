@@ -17,8 +17,9 @@ from msgspec.structs import replace
 from semcache.calls.call import WriteCall
 from semcache.driver import ASYNC, Driver, Flow
 from semcache.errors import ConfigError, IdempotencyError, SemcacheError, StoreError
+from semcache.freshness.resources import read_tokens
 from semcache.idempotency.claims import Claim
-from semcache.idempotency.records import Change, Records
+from semcache.idempotency.records import PURGED, Change, Records
 from semcache.keys import digests
 from semcache.keys.identity import Identity, Name
 from semcache.options import MEGABYTE, Options
@@ -44,7 +45,7 @@ class Idempotency:
         clock: Callable[[], float],
         values: codec.Codec = codec.BUILT_IN,
     ) -> None:
-        self._records = Records(store_target, options, clock)
+        self.records = Records(store_target, options, clock)
         self._options, self._clock, self._values = options, clock, values
         self._renewer = Renewer(options.lease / 4)
         self._uncommitted = weakref.WeakValueDictionary[bytes, Claim]()  # by tag
@@ -70,7 +71,7 @@ class Idempotency:
         self, io: Driver, caller: Identity, tool: str, key: Any, applied: bool, result: Any = None
     ) -> None:
         """Settle an unknown outcome: record its result, or free the key if nothing was applied."""
-        name, attempts = _name(caller, tool, key), self._records.attempts
+        name, attempts = _name(caller, tool, key), self.records.attempts
         present = await attempts.swap(io, name, (), ABSENT, 0)
         found = decode_attempt(present)
         if present == ABSENT:
@@ -92,7 +93,7 @@ class Idempotency:
             raise _refusal("conflict", tool, "the attempt with this key has just changed")
 
     def close(self) -> None:
-        self._records.close()
+        self.records.close()
 
     async def _claim(
         self, io: Driver, call: WriteCall, name: str, tag: bytes, mine: Attempt
@@ -131,16 +132,16 @@ class Idempotency:
         name, _, record, _ = claim
         undo: Change = (name, [record[:TAG]], ABSENT, 0)
         try:
-            return await io.protect(self._records.attempts.swap(io, *claim))
+            return await io.protect(self.records.attempts.swap(io, *claim))
         except StoreError as error:
-            self._records.owe(undo)  # the claim may have arrived, or may yet
+            self.records.owe(undo)  # the claim may have arrived, or may yet
             raise StoreError(
                 f"{tool} was not run, because the idempotency store failed ({error})"
             ) from error
         except ConfigError:
             raise
         except BaseException as error:
-            await self._records.deliver_after(error, io, lambda: undo)
+            await self.records.deliver_after(error, io, lambda: undo)
             raise
 
     async def _attempt(self, io: Driver, claim: Claim, perform: Perform) -> Any:
@@ -148,16 +149,16 @@ class Idempotency:
             with self._renewing(claim):
                 result = await perform()
         except BaseException as error:
-            await self._records.deliver_after(error, io, partial(self._ended, claim, error))
+            await self.records.deliver_after(error, io, partial(self._ended, claim, error))
             raise
         if claim.returned:
             claim.outcome = self._outcome(claim, None)
             if not self._left_to_transaction(claim):
-                await self._records.deliver(io, self._recording(claim, claim.outcome))
+                await self.records.deliver(io, self._recording(claim, claim.outcome))
             return result
         # A plain function handed back a coroutine, so the attempt lasts until that has run.
         claim.attempt = replace(claim.attempt, deferred=True)
-        await self._records.deliver(io, self._renewal(claim))
+        await self.records.deliver(io, self._renewal(claim))
         rest = self._attempt(ASYNC, claim, lambda: claim.finish(result))
         return await rest if io.is_async else rest
 
@@ -170,11 +171,11 @@ class Idempotency:
         async def ending(io: Driver, error: BaseException | None) -> None:
             renewal.stop()
             if error is None:
-                await self._records.deliver(io, self._recording(claim, claim.outcome))
+                await self.records.deliver(io, self._recording(claim, claim.outcome))
             else:
                 outcome = _raised(claim.attempt, f"{type(error).__name__} in its transaction")
                 change = partial(self._recording, claim, outcome)
-                await self._records.deliver_after(error, io, change)
+                await self.records.deliver_after(error, io, change)
 
         self._uncommitted[claim.tag] = claim
         renewal.start()
@@ -184,7 +185,7 @@ class Idempotency:
 
     def _renewing(self, claim: Claim) -> Renewal:
         def renew(io: Driver) -> Flow[bytes]:
-            return self._records.attempts.swap(io, *self._renewal(claim))
+            return self.records.attempts.swap(io, *self._renewal(claim))
 
         # A late renewal needs no undoing: the outcome has another tag.
         return self._renewer.renewing(renew, lambda io: io.sleep(0))
@@ -274,7 +275,13 @@ def _fingerprint(call: WriteCall, values: codec.Codec) -> Attempt:
         why = f"a repeat can't be recognised, since an argument can't be keyed ({error})"
         raise _refusal("bad_key", tool.name, f"{why}; list it in ignore=[...]") from None
     _, vary = caller.scoped("public", tool.name)
-    return Attempt(sha256(vary + digests.part(caller.user)).digest(), sha256(arguments).digest())
+    named, parents = tool.resources(caller, call.arguments)
+    return Attempt(
+        caller=sha256(vary + digests.part(caller.user)).digest(),
+        arguments=sha256(arguments).digest(),
+        owner=call.owner,
+        tokens=tuple(read_tokens([*named, *parents], caller)),
+    )
 
 
 def _first_result(tool: str, earlier: Attempt, values: codec.Codec) -> Any:
@@ -284,6 +291,8 @@ def _first_result(tool: str, earlier: Attempt, values: codec.Codec) -> Any:
         why = f"an earlier attempt with this key {what}, so its outcome is unknown"
         raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
     done = "an earlier attempt with this key succeeded, but its result"
+    if earlier.result is None and earlier.note == PURGED:
+        raise _refusal("result_lost", tool, f"{done} has been purged")
     if earlier.result is None:
         raise _refusal("result_lost", tool, f"{done} could not be stored: {earlier.note}")
     try:

@@ -7,14 +7,17 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from semcache.driver import SYNC, Driver, run
 from semcache.errors import ConfigError, SemcacheError
 from semcache.options import Options
-from semcache.stores.attempts import ABSENT, Attempts
+from semcache.stores.attempts import ABSENT, TAG, Attempts, decode_attempt, encode_attempt
+from semcache.stores.base import Owner
 from semcache.stores.sqlite.file import is_sqlite, path_of
 from semcache.support import forks
 
@@ -22,6 +25,8 @@ log = logging.getLogger("semcache")
 
 _RETRY_SECONDS = 0.2
 _MAX_OWED = 10_000  # one that is dropped reads as an unknown outcome, which is safe
+
+PURGED = "it was purged"  # the note of an attempt whose result was erased
 
 Change = tuple[str, Sequence[bytes], bytes, float]  # the arguments of `Attempts.swap`
 
@@ -67,6 +72,30 @@ class Records:
         from semcache.stores.redis.attempts import RedisAttempts
 
         return RedisAttempts(self._location, self._options)
+
+    async def erase_results(
+        self, io: Driver, owner: Owner, reaches: Callable[[Iterable[str]], bool] | None
+    ) -> None:
+        """Take the results out of a purge's records. Each still keeps its write from running."""
+        location = self._location
+        if location is None or (isinstance(location, Path) and not location.exists()):
+            return
+        async for name, record in self.attempts.scan(io):
+            found = decode_attempt(record)
+            if found is None or (found.result is None and found.owner is None):
+                continue
+            if found.state == "running" and found.alive_until > self._clock():  # it is in flight
+                continue
+            if found.owner and not owner.covers(found.owner):
+                continue
+            if reaches and found.tokens is not None and not reaches(found.tokens):
+                continue
+            note = found.note if found.result is None else PURGED
+            bare = replace(found, result=None, note=note, owner=None, tokens=None)
+            left = max(found.expires_at - self._clock(), 0)
+            tag = record[:TAG]
+            await self.attempts.swap(io, name, [tag], encode_attempt(tag, bare), left)
+        await self.attempts.scrub(io)
 
     async def deliver(self, io: Driver, change: Change) -> None:
         """Make a change now, or else in the background. Only cancellation is raised."""

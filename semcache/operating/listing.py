@@ -1,4 +1,4 @@
-"""Going through a store's entries in short steps, to list or to erase them."""
+"""Going through a store's entries in short steps."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -8,8 +8,7 @@ import msgspec
 from semcache.driver import Driver
 from semcache.freshness import resources
 from semcache.keys import digests
-from semcache.keys.identity import Identity
-from semcache.stores import names, optional
+from semcache.stores import optional
 from semcache.stores.base import Entry, Owner, Store
 
 STEP = 200
@@ -37,7 +36,7 @@ class Pages:
 
     def __init__(self, io: Driver, store: Store, owner: Owner, resource: str | None) -> None:
         self._io, self._store, self._owner = io, store, owner
-        self._reaches = _reach(owner.namespace, resource) if resource is not None else None
+        self._reaches = resources.reach(owner.namespace, resource) if resource is not None else None
         self._cursor, self._done = None, False
 
     def __aiter__(self) -> Self:
@@ -49,7 +48,7 @@ class Pages:
         await self._io.sleep(0)  # a store in memory never suspends by itself
         found, cursor = await optional.scan(self._store, self._io, self._owner, self._cursor, STEP)
         self._cursor, self._done = cursor, cursor is None
-        return [held for held in found if self._reaches is None or self._reaches(held[1])]
+        return [held for held in found if self._reaches is None or self._reaches(held[1].stamps)]
 
 
 def describe(held: Held, now: float, decode: Callable[[bytes], Any] | None) -> EntryInfo:
@@ -63,38 +62,3 @@ def describe(held: Held, now: float, decode: Callable[[bytes], Any] | None) -> E
     except Exception:
         info.result = "(its classes are not loaded in this process)"
     return info
-
-
-async def erase(io: Driver, store: Store, owner: Owner, resource: str) -> tuple[int, list[str]]:
-    """Remove what depends on a resource. Gives the number of entries, and their buckets."""
-    keys: set[str] = set()
-    buckets: set[str] = set()
-    if owner.user is None and owner.tool is None and owner.tenant is not None:
-        await store.delete(io, _tokens(owner.namespace, owner.tenant, resource))  # reads in flight
-    async for page in Pages(io, store, owner, resource):
-        texts = {entry.bucket for _, entry, _ in page if entry.bucket} - buckets
-        if page:
-            await store.delete(io, [*(key for key, _, _ in page), *texts])
-        keys.update(key for key, _, _ in page)
-        buckets |= texts
-    # It matches nothing, but has a store scrub what was deleted, as after any purge.
-    await store.purge(io, Owner(owner.namespace, tool="\0"))
-    return len(keys), sorted(buckets)
-
-
-def _tokens(namespace: str, tenant: str, resource: str) -> list[str]:
-    caller = Identity(namespace, tenant, None, "")
-    return resources.write_tokens(resources.spellings(resource), caller)
-
-
-def _reach(namespace: str, resource: str) -> Callable[[Entry], bool]:
-    public = digests.space(namespace, None)
-
-    def plain(token: str) -> tuple[bool, str, str]:
-        return names.space_of(token) == public, names.kind_of(token), names.rest_of(token)
-
-    paths = [resource]
-    if not resources.split(resource)[0]:  # the same person's data, where all tenants share it
-        paths.append(resources.PUBLIC + resource)
-    written = {plain(token) for path in paths for token in _tokens(namespace, "any", path)}
-    return lambda entry: any(plain(token) in written for token in entry.stamps)

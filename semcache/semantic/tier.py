@@ -188,6 +188,10 @@ class SemanticTier:
         if names := list(buckets):
             await self._neighbours.forget(io, names)
 
+    def buckets(self, owner: Owner) -> set[str]:
+        """Name this process's buckets that have text which the filter covers."""
+        return self._neighbours.buckets.names(owner)
+
     def purge(self, owner: Owner) -> None:
         """Drop this process's texts and vectors that the filter covers."""
         self._neighbours.purge(owner)

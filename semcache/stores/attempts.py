@@ -1,13 +1,14 @@
-"""What an idempotency store holds for a key, and the one operation that it offers."""
+"""What an idempotency store holds for a key, and the operations that it offers."""
 
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Literal, Protocol
 
 import msgspec
 
 from semcache.driver import Driver
+from semcache.stores.base import Owner
 
 TAG = 16  # the length of the random tag that starts a record
 ABSENT = b""  # the record, and so the tag, of a key that has none
@@ -23,6 +24,12 @@ class Attempts(Protocol):
         Raises `StoreError` if it can't tell, or `ConfigError` if it is unfit to keep records.
         """
 
+    def scan(self, io: Driver) -> AsyncIterator[tuple[str, bytes]]:
+        """Go through the keys and their records, in short steps."""
+
+    async def scrub(self, io: Driver) -> None:
+        """Clear the store's files of records that have been replaced or have expired."""
+
     def close(self) -> None: ...
 
 
@@ -31,7 +38,7 @@ def new_tag() -> bytes:
 
 
 class Attempt(msgspec.Struct, frozen=True, array_like=True):
-    """Times are on the cache's clock. The caller and the arguments are kept only as hashes."""
+    """Times are on the cache's clock. The arguments are kept only as a hash."""
 
     caller: bytes
     arguments: bytes
@@ -41,6 +48,9 @@ class Attempt(msgspec.Struct, frozen=True, array_like=True):
     result: bytes | None = None
     note: str = ""  # the class of the exception, or why there is no result
     deferred: bool = False  # a plain function returned a coroutine, so a repeat must too
+    # By these a purge finds its result. A record that lacks them may be anyone's.
+    owner: Owner | None = None
+    tokens: tuple[str, ...] | None = None  # those that a read of what it wrote would hold
 
 
 _decoder = msgspec.msgpack.Decoder(Attempt)

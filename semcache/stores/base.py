@@ -55,6 +55,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     bucket: str | None = None  # the feed that holds its semantic text, for a purge by resource
     limit: int | None = None  # the most items that its call asked for, if its tool has a `limit`
     private_to: str | None = None  # the open session whose uncommitted writes it may show
+    late_resources: bool = False  # it has some that its arguments don't name
 
 
 class Stale(msgspec.Struct, frozen=True):

@@ -57,6 +57,10 @@ def bucket(space: str, digest: str) -> str:
     return f"{space}:v:{digest}"
 
 
+def is_bucket(name: str) -> bool:
+    return kind_of(name) == "v"
+
+
 def flight(space: str, digest: str) -> str:
     return f"{space}:f:{digest}"
 

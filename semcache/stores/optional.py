@@ -39,3 +39,12 @@ def scan(store: Store, io: Driver, owner: Owner, cursor: Any, count: int) -> Flo
         raise StoreError("this store can't list its entries: it has no `scan` method")
     flow: Flow[Scanned] = store.scan(io, owner, cursor, count)
     return flow
+
+
+def can_scan(store: Store) -> bool:
+    return hasattr(getattr(store, "inner", store), "scan")
+
+
+async def feeds(store: Store, io: Driver, owner: Owner) -> list[str]:
+    """Name the feeds that have a record which `owner` covers. May scan."""
+    return list(await store.feeds(io, owner)) if hasattr(store, "feeds") else []

@@ -131,6 +131,9 @@ class Resilient:
     async def scan(self, io: Driver, owner: Owner, cursor: Any, count: int) -> Scanned:
         return await _or_store_error(optional.scan(self.inner, io, owner, cursor, count))
 
+    async def feeds(self, io: Driver, owner: Owner) -> list[str]:
+        return await _or_store_error(optional.feeds(self.inner, io, owner))
+
     def close(self) -> None:
         self._recovery.close()
         self.inner.close()

@@ -7,7 +7,7 @@ import time
 import pytest
 import redis
 
-from semcache import Cache
+from semcache import Cache, IdempotencyError
 from semcache.cli.main import main
 from tests.cli.commands import semcache
 from tests.semantic.tier_support import Worker, direction
@@ -133,7 +133,8 @@ def test_purge_removes_text_and_vectors_and_leaves_the_ledger(shared_url, tmp_pa
             "diagnosis 5",
             "shipping 0",
         ]
-        assert later.cache.call("pay", {}, pytest.fail, idempotency_key="k") == "receipt"
+        with pytest.raises(IdempotencyError, match="has been purged"):
+            later.cache.call("pay", {}, pytest.fail, idempotency_key="k")
 
 
 def test_a_config_gives_the_store_prefix_namespace_and_tenant(redis_url, tmp_path, ask):

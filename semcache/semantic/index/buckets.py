@@ -353,6 +353,10 @@ class Buckets:
             for name in names:
                 self.drop(Address(name, model))
 
+    def names(self, owner: Owner) -> set[str]:
+        covered = (row.address for row in self._all[::-1] if owner.covers(row.owner))
+        return {address.name for address in covered if address}
+
     def purge(self, owner: Owner) -> None:
         self.settle()
         self.discard(row for row in self._all[::-1] if owner.covers(row.owner))

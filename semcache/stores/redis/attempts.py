@@ -1,7 +1,8 @@
-"""The idempotency store in Redis, under names that the cache's purge never scans."""
+"""The idempotency store in Redis, under names that the cache's own scans never match."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import redis
@@ -81,6 +82,23 @@ class RedisAttempts:
             self._warned = True
             log.warning(_UNCHECKED)
         return bytes(kept[0]) if kept else record
+
+    async def scan(self, io: Driver) -> AsyncIterator[tuple[str, bytes]]:
+        pattern = re.sub(r"[\\*?[\]]", r"\\\g<0>", self._prefix) + "*"
+        try:
+            for node in await self._link.masters(io):
+                cursor = None
+                while cursor != b"0":
+                    command: list[Any] = ["SCAN", cursor or 0, "MATCH", pattern, "COUNT", 500]
+                    cursor, keys = await node.send(io, command)
+                    for key in keys:
+                        name = key.decode(errors="replace").removeprefix(self._prefix)
+                        yield name, await self.swap(io, name, (), ABSENT, 0)
+        except (redis.RedisError, OSError) as error:
+            raise StoreError(describe(error)) from error
+
+    async def scrub(self, io: Driver) -> None:
+        """Redis rewrites its own files."""
 
     def close(self) -> None:
         self._link.close()

@@ -175,6 +175,16 @@ class RedisStore:
             for key, entry, born in found
         ], cursor
 
+    async def feeds(self, io: Driver, owner: Owner) -> list[str]:
+        found, whose = [], msgspec.msgpack.encode(owner)
+        async for names in self._scan(io, "list"):
+            for feed in names:
+                at = records = 0
+                while at >= 0 and not records:
+                    at, records, _ = await self._run(io, feeds.SURVEY, [feed], whose, 0, at)
+                found += [feed] if records else []
+        return found
+
     def close(self) -> None:
         self._link.close()
 

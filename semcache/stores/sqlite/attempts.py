@@ -1,6 +1,6 @@
 """The idempotency store in a SQLite file of its own. Nothing leaves it before it expires."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -48,6 +48,28 @@ class SQLiteAttempts:
             return record
 
         return await self._db.write(io, work, durable=True)
+
+    async def scan(self, io: Driver) -> AsyncIterator[tuple[str, bytes]]:
+        after = ""
+
+        def page(db: Connection) -> list[tuple[str, bytes]]:
+            return db.execute(
+                "SELECT name, CAST(record AS BLOB) FROM attempts WHERE name > ?"
+                " ORDER BY name LIMIT 50",
+                (after,),
+            ).fetchall()
+
+        while rows := await self._db.read(io, page, scan=True):
+            after = rows[-1][0]
+            for row in rows:
+                yield row
+
+    async def scrub(self, io: Driver) -> None:
+        def sweep(db: Connection) -> None:
+            db.execute("DELETE FROM attempts WHERE until <= ?", (self._clock(),))
+
+        await self._db.write(io, sweep, durable=True)
+        await self._db.scrub(io)
 
     def close(self) -> None:
         self._db.close()

@@ -243,10 +243,14 @@ def shed(db: Connection, now: float, budget: int, before: int) -> None:
             return  # only leases are left
 
 
+def feeds(db: Connection, owner: Owner) -> list[str]:
+    query = f"SELECT DISTINCT name FROM items WHERE kind = 'record' AND {_OWNED}"
+    return [name for (name,) in db.execute(query, msgspec.structs.astuple(owner))]
+
+
 def purge(db: Connection, owner: Owner) -> int:
     whose = msgspec.structs.astuple(owner)
-    feeds = db.execute(f"SELECT DISTINCT name FROM items WHERE kind = 'record' AND {_OWNED}", whose)
-    for (feed,) in feeds.fetchall():  # a new generation makes their readers start again
+    for feed in feeds(db, owner):  # a new generation makes their readers start again
         if head := _value(db, feed, "feed"):
             _set_head(db, feed, os.urandom(_GENERATION) + head[_GENERATION:])
     db.execute(f"DELETE FROM items WHERE kind = 'record' AND {_OWNED}", whose)

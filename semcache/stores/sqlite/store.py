@@ -167,6 +167,9 @@ class SQLiteStore:
             io, lambda db: items.scan(db, owner, cursor or "", count), scan=True
         )
 
+    async def feeds(self, io: Driver, owner: Owner) -> list[str]:
+        return await self._db.read(io, lambda db: items.feeds(db, owner), scan=True)
+
     def close(self) -> None:
         self._db.close()
 

@@ -1,0 +1,93 @@
+"""Erasing data from every place that a store keeps it: entries, query text and writes' results."""
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from semcache.driver import Driver
+from semcache.freshness import resources
+from semcache.idempotency.records import Records
+from semcache.operating.listing import Pages
+from semcache.stores import names, optional
+from semcache.stores.base import Entry, Owner, Store
+
+Reaches = Callable[[Iterable[str]], bool]  # whether a read with these tokens depends on a resource
+
+
+class Purged(msgspec.Struct):
+    entries: int
+    buckets: set[str]  # those that were deleted whole, which a running index must drop too
+
+
+async def purge(
+    io: Driver,
+    store: Store,
+    records: Records,
+    owner: Owner,
+    resource: str | None,
+    local_buckets: Iterable[str] = (),
+) -> Purged:
+    """Erase what `owner` covers, or with `resource` only the part of it that depends on that.
+
+    `local_buckets` are the owner's buckets in this process, which a store in memory can't list.
+    """
+    reaches = None if resource is None else resources.reach(owner.namespace, resource)
+    search = _Search(owner, reaches)
+    everything = owner == Owner(owner.namespace)
+    if resource is not None and owner.tenant is not None and not (owner.user or owner.tool):
+        in_flight = resources.tokens_of(owner.namespace, owner.tenant, resource)
+        await store.delete(io, in_flight)  # so that a read which is running stores nothing
+    if resource is not None or (not everything and optional.can_scan(store)):
+        # Whatever was built on an entry may belong to any other caller.
+        async for page in Pages(io, store, Owner(owner.namespace), None):
+            for key, entry, _ in page:
+                search.see(key, entry)
+    keys, buckets = search.found()
+    if resource is not None:
+        known = [*local_buckets, *await optional.feeds(store, io, owner)]
+        buckets.update(name for name in known if search.may_hold_resource(name))
+    if keys or buckets:
+        await store.delete(io, [*keys, *buckets])
+    # A filter that matches nothing still has a store scrub its files of what was deleted.
+    rest = await store.purge(io, owner if resource is None else Owner(owner.namespace, tool="\0"))
+    await records.erase_results(io, owner, reaches)
+    return Purged(len(keys) + rest, buckets)
+
+
+class _Search:
+    """Goes through the entries once, and keeps only names."""
+
+    def __init__(self, owner: Owner, reaches: Reaches | None) -> None:
+        self._owner, self._reaches = owner, reaches
+        self._matched: set[str] = set()
+        self._buckets: dict[str, str] = {}  # of the entries that go by more than their owner
+        self._built_on: dict[str, list[str]] = {}  # each workflow's tokens of its steps' entries
+        self._fixed: dict[str, bool] = {}  # whether a bucket's calls name all their resources
+
+    def see(self, key: str, entry: Entry) -> None:
+        # A workflow holds its steps' results, and the arguments of those with a probe.
+        tools = [entry.owner.tool, *(tool for (tool, _, _), _ in entry.steps)]
+        owners = [msgspec.structs.replace(entry.owner, tool=tool) for tool in tools]
+        if any(map(self._owner.covers, owners)) and (
+            self._reaches is None or self._reaches(entry.stamps)
+        ):
+            self._matched.add(key)
+        if entry.steps:
+            self._built_on[key] = [name for name in entry.stamps if names.is_reuse_token(name)]
+        if entry.bucket:
+            fixed = self._fixed.get(entry.bucket, True)
+            self._fixed[entry.bucket] = fixed and not entry.late_resources
+            # A store purges its owner's own text from a bucket, and leaves the rest.
+            if self._reaches or not self._owner.covers(entry.owner):
+                self._buckets[key] = entry.bucket
+
+    def found(self) -> tuple[set[str], set[str]]:
+        """Return the entries to delete, and the buckets that hold their text."""
+        gone = set(map(names.reuse_token, self._matched))
+        built = {key for key, tokens in self._built_on.items() if not gone.isdisjoint(tokens)}
+        keys = self._matched | built
+        return keys, {self._buckets[key] for key in keys if key in self._buckets}
+
+    def may_hold_resource(self, feed: str) -> bool:
+        """Text outlives its entry, so a bucket is clear only if an entry shows what it reads."""
+        return names.is_bucket(feed) and not self._fixed.get(feed)
