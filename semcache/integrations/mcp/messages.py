@@ -203,8 +203,10 @@ def refused_credentials(reply: Json) -> bool:
 
 
 def gave_up(reply: Json) -> bool:
-    """Whether an error says that the server stopped waiting, so that a write may still land."""
+    """Whether a write may still land after this reply, as it may after a time-out."""
     error, result = as_object(reply.get("error")), as_object(reply.get("result"))
     if error.get("code") == _REQUEST_TIMEOUT or MAY_HAVE_RUN in as_object(error.get("data")):
         return True
+    if result.keys() & {"task", "taskId"}:  # a handle, which is followed to its end instead
+        return False
     return may_still_commit({"error": error} if error else result)

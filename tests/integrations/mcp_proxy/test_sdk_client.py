@@ -71,8 +71,9 @@ async def test_the_git_server(tmp_path, mode):
         assert semcache("invalidate", "--config", path, "--tenant", "local", "").returncode == 0
         assert "later.txt" in await said(client, "git_status", repo_path=str(repo))
         with Cache.from_config(path) as operator:
-            assert operator.stats().entries_by_tool == {"git_status": 1}
-            assert operator.purge(user="local") == 1
+            # The shared entry from before the write, and the connection's own from after it.
+            assert operator.stats().entries_by_tool == {"git_status": 2}
+            assert operator.purge(user="local") == 2
 
 
 @pytest.mark.parametrize("mode", PROTOCOLS)
