@@ -20,7 +20,8 @@ _REFUSALS = (
     "|(?:gateway |request |read |connection )?time-?out|(?:permission|access) denied"
     "|connection (?:refused|reset|aborted|closed|lost)(?: by \\w+)?|deadline exceeded"
     "|(?:api )?(?:rate[ -]?limit|quota)(?:ed| exceeded| reached)(?: for)?|invalid (?:api key|token)"
-    "|no such file or directory"
+    "(?: provided)?|no such file or directory|(?:connection|network|server|unknown|database) error"
+    "|upstream connect error[^.]*"
 )
 _TOOL_VERBS = (
     "connect|reach|fetch|get|retrieve|find|load|read|open|access|download|parse|process|complete"
@@ -34,7 +35,9 @@ _OPENINGS = (
     r"(?:error|exception) (?:while|when|during|in|from|on|with|at|occurred|raised|encountered)\b",
     r"error (?!(?:handling|reporting|logging|tracking|monitoring|correcting|checking)\b)\w+ing\b",
     r"error \w+ing (?:(?!in |is |for |and |with )\S+ ){0,3}\S+:",
-    rf"failed (?:to|with)\b|(?:unable to|could ?n.t|could not|can ?not|can.t) (?:{_TOOL_VERBS})\b",
+    r"failed (?:to|with)\b",
+    r"(?:sorry\W+(?:i |we )?(?:was |were )?)?"
+    rf"(?:unable to|could ?n.t|could not|can ?not|can.t) (?:{_TOOL_VERBS})\b",
     r"(?:sorry\W+|oops\W+)?(?:an? (?:\w+ )?(?:error|exception) (?:has )?occurred"
     r"|(?:there was|(?:i |we )?encountered) an? (?:\w+ )?error|something went wrong)",
     # An exception as Python, Java or JavaScript prints it
@@ -94,7 +97,10 @@ def _is_error(result: Any, depth: int) -> bool:
 def _wrapped(result: Any) -> list[Any]:
     """The values that a result only wraps. Rows and the fields of a record are not among them."""
     if isinstance(result, Fields):
-        return list(map(opened, result.among(WRAPPERS))) if result.is_envelope else []
+        if result.is_envelope:
+            return list(map(opened, result.among(WRAPPERS)))
+        inner = result.get("result")  # as beside the id of a request
+        return [opened(inner)] if isinstance(inner, dict) and _is_bare(opened(inner)) else []
     is_pair = isinstance(result, tuple) and len(result) == 2  # such as (content, artifact)
     if is_pair or (isinstance(result, list | tuple) and len(result) == 1):
         items = map(opened, result)
@@ -107,13 +113,13 @@ def _is_bare(item: Any) -> bool:
 
 
 def _has_error_field(fields: Fields) -> bool:
-    if any(flag is False for flag in fields.among(_SUCCESS_FLAGS)):
+    if any(map(_is_no, fields.among(_SUCCESS_FLAGS))):
         return True
     if any(map(_is_filled, fields.among(_ERROR_FIELDS))):
         return True
     if any(map(_is_nonzero, fields.among(_EXIT_CODES))) or http_statuses(fields) & _HTTP_ERRORS:
         return True
-    status = label(fields.get("status"))
+    status = label(fields.get("status", fields.get("state")))
     if status in _ERROR_STATUSES or status.endswith("_error"):
         return True
     # Beside other data, "errors" is a list or a count that was asked for.
@@ -136,6 +142,10 @@ def _is_filled(value: Any) -> bool:
 
 def _has_fields(value: Any) -> bool:
     return isinstance(value, Fields) and len(value) > 0
+
+
+def _is_no(flag: Any) -> bool:
+    return flag is False or label(flag) == "false"
 
 
 def _is_nonzero(value: Any) -> bool:
