@@ -72,7 +72,7 @@ def _ranks_another(a: list[Term], at: int, b: list[Term], partner: int, rules: L
     term = a[at]
     is_superlative = term.text.endswith("est") or term.key in rules.selectors
     ours, theirs = _rest_of_phrase(a, at), _rest_of_phrase(b, partner)
-    if term.named or not theirs or not term.key.isascii():
+    if term.kind is Kind.NEGATION or term.named or not theirs or not term.key.isascii():
         return False
     if ours:
         return is_superlative and _head(ours, rules) != _head(theirs, rules)
@@ -118,6 +118,8 @@ def _leaves_its_host(
         host = a[before]
         if partners[before] < partners[at] or host.kind is not Kind.WORD or host.named:
             continue
+        if partner.named and b[partners[before]].phrase == partner.phrase:
+            continue  # "in the county of Kent" is "in Kent county"
         if host.form or (host.phrase in linked and partners[at] > 0 and host.key.isascii()):
             return True
     return False

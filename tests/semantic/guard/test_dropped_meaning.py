@@ -281,6 +281,8 @@ SAME = """
     Find cheap hotels in Rome | cheap hotels in Rome
     list users and groups | show all the users and groups
     orders of customers | customer orders
+    names of courses without exams | names of the courses that do not have exams
+    schools in the county of Kent | schools in Kent county
     flights between Boston and Denver | show the flights between Boston and Denver
     sales in the last 7 days | sales in the past seven days
     sales in the last month | sales in the past month
