@@ -5,10 +5,13 @@ TORCH ?= torch==2.13.0
 # The tests start many processes, which should compile each module once, and only if it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint bench docs redis databases
+.PHONY: demo compare test test-lowest lint bench docs redis databases
 
 demo: .venv/installed
 	$(BIN)/semcache demo
+
+compare: .venv/installed
+	$(BIN)/semcache compare --output build/compare --force
 
 test: .venv/installed-dev redis databases
 	bash tests/install_mcp_servers.sh

@@ -8,8 +8,8 @@ import json
 import tempfile
 import time
 
+from benchmarks.redis_servers import Server, eventually
 from semcache import Cache
-from tests.servers import Server, eventually
 
 READS = 50
 

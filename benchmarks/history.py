@@ -19,8 +19,8 @@ from collections import Counter
 
 from benchmarks.history_controls import REMOVALS
 from benchmarks.history_worker import COUNTS, DOUBLES, WORKERS, Worker, World
+from benchmarks.redis_servers import Cluster, Server, eventually
 from semcache import Cache
-from tests.servers import Cluster, Server, eventually
 
 
 class Run:

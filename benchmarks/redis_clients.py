@@ -13,9 +13,9 @@ from functools import partial
 import redis
 import redis.asyncio
 
+from benchmarks.redis_servers import Cluster, Server
 from semcache.driver import ASYNC, SYNC, run
 from semcache.stores.redis.link import Link, Script
-from tests.servers import Cluster, Server
 
 CALLS, ROUNDS = 300, 9
 SCRIPT = Script("return string.rep('x', 825)")

@@ -6,8 +6,8 @@ python -m benchmarks.redis_sizing
 import json
 import tempfile
 
+from benchmarks.redis_servers import PATIENT, Server
 from semcache import Cache
-from tests.servers import PATIENT, Server
 
 CALLS = 2000
 RESULT = "x" * 825

@@ -11,8 +11,8 @@ import statistics
 import tempfile
 import time
 
+from benchmarks.redis_servers import PATIENT, Server
 from semcache import Cache
-from tests.servers import PATIENT, Server
 
 SIZES = (1000, 1_000_000)
 

@@ -61,6 +61,9 @@ SIGNATURES = {
     "Cache.close": "",
     "Session.report": "*, success",
     "evaluation.calibrate:calibrate": "pairs, semantic, *, max_error, confidence, progress",
+    "evaluation.calibrate:calibrate_trace": (
+        "trace, config, *, tool, max_error, confidence, progress"
+    ),
     "evaluation.check:check": "config, trace",
     "evaluation.suggest:suggest": "trace, config, *, read, write",
     "evaluation.replay:replay": (
@@ -108,9 +111,10 @@ KEYS = {
 
 FLAGS = {
     "demo": "--json",
+    "compare": "--output --latency --force --json",
     "replay": (
-        "--config --threshold --max-error --verifier --latency --yearly-calls --save-judge "
-        "--report --json"
+        "--config --threshold --search --max-error --verifier --latency --yearly-calls "
+        "--save-judge --report --json"
     ),
     "calibrate": (
         "--max-error --confidence --config --tool --model --device --verifier --threshold --write"

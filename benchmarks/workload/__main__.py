@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.redis_servers import INSTALL, Server, installed
 from benchmarks.workload import grid, plots, report
 from benchmarks.workload.generator import GAPS, REQUESTS, Workload, generate
 from benchmarks.workload.playing import Clock, play
@@ -32,6 +33,10 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
         options.seeds = QUICK_SEEDS if options.quick else SEEDS
     options.sweeps = options.sweeps or (QUICK_SWEEPS if options.quick else [*grid.SWEEPS])
     options.settings = options.settings or (["long"] if options.quick else [*GAPS])
+    if not installed() and options.seeds:
+        print(f"Runs that need Redis are left out. For them: {INSTALL}", file=sys.stderr)
+        options.configurations = [name for name in options.configurations if name != "redis"]
+        options.sweeps = [sweep for sweep in options.sweeps if sweep != "tenants"] or ["main"]
     return options
 
 
@@ -42,8 +47,6 @@ def _own_redis() -> Iterator[Callable[[], str]]:
 
         @functools.cache
         def server():
-            from tests.servers import Server
-
             return stack.enter_context(Server(stack.enter_context(tempfile.TemporaryDirectory())))
 
         def emptied() -> str:

@@ -2,12 +2,15 @@
 
 import json
 import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from semcache.cli.outputs import check_outputs
 from semcache.errors import ConfigError, InputError
+from semcache.support.words import counted
 
 if TYPE_CHECKING:
     from semcache.evaluation.calibration.pairs import Pair
@@ -18,7 +21,10 @@ Option = typer.Option
 
 
 def calibrate(
-    pairs: Annotated[Path, typer.Argument(help="JSON Lines, CSV or TSV with a, b and same.")],
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="TRACE|PAIRS", help="Recorded calls, or pairs with a, b and same."),
+    ],
     max_error: Annotated[float, Option(help="The share of hits that may be wrong.")] = 0.05,
     confidence: Annotated[float, Option(help="How sure the bound must be.")] = 0.9,
     config: Annotated[Path | None, Option(help="Take each tool's settings from here.")] = None,
@@ -36,47 +42,30 @@ def calibrate(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Find the threshold with the most right hits that keeps within an error budget."""
-    from dataclasses import replace
-
-    from semcache.cli.calibration_text import progress, show
-    from semcache.evaluation.calibrate import DEFAULTS
-    from semcache.evaluation.calibrate import calibrate as sweep
-    from semcache.evaluation.calibration.pairs import read_pairs
+    from semcache.cli.calibration_text import show
+    from semcache.evaluation.calibration.sources import is_trace
 
     if check and write:
         raise ConfigError("--check tests the stored threshold and --write replaces it; use one")
-    if check and threshold is None:
-        config = config or Path("semcache.toml")
+    from_trace = is_trace(source)
     config = config or write
-    inputs = {path.resolve() for path in (pairs, config, write) if path}
-    for output in (report, save_judge):
-        if output and output.resolve() in inputs:
-            raise InputError(f"that would overwrite {output}; give another name")
-
-    configured = semantic_tools(config) if config else {}
-    listed, notes = read_pairs(pairs)
-    listed = _assigned(listed, tool, list(configured), notes)
-    names = list(dict.fromkeys(pair.tool for pair in listed))
-    if save_judge and len(names) > 1:
-        raise InputError(f"a judge is for one tool; add --tool with {listing(names)}")
-    known = [name for name in names if name in configured or not config]
-    writable = semantic_tools(write) if write else known
-    targets = [name for name in names if name in writable]
-    if not targets:
-        raise ConfigError(f"{write or config} has no semantic tool named {listing(names)}")
-    if strangers := [name for name in names if name not in known]:
-        notes.append(f"Not semantic in {config}, so swept with defaults: {listing(strangers)}.")
-
+    if from_trace or (check and threshold is None):
+        config = config or Path("semcache.toml")
+    check_outputs([report, save_judge], [source, config, write])
     given = {"model": model, "device": device, "verifier": verifier, "threshold": threshold}
     given = {key: value for key, value in given.items() if value is not None}
     if model and os.path.isdir(model):
         given["model"] = os.path.abspath(model)
-    settings = {name: _changed(configured.get(name, DEFAULTS), given) for name in names}
-    with progress(len(listed)) as advance:
-        result = sweep(
-            listed, settings, max_error=max_error, confidence=confidence, progress=advance
-        )
-    result = replace(result, notes=notes + result.notes)
+
+    job = _Job(source, config, write, tool, given, max_error, confidence)
+    pairs: list[Pair] = []
+    if from_trace and save_judge:
+        raise ConfigError("to train a judge on a trace, use `semcache replay --save-judge`")
+    if from_trace:
+        result, settings = _from_trace(job)
+    else:
+        result, settings, pairs = _from_pairs(job, one_tool=save_judge is not None)
+    targets = job.targets(list(result.tools))
 
     checks = {name: result.tools[name].check for name in targets} if check else {}
     passed = all(one.passed for one in checks.values())
@@ -89,14 +78,84 @@ def calibrate(
         if report:
             from semcache.evaluation.reports.calibration import write_report
 
-            write_report(result, report, pairs.name)
+            write_report(result, report, source.name)
             typer.echo(f"Wrote {report}.", err=True)
         if write:
             _store(result, write, {name: settings[name] for name in targets})
         if save_judge:
-            _train(listed, _changed(settings[names[0]], {"max_error": max_error}), save_judge)
+            _train(pairs, _changed(settings[targets[0]], {"max_error": max_error}), save_judge)
     if not passed:
         raise typer.Exit(1)
+
+
+@dataclass
+class _Job:
+    source: Path
+    config: Path | None
+    write: Path | None
+    tool: str | None
+    changes: dict[str, Any]  # to every tool's semantic settings
+    max_error: float
+    confidence: float
+
+    def targets(self, names: list[str]) -> list[str]:
+        """The tools among these whose thresholds are to be checked or written."""
+        path = self.write or self.config
+        stored = semantic_tools(path) if path else names
+        if targets := [name for name in names if name in stored]:
+            return targets
+        raise ConfigError(f"{path} has no semantic tool named {listing(names)}")
+
+
+def _from_trace(job: _Job) -> "tuple[Calibration, dict[str, Semantic]]":
+    from semcache.cli.calibration_text import progress
+    from semcache.declaring.config import load_config
+    from semcache.evaluation.calibrate import calibrate_trace
+    from semcache.evaluation.replaying.variants import with_semantic
+
+    assert job.config
+    job.targets(list(semantic_tools(job.config)))  # to refuse now what would be refused later
+    config = with_semantic(load_config(job.config), job.changes)
+    with progress("Playing the trace at each threshold") as report:
+        result = calibrate_trace(
+            job.source,
+            config,
+            tool=job.tool,
+            max_error=job.max_error,
+            confidence=job.confidence,
+            progress=report,
+        )
+    return result, {name: each.semantic for name, each in config.tools.items() if each.semantic}
+
+
+def _from_pairs(job: _Job, one_tool: bool) -> "tuple[Calibration, dict[str, Semantic], list[Pair]]":
+    from semcache.cli.calibration_text import progress
+    from semcache.evaluation.calibrate import DEFAULTS
+    from semcache.evaluation.calibrate import calibrate as sweep
+    from semcache.evaluation.calibration.pairs import read_pairs
+
+    configured = semantic_tools(job.config) if job.config else {}
+    pairs, notes = read_pairs(job.source)
+    pairs = _assigned(pairs, job.tool, list(configured), notes)
+    names = list(dict.fromkeys(pair.tool for pair in pairs))
+    if one_tool and len(names) > 1:
+        raise InputError(f"a judge is for one tool; add --tool with {listing(names)}")
+    job.targets(names)  # to refuse now what would be refused later
+    if job.config and (strangers := [name for name in names if name not in configured]):
+        notes.append(f"Not semantic in {job.config}, so swept with defaults: {listing(strangers)}.")
+
+    settings = {name: _changed(configured.get(name, DEFAULTS), job.changes) for name in names}
+    with progress(f"Scoring {counted(len(pairs), 'pair')}") as report:
+        done = 0
+
+        def advance(more: int) -> None:
+            nonlocal done
+            report(done := done + more, len(pairs))
+
+        result = sweep(
+            pairs, settings, max_error=job.max_error, confidence=job.confidence, progress=advance
+        )
+    return replace(result, notes=notes + result.notes), settings, pairs
 
 
 def semantic_tools(path: Path) -> "dict[str, Semantic]":

@@ -9,7 +9,6 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from semcache.evaluation.calibration.results import (
-    CAVEAT,
     MODE_NAMES,
     Calibration,
     Check,
@@ -18,15 +17,13 @@ from semcache.evaluation.calibration.results import (
 )
 from semcache.support.words import counted, percent
 
-_FIGURES = ("threshold", "right\nhits", "of same\npairs", "wrong\nhits", "error\nrate", "bound")
-
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error. A log gets it once, complete."""
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, told the work done and its total. A log gets it once, complete."""
     with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(f"Scoring {counted(total, 'pair')}", total=total)
-        yield lambda done: bar.advance(task, done)
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def show(result: Calibration, checks: dict[str, Check]) -> None:
@@ -36,19 +33,22 @@ def show(result: Calibration, checks: dict[str, Check]) -> None:
     overall = result.overall
     several = len(result.tools) > 1
     title = "All tools together" if several else printable(next(iter(result.tools))) or "All pairs"
-    console.print(f"{title}: {overall.same:,} same, {overall.different:,} different", style="bold")
+    size = f"{overall.same:,} same, {overall.different:,} different"
+    if result.is_trace:
+        size = f"{counted(overall.sweep[-1].calls or 0, 'call')} with no exact hit"
+    console.print(f"{title}: {size}", style="bold")
     rows = (
         (MODE_NAMES[mode], row, remark)
         for mode, sweep in overall.modes.items()
         for row, remark in sweep.notable()
     )
-    console.print(_table("mode", rows), soft_wrap=False)
+    console.print(_table(result, "mode", rows), soft_wrap=False)
     console.print(overall.advice, style="bold")
     if several:
-        console.print(_table("tool", map(_tool_row, result.tools.items())), soft_wrap=False)
+        console.print(_table(result, "tool", map(_tool_row, result.tools.items())), soft_wrap=False)
     for note in result.notes:
         console.print(f"Note: {printable(note)}")
-    console.print(CAVEAT)
+    console.print(result.caveat)
     for name, check in checks.items():
         outcome = (
             f"Check {'passed' if check.passed else 'failed'}{name and f' for {printable(name)}'}"
@@ -61,12 +61,15 @@ def _tool_row(named: tuple[str, Group]) -> tuple[str, Row, str]:
     if group.recommended:
         return name, group.recommended, "recommended"
     more = group.modes[group.mode].more_pairs
-    help = f"needs about {more:,} more pairs" if more else "more pairs are unlikely to help"
+    data = "pairs" if group.outcomes else "calls"
+    help = f"needs about {more:,} more {data}" if more else f"more {data} are unlikely to help"
     return name, group.check.row, f"none qualifies; {help}"
 
 
-def _table(first: str, rows: Iterable[tuple[str, Row, str]]) -> Table:
-    figures = (Column(title, justify="right", no_wrap=True) for title in _FIGURES)
+def _table(result: Calibration, first: str, rows: Iterable[tuple[str, Row, str]]) -> Table:
+    of = "of\ncalls" if result.is_trace else "of same\npairs"
+    titles = "threshold", "right\nhits", of, "wrong\nhits", "error\nrate", "bound"
+    figures = (Column(title, justify="right", no_wrap=True) for title in titles)
     names = Column(first, overflow="fold")
     table = Table(names, *figures, "", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name, row, remark in rows:

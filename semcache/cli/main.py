@@ -8,6 +8,7 @@ import typer
 
 from semcache.cli.calibrate import calibrate
 from semcache.cli.check import check
+from semcache.cli.compare import compare
 from semcache.cli.demo import demo
 from semcache.cli.explain import explain
 from semcache.cli.init import init
@@ -30,7 +31,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, suggest, replay, check, calibrate, explain, models, stats, invalidate, purge):
+_EVALUATING = demo, compare, suggest, replay, check, calibrate, explain, models
+for command in (*_EVALUATING, stats, invalidate, purge):
     app.command()(command)
 for name, command in {"list": list_entries, "disable": disable, "enable": enable}.items():
     app.command(name)(command)

@@ -24,6 +24,7 @@ def replay(
     ],
     config: Annotated[Path, typer.Option(help="The tools' policies.")] = Path("semcache.toml"),
     threshold: Annotated[float | None, typer.Option(help="Try another threshold.")] = None,
+    search: Annotated[bool, typer.Option("--search", help="Try search mode.")] = False,
     max_error: Annotated[float | None, typer.Option(help="Try a judge with this budget.")] = None,
     verifier: Annotated[str | None, typer.Option(help="Try a verifier: nli.")] = None,
     latency: Annotated[
@@ -48,11 +49,12 @@ def replay(
     from semcache.evaluation.replay import replay as play
 
     tried: dict[str, Any] = {"threshold": threshold, "max_error": max_error, "verifier": verifier}
+    tried["search"] = search or None
     tried = {key: value for key, value in tried.items() if value is not None}
     loaded = load_config(config)
     semantic = {name: policy.semantic for name, policy in loaded.tools.items() if policy.semantic}
     if tried and not semantic:
-        raise ConfigError(f"{config} has no semantic tool to try a {next(iter(tried))} on")
+        raise ConfigError(f"{config} has no semantic tool to try --{next(iter(tried))} on")
     judged = [name for name, settings in semantic.items() if max_error or settings.max_error]
     judge_files = dict(_judge_file(option, judged) for option in save_judge or ())
     check_outputs([report, *map(Path, judge_files.values())], [*trace, config])
@@ -64,7 +66,7 @@ def replay(
             trace,
             loaded,
             semantic=tried,
-            baselines=report is not None,
+            baselines=True,
             latency=dict(map(_latency, latency or ())),
             yearly_calls=yearly_calls,
             progress=lambda done, total: bar.update(task, completed=done, total=total),

@@ -1,16 +1,21 @@
-"""Finding which threshold is safe for a tool, from labelled pairs."""
+"""Finding which threshold is safe for a tool, from labelled pairs or from recorded calls."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from semcache.errors import InputError
-from semcache.evaluation.calibration import scoring, tally
+from semcache.declaring.config import Config, load_config
+from semcache.errors import ConfigError, InputError
+from semcache.evaluation.calibration import scoring, tally, traffic
+from semcache.evaluation.calibration.advice import Budget
 from semcache.evaluation.calibration.pairs import Pair, read_pairs
 from semcache.evaluation.calibration.results import Calibration, Group
 from semcache.evaluation.calibration.scoring import Outcome
+from semcache.evaluation.traces.files import Paths
+from semcache.evaluation.traces.reading import read_calls
 from semcache.semantic.settings import Semantic
+from semcache.support.validation import suggestion
 from semcache.support.words import counted
 
 DEFAULTS = Semantic("text")
@@ -29,7 +34,7 @@ def calibrate(
     `semantic` is the settings to serve with, or each tool's by name. `progress` is called with
     the number of pairs done since its last call.
     """
-    budget = tally.Budget(max_error=max_error, confidence=confidence)
+    budget = Budget(max_error=max_error, confidence=confidence)
     listed, notes = read_pairs(pairs) if isinstance(pairs, str | os.PathLike) else _given(pairs)
     by_tool = defaultdict(list)
     for pair in listed:
@@ -39,6 +44,11 @@ def calibrate(
     pooled: dict[str, list[Outcome]] = defaultdict(list)
     for tool, members in by_tool.items():
         settings = semantic if isinstance(semantic, Semantic) else semantic.get(tool, DEFAULTS)
+        if settings.search:
+            raise InputError(
+                f"{tool or 'the tool'} is in search mode, which looks at results, and pairs have "
+                "none. Calibrate it on a trace, as Cache(record=...) writes"
+            )
         matchers, mode = scoring.matchers(settings), scoring.mode_of(settings)
         outcomes = scoring.score(members, matchers, progress)
         fingerprint = matchers[mode].fingerprint
@@ -54,6 +64,39 @@ def calibrate(
     return Calibration(max_error, confidence, overall, tools, notes + _doubts(overall.outcomes))
 
 
+def calibrate_trace(
+    trace: Paths,
+    config: str | os.PathLike[str] | Config,
+    *,
+    tool: str | None = None,
+    max_error: float = 0.05,
+    confidence: float = 0.9,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Calibration:
+    """Sweep each semantic tool's threshold, or one's, by playing recorded calls through a cache.
+
+    A hit is wrong by the call's labels if it has any, and otherwise by the tool's comparator.
+    `progress` is called with the work done so far, and its total.
+    """
+    budget = Budget(max_error=max_error, confidence=confidence)
+    config = config if isinstance(config, Config) else load_config(config)
+    names = [name for name, policy in config.tools.items() if policy.semantic]
+    if not names:
+        raise ConfigError('there is no semantic tool; give one semantic = { fields = ["query"] }')
+    if tool is not None and tool not in names:
+        raise ConfigError(f"no semantic tool is named {tool!r}{suggestion(tool, names)}")
+    names, records = [tool] if tool else names, read_calls(trace)
+    called = {record.tool for record in records if record.answered}
+    notes = [f"The trace has no call to {name}." for name in names if name not in called]
+    if len(notes) == len(names):
+        raise InputError(f"the trace has no call to {' or '.join(map(repr, names))}")
+    sweeps = [traffic.ToolSweep(name, config, records) for name in names if name in called]
+    traffic.play(sweeps, progress)
+    tools = {each.tool: each.group(budget) for each in sweeps}
+    notes += [note for each in sweeps for note in each.notes()]
+    return Calibration(max_error, confidence, traffic.overall(sweeps, tools, budget), tools, notes)
+
+
 def _given(rows: Iterable[Any]) -> tuple[list[Pair], list[str]]:
     pairs = []
     for number, row in enumerate(rows, 1):
@@ -67,7 +110,7 @@ def _given(rows: Iterable[Any]) -> tuple[list[Pair], list[str]]:
     return pairs, []
 
 
-def _overall(groups: list[Group], pooled: dict[str, list[Outcome]], budget: tally.Budget) -> Group:
+def _overall(groups: list[Group], pooled: dict[str, list[Outcome]], budget: Budget) -> Group:
     if len(groups) == 1:
         return groups[0]
     served = [one for group in groups for one in group.outcomes]

@@ -12,7 +12,7 @@ import numpy as np
 
 from semcache.driver import Driver
 from semcache.semantic import guard
-from semcache.semantic.models.embedders import Embedding, OwnEmbedder, load_embedder
+from semcache.semantic.models.embedders import Embedding, load_embedder
 from semcache.semantic.models.embedding import unit
 from semcache.semantic.models.nli import load_entailment, score_needed
 from semcache.semantic.models.reranker import load_reranker
@@ -56,7 +56,7 @@ class Matcher:
     def __init__(self, settings: Semantic) -> None:
         self.settings = settings
         self._embedder = load_embedder(settings.model, settings.device)
-        self.may_be_remote = isinstance(self._embedder, OwnEmbedder)
+        self.may_be_remote: bool = getattr(self._embedder, "may_be_remote", False)
         # The size of one field's vector. A user's own embedder shows it only by its first one.
         self.vector_bytes: int = 4 * getattr(self._embedder, "dimensions", 0)
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"

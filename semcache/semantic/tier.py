@@ -77,6 +77,7 @@ class SemanticTier:
     ) -> None:
         self._loader = Loader(notify)
         self._neighbours = Neighbours(store, options, clock)
+        self.backlog = self._neighbours.backlog
         self._wrong: FIFOCache[tuple[str, str], None] = FIFOCache(WRONG_PAIRS)
         self._reporting = ForkSafeLock()
         self._judges = Judges(store, options, self._neighbours, notify)

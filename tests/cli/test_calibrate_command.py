@@ -58,7 +58,7 @@ def test_json_has_the_guarded_sweep_at_the_top_even_with_several_tools():
 def test_prints_advice_with_its_limits_and_writes_a_report():
     save(SAME + DIFFERENT, "[red]x", "\x1b[2J")
     output = run("calibrate pairs.jsonl --report out.html").stdout
-    for words in ("Use a threshold of", "pairs like those given", "semcache replay", "[red]x"):
+    for words in ("Keep the threshold of 0.92", "pairs like those given", "on a trace", "[red]x"):
         assert words in output
     assert "\x1b" not in output
     assert "Worst false hits" in Path("out.html").read_text("utf-8")

@@ -48,6 +48,13 @@ def test_recommends_the_most_right_hits_within_the_budget():
     assert {miss.reason for miss in result.overall.misses} == {"below_threshold"}
 
 
+def test_of_thresholds_that_tie_the_one_in_force_or_the_nearest_is_chosen():
+    pairs = apart(30, True, 200) + apart(80, False, 9)  # all that are 0.86 or lower tie
+    for in_force, chosen in ((0.815, 0.815), (0.95, 0.86)):
+        settings = COSINE.model_copy(update={"threshold": in_force})
+        assert calibrate(pairs, settings).recommended.threshold == chosen
+
+
 def test_that_many_more_pairs_are_enough():
     few = calibrate(apart(10, True, 20) + apart(80, False, 20), COSINE)
     assert few.recommended is None
@@ -61,6 +68,7 @@ def test_that_many_more_pairs_are_enough():
     ("pairs", "advice"),
     [
         (apart(10, True, 200) + apart(10, False, 50), "More pairs are unlikely to help"),
+        (apart(20, True, 80) + apart(20, False, 20) + apart(1, True, 2), "20 of 102 hits wrong"),
         (apart(80, True, 5) + apart(80, False, 5), "no same pair hits"),
         (apart(10, True, 200), "no pair is labelled as different"),
     ],
@@ -78,7 +86,7 @@ def test_each_tool_has_its_own_settings_and_result():
     ]
     refusing = Semantic("q", model=Angles(), guard=False, verifier=lambda a, b: False)
     result = calibrate(pairs, {"x": COSINE, "y": refusing}).to_dict()
-    assert result["tools"]["x"]["recommended"]["threshold"] == 0.98
+    assert result["tools"]["x"]["recommended"]["threshold"] == 0.92
     assert result["tools"]["y"]["recommended"] is None
     assert list(result["tools"]["y"]["modes"]) == ["cosine", "guard", "verifier"]
     assert (result["mode"], result["sweep"][0]["right"]) == ("configured", 150)

@@ -144,7 +144,7 @@ def test_blame_in_the_terminal_and_the_report_with_no_escape_codes(play, tmp_pat
     assert 'writes = ["orders/{order}"]' in shown
     assert "orders/{order}" in page
     assert not set(shown + page) & set("\x1b\x9b\x07\u202e")
-    assert ("<b>" in page, "`" in page, page.count("all tools")) == (False, False, 1)
+    assert ("<b>" in page, "`" in page, page.count(">exact<")) == (False, False, 1)
 
 
 def test_a_marked_hit_is_no_evidence(play):

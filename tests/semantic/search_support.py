@@ -56,7 +56,7 @@ class Desk(Harness):
 
     def settle(self):
         """Wait until every item has been embedded and shared."""
-        backlog = self.cache._runtime.semantic._neighbours._backlog
+        backlog = self.cache._runtime.semantic.backlog
         while self.buckets.has_unfinished or backlog._working.locked():
             with backlog._working:
                 pass

@@ -147,7 +147,7 @@ async def test_workers_share_items_and_know_each_others_retries(mode, shared_url
 async def test_a_worker_embeds_the_items_that_another_left_undone(mode, shared_url):
     one, other = Desk(mode, shared_url), Desk(mode, shared_url)
     with one.cache, other.cache:
-        one.cache._runtime.semantic._neighbours._backlog.close()
+        one.cache._runtime.semantic.backlog.close()
         await one.search(PASSWORD)
         await other.search(REWORDED)
         assert other.last.reason == "relevant"

@@ -51,6 +51,11 @@ class Pair(NamedTuple):
     line: int = 0
 
 
+def names_a_pair(keys: Iterable[str]) -> bool:
+    """Whether these keys or column titles are those of a labelled pair."""
+    return len(set(map(_column, keys)).intersection(_REQUIRED)) >= 2
+
+
 def read_pairs(path: str | os.PathLike[str]) -> tuple[list[Pair], list[str]]:
     """A file's pairs, and notes on how it was read. `InputError` names the line and the cause."""
     notes: list[str] = []
@@ -138,7 +143,7 @@ def _find_header(text: str) -> tuple[str, int]:
     head = list(itertools.islice(lines, _HEADER_WITHIN))
     for (at, line), delimiter in itertools.product(head, ",\t;|"):
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        if len(set(map(_column, cells)).intersection(_REQUIRED)) >= 2:
+        if names_a_pair(cells):
             return delimiter, at
     at, line = head[0] if head else (0, "")
     raise InputError(f"line {at + 1} should name the columns {_NEEDED}, not {line.strip()!r:.80}")

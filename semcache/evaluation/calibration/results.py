@@ -6,14 +6,22 @@ from typing import Any
 from semcache.evaluation.calibration.scoring import Outcome
 from semcache.evaluation.calibration.selection import MARKED
 
-CAVEAT = (
-    "Of thresholds with the same hits, the strictest is chosen. The bound is the highest plausible "
-    "error rate, for pairs like those given. A full cache offers more ways to be wrong, "
-    "so confirm the rate on real traffic with `semcache replay` or shadow mode."
+PAIRS_CAVEAT = (
+    "Of thresholds with the same hits, the one nearest to that in force is chosen. The bound is "
+    "the highest plausible error rate, for pairs like those given. A full cache offers more ways "
+    "to be wrong, so confirm the rate by calibrating on a trace of real traffic."
 )
+TRACE_CAVEAT = (
+    "Each threshold was played through a real cache that started empty. The bound is the highest "
+    "plausible error rate if future calls are like these, and if distinct calls go wrong "
+    "independently. Hits on one cached result tend to be right or wrong together, so leave some "
+    "room, and check a later trace with `--check`."
+)
+_SHORT_TABLE = 16  # rows
 MODE_NAMES = {
     "cosine": "cosine alone",
     "guard": "with the guard",
+    "search": "in search mode",
     "verifier": "with the verifier",
     "configured": "as configured",  # for all tools together, when their modes differ
 }
@@ -21,37 +29,48 @@ MODE_NAMES = {
 
 @dataclass(frozen=True)
 class Row:
-    """Some pairs at one threshold."""
+    """The semantic hits at one threshold."""
 
     threshold: float
-    same: int
-    different: int
     right: int
     wrong: int
-    hit_rate: float | None  # right hits as a share of the same pairs
+    hit_rate: float | None  # right hits as a share of the same pairs, or of a trace's `calls`
     error_rate: float | None  # wrong hits as a share of all hits
     bound: float  # an upper confidence bound on the error rate
+    # Of pairs:
+    same: int | None = None
+    different: int | None = None
+    # Of a trace:
+    calls: int | None = None  # the reads that were no exact hit
+    better: int | None = None  # by its labels, hits that were useful where the tool's result wasn't
+
+    def to_dict(self) -> dict[str, Any]:
+        always = ("hit_rate", "error_rate")
+        return {k: v for k, v in asdict(self).items() if v is not None or k in always}
 
 
 @dataclass(frozen=True)
 class Sweep:
     rows: list[Row]
     recommended: Row | None
-    more_pairs: int | None  # about how many would qualify a threshold, if none does and more could
+    # About how many more pairs or calls would qualify a threshold, if none does and more could.
+    more_pairs: int | None
+    in_force: float
 
     def notable(self) -> list[tuple[Row, str]]:
         """The rows to show in a short table, each with a remark."""
-        remarks = dict.fromkeys((0.70, 0.80), "") | dict(
-            zip(MARKED, ("default", "strict"), strict=True)
-        )
-        if self.recommended:
-            remarks[self.recommended.threshold] = "best within budget"
+        is_short = len(self.rows) <= _SHORT_TABLE
+        shown = [row.threshold for row in self.rows] if is_short else (0.70, 0.80, *MARKED)
+        remarks = dict.fromkeys(shown, "") | {self.in_force: "in force"}
+        if best := self.recommended:
+            also = ", and in force" if best.threshold == self.in_force else ""
+            remarks[best.threshold] = f"best within budget{also}"
         return [(row, remarks[row.threshold]) for row in self.rows if row.threshold in remarks]
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "sweep": [asdict(row) for row in self.rows],
-            "recommended": self.recommended and asdict(self.recommended),
+            "sweep": [row.to_dict() for row in self.rows],
+            "recommended": self.recommended and self.recommended.to_dict(),
             "more_pairs": self.more_pairs,
         }
 
@@ -77,7 +96,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Group:
-    """One tool's pairs, or all of them."""
+    """One tool's pairs or calls, or those of all tools."""
 
     mode: str  # the one that would serve; the rest of the fields are about it
     modes: dict[str, Sweep]
@@ -85,10 +104,11 @@ class Group:
     advice: str
     check: Check
     shown_at: float  # the threshold of the fields below: the recommended, or else the configured
-    kinds: dict[str, Row]
     false_hits: list[Example]
-    misses: list[Example]
-    outcomes: list[Outcome] = field(repr=False)
+    # Pairs alone have these.
+    misses: list[Example] = field(default_factory=list)
+    kinds: dict[str, Row] = field(default_factory=dict)
+    outcomes: list[Outcome] = field(default_factory=list, repr=False)
 
     @property
     def sweep(self) -> list[Row]:
@@ -100,22 +120,22 @@ class Group:
 
     @property
     def same(self) -> int:
-        return self.sweep[0].same
+        return self.sweep[0].same or 0
 
     @property
     def different(self) -> int:
-        return self.sweep[0].different
+        return self.sweep[0].different or 0
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "pairs": len(self.outcomes),
+            **({"pairs": len(self.outcomes)} if self.outcomes else {"calls": self.sweep[-1].calls}),
             "mode": self.mode,
             "fingerprint": self.fingerprint,
             **self.modes[self.mode].to_dict(),
             "advice": self.advice,
-            "check": asdict(self.check),
+            "check": asdict(self.check) | {"row": self.check.row.to_dict()},
             "modes": {mode: sweep.to_dict() for mode, sweep in self.modes.items()},
-            "kinds": {kind: asdict(row) for kind, row in self.kinds.items()},
+            "kinds": {kind: row.to_dict() for kind, row in self.kinds.items()},
             "false_hits": [asdict(example) for example in self.false_hits],
             "misses": [asdict(example) for example in self.misses],
         }
@@ -130,6 +150,14 @@ class Calibration:
     notes: list[str]
 
     @property
+    def is_trace(self) -> bool:
+        return not self.overall.outcomes
+
+    @property
+    def caveat(self) -> str:
+        return TRACE_CAVEAT if self.is_trace else PAIRS_CAVEAT
+
+    @property
     def sweep(self) -> list[Row]:
         return self.overall.sweep
 
@@ -141,10 +169,11 @@ class Calibration:
         """What `--json` prints."""
         return {
             "format": 1,
+            "source": "trace" if self.is_trace else "pairs",
             "max_error": self.max_error,
             "confidence": self.confidence,
             **self.overall.to_dict(),
             "tools": {name: group.to_dict() for name, group in self.tools.items() if name},
             "notes": self.notes,
-            "caveat": CAVEAT,
+            "caveat": self.caveat,
         }

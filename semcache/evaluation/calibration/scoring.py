@@ -35,6 +35,8 @@ class Outcome(NamedTuple):
 
 
 def mode_of(settings: Semantic) -> str:
+    if settings.search:
+        return "search"
     return "verifier" if settings.verifier else "guard" if settings.guard else "cosine"
 
 

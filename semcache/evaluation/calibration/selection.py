@@ -48,11 +48,17 @@ def bounds(counts: Counts, max_error: float, confidence: float) -> list[float]:
     return found
 
 
-def choose(counts: Counts, max_error: float, confidence: float) -> int | None:
-    """The place of the qualifying threshold with the most right hits; of equals, the highest."""
-    found = bounds(counts, max_error, confidence)
+def choose(
+    counts: Counts, max_error: float, confidence: float, away: Sequence[float] | None = None
+) -> int | None:
+    """The place of the qualifying threshold with the most right hits, and then the fewest wrong.
+
+    `away` is each one's distance from the threshold in force. Where the evidence ties, there is no
+    reason to move, so the nearest wins.
+    """
+    found, away = bounds(counts, max_error, confidence), away or [0.0] * len(counts)
     passed = [at for at, bound in enumerate(found) if bound <= max_error]
-    return max(passed, key=lambda at: (counts[at][0], at), default=None)
+    return max(passed, key=lambda at: (counts[at][0], -counts[at][1], -away[at], at), default=None)
 
 
 def growth_needed(counts: Counts, max_error: float, confidence: float) -> float | None:

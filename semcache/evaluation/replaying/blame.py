@@ -13,8 +13,8 @@ from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from semcache.declaring.config import Config
-from semcache.evaluation.replaying import remedies
-from semcache.evaluation.replaying.player import Played, same
+from semcache.evaluation.replaying import remedies, verdicts
+from semcache.evaluation.replaying.player import Played
 from semcache.evaluation.replaying.remedies import Link, Setting
 from semcache.evaluation.suggesting.names import parse
 from semcache.evaluation.traces.fields import RESULT, argument_fields, result_fields
@@ -135,7 +135,7 @@ def _gather(played: Sequence[Played], config: Config) -> dict[str, _Evidence]:
             found, policy = evidence[record.tool], config.tools[record.tool]
             since, before, change = last.get(call.key, (position, None, None))
             tenant = _ANY_TENANT if remedies.is_public(policy) else record.tenant
-            held = before is not None and same(policy, before.result, record.result)
+            held = before is not None and verdicts.held(policy, before, record)
             length = int(3 * math.log2(position - since or 1))  # in steps of a quarter
             if call.stale and held and change:
                 change.stale += 1

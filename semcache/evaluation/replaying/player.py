@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 
 from semcache.cache import Cache
 from semcache.declaring.config import Config
+from semcache.evaluation.replaying import labels, verdicts
 from semcache.evaluation.replaying.running import RunningWrites
+from semcache.evaluation.replaying.variants import Memo
 from semcache.evaluation.traces.records import Record
 from semcache.events import Event
+from semcache.keys import nested
 from semcache.policy import Policy
+from semcache.semantic.comparators import NotComparable
 
 KEPT = 20  # examples of wrong hits, and of refusals
 ONE_CALLER = "(default)"
@@ -34,6 +38,14 @@ class Counts:
     semantic_hits: int = 0
     semantic_wrong: int = 0
     unchecked: int = 0  # hits where the recording has no answer of the tool's to compare
+    # Of the reads that have labels:
+    labelled: int = 0
+    useful: int = 0  # those that got a useful result
+    useful_uncached: int = 0  # those whose own result was useful
+    worse: int = 0  # hits that were not useful, where the call's own result was
+    better: int = 0  # and the reverse
+    semantic_worse: int = 0
+    semantic_better: int = 0
 
     @property
     def error_rate(self) -> float | None:
@@ -71,9 +83,20 @@ class _RecordedError(Exception):
 
 
 class Player:
-    """`semantic` overrides settings of every semantic tool. None plays them as exact tools."""
+    """Plays the policies of `served`, and scores the hits by the comparators of `config`.
 
-    def __init__(self, config: Config, semantic: dict[str, Any] | None) -> None:
+    Without `served`, it plays `config` with every tool matched exactly. A `baseline` is played for
+    its counts alone, so it keeps no examples, and takes vectors from the `memo`.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        served: Config | None = None,
+        memo: Memo | None = None,
+        *,
+        baseline: bool = False,
+    ) -> None:
         self.total = Counts()
         self.tools: defaultdict[str, Counts] = defaultdict(Counts)
         self.reasons: Counter[str] = Counter()
@@ -82,16 +105,29 @@ class Player:
         self.timeline: list[tuple[int, bool]] = []  # each semantic hit: which read, and if wrong
         self.avoided: defaultdict[str, list[float]] = defaultdict(list)  # the durations of hits
         self.played: list[Played] = []
+        self.cosmetic: Counter[str] = Counter()  # wrong hits that differ in scores or order alone
+        self.incomparable: dict[str, str] = {}  # why a tool's comparator could not always apply
+        self.semantic_calls: set[str | None] = set()  # the distinct calls that had a semantic hit
+        self._memo, self._baseline = memo or Memo(), baseline
         self._running = RunningWrites(self._call)
         self._config = config
         self._now = 0.0
         self._events: list[Event] = []
         self._origins: dict[str | None, Record] = {}
         options = {k: v for k, v in config.options.items() if k not in _LIVE_OPTIONS}
-        options = {"seed": 0, **options, "explain": True, "lease": _LONG_LEASE}
+        options = {"seed": 0, **options, "explain": not baseline, "lease": _LONG_LEASE}
         self.cache = Cache(clock=lambda: self._now, on_event=self._events.append, **options)
-        for name, policy in config.tools.items():
-            self.cache.declare(name, **_offline(policy, semantic))
+        for name, policy in (served or config).tools.items():
+            settings = {k: v for k, v in policy.given().items() if k not in _LIVE_SETTINGS}
+            if policy.semantic and served:
+                semantic = {**policy.semantic.given(), "shadow": False}
+                settings["semantic"] = self._memo.lend(semantic, reuse=baseline)
+            self.cache.declare(name, **settings)
+        # In service this work is done between calls, so it must not be timed as part of one.
+        runtime = self.cache._runtime
+        self._backlog = runtime.semantic.backlog if runtime.has_semantic else None
+        if self._backlog:
+            self._backlog.threaded = False
 
     def play(self, record: Record) -> None:
         policy = self._config.tools.get(record.tool)
@@ -108,6 +144,8 @@ class Player:
             result = self._call(record)
             event = next(event for event in self._events if event.outcome != "notice")
             self._score(record, policy, event, result)
+            if self._backlog:
+                self._backlog.finish()
 
     def finish(self) -> None:
         self._running.advance(math.inf)
@@ -135,7 +173,9 @@ class Player:
         origin = self._origins.get(event.key if event.tier == "exact" else event.source)
         # A hash can't be compared with a result in full.
         checked = not record.hit and (record.error or not origin or origin.hashed == record.hashed)
-        wrong = hit and checked and (record.error or not same(policy, result, record.result))
+        failed = verdicts.is_failure(policy, record) if hit or not self._baseline else False
+        checked = checked and not (failed and verdicts.says_nothing_of_the_data(policy, record))
+        wrong = hit and checked and (failed or not self._same(policy, result, record, origin))
         for counts in (self.total, self.tools[record.tool]):
             counts.reads += 1
             counts.hits += hit
@@ -143,20 +183,55 @@ class Player:
             counts.unchecked += hit and not checked
             counts.semantic_hits += semantic and checked
             counts.semantic_wrong += semantic and wrong
+        if labels.is_labelled(record) and not (record.hit or record.hashed):
+            self._score_by_labels(record, result if hit else record.result, semantic)
         self.reasons[event.reason] += 1
         if hit and not record.hit and record.duration is not None:
             self.avoided[record.tool].append(record.duration)
         if semantic and checked:
             self.timeline.append((self.total.reads, wrong))
+            self.semantic_calls.add(event.key)
+        if event.outcome == "miss" and not event.not_stored and not (record.error or record.hit):
+            self._origins[event.key] = record
+        if wrong and not failed and verdicts.differ_only_in_scores_or_order(result, record.result):
+            self.cosmetic[record.tool] += 1
+            checked = False  # no write or lifetime is to blame
         if wrong:
             recorded = "(an error)" if record.error else record.result
             _keep(self.wrong_hits, _example(record, origin, event, result, recorded))
         elif not hit and "refused" in (event.explanation or ""):
             _keep(self.refusals, _example(record, origin, event, None, None))
-        if event.outcome == "miss" and not event.not_stored and not (record.error or record.hit):
-            self._origins[event.key] = record
-        if checked and event.key and not record.error:
-            self.played.append(Played(record, event.key, wrong and not semantic, origin))
+        if checked and event.key and not failed and not self._baseline:
+            # Calls with one key may differ in their limit, and so in their results.
+            key = (
+                f"{event.key} {nested.get(record.args, policy.limit)}"
+                if policy.limit
+                else event.key
+            )
+            self.played.append(Played(record, key, wrong and not semantic, origin))
+
+    def _same(self, policy: Policy, served: Any, record: Record, origin: Record | None) -> bool:
+        """Where the comparator can't apply, any difference counts, and the summary says so."""
+        known = self._memo.verdicts if origin else {}
+        pair = id(policy), id(origin), id(record)
+        try:
+            if pair not in known:
+                known[pair] = verdicts.same(policy, served, record)
+        except NotComparable as error:
+            self.incomparable[record.tool] = str(error)
+        return known.get(pair, False)
+
+    def _score_by_labels(self, record: Record, result: Any, semantic: bool) -> None:
+        own = labels.is_useful(record.result, record)
+        got = own if result is record.result else labels.is_useful(result, record)
+        for counts in (self.total, self.tools[record.tool]):
+            counts.labelled += 1
+            counts.useful += got
+            counts.useful_uncached += own
+            counts.worse += own and not got
+            counts.better += got and not own
+            counts.semantic_worse += semantic and own and not got
+            counts.semantic_better += semantic and got and not own
 
 
 def _example(
@@ -172,24 +247,11 @@ def _example(
 
 def play(records: Iterable[Record], config: Config) -> Player:
     """Exact caching alone, with no model. The counts are in `total` and `tools`."""
-    player = Player(config, None)
+    player = Player(config)
     for record in records:
         player.play(record)
     player.finish()
     return player
-
-
-def _offline(policy: Policy, semantic: dict[str, Any] | None) -> dict[str, Any]:
-    settings = {key: value for key, value in policy.given().items() if key not in _LIVE_SETTINGS}
-    if policy.semantic and semantic is not None:
-        settings["semantic"] = {**policy.semantic.given(), **semantic, "shadow": False}
-    return settings
-
-
-def same(policy: Policy, served: Any, recorded: Any) -> bool:
-    if served == recorded or repr(served) == repr(recorded):  # NaN doesn't equal itself
-        return True
-    return bool(policy.semantic and policy.semantic.same(served, recorded))
 
 
 def _keep(worst: list[Example], example: Example) -> None:

@@ -6,19 +6,25 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from semcache.evaluation.calibration.results import CAVEAT, MODE_NAMES, Calibration, Group
+from semcache.evaluation.calibration.results import MODE_NAMES, Calibration, Group
 from semcache.evaluation.calibration.selection import MARKED, THRESHOLDS, interval
 from semcache.evaluation.reports.page import write_page
 from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
 
 MOST_PLOTTED = 20  # tools; the rest get tables only, which keeps the page quick to make
-_COLOURS = {"cosine": GREY, "guard": BLUE, "verifier": GREEN, "configured": RED}
+_COLOURS = {"cosine": GREY, "guard": BLUE, "search": BLUE, "verifier": GREEN, "configured": RED}
 
 
 def write_report(result: Calibration, path: str | os.PathLike[str], source: str) -> None:
     def draw(group: Group) -> list[tuple[str, str]]:
         dots = "Dotted lines mark the thresholds {:g} and {:g}.".format(*MARKED)
         bands = "Bands are 95% intervals for one threshold at a time."
+        if result.is_trace:
+            return [
+                ("Hits against error, at each threshold.", _trade_off(group, result.max_error)),
+                (f"Calls that got a right semantic hit. {bands}", _curves(group, None)),
+                (f"Wrong hits among hits served. {bands}", _curves(group, result.max_error)),
+            ]
         return [
             (
                 f"Similarity of same and different pairs. {dots}",
@@ -39,7 +45,7 @@ def write_report(result: Calibration, path: str | os.PathLike[str], source: str)
         source=source,
         draw=draw,
         names=MODE_NAMES,
-        caveat=CAVEAT,
+        caveat=result.caveat,
         most_plotted=MOST_PLOTTED,
     )
 
@@ -61,16 +67,40 @@ def _histogram(group: Group, passed_only: bool) -> str:
     return _marked(axes, group)
 
 
+def _trade_off(group: Group, budget: float) -> str:
+    axes = new_plot("Calls with a right semantic hit", "Error rate")
+    points = {
+        (row.hit_rate, row.error_rate): row for row in group.sweep if row.error_rate is not None
+    }
+    for (hits, errors), row in points.items():
+        axes.annotate(
+            f"{row.threshold:g}",
+            (hits or 0, errors),
+            (2, 4),
+            textcoords="offset points",
+            fontsize=7,
+        )
+    axes.plot([x or 0 for x, _ in points], [y for _, y in points], "o-", color=BLUE, markersize=3)
+    axes.axhline(budget, color=RED, linestyle="--", linewidth=1, label="budget")
+    axes.set(xlim=(0, None), ylim=(0, 1.15 * axes.get_ylim()[1]))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return image(axes)
+
+
 def _curves(group: Group, budget: float | None) -> str:
     """Error rates against their budget, or else hit rates."""
-    axes = new_plot("Threshold", "Same pairs hit" if budget is None else "Error rate")
+    hits = "Same pairs hit" if group.outcomes else "Calls with a right hit"
+    axes = new_plot("Threshold", hits if budget is None else "Error rate")
     for mode, sweep in group.modes.items():
         right, wrong = np.array([(row.right, row.wrong) for row in sweep.rows]).T
-        part, whole = (right, group.same) if budget is None else (wrong, right + wrong)
+        thresholds = [row.threshold for row in sweep.rows]
+        possible = np.array([row.same or row.calls or 0 for row in sweep.rows])
+        part, whole = (right, possible) if budget is None else (wrong, right + wrong)
         whole = np.where(whole, whole, np.nan)
-        axes.plot(THRESHOLDS, part / whole, color=_COLOURS[mode], label=MODE_NAMES[mode])
+        axes.plot(thresholds, part / whole, color=_COLOURS[mode], label=MODE_NAMES[mode])
         axes.fill_between(
-            THRESHOLDS, *interval(part, whole), color=_COLOURS[mode], alpha=0.15, lw=0
+            thresholds, *interval(part, whole), color=_COLOURS[mode], alpha=0.15, lw=0
         )
     if budget is not None:
         axes.axhline(budget, color=RED, linestyle="--", linewidth=1, label="budget")
@@ -81,7 +111,7 @@ def _curves(group: Group, budget: float | None) -> str:
 
 def _marked(axes: Axes, group: Group) -> str:
     """Only the recommendation is labelled, since labels of close lines would overlap."""
-    for threshold in MARKED:
+    for threshold in MARKED if group.outcomes else [group.check.row.threshold]:
         axes.axvline(threshold, color=GREY, linewidth=1, linestyle=":")
     if group.recommended:
         threshold = group.recommended.threshold

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from semcache.evaluation.replay import Replay
@@ -11,41 +12,38 @@ from semcache.evaluation.replaying.player import Counts, Player
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.support.words import counted, percent, printable
 
-_COLUMNS = [
-    "tool",
-    "mode",
-    "reads",
-    "hits",
-    "wrong",
-    "semantic hits",
-    "semantic wrong",
-    "error rate",
-]
+_COLUMNS = ["tool", "mode", "reads", "hits", "wrong"]
+_SEMANTIC_COLUMNS = ["semantic hits", "semantic wrong", "error rate"]
+_LABEL_COLUMNS = ["worse", "better", "useful"]
 
 
 def columns(replay: Replay) -> list[str]:
-    return _COLUMNS if replay.payoffs else _COLUMNS[:5]
+    semantic = _SEMANTIC_COLUMNS if replay.payoffs else []
+    return _COLUMNS + semantic + (_LABEL_COLUMNS if replay.exact.total.labelled else [])
 
 
 def players(replay: Replay) -> dict[str, Player]:
-    """The modes worth showing. With no semantic tool, they are all the same."""
-    return replay.modes | replay.baselines if replay.payoffs else {"exact": replay.exact}
+    """The modes worth showing, by their names in a table. With no semantic tool there is one."""
+    if not replay.payoffs:
+        return {"exact": replay.exact}
+    configured = "configured" if replay.mode == "configured" else f"{replay.mode} (configured)"
+    return {"exact": replay.exact, configured: replay.semantic, **replay.baselines}
 
 
 def rows(replay: Replay) -> list[list[str]]:
-    """A tool has a semantic row only if it is a semantic tool."""
+    """Each tool's own rows, if there are several. Only a semantic tool has two."""
     table = []
-    for tool in sorted(replay.exact.tools):
-        table.append(_row(printable(tool), "exact", replay.exact.tools[tool]))
+    for tool in sorted(replay.exact.tools) if len(replay.exact.tools) > 1 else ():
+        table.append(_row(replay, printable(tool), "exact", replay.exact.tools[tool]))
         if tool in replay.payoffs:
-            table.append(_row("", "semantic", replay.semantic.tools[tool]))
-    return [row[: len(columns(replay))] for row in table]
+            table.append(_row(replay, "", "configured", replay.semantic.tools[tool]))
+    return table
 
 
 def totals(replay: Replay) -> list[list[str]]:
-    table = [_row("", mode, player.total) for mode, player in players(replay).items()]
-    table[0][0] = "all tools"
-    return [row[: len(columns(replay))] for row in table]
+    table = [_row(replay, "", mode, player.total) for mode, player in players(replay).items()]
+    table[0][0] = printable(*replay.exact.tools) if len(replay.exact.tools) == 1 else "all tools"
+    return table
 
 
 def place(replay: Replay, file: str, line: int | None) -> str:
@@ -53,15 +51,46 @@ def place(replay: Replay, file: str, line: int | None) -> str:
     return printable(f"{file}, {where}") if len(replay.units) > 1 else where
 
 
-def _row(tool: str, mode: str, counts: Counts) -> list[str]:
+def _row(replay: Replay, tool: str, mode: str, counts: Counts) -> list[str]:
     share = counts.hits / counts.reads if counts.reads else 0.0
-    rate = "-" if counts.error_rate is None else f"{counts.error_rate:.1%}"
-    rest = [f"{n:,}" for n in (counts.wrong, counts.semantic_hits, counts.semantic_wrong)]
-    return [tool, mode, f"{counts.reads:,}", f"{counts.hits:,} ({share:.1%})", *rest, rate]
+    cells = [tool, mode, f"{counts.reads:,}", f"{counts.hits:,} ({share:.1%})", f"{counts.wrong:,}"]
+    if replay.payoffs:
+        rate = "-" if counts.error_rate is None else f"{counts.error_rate:.1%}"
+        cells += [f"{counts.semantic_hits:,}", f"{counts.semantic_wrong:,}", rate]
+    if replay.exact.total.labelled:
+        useful = f"{counts.useful / counts.labelled:.1%}" if counts.labelled else "-"
+        cells += [f"{counts.worse:,}", f"{counts.better:,}", useful]
+    return cells
+
+
+def _on_verdicts(replay: Replay) -> Iterator[str]:
+    """What "wrong" and "worse" mean here, and which setting would make them fairer."""
+    total = replay.semantic.total
+    if total.labelled:
+        yield (
+            f"By the labels of {counted(total.labelled, 'call')}, "
+            f"{percent(total.useful_uncached / total.labelled)} got a useful result with no cache, "
+            f"and {percent(total.useful / total.labelled)} with it. A hit is worse if the call's "
+            "own result was useful and the served one is not, and better the other way round."
+        )
+    for tool, count in replay.semantic.cosmetic.items():
+        yield (
+            f"{tool}: {count:,} of {counted(replay.semantic.tools[tool].wrong, 'wrong hit')} "
+            "differ from the trace only in scores, timings or order. If the tool ranks items by "
+            "relevance, set `search = true` in its `semantic` table. Otherwise give that table "
+            '`same_result = { ignore = ["score"], overlap = 1.0 }`, naming the fields that vary.'
+        )
+    for tool, why in replay.semantic.incomparable.items():
+        yield f"{tool}: its comparator could not apply, so any difference counted as wrong: {why}."
+    if replay.search_scored_apart:
+        yield (
+            "The search row counts a hit as wrong if neither result has the other's first item. "
+            "The other rows count any difference; `--search` scores them all as that row is."
+        )
 
 
 def findings(replay: Replay) -> list[str]:
-    lines = []
+    lines = list(_on_verdicts(replay))
     if replay.model_error:
         lines.append("A model could not be loaded, so semantic mode matched exactly.")
     if replay.undeclared:
@@ -93,7 +122,7 @@ def findings(replay: Replay) -> list[str]:
             "`probe` or `files`. Those may catch hits that are counted as wrong here."
         )
     for mode, seconds in replay.seconds_saved.items():
-        if mode in players(replay):
+        if mode == "exact" or (mode == "semantic" and replay.payoffs):
             hint = " `--latency` gives your tools other times." if seconds < 0.05 else ""
             lines.append(f"The hits of {mode} mode avoid {seconds:,.1f} s of tool time.{hint}")
     for tool, judge in replay.semantic.cache.judges().items():

@@ -30,12 +30,14 @@ class Backlog:
         self._buckets, self._limit, self._idle, self._share = buckets, limit, idle, share
         self._matchers: dict[str, Matcher] = {}  # by fingerprint
         self._closed = False
+        self.threaded = True  # otherwise its owner calls `finish` between calls
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
         self._working = threading.Lock()
         self._waiting: dict[Future[None], Address] = {}
+        self._hurry = threading.Event()  # cuts a pause short
 
     def know(self, matcher: Matcher) -> None:
         """Call this before adding a matcher's neighbours, and `wake` afterwards."""
@@ -45,14 +47,24 @@ class Backlog:
         self._closed = True
 
     def wake(self) -> None:
-        if self._pending() and self._working.acquire(blocking=False):
+        if self.threaded and self._pending() and self._working.acquire(blocking=False):
             threading.Thread(target=self._work, name="semcache-backlog", daemon=True).start()
 
     def when_read(self, address: Address) -> Future[None]:
         """Done once every item of a bucket has been embedded. Cancel it to stop waiting."""
         self._waiting[done := Future[None]()] = address
-        self.wake()
+        self._hurry.set()
+        if self.threaded:
+            self.wake()
+        else:
+            self.finish()
         return done
+
+    def finish(self) -> None:
+        """Do all the work now, on this thread."""
+        while self._buckets.has_unfinished and self._step(embed=True):
+            pass
+        self._tell_waiting()
 
     def _tell_waiting(self) -> None:
         for done, address in list(self._waiting.items()):
@@ -68,17 +80,23 @@ class Backlog:
         try:
             while self._pending():
                 embed = self._limit.can_embed and (bool(self._waiting) or self._idle())
-                if self._limit.can_read and (neighbour := self._buckets.take_unfinished(embed)):
-                    with suppress(Exception):  # a caller that meets the same failure reports it
-                        self._finish(neighbour)
-                    self._tell_waiting()
+                worked = self._limit.can_read and self._step(embed)
+                self._tell_waiting()
+                if worked:
                     time.sleep(0)  # hands over the GIL, for which a caller would wait 5 ms
-                else:
-                    self._tell_waiting()
-                    time.sleep(PAUSE if self._pending() else 0)
+                elif self._pending():
+                    self._hurry.wait(PAUSE)
+                    self._hurry.clear()
         finally:
             self._working.release()
         self.wake()  # for one that came as this was ending
+
+    def _step(self, embed: bool) -> bool:
+        """Finish one neighbour. False if there is none."""
+        if neighbour := self._buckets.take_unfinished(embed):
+            with suppress(Exception):  # a caller that meets the same failure reports it
+                self._finish(neighbour)
+        return neighbour is not None
 
     def _finish(self, neighbour: Neighbour) -> None:
         if (address := neighbour.address) is None:
@@ -88,13 +106,13 @@ class Backlog:
             with self._limit.spending():
                 self._buckets.complete(neighbour, terms=matcher.digest(neighbour.texts))
             return
+        unshared, neighbour.unshared = neighbour.unshared, False
         try:
             self._embed(address, matcher, neighbour)
         except Exception:
             self._buckets.discard([neighbour])  # its entry still serves exact repeats
             raise
-        if neighbour.unshared:
-            neighbour.unshared = False
+        if unshared:
             self._share(neighbour)
 
     def _embed(self, address: Address, matcher: Matcher, neighbour: Neighbour) -> None:

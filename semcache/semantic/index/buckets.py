@@ -52,6 +52,10 @@ class Neighbour(msgspec.Struct, gc=False, eq=False):
     slot: int = 0  # in the list of all neighbours
     used: int = 0
 
+    def is_as_new(self, fetched_at: float) -> bool:
+        """Whether it has the items of a result that was fetched then, or later."""
+        return self.fetched_at is not None and self.fetched_at >= fetched_at
+
 
 class Candidate(NamedTuple):
     neighbour: Neighbour
@@ -203,10 +207,10 @@ class Buckets:
             # A key fixes its texts, so only the lifetime and the caller can have changed.
             if neighbour.expires_at >= known.expires_at:
                 known.expires_at, known.owner = neighbour.expires_at, neighbour.owner
-            if neighbour.fetched_at is not None:
-                self._set_result(
-                    known, neighbour.passages, neighbour.fetched_at, neighbour.unshared
-                )
+            fetched_at = neighbour.fetched_at
+            # A feed also returns this process's own records, and older ones.
+            if fetched_at is not None and (neighbour.unshared or not known.is_as_new(fetched_at)):
+                self._set_result(known, neighbour.passages, fetched_at, neighbour.unshared)
             self._complete(known, neighbour.terms, neighbour.vector)
             self.touch(known)
             return

@@ -89,14 +89,14 @@ class Neighbours:
         self._remote = remote = Workers(workers.REMOTE_THREADS)
         self.limit = LoadLimit()
         self.buckets = Buckets(options.max_vectors, clock)
-        self._backlog = Backlog(
+        self.backlog = Backlog(
             self.buckets, self.limit, lambda: local.idle and remote.idle, self._share
         )
         self._repeatable = options.seed is not None
         self._feeds = None
         if store.shared:
             shared = cast(SharedStore, store)
-            self._feeds = Feeds(shared, self.buckets, local, self._backlog, options, clock)
+            self._feeds = Feeds(shared, self.buckets, local, self.backlog, options, clock)
 
     def begin(self, query: Query, matcher: Matcher) -> Nearby:
         address = Address(query.bucket, matcher.fingerprint)
@@ -145,7 +145,7 @@ class Neighbours:
 
         def rank() -> None:
             self._rank(query, matcher, nearby)
-            if query.settings.search and not self.buckets.has_unread_passages(nearby.address):
+            if query.settings.search and self._has_passages(nearby):
                 self._find_passages(nearby)
             if io.is_async and query.settings.guard:
                 _read_ahead(query, matcher, nearby.candidates)
@@ -183,26 +183,36 @@ class Neighbours:
 
     def read_result(self, matcher: Matcher, neighbour: Neighbour, found: Found) -> None:
         """Have the items of a neighbour's current result embedded."""
-        self._backlog.know(matcher)
+        self.backlog.know(matcher)
         items = items_of(found.content, matcher.settings.items)
         self.buckets.set_result(neighbour, _passages(items), found.entry.fetched_at)
-        self._backlog.wake()
+        self.backlog.wake()
 
     async def passages_read(self, io: Driver, query: Query, nearby: Nearby) -> bool:
-        """Whether every item of the bucket has its vector, after a short wait if need be.
+        """Whether the items that matter have their vectors, after a short wait if need be.
 
-        A lone caller waits longer, so that what it gets seldom depends on timing.
+        A lone caller waits longer, and for the whole bucket, so that what it gets seldom depends
+        on timing. In a crowd some item is always new, and those of the candidates will do.
         """
-        if not self.buckets.has_unread_passages(nearby.address):
+        if self._has_passages(nearby):
             return True
         if nearby.waited:
             return False
         seconds = BLIND_SHARE * tool_seconds(query) if self.limit.crowded else LONE_WAIT
-        done = self._backlog.when_read(nearby.address)
+        done = self.backlog.when_read(nearby.address)
         nearby.waited = not await io.wait(done, SEEDED_WAIT if self._repeatable else seconds)
         done.cancel()
         nearby.passages = None
-        return not nearby.waited
+        return not nearby.waited or self._will_do(nearby)
+
+    def _has_passages(self, nearby: Nearby) -> bool:
+        return not self.buckets.has_unread_passages(nearby.address) or self._will_do(nearby)
+
+    def _will_do(self, nearby: Nearby) -> bool:
+        if self._repeatable or not self.limit.crowded:
+            return False
+        near = (each for one in nearby.candidates for each in one.neighbour.passages)
+        return all(passage.text is None for passage in near)
 
     async def nearest_passages(self, io: Driver, nearby: Nearby) -> Sequence[Passage]:
         if nearby.passages is None:
@@ -253,9 +263,9 @@ class Neighbours:
         new = Neighbour(query.key, query.texts, nearby.vector, entry.expires_at, query.owner, terms)
         if items is not None:
             new.passages, new.fetched_at, new.unshared = _passages(items), entry.fetched_at, True
-        self._backlog.know(matcher)
+        self.backlog.know(matcher)
         self.buckets.add(nearby.address, new)
-        self._backlog.wake()
+        self.backlog.wake()
         if self._feeds:
             await self._feeds.publish(io, nearby.address, new)
         if len(self.buckets) > PROBE_ABOVE and self.limit.can_read:
@@ -292,4 +302,4 @@ class Neighbours:
         self.buckets.purge(owner)
 
     def close(self) -> None:
-        self._backlog.close()
+        self.backlog.close()

@@ -17,7 +17,7 @@ from semcache.semantic.models.embedding import Embedder, Embedding, may_fit, uni
 from semcache.semantic.models.registry import load_once
 from semcache.semantic.models.threads import USERS_CODE, holding_exit
 
-__all__ = ["Embedder", "Embedding", "OwnEmbedder", "load_embedder"]
+__all__ = ["Embedder", "Embedding", "OwnEmbedder", "Remembering", "load_embedder"]
 
 _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _OWN_WINDOW = 256  # we can't see the window of a user's function, so keep to a common one
@@ -27,6 +27,8 @@ def load_embedder(model: Any = None, device: str | None = None) -> Embedder:
     """The process's one embedder for a hub name, a folder or the user's own object. Blocks."""
     if model is None:
         model = manifests.DEFAULT_EMBEDDER
+    if isinstance(model, Remembering):
+        return model.load()
     if not isinstance(model, str | os.PathLike):
         return _adapt(model)
     name = os.path.expanduser(model)
@@ -99,8 +101,38 @@ def _adapt(model: Any) -> Embedder:
     return OwnEmbedder(function, getattr(model, "fingerprint", None))
 
 
+class Remembering:
+    """A model that keeps its vectors, so that several replays of one trace embed each text once.
+
+    Without `reuse` it only fills the table, so that its own calls cost what they would in service.
+    """
+
+    def __init__(
+        self, model: Any, device: str | None, vectors: dict[str, Any], *, reuse: bool
+    ) -> None:
+        self.model, self._device, self._vectors, self._reuse = model, device, vectors, reuse
+
+    def load(self) -> Embedder:
+        self._embedder = load_embedder(self.model, self._device)
+        self.fingerprint = self._embedder.fingerprint
+        for name in ("dimensions", "tokenise", "may_be_remote"):
+            if hasattr(self._embedder, name):
+                setattr(self, name, getattr(self._embedder, name))
+        return self
+
+    def embed(self, text: str) -> Embedding | None:
+        if self._reuse and text in self._vectors:
+            kept: Embedding | None = self._vectors[text]
+            return kept
+        embedding = self._embedder.embed(text)
+        self._vectors[text] = embedding and Embedding(embedding.vector)  # only a judge needs more
+        return embedding
+
+
 class OwnEmbedder:
     """The user's function from a text to a vector, an `Embedding` or None."""
+
+    may_be_remote = True
 
     def __init__(self, function: Callable[[str], Any], fingerprint: str | None) -> None:
         self._function = function

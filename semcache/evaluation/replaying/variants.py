@@ -1,0 +1,43 @@
+"""One config with other semantic settings, and what the replays of such variants can share."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from semcache.declaring.config import Config
+from semcache.semantic.settings import Semantic
+
+
+def with_semantic(
+    config: Config, changes: Mapping[str, Any], tools: Collection[str] | None = None
+) -> Config:
+    """A config in which these semantic tools, or all, have some settings replaced."""
+    policies = dict(config.tools)
+    for name, policy in config.tools.items():
+        if policy.semantic and (tools is None or name in tools):
+            given = policy.semantic.given()
+            if changes.get("search", policy.semantic.search) != policy.semantic.search:
+                # These were chosen for the other mode.
+                given = {k: v for k, v in given.items() if k not in _OF_ONE_MODE}
+            semantic = Semantic(**{**given, **changes})
+            policies[name] = policy.model_copy(update={"semantic": semantic})
+    return replace(config, tools=policies)
+
+
+_OF_ONE_MODE = ("threshold", "calibrated_on", "items", "judge")
+
+
+@dataclass
+class Memo:
+    """Slow work that depends on the trace alone, kept for every replay of it."""
+
+    vectors: dict[Any, dict[str, Any]] = field(default_factory=dict)  # by model, then by text
+    verdicts: dict[tuple[int, ...], bool] = field(default_factory=dict)
+
+    def lend(self, settings: dict[str, Any], *, reuse: bool) -> dict[str, Any]:
+        """A tool's semantic settings, with a model that keeps its vectors here."""
+        from semcache.semantic.models.embedders import Remembering
+
+        model, device = settings.get("model"), settings.get("device")
+        vectors = self.vectors.setdefault(model if isinstance(model, str) else id(model), {})
+        return {**settings, "model": Remembering(model, device, vectors, reuse=reuse)}
