@@ -3,6 +3,7 @@
 Each is the arguments of a `setattr`.
 """
 
+from semcache.calls.outcomes import Hit
 from semcache.declaring.read_if import ReadTest
 from semcache.flows.entries import Entries
 from semcache.freshness import resources
@@ -24,7 +25,7 @@ async def load_even_if_invalidated(entries, io, call, key, scope, overdue=0.0, l
     """When the tool has failed, any earlier hit will do."""
     hits = vars(entries).setdefault("earlier_hits", {})
     found = await load(entries, io, call, key, scope, overdue)
-    if hasattr(found, "entry"):
+    if isinstance(found, Hit):
         hits[key] = found
     return hits.get(key, found) if overdue else found
 

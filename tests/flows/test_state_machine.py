@@ -39,6 +39,7 @@ class Caller:
         self.tenant, self.user = tenant, user
         self.snapshot = None  # its transaction's rows
         self.failed = False
+        self.cut_off = False  # every read of its back end fails
 
 
 calling = contextvars.ContextVar("calling")
@@ -74,7 +75,7 @@ class History:
         versions = {row: self.rows()[row] for row in rows}
         result = {"owner": owner, "row": rows[0], "versions": versions, "at": self.clock.now}
         await self.meanwhile()
-        if self.random.random() < 0.15:
+        if caller.cut_off or self.random.random() < 0.15:
             caller.failed = True
             raise OSError
         return result
@@ -190,10 +191,31 @@ class History:
     # What a caller can do
 
     async def read(self):
-        caller, tool, row = calling.get(), self.random.choice(self.favourites), self.row()
+        tool, row = self.random.choice(self.favourites), self.row()
+        in_workflow = self.random.random() < 0.25
+        for _ in range(self.random.choices((1, 2), (4, 1))[0]):  # agents repeat themselves
+            await self.checked_read(tool, row, in_workflow)
+
+    async def outage(self):
+        """A read fails after its entry has expired or been invalidated. Chance seldom does this."""
+        caller, row = calling.get(), self.row()
+        for _ in range(2):
+            await self.checked_read("lenient", row)
+        if self.random.random() < 0.5:
+            self.clock.now += TTL
+        else:
+            with contextlib.suppress(OSError):
+                await self.writes[0](row)
+        caller.cut_off = True
+        try:
+            await self.checked_read("lenient", row)
+        finally:
+            caller.cut_off = False
+
+    async def checked_read(self, tool, row, in_workflow=False):
+        caller = calling.get()
         before, began, caller.failed = list(self.rows()), self.clock.now, False
         try:
-            in_workflow = self.random.random() < 0.25
             result = await (self.report(tool, row) if in_workflow else self.reads[tool](row))
         except OSError:
             return
@@ -336,7 +358,7 @@ class History:
         weights = {self.read: 60, self.write: 8, self.invalidate: 1, self.change_unreported: 2}
         weights |= {self.wait: 3, self.open_stream: 1, self.open_generator: 2, self.advance: 12}
         if self.depth < 3:
-            weights |= {self.switch: 0.5, self.transaction: 2}
+            weights |= {self.switch: 0.5, self.transaction: 2, self.outage: 1.5}
         self.depth += 1
         with contextlib.suppress(*[IdentityError] * self.bare_generators):
             await self.random.choices(list(weights), list(weights.values()))[0]()
@@ -398,7 +420,7 @@ def test_no_stale_or_foreign_result(mode):
 
 
 def test_none_on_any_store(mode, any_store):
-    assert ("report", "hit") in explore(mode, [7], 40, any_store, grace=0, store_timeout=10)
+    assert ("report", "hit") in explore(mode, [7], 60, any_store, grace=0, store_timeout=10)
 
 
 def generator_always_wins(variable, innermost=blocks.BlockVar._innermost):
@@ -423,5 +445,8 @@ CONTROLS = REMOVALS | {
 @pytest.mark.parametrize("part", CONTROLS)
 def test_it_finds_a_wrong_result_without(part, mode, monkeypatch):
     monkeypatch.setattr(*CONTROLS[part])
-    with pytest.raises(AssertionError, match=r"^(stale|foreign|uncommitted|expired)"):
+    # A stream that isn't confined may first show as a call refused with no cause.
+    refusal = "|can't tell who" if part == "confinement" else ""
+    wrong = f"^(stale|foreign|uncommitted|expired{refusal})"
+    with pytest.raises((AssertionError, IdentityError), match=wrong):
         explore(mode, range(30), 100, grace=5)
