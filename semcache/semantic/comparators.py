@@ -10,6 +10,7 @@ import msgspec
 from pydantic import BaseModel, Field, model_validator
 
 from semcache.semantic.items import Item, Where, items_of
+from semcache.semantic.words import topic_words
 from semcache.support.validation import Names, Settings
 from semcache.values.equality import same
 from semcache.values.objects import fields_of
@@ -68,7 +69,7 @@ def _has_list(value: Any) -> bool:
     )
 
 
-def share_a_first_item(cached: Any, fresh: Any, where: Where) -> bool:
+def share_a_first_item(cached: Any, fresh: Any, query: str, where: Where) -> bool:
     """Search mode's comparator: whether either result holds the other's first item.
 
     Two wordings of one need get somewhat different lists from the tool itself, so to ask for more
@@ -77,7 +78,7 @@ def share_a_first_item(cached: Any, fresh: Any, where: Where) -> bool:
     ours, theirs = _listed(cached, where), _listed(fresh, where)
     if not ours or not theirs:
         return not theirs
-    if _holds(ours, theirs[0]) or _holds(theirs, ours[0]):
+    if _holds(ours, theirs[0], query) or _holds(theirs, ours[0], query):
         return True
     if len(ours) == len(theirs) == 1 and not (ours[0].id or _has_list(plain(fresh))):
         why = "each result is one snippet, and two snippets that differ may be as useful"
@@ -92,10 +93,22 @@ def _listed(result: Any, where: Where) -> list[Item]:
     return items
 
 
-def _holds(items: list[Item], wanted: Item) -> bool:
+def _holds(items: list[Item], wanted: Item, query: str) -> bool:
     if wanted.id and any(item.id == wanted.id for item in items):
         return True
-    return bool(wanted.text) and any(item.text == wanted.text for item in items)
+    if wanted.text and any(item.text == wanted.text for item in items):
+        return True
+    return _is_about(wanted.title or "", query) and any(
+        item.title == wanted.title for item in items
+    )
+
+
+def _is_about(title: str, query: str) -> bool:
+    """Whether a title names what was asked, so that the passages under it can stand for each other.
+
+    A short or general title, such as that of a whole manual, says nothing of its passages.
+    """
+    return len(title.split()) >= 5 and len({*topic_words(title)} & {*topic_words(query)}) >= 2
 
 
 def as_relevant(cached: Any, fresh: Any, query: str, where: Where, device: str | None) -> bool:

@@ -23,7 +23,8 @@ _BODY = frozenset(
     | {"answer", "description", "summary", "abstract"}
 )
 _ID = ("id", "_id", "id_", "url", "link", "href", "uri")
-_TITLE = frozenset({"title", "name", "heading", "question", "id"})
+_HEADINGS = frozenset({"title", "heading", "question"})
+_TITLE = _HEADINGS | {"name", "id"}
 _NOT_ITS_OWN = frozenset({"relationships", "embedding", "query"})
 _CONTAINERS = frozenset({"structuredContent", "structured_content", "output", "text"})
 
@@ -52,6 +53,7 @@ class Item(NamedTuple):
 
     text: str  # empty if it has none
     id: str | None = None
+    title: str | None = None
 
 
 def items_of(result: Any, where: Where = None) -> list[Item]:
@@ -146,10 +148,11 @@ def _item(row: Any) -> Item:
     ids = (text for wanted in _ID for name, text in strings if name == wanted)
     # A plain number may be a rank, which is no identity.
     identity = next((text for text in ids if text and not text.isdigit()), None)
+    title = next((text for name, text in strings if name in _HEADINGS), None)
     if any(name in _BODY for name, _ in strings):
         strings = [pair for pair in strings if pair[0] in _TITLE or pair[0] in _BODY]
     texts = dict.fromkeys(text[:LONGEST_TEXT] for _, text in strings if not _is_code(text))
-    return Item("\n".join(texts).strip()[:LONGEST_TEXT], identity)
+    return Item("\n".join(texts).strip()[:LONGEST_TEXT], identity, title)
 
 
 def _is_code(text: str) -> bool:

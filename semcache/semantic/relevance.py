@@ -25,8 +25,11 @@ VOTE_SPREAD = 0.07  # an earlier query that is this much less similar has 1/e of
 NEAR_COPY_WORDS = 2  # the most words that each of two near copies has to itself
 NEAR_COPY_DROP = 0.04  # how much worse a result may suit a near copy
 NEW_WORD_GAIN = 0.02  # and how much better it must, to make up for a word that it lacks
-SHARED_FOR_ROLES = 0.4  # the share of words in common from which their order is looked at
+SHARED_FOR_ROLES = 0.5  # the share of words in common from which their order is looked at
 _OF_ORDER = frozenset({"order_differs", "roles_differ", "no_rules"})
+_NEARLY_VETOES = frozenset(
+    {"negation_differs", "number_differs", "identifier_differs", "opposites"}
+)
 
 
 class Fit(NamedTuple):
@@ -37,6 +40,8 @@ class Fit(NamedTuple):
     drop: float  # its best cosine with its own query, less that with the new one
     similarity: float  # of the two queries
     unknown: float  # the share of the query's words that neither it nor such queries have
+    sparseness: float  # near 1 while the bucket has too few items for the margin to mean much
+    doubt: float  # 1 if just one query has a negation, a number or the like, and otherwise 0
 
     @property
     def score(self) -> float:
@@ -48,8 +53,10 @@ class Fit(NamedTuple):
         return f"the result scores {self.score:+.1f}, where it needs 0: its best item {lead}"
 
 
-WEIGHTS = Fit(margin=15.0, vote=2.0, drop=-7.0, similarity=10.0, unknown=-1.5)
-BIAS = -7.8
+WEIGHTS = Fit(
+    margin=15.0, vote=2.0, drop=-7.0, similarity=10.0, unknown=-3.0, sparseness=-2.0, doubt=-1.0
+)
+BIAS = -7.25
 
 
 class Contest:
@@ -81,7 +88,7 @@ class Contest:
         others = (each for each in self._rivals if each not in result and each not in self._seen)
         return next(others, None)
 
-    def fit(self, candidate: Candidate, result: Sequence[Passage]) -> Fit:
+    def fit(self, candidate: Candidate, result: Sequence[Passage], verdict: Verdict) -> Fit:
         """`result` has at least one item with a vector."""
         embedded = [each for each in result if each.vector]
         if unscored := [each for each in embedded if each not in self._cosines]:
@@ -104,6 +111,8 @@ class Contest:
             drop=own - max(map(self._cosines.__getitem__, embedded)),
             similarity=candidate.similarity,
             unknown=len(unknown) / max(1, len(self.words)),
+            sparseness=1 / math.sqrt(max(1, len(self._rivals))),
+            doubt=float(bool(verdict.doubts & _NEARLY_VETOES)),
         )
 
     def _score(self, passage: Passage) -> float:

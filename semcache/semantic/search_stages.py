@@ -70,7 +70,7 @@ async def _fit(
             lookup.contest = relevance.Contest(
                 lookup.texts[0], nearby.vector, nearest, alive, _seen(lookup)
             )
-        fit = lookup.contest.fit(match.candidate, result)
+        fit = lookup.contest.fit(match.candidate, result, match.verdicts[0])
         rival = lookup.contest.best_rival(result) if fit.score < 0 else None
         holders = neighbours.buckets.find(nearby.address, list(rival.holders)[-1:] if rival else [])
         if not holders or holders[0] in nearby.fetched or not nearby.fetches:

@@ -118,4 +118,4 @@ class Semantic(Settings):
             return True
         if self.same_result == "relevance":
             return as_relevant(cached, fresh, query, self.items, self.device)
-        return self.search and share_a_first_item(cached, fresh, self.items)
+        return self.search and share_a_first_item(cached, fresh, query, self.items)

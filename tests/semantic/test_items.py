@@ -107,7 +107,7 @@ def test_a_title_belongs_to_the_text_and_an_address_is_an_identity():
     [item] = items_of(
         [{"title": "Refunds", "snippet": B, "url": "https://a.example/1", "x": "y z"}]
     )
-    assert item == (f"Refunds\n{B}", "https://a.example/1")
+    assert item == (f"Refunds\n{B}", "https://a.example/1", "Refunds")
 
 
 def test_items_are_the_same_by_address_but_not_by_rank():
@@ -163,3 +163,16 @@ def test_relevance_asks_a_cross_encoder():
     assert same(also_good, good, query)
     assert not same("Bergen gets a lot of rain.", good, query)
     assert same(good, "Bergen gets a lot of rain.", query)  # a better result is no error
+
+
+@pytest.mark.parametrize(
+    ("title", "same"),
+    [
+        ("How do I reset a forgotten password?", True),
+        ("The complete manual for all our customers", False),
+        ("Password reset", False),
+    ],
+)
+def test_passages_under_a_title_that_names_the_need_are_one_item(title, same):
+    cached, fresh = ([{"title": title, "text": text}] for text in (A, B))
+    assert Semantic("q", search=True).same(cached, fresh, "reset my password") is same
