@@ -6,10 +6,18 @@ it as a coroutine that waits only through a `Driver`: await it with `ASYNC`, or 
 `SYNC`.
 """
 
+import contextlib
+from typing import Any
+
+from semcache.cache import Cache
 from semcache.calls.info import CallInfo
-from semcache.declaring.fingerprints import fingerprint
+from semcache.declaring.identifying import Identify, session_keywords
+from semcache.declaring.usage import Usage, usage_of
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.freshness import dependencies
+from semcache.keys import digests
+from semcache.keys.sessions import Session
+from semcache.values.codec import Unstorable
 from semcache.values.results import may_still_commit, says_timed_out
 
 __all__ = [
@@ -18,12 +26,37 @@ __all__ = [
     "CallInfo",
     "Driver",
     "Flow",
+    "Identify",
+    "Usage",
+    "can_be_keyed",
     "do_not_store",
-    "fingerprint",
     "may_still_commit",
     "run",
     "says_timed_out",
+    "session_for",
+    "usage_of",
 ]
+
+
+def session_for(
+    cache: Cache, identity: Identify | None, context: Any
+) -> Session | contextlib.nullcontext[None]:
+    """The session of the caller that `identity(context)` names, for `with` or `async with`.
+
+    With no `identity`, the session that the application has opened stands.
+    """
+    if identity is None:
+        return contextlib.nullcontext()
+    return cache.session(**session_keywords(identity, context))
+
+
+def can_be_keyed(value: Any) -> bool:
+    """Whether a value can be part of a key in any cache, with no `register_type`."""
+    try:
+        digests.part(value)
+    except Unstorable:
+        return False
+    return True
 
 
 def do_not_store(reason: str = "cache_if") -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast, ov
 
 from semcache.calls.info import CallInfo
 from semcache.declaring.config import load_config
-from semcache.declaring.fingerprints import fingerprint
+from semcache.declaring.converters import converter_code
 from semcache.declaring.identifying import Identify, in_own_session, session_keywords
 from semcache.declaring.tools import Kind, Tool
 from semcache.declaring.wrapping import F, Link, name_of, wrapper
@@ -236,7 +236,7 @@ class Cache:
     ) -> None:
         """Let a class be an argument or a result. `encode` gives any value that can be stored."""
         codec.check_registration(cls, encode, decode)
-        code = fingerprint(encode) + fingerprint(decode)
+        code = converter_code(encode) + converter_code(decode)
         self._runtime.codec.register_type(cls, encode, decode, code=code)
         self._types.append((cls, encode, decode))
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, InstanceOf, field_validator
 
-from semcache.support.validation import Count, Rate, Seconds, Settings
+from semcache.support.validation import Count, Names, Rate, Seconds, Settings
 
 MEGABYTE = 2**20
 
@@ -21,6 +21,7 @@ class Options(Settings):
     tenant: Name | None = None
     user: Name | None = None
     categories: dict[str, Seconds] = Field(default_factory=dict)
+    ignore_settings: Names = ()  # variables and attributes that fingerprints leave out
 
     max_bytes: Count = 256 * MEGABYTE  # of a memory or SQLite store
     max_entry_bytes: Count = 4 * MEGABYTE

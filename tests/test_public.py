@@ -72,6 +72,7 @@ SIGNATURES = {
     "integrations.fastmcp:SemcacheMiddleware": "cache, *, identity, ignore_meta",
     "integrations.langchain:SemcacheMiddleware": "cache, *, identity",
     "integrations.openai_agents:cached": "cache, *, identity, name",
+    "integrations.openai_agents:cache_tools": "agent, cache, *, identity",
     "integrations.otel:instrument": "cache, *, tracer_provider, meter_provider",
     "integrations.prometheus:SemcacheCollector": "*caches, registry",
     "integrations.pydantic_ai:CachedToolset": "wrapped, cache, identity",
@@ -80,6 +81,7 @@ SIGNATURES = {
 
 KEYS = {
     Options: (
+        "ignore_settings "
         "namespace tenant user categories max_bytes max_entry_bytes max_vectors shadow "
         "shadow_pairs explain record_data seed lease grace flight_timeout prefix store_timeout "
         "on_outage idempotency_store idempotency_ttl timezone audit record record_results "

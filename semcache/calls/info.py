@@ -1,7 +1,7 @@
 """What an adapter tells the cache about a call."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -20,8 +20,12 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
             errors is left out.
         content: Gives the tool's own result from a reply, for `cache_if`, `{@result}`, recordings
             and the recognition of errors.
-        code: Tells apart the tools that may go by this name, such as a hash of a remote tool's
-            schema. Calls with different codes share no entry.
+        source: The functions or objects behind the tool, which the cache takes the fingerprint
+            of. Give the same ones at each call.
+        code: Text that tells apart other tools of this name, such as a hash of their schemas.
+        context: What the tool gets from the framework besides its arguments, by dotted names such
+            as `ctx.deps`. It needs `source`. Its fields are part of the call, and one that can't
+            be keyed keeps the call from being cached until the policy lists it in `ignore`.
         timed_out: Says whether a write's reply or exception stands for a time-out, after which it
             may still commit.
         paused: Says whether a write's reply or exception means that it stopped for approval, so
@@ -32,6 +36,8 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
         reads: Paths that this read depends on, besides those of its policy.
         writes: Makes the call a write to these paths, with no idempotency key, whatever its
             policy says.
+        follow_up: The call only reports more of an earlier write, such as a result that was
+            deferred. It invalidates as that write does, and uses no idempotency key.
         annotations: An MCP server's hints about the tool, for a recording.
 
     Example:
@@ -44,7 +50,9 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     is_answer: Callable[[Any], object] = lambda reply: True
     replaces_default: bool = False
     content: Callable[[Any], Any] = lambda reply: reply
+    source: tuple[Any, ...] = ()
     code: str | None = None
+    context: Mapping[str, Any] | None = None
     timed_out: Callable[[Any], bool] = lambda outcome: False
     paused: Callable[[Any], bool] = lambda outcome: False
     bypass: str | None = None
@@ -52,6 +60,7 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     warning: str | None = None
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] | None = None
+    follow_up: bool = False
     annotations: dict[str, Any] | None = None
 
     def __call__(self, reply: Any) -> bool:

@@ -16,6 +16,7 @@ class Miss(msgspec.Struct, frozen=True):
     bypass: bool = False  # the cache can do nothing for this call
     stale_token: str | None = None  # what invalidated its entry
     written_by: str | None = None  # the write tool that deleted it, if that ran here
+    other_code: str | None = None  # of the entry that was found, if that is why it missed
     search: Search | None = None
     bucket: str | None = None  # where the semantic tier looked
     session_key: str | None = None  # where a workflow belongs if a step has that scope

@@ -86,7 +86,8 @@ def of_function(
         if isinstance(policy.refresh_if, dict):
             flags = [name.partition(".")[0] for name in policy.refresh_if]
             _check_names("refresh_if", flags, known)
-        _check_names("ignore", policy.ignore, known)
+        # A dotted name is a field of a context, which only a call can show.
+        _check_names("ignore", [name for name in policy.ignore if "." not in name], known)
         for path, setting in loosely_matched(policy).items():
             _check_names(setting, [nested.argument(path)], known)
         if isinstance(policy.idempotency_key, str):

@@ -1,20 +1,18 @@
 """A cache's tools, by name."""
 
-import inspect
 from collections.abc import Iterable
 from typing import Any
 
+from semcache.declaring.fingerprints.namesakes import Namesakes
 from semcache.declaring.tools import WORKFLOW_TTL, Kind, Tool
-from semcache.errors import ConfigError
 from semcache.options import Options
 from semcache.policy import Policy
 from semcache.values.codec import Codec
 
 
 class Registry(dict[str, Tool]):
-    def __init__(self, options: Options, codec: Codec) -> None:
-        self._options, self._codec = options, codec
-        self._instances: dict[str, object] = {}  # whose bound method each name wraps
+    def __init__(self, options: Options, codec: Codec, is_shared: bool) -> None:
+        self._options, self._codec, self._is_shared = options, codec, is_shared
 
     def __missing__(self, name: str) -> Tool:
         """A tool with no policy is a write to everything."""
@@ -26,17 +24,11 @@ class Registry(dict[str, Tool]):
             policy = policy.model_copy(update={"ttl": WORKFLOW_TTL})
         elif kind == "write" and policy.read_if:
             kind = "read"
-        return Tool(name, kind, policy, self._options, function, values=self._codec)
+        namesakes = Namesakes(self._options.ignore_settings, self._is_shared)
+        return Tool(name, kind, policy, self._options, function, namesakes, self._codec)
 
     def wrapping(self, name: str, function: Any, ignore: Iterable[str]) -> Tool:
         """The tool for one more function under the policy that a name has."""
         known = self[name]
-        if known.kind != "write" and inspect.ismethod(function):
-            instance = function.__self__
-            if self._instances.setdefault(name, instance) is not instance:
-                raise ConfigError(
-                    f"{name!r} already wraps a method of another instance, and the two "
-                    "would share results; give each its own name=..."
-                )
         policy = known.policy.model_copy(update={"ignore": (*known.policy.ignore, *ignore)})
         return Tool(name, known.kind, policy, self._options, function, known.namesakes, self._codec)

@@ -8,8 +8,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from semcache.declaring import checks
-from semcache.declaring.fingerprints import Fingerprint
-from semcache.declaring.namesakes import Namesakes
+from semcache.declaring.fingerprints.namesakes import Codes, Namesakes
 from semcache.declaring.read_if import ReadTest
 from semcache.declaring.refresh_if import refresh_test
 from semcache.errors import ConfigError
@@ -100,21 +99,30 @@ class Tool:
         self.has_version = "version" in policy.model_fields_set
         self._prefix = digests.part(name, kind, policy.version, sorted(self._paths()))
         self.definition = sha256(self._prefix).digest()[:8]
-        self.code: str | None = None  # its function's fingerprint, once `find_code` has run
-        self._fingerprint = None
-        if function and kind != "write":
-            self._fingerprint = Fingerprint(function, code=not self.has_version)
-            self.namesakes.add(self._fingerprint)
+        self._function = function if kind != "write" else None
+        self._codes: Codes | None = None
+        self.fixed_code: str | None = None  # set once it is known to be the same for every call
         self.as_write = self  # takes the calls that `read_if` doesn't pass
         if self.read_if:
             half = self.as_write = copy.copy(self)
             half.kind, half.templates, half._reads = "write", writes, self.templates
 
+    def codes_of(self, source: tuple[Any, ...] = ()) -> Codes | None:
+        """The codes of what an adapter says is behind the tool, or else of its own function.
+
+        They are found at the first call, when all that the function names has been defined.
+        """
+        if source:
+            return self.namesakes.remembered(source, self.has_version)
+        if function := self._function:
+            self._codes = self.namesakes.codes((function,), self.has_version)
+            self._function = None  # which may hold a request's connection
+        return self._codes
+
     def find_code(self) -> str | None:
-        """At the first call, when all that the function names in its module is defined."""
-        if self._fingerprint and not self.code:
-            self.code = self.namesakes.code_of(self._fingerprint)
-        return self.code
+        """The code of its own function, without any call's context."""
+        codes = self.codes_of()
+        return codes.usual if codes else None
 
     def _write_templates(self) -> list[Template]:
         """For a tool that both reads and writes."""

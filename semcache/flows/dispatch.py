@@ -23,7 +23,7 @@ from semcache.policy import Policy
 class Dispatcher:
     def __init__(self, runtime: Runtime, store_target: Any) -> None:
         self._reader, self.writer = Reader(runtime), Writer(runtime, store_target)
-        self._runtime, self._reporter = runtime, runtime.reporter
+        self._runtime, self._reporter, self._codes = runtime, runtime.reporter, runtime.codes
         self._tools, self._sessions = runtime.tools, runtime.session
         self._connections = ConnectionStates(runtime.reporter)
         self._plan = runtime.tools.make("(plan)", "workflow", Policy())
@@ -55,7 +55,9 @@ class Dispatcher:
             if change := find_change(arguments):
                 return self._connections.write(io, write, change, self.writer.write)
             return self.writer.write(io, write)
-        code = check.code if check.code and not tool.has_version else tool.code or tool.find_code()
+        code = tool.fixed_code
+        if check is not NO_INFO or (code is None and tool.binder):
+            code, check = self._codes.find(tool, check, arguments)
         if tool.wraps_async and io.is_async:
             code = f"{code} awaited"  # a sync lookup must not hand back what its caller will await
         call = Call(tool, session, arguments, execute, check, began, code)

@@ -51,8 +51,8 @@ class Entries:
         in_doubt = entry.private_to or uncommitted.written or uncommitted.outer
         if in_doubt and entry.private_to != uncommitted.writer_of(entry.stamps, now):
             return Miss(key, "uncommitted")
-        if entry.code != call.code and entry.code and call.code:
-            return Miss(key, OTHER_CODE)
+        if entry.code != call.code:
+            return Miss(key, OTHER_CODE, other_code=entry.code)
         if (entry.steps or tool.kind == "workflow") and (
             why := self._step_fault(entry, tool, then)
         ):
@@ -134,8 +134,8 @@ class Entries:
 
         That entry is a namesake's, or has a longer list that can't be cut.
         """
-        if miss.reason == OTHER_CODE and call.code:
-            own = call.code
+        if miss.reason == OTHER_CODE:
+            own = str(call.code)
         elif miss.reason == UNCUT:
             own = str(call.tool.limit_of(call.arguments))
         else:
@@ -144,6 +144,8 @@ class Entries:
         if type(found) is Miss and found.reason == UNCUT:
             return await self._under_own_key(io, call, found, scope, overdue)
         is_new = type(found) is Miss and found.reason == "not_found"
+        if is_new and miss.other_code:
+            self._runtime.codes.missed(call, miss.other_code)
         return Miss(found.key, miss.reason) if is_new else found
 
     async def _discard(self, io: Driver, key: str, reason: str) -> Miss:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from semcache.calls.call import Call
 from semcache.calls.info import is_yes
 from semcache.calls.outcomes import Fetch, Miss, Ran
+from semcache.declaring import approvals
 from semcache.driver import Driver
 from semcache.flows.runtime import Runtime
 from semcache.freshness import midnight, resources
@@ -22,7 +23,15 @@ from semcache.values.results import why_no_answer
 
 # The reasons not to store a result that also make it useless to the semantic tier.
 _TEACHES_NOTHING = frozenset(
-    {"error", "error_result", "unfinished", "cache_if", "result_unstorable", "in_transaction"}
+    {
+        "error",
+        "error_result",
+        "unfinished",
+        "cache_if",
+        "result_unstorable",
+        "in_transaction",
+        "human_input",
+    }
 )
 
 
@@ -104,6 +113,8 @@ class Fetcher:
             read.expires_at = midnight.after(began, self._runtime.options.timezone)
         if self._runtime.open_transaction:  # it may see what is uncommitted, or an old snapshot
             read.spoil("in_transaction")
+        elif approvals.graph_holds_an_answer():
+            read.spoil("human_input")
         elif tool.probe:
             await self._probe(io, call, tool.probe, read)
 

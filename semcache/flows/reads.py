@@ -5,6 +5,7 @@ from typing import Any
 
 from semcache.calls.call import Call
 from semcache.calls.outcomes import Hit, Miss, Ran
+from semcache.declaring import contexts
 from semcache.declaring.wrapping import TurnedOutAsync
 from semcache.driver import Driver
 from semcache.flows import steps
@@ -93,8 +94,10 @@ class Reader:
             return tool.key(caller, call.arguments, tool.scope)
         except Exception as error:  # instance_key is the user's code
             caller.scoped(tool.scope, tool.name)  # a missing identity is an error all the same
-            ours = isinstance(error, codec.Unstorable)
-            why = error if ours else f"instance_key raised {type(error).__name__}"
+            if isinstance(error, codec.Unstorable):
+                why = contexts.why_unkeyable(tool.keyed(call.arguments), error, tool.codec)
+            else:
+                why = f"instance_key raised {type(error).__name__}"
             message = f"a call was not cached, as an argument can't be keyed: {why}"
             self._reporter.warn_once(tool.name, "arguments", message)
             return ""
@@ -152,6 +155,6 @@ def _replaced_by_refresh(call: Call) -> list[str]:
         forms += map(tool.complete, tool.refresh_if.plain_forms(call.arguments))
     scopes: set[Scope] = {tool.scope, "session"} if tool.kind == "workflow" else {tool.scope}
     keys = {tool.key(call.session.identity, form, scope) for form in forms for scope in scopes}
-    for own in filter(None, [call.code, tool.limit_of(call.arguments)]):
+    for own in filter(None, [str(call.code), tool.limit_of(call.arguments)]):
         keys |= {names.for_code(key, str(own)) for key in keys}
     return list(keys)

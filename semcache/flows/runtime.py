@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from semcache.declaring.fingerprints import sources
 from semcache.declaring.registry import Registry
 from semcache.declaring.tools import Kind, Tool
 from semcache.driver import Driver
 from semcache.errors import ConfigError, InputError
 from semcache.events import Event
+from semcache.flows.codes import CodeFinder
 from semcache.freshness import transactions
 from semcache.freshness.databases import OpenDatabases
 from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who
@@ -32,10 +34,12 @@ if TYPE_CHECKING:
 class Runtime:
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self.store, self.options, self.clock = store, options, clock
+        sources.note_application()
         self.codec = Codec()
-        self.tools = Registry(options, self.codec)
+        self.tools = Registry(options, self.codec, store.shared)
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
+        self.codes = CodeFinder(self.reporter, self.ledger, store.shared)
         self.session = Callers()
         self.transaction = transactions.Current(counts_as_inside("cache.transaction()"))
         self.databases = OpenDatabases()

@@ -55,7 +55,7 @@ async def _inheritance(
     own = [taken for taken in entry.probes if taken[0] == probes.OWN and tool.probe]
     if own:
         key = tool.key(call.session.identity, call.arguments, tool.scope)
-        changed = keys[0] not in (key, names.for_code(key, call.code or ""))
+        changed = keys[0] not in (key, names.for_code(key, str(call.code)))
         # Its probe needs the arguments as they were, and an ignored one is not ours to store.
         if changed or not tool.keys_all:
             return None
@@ -69,7 +69,7 @@ async def _inheritance(
     if reuse is None:
         return None
     # Only a declared function can be compared later: any number may be wrapped under a name.
-    code = tool.code if runtime.tools.get(tool.name) is tool else None
+    code = tool.find_code() if runtime.tools.get(tool.name) is tool else None
     return replace(
         entry,
         payload=b"",

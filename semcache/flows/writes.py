@@ -213,7 +213,7 @@ def _tokens(what: str, caller: Identity, resources: list[Resource]) -> list[str]
 
 
 def _idempotency_key(call: WriteCall) -> Any:
-    source = call.tool.policy.idempotency_key
+    source = None if call.check.follow_up else call.tool.policy.idempotency_key
     if call.idempotency_key is not None or source is None:
         return call.idempotency_key
     return call.arguments.get(source) if isinstance(source, str) else source(call.arguments)

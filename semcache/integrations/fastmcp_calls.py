@@ -58,9 +58,8 @@ class Calls:
         info = CallInfo(
             is_answer=_is_answer,
             content=_content(policy),
-            code=target.code if target else None,
             annotations=target.annotations if target else None,
-            timed_out=lambda outcome: messages.gave_up(_as_reply(outcome)),
+            timed_out=_timed_out,
             paused=lambda outcome: messages.asks(_as_reply(outcome)),
             bypass=bypass,
             warning=_WHY_UNKNOWN if bypass == "unknown_caller" else None,
@@ -71,25 +70,29 @@ class Calls:
             asked = _note_requests(request.session) if request.request_context else []
             result = await run()
             if asked:
-                do_not_store()
+                do_not_store("human_input")
             if target and target.arguments(given) != received:
                 do_not_store("arguments_unkeyable")  # a default changed on the way
+            if target and info.context and await target.context(request) != info.context:
+                do_not_store("raced_write")  # the session's state changed meanwhile
             if policy and policy.stale_if_error and getattr(result, "is_error", False):
                 raise _NoAnswer(result)
             return result
 
         try:
             if not self._cache.is_read(name, arguments):
-                paths = ("",) if policy is None or policy.writes is None else policy.writes
+                again = replace(info, follow_up=True)
                 if bypass == "unknown_caller":
-                    paths = () if paths == () else ("public:",)
-                as_write = partial(
-                    self._cache.acall, name, arguments, info=replace(info, writes=paths)
-                )
+                    paths = () if policy and policy.writes == () else ("public:",)
+                    again = replace(info, writes=paths)
+                as_write = partial(self._cache.acall, name, arguments, info=again)
                 write = partial(self._write, run, as_write)
                 if bypass == "unknown_caller":
                     return await as_write(write)
                 return await self._cache.acall(name, arguments, write, info=info)
+            if target and not bypass:
+                context = await target.context(request)
+                info = replace(info, source=target.source(request), context=context)
             return await self._cache.acall(name, arguments, read, info=info)
         except _NoAnswer as carrier:
             return carrier.args[0]
@@ -141,6 +144,12 @@ def _as_reply(outcome: Any) -> Json:
         code = outcome.code if isinstance(outcome, MCPError) else None
         return {"error": {"code": code, "message": str(outcome)}}
     return {}
+
+
+def _timed_out(outcome: Any) -> bool:
+    """A task is followed to its end instead, and needs no grace period."""
+    reply = _as_reply(outcome)
+    return messages.gave_up(reply) and not task_of(messages.as_object(reply.get("result")))
 
 
 def _has_object(value: Any) -> bool:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, cast, get_type_hints
 
-from fastmcp import FastMCP
+from fastmcp import Context, FastMCP
 from fastmcp.server.dependencies import without_injected_parameters
 from fastmcp.server.middleware import Middleware
 from fastmcp.server.providers.fastmcp_provider import FastMCPProviderTool
@@ -15,13 +15,12 @@ from fastmcp.utilities.versions import VersionSpec
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from semcache.declaring.fingerprints import fingerprint
+from semcache.adapters import can_be_keyed
+from semcache.integrations.fastmcp_contexts import ContextUse
 from semcache.integrations.mcp.messages import Json, as_object
-from semcache.keys import digests
-from semcache.values.codec import Unstorable
 
 _HOOKS = ("__call__", "on_message", "on_request", "on_call_tool")
-_fingerprint = functools.lru_cache(maxsize=4096)(fingerprint)
+_context_use = functools.lru_cache(maxsize=4096)(ContextUse)
 
 
 class Target:
@@ -30,6 +29,7 @@ class Target:
     def __init__(self, server: FastMCP[Any], tool: Tool) -> None:
         self.tool = self._inner = tool
         self.guarded = False  # by a mounted server's middleware, which a hit would skip
+        self._is_mounted = False
         self._converts = not server.strict_input_validation
         self._transforms: list[TransformedTool] = []
 
@@ -53,18 +53,40 @@ class Target:
             if server and name:
                 version = VersionSpec(eq=outer.version) if outer.version else None
                 inner = await server.get_tool(name, version)
+                self._is_mounted = True
                 self._converts &= not server.strict_input_validation
             self.guarded |= not (server and inner) or any(map(_sees_calls, server.middleware))
         self._inner = inner or outer
         return inner is not None
 
-    @property
-    def code(self) -> str | None:
-        """Stands for the bodies that a call runs. A remote tool's can't be known."""
-        layers = [*self._transforms, self._inner]
-        bodies = [layer.fn for layer in layers if isinstance(layer, FunctionTool | TransformedTool)]
-        bodies += [tool.forwarding_fn for tool in self._transforms]  # holds the hidden arguments
-        return "".join(map(_fingerprint, bodies)) or None
+    def source(self, request: Context) -> tuple[Any, ...]:
+        """The functions that a call runs, or the client by which it reaches another server."""
+        parts: list[Any] = self._functions()
+        if any(_context_use(function).reads_lifespan for function in parts):
+            parts += filter(None, [request.lifespan_context])
+        parts += [tool.forwarding_fn for tool in self._transforms]  # holds the hidden arguments
+        inner = self._inner
+        if isinstance(inner, FunctionTool):
+            return tuple(parts)
+        if not type(inner).__module__.startswith("fastmcp."):
+            return inner, *parts
+        # FastMCP has no public way to the client of a proxy's tool, or of an OpenAPI one.
+        clients = (getattr(inner, name, None) for name in ("_client_factory", "_client"))
+        return type(inner), *filter(None, clients), *parts
+
+    async def context(self, request: Context) -> dict[str, Any]:
+        """What its functions would read of the request and the session's state."""
+        found: dict[str, Any] = {}
+        for function in self._functions():
+            found |= await _context_use(function).values(request, self._is_mounted)
+        factory = getattr(self._inner, "_client_factory", None)
+        if getattr(factory, "__name__", None) == "new_stateful" and request.request_context:
+            found["ctx.session_id"] = request.session_id  # it has a connection of its own upstream
+        return found
+
+    def _functions(self) -> list[Callable[..., Any]]:
+        layers = [self._inner, *self._transforms]
+        return [layer.fn for layer in layers if isinstance(layer, FunctionTool | TransformedTool)]
 
     @property
     def annotations(self) -> Json | None:
@@ -93,9 +115,9 @@ class Target:
         properties, arguments = as_object(self._inner.parameters.get("properties")), dict(given)
         for name, value in received.items():
             if name not in given:
-                if _can_key(value) or "default" not in as_object(properties.get(name)):
+                if can_be_keyed(value) or "default" not in as_object(properties.get(name)):
                     arguments[name] = value
-            elif self._converts and _differs(value, given[name]) and _can_key(value):
+            elif self._converts and _differs(value, given[name]) and can_be_keyed(value):
                 arguments[name] = value
         return arguments
 
@@ -104,14 +126,6 @@ def _differs(value: Any, given: Any) -> bool:
     """The client's plain JSON is kept where it says the same."""
     plain = to_jsonable_python(value, serialize_unknown=True, bytes_mode="hex")
     return bool(plain != given) or type(value) in (int, float, bool)
-
-
-def _can_key(value: Any) -> bool:
-    try:
-        digests.part(value)
-    except Unstorable:
-        return False
-    return True
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,5 +1,6 @@
 """Middleware for LangChain agents and for LangGraph's `ToolNode`."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +12,13 @@ from semcache.adapters import (
     CallInfo,
     Driver,
     Flow,
+    Identify,
     may_still_commit,
     run,
     says_timed_out,
+    session_for,
 )
 from semcache.cache import Cache
-from semcache.freshness.resources import PUBLIC
-from semcache.freshness.templates import Template
-from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
 
 with require("langchain"):
@@ -30,9 +30,10 @@ with require("langchain"):
 
     from semcache.integrations.langchain_tools import (
         Invocation,
-        code_of,
         defaults_of,
+        schema_digest,
         show,
+        source_of,
         stand_in,
     )
 
@@ -99,12 +100,12 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
         def is_answer(value: Any) -> bool:
             return _is_answer(value) and not (invocation.takes_id and call["id"] in repr(value))
 
-        # Refused arguments have a code of their own, under which nothing is ever stored.
-        code = code_of(tool) if invocation.is_valid else "refused"
         info = CallInfo(
             is_answer=is_answer,
             content=_content,
-            code=code,
+            source=source_of(tool),
+            code=schema_digest(tool),
+            bypass=None if invocation.is_valid else "arguments_unkeyable",
             timed_out=partial(_timed_out, [invocation]),
             paused=_is_interrupt,
         )
@@ -143,17 +144,13 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
 
     async def _cover(self, io: Driver, call: Any, received: dict[str, Any]) -> None:
         """Validation or middleware may have sent a write to another resource than was asked."""
-        policy, caller = self._cache.policy(call["name"]), self._cache.current_session.identity
-        who = {"@user": caller.user, "@session": caller.session}
-        missed = []
-        for template in map(Template, (policy and policy.writes) or ()):
-            leased = [resource.segments for resource in template.fill(call["args"] | who)]
-            for segments in (resource.segments for resource in template.fill(received | who)):
-                if not any(segments[: len(above)] == above for above in leased):
-                    missed.append(PUBLIC * template.public + "/".join(segments))
-        if missed:
-            invalidate = self._cache.ainvalidate if io.is_async else self._cache.invalidate
-            await io.call(invalidate, *missed)
+        name, sent = call["name"], call["args"]
+        policy = self._cache.policy(name)
+        named = re.findall(r"{(\w+)", " ".join((policy and policy.writes) or ()))
+        if any(str(sent[each]) != str(received.get(each)) for each in named if each in sent):
+            report = self._cache.acall if io.is_async else self._cache.call
+            info = CallInfo(follow_up=True)
+            await io.call(partial(report, name, received, lambda: None, info=info))
 
     async def _call(
         self,

@@ -6,16 +6,17 @@ import json
 import weakref
 from collections.abc import Callable
 from functools import partial
+from hashlib import sha256
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.utils.pydantic import model_json_schema
 from pydantic_core import to_jsonable_python
 
-from semcache.adapters import ASYNC, SYNC, Driver, Flow, fingerprint, run
+from semcache.adapters import ASYNC, SYNC, Driver, Flow, run
 
-_codes: dict[int, str] = {}  # by id, as tools can't be hashed
+_schemas: dict[int, str] = {}  # digests by id, as tools can't be hashed
 
 
 class UnkeyedRunnableConfig:
@@ -110,17 +111,20 @@ async def show(io: Driver, tool: BaseTool, reply: Any, *given: Any, **more: Any)
     return reply
 
 
-def code_of(tool: BaseTool) -> str:
-    """A fingerprint of its schema, body and settings, as they were at its first call."""
-    if id(tool) not in _codes:
-        own = sorted(type(tool).model_fields.keys() - BaseTool.model_fields.keys())
-        settings = [getattr(tool, name) for name in own]  # among them `func` and `coroutine`
-        schema = json.dumps(_schema(tool), sort_keys=True, default=str)
-        methods = [getattr(type(tool), name) for name in ("_run", "_arun", *_ENTRIES)]
-        bodies = [method for method in methods if not _is_langchains(method)]
-        _codes[id(tool)] = fingerprint(None, *bodies, *settings, schema, tool.response_format)
-        weakref.finalize(tool, _codes.pop, id(tool), None)
-    return _codes[id(tool)]
+def source_of(tool: BaseTool) -> tuple[Any, ...]:
+    """Its functions, or for a class of its own the tool itself, with its settings."""
+    if type(tool) in (StructuredTool, Tool) and isinstance(tool, StructuredTool | Tool):
+        return tuple(function for function in (tool.func, tool.coroutine) if function)
+    return (tool,)
+
+
+def schema_digest(tool: BaseTool) -> str:
+    """Of its schema and the form of its replies, as they were at its first call."""
+    if id(tool) not in _schemas:
+        text = json.dumps([_schema(tool), tool.response_format], sort_keys=True, default=str)
+        _schemas[id(tool)] = sha256(text.encode()).hexdigest()[:12]
+        weakref.finalize(tool, _schemas.pop, id(tool), None)
+    return _schemas[id(tool)]
 
 
 def defaults_of(tool: BaseTool) -> dict[str, Any]:

@@ -1,22 +1,46 @@
 """A toolset, and a capability for a whole agent, for Pydantic AI."""
 
+import contextlib
+import copy
+import inspect
 import json
-from collections.abc import Awaitable
+import threading
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
-from semcache.adapters import CallInfo, fingerprint, says_timed_out
+from cachetools import LRUCache
+from msgspec.structs import replace
+
+from semcache.adapters import CallInfo, Identify, do_not_store, session_for, usage_of
 from semcache.cache import Cache
 from semcache.errors import IdempotencyError
-from semcache.integrations.callers import Identify, session_for
 from semcache.integrations.extras import require
 
 with require("pydantic-ai"):
-    from pydantic_ai import FunctionToolset, ModelRetry, RunContext, ToolFailed
+    from pydantic_ai import (
+        ApprovalRequired,
+        CallDeferred,
+        CallToolsNode,
+        FunctionToolset,
+        ModelResponse,
+        RunContext,
+        ToolApproved,
+        ToolCallPart,
+        ToolDenied,
+    )
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+# What a tool may read of its `RunContext`, besides `deps`, that can change its result.
+_RUN_DATA = frozenset(
+    {"prompt", "messages", "metadata", "validation_context", "workspace"}
+    | {"conversation_id", "run_id", "user_id"}
+)
+_APPROVALS = frozenset({"tool_call_approved", "tool_call_metadata"})
 
 # Prefixes and renames are undone on the way down, but policies go by the name that a model sees.
 _called_as: ContextVar[str] = ContextVar("semcache.called_as")
@@ -38,17 +62,55 @@ class CachedToolset(WrapperToolset[Any]):
         return self.wrapped.visit_and_replace(lambda leaf: _Leaf(leaf, self.cache))
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        return await self._tree().get_tools(ctx)
+        """Each step begins here, so this is where a toolset can see a deferred call's result."""
+        tools = await self._tree().get_tools(ctx)
+        answered = [
+            (call, result) for call, result in _last_results(ctx) if call.tool_name in tools
+        ]
+        await _report_deferred(self.cache, self.identity, ctx, answered, tools)
+        return tools
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        outer = _called_as.set(name)
+        outer, is_over = _called_as.set(name), True
         try:
             async with session_for(self.cache, self.identity, ctx.deps):
                 return await self._tree().call_tool(name, tool_args, ctx, tool)
+        except (CallDeferred, ApprovalRequired):
+            is_over = False
+            raise
         finally:
             _called_as.reset(outer)
+            if is_over:
+                _finished.add(self.cache, ctx, ctx.tool_call_id)
+
+
+@dataclass
+class SemcacheCapability(AbstractCapability[Any]):
+    """`CachedToolset` around all of an agent's tools."""
+
+    cache: Cache
+    identity: Identify | None = None
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return CachedToolset(toolset, self.cache, self.identity)
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        """Deferred results come with approvals, and an approved read must see those writes."""
+        if isinstance(node, CallToolsNode) and (results := node.tool_call_results):
+            calls = [
+                call for call in node.model_response.tool_calls if call.tool_call_id in results
+            ]
+            answered = [
+                (call, result)
+                for call in calls
+                if not isinstance(result := results[call.tool_call_id], ToolApproved | ToolDenied)
+                and result != "skip"
+            ]
+            tools = (ctx.tool_manager and ctx.tool_manager.tools) or {}
+            await _report_deferred(self.cache, self.identity, ctx, answered, tools)
+        return node
 
 
 @dataclass
@@ -63,42 +125,124 @@ class _Leaf(WrapperToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         called_as = _called_as.get()
-        approved = {**tool_args, "(approved)": True} if ctx.tool_call_approved else tool_args
-
-        def call(arguments: dict[str, Any], code: str | None = None) -> Awaitable[Any]:
-            info = CallInfo(code=code, timed_out=_timed_out)
-            execute = partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
-            return self.cache.acall(called_as, arguments, execute, info=info)
-
+        execute = partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
+        approved = {**tool_args, "(approved)": True}
         if self.cache.is_read(called_as, tool_args):
-            # A tool may ask for approval in its own body. What it gave then is for approved calls.
-            return await call(approved, self._code(name, tool))
+            info = self._read_info(name, ctx, tool)
+            if not ctx.tool_call_approved:
+                return await self.cache.acall(called_as, tool_args, execute, info=info)
+            watched = copy.copy(ctx)
+            watched.__class__ = _ApprovedContext
+            execute = partial(self.wrapped.call_tool, name, tool_args, watched, tool)
+            return await self.cache.acall(called_as, approved, execute, info=info)
         try:
-            return await call(tool_args)
+            return await self.cache.acall(called_as, tool_args, execute)
         except IdempotencyError as error:
-            if error.reason != "idempotency_conflict" or approved is tool_args:
+            if error.reason != "idempotency_conflict" or not ctx.tool_call_approved:
                 raise
-        return await call(approved)  # as version 0.1 recorded an approved write
+        # Release 0.1 stored the record of an approved write with this argument.
+        return await self.cache.acall(called_as, approved, execute)
 
-    def _code(self, name: str, tool: ToolsetTool[Any]) -> str:
-        """A fingerprint of the schema, and of the function or else the toolset behind it."""
-        schema = json.dumps(tool.tool_def.parameters_json_schema, sort_keys=True, default=str)
+    def _read_info(self, name: str, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> CallInfo:
+        """What is behind a read, and what it may take from the run."""
+        schema = tool.tool_def.parameters_json_schema
         if isinstance(self.wrapped, FunctionToolset):
-            own = self.wrapped.tools.get(getattr(tool, "original_name", None) or name)
-            return fingerprint(own and own.function, schema)
-        return fingerprint(type(self.wrapped).call_tool, schema, self.id, tool.tool_def.description)
+            own = self.wrapped.tools[getattr(tool, "original_name", None) or name]
+            info = CallInfo(source=(own.function,), code=_digest(schema))
+            if not own.takes_ctx:
+                return info
+            parameter = next(iter(inspect.signature(own.function).parameters))
+            return _with_context(info, ctx, parameter, usage_of(own.function).attributes(parameter))
+        info = CallInfo(code=_digest([schema, self.id, tool.tool_def.description]))
+        client = getattr(self.wrapped, "client", None)
+        if type(self.wrapped).__module__ != "pydantic_ai.mcp" or client is None:
+            reads = usage_of(type(self.wrapped).call_tool).attributes("ctx")
+            return _with_context(replace(info, source=(self.wrapped,)), ctx, "ctx", reads)
+        if getattr(client, "_elicitation_callback", None):  # of which there is no public sign
+            warning = (
+                "not cached, as its MCP server may ask a person. Put `semcache proxy` before the "
+                "server, which sees when it does"
+            )
+            return CallInfo(bypass="human_input", warning=warning)
+        source = type(self.wrapped), client.transport, getattr(self.wrapped, "process_tool_call", 0)
+        return _with_context(replace(info, source=source), ctx, "ctx", frozenset())
 
 
-def _timed_out(outcome: Any) -> bool:
-    return isinstance(outcome, ModelRetry | ToolFailed) and says_timed_out(str(outcome))
+class _ApprovedContext(RunContext[Any]):
+    """Keeps out the result of a tool that looks at the approval itself, or at what came with it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _APPROVALS:
+            do_not_store("human_input")
+        return super().__getattribute__(name)
 
 
-@dataclass
-class SemcacheCapability(AbstractCapability[Any]):
-    """`CachedToolset` around all of an agent's tools."""
+def _with_context(
+    info: CallInfo, ctx: RunContext[Any], parameter: str, reads: frozenset[str]
+) -> CallInfo:
+    fields = ["deps", *reads & _RUN_DATA]
+    return replace(info, context={f"{parameter}.{n}": getattr(ctx, n, None) for n in fields})
 
-    cache: Cache
-    identity: Identify | None = None
 
-    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return CachedToolset(toolset, self.cache, self.identity)
+def _digest(value: Any) -> str:
+    return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+# Writes that are carried out elsewhere
+
+
+class _Finished:
+    """The latest calls that have invalidated what they wrote. To forget one costs only misses."""
+
+    def __init__(self) -> None:
+        self._calls: LRUCache[tuple[int, str | None, str | None], bool] = LRUCache(10_000)
+        self._lock = threading.Lock()
+
+    def add(self, cache: Cache, ctx: RunContext[Any], call_id: str | None) -> bool:
+        """Returns whether the call is new."""
+        key = id(cache), ctx.run_id, call_id
+        with self._lock:
+            is_new, self._calls[key] = key not in self._calls, True
+        return is_new
+
+
+_finished = _Finished()
+
+
+def _last_results(ctx: RunContext[Any]) -> Iterable[tuple[ToolCallPart, Any]]:
+    """The calls of the model's last response that have been answered, with their results."""
+    results: dict[str, Any] = {}
+    for message in reversed(ctx.messages):
+        if isinstance(message, ModelResponse):
+            calls = message.tool_calls
+            return [(c, results[c.tool_call_id]) for c in calls if c.tool_call_id in results]
+        for part in message.parts:
+            if hasattr(part, "tool_call_id") and getattr(part, "outcome", None) != "denied":
+                results[part.tool_call_id] = getattr(part, "content", None)
+    return []
+
+
+async def _report_deferred(
+    cache: Cache,
+    identity: Identify | None,
+    ctx: RunContext[Any],
+    answered: Iterable[tuple[ToolCallPart, Any]],
+    tools: Mapping[str, ToolsetTool[Any]],
+) -> None:
+    """Invalidate for each of these writes whose result did not come through the cache."""
+    for call, result in answered:
+        if not _finished.add(cache, ctx, call.tool_call_id):
+            continue
+        arguments: dict[str, Any] = {}  # with which every path widens
+        with contextlib.suppress(ValueError, KeyError):
+            arguments = call.args_as_dict()
+            arguments = tools[call.tool_name].args_validator.validate_python(arguments)
+        if not cache.is_read(call.tool_name, arguments):
+            content = getattr(result, "return_value", result)
+            async with session_for(cache, identity, ctx.deps):
+                info = CallInfo(follow_up=True)
+                await cache.acall(call.tool_name, arguments, partial(_same, content), info=info)
+
+
+def _same(value: Any) -> Any:
+    return value

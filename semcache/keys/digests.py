@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from semcache.keys.order import Survey, has_members
 from semcache.values import codec
 
 FORMAT = 1
@@ -32,12 +33,25 @@ def encode(arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> b
     """Raises `codec.Unstorable` if the arguments can't be keyed."""
     for value in arguments.values():
         if type(value) not in _SCALARS:
-            break
-    else:
-        try:  # the usual call, for which these are the codec's very bytes
-            data = _sorted_dumps(arguments)
-            if len(data) <= MAX_ARGUMENT_BYTES:
-                return data
-        except (OverflowError, TypeError, UnicodeError):
-            pass
+            return _encode_nested(arguments, values)
+    try:  # the usual call, for which these are the codec's very bytes
+        data = _sorted_dumps(arguments)
+        if len(data) <= MAX_ARGUMENT_BYTES:
+            return data
+    except (OverflowError, TypeError, UnicodeError):
+        pass
     return values.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)
+
+
+def _encode_nested(arguments: dict[str, Any], values: codec.Codec) -> bytes:
+    """Members are sorted, so an object whose order is its meaning adds that order."""
+    if not any(map(has_members, map(type, arguments.values()))):
+        return values.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)
+    survey = Survey(arguments, MAX_ARGUMENT_BYTES)
+    try:
+        data = _sorted_dumps(arguments) if survey.is_json else None
+    except (OverflowError, TypeError, UnicodeError):
+        data = None
+    if data is None or len(data) > MAX_ARGUMENT_BYTES:
+        data = values.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)
+    return data + part(survey.orders) if survey.orders else data

@@ -5,14 +5,15 @@ import functools
 import gc
 import re
 import sqlite3
+import threading
 import types
 import weakref
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import pytest
 
 from semcache import Cache, Semantic
-from semcache.declaring import fingerprints
 
 
 def loaded(source, name="app", **held):
@@ -61,6 +62,16 @@ def normalising(name):
     return search
 
 
+def database(name):
+    connection = sqlite3.connect(":memory:")
+    connection.execute("create table about as select ? as name", [name])
+    return connection
+
+
+def over_connection(connection):
+    return lambda q: connection.execute("select name from about").fetchone()
+
+
 def of_a_client(name):
     return loaded("def search(q): return client(q)", name, client=Searcher(name))
 
@@ -90,6 +101,13 @@ DIFFERENT = {
     "long list": lambda name: (lambda items: lambda q: items[-1])([print] * 11_000 + [name]),
     "partial": lambda name: functools.partial(search_in, name),
     "instance": Searcher,
+    "bound method": lambda name: Searcher(name).__call__,
+    "client": lambda name: (lambda client: lambda q: client(q))(Searcher(name)),
+    "client in a dict": lambda name: (lambda held: lambda q: held["a"](q))({"a": Searcher(name)}),
+    "module's dict": lambda name: loaded("def search(q): return D['a']", D={"a": name}),
+    "class attribute": lambda name: loaded(f"class C: A = {name!r}\ndef search(q): return C.A"),
+    "connection": lambda name: over_connection(database(name)),
+    "order of a dict": lambda name: over(dict.fromkeys(sorted("ab", reverse=name == "hr"))),
     "under a decorator": lambda name: logged(over(name)),
 }
 
@@ -139,9 +157,10 @@ async def test_async_namesakes_share_no_flight():
     assert await asyncio.gather(make("hr")(), make("legal")()) == ["hr", "legal"]
 
 
-def test_wrapping_for_each_request_goes_on_hitting():
+@pytest.mark.parametrize(("policy", "expected"), [({}, 3), ({"version": 1}, 1)])
+def test_a_connection_for_each_request_needs_a_version(policy, expected, caplog):
     cache, runs, count = Cache(tenant="t", user="u"), [], 0
-    cache.declare("search", ttl=60)
+    cache.declare("search", ttl=60, **policy)
 
     def request(connection):
         def search(q):
@@ -153,7 +172,99 @@ def test_wrapping_for_each_request_goes_on_hitting():
         return cache.wrap(search)("q")
 
     assert [request(sqlite3.connect(":memory:")) for _ in range(3)] == [(1,)] * 3
-    assert runs == ["q"]
+    assert len(runs) == expected
+    assert len(caplog.records) == (not policy)
+    assert policy or re.search(r'its connection is another object.*version="1"', caplog.text)
+
+
+def test_one_object_that_is_wrapped_again_and_again_hits(caplog):
+    cache, connection, client = Cache(tenant="t", user="u"), database("hr"), Searcher("hr")
+    cache.declare("search", ttl=60)
+    for number in range(3):
+        client.calls = number
+        for function in over_connection(connection), client.__call__, over(Settings("a", client)):
+            cache.wrap(function, name="search")("q")
+    assert (cache.ledger.total.hits, caplog.text) == (6, "")
+
+
+def test_two_equal_clients_share_nothing():
+    cache, first, second = Cache(tenant="t", user="u"), Searcher("hr"), Searcher("hr")
+    cache.declare("search", ttl=60)
+    tools = [cache.wrap(client.__call__, name="search") for client in (first, second)]
+    assert [tool("a") for tool in tools] == ["hr", "hr"]
+    first.collection = "legal"
+    assert [tool("b") for tool in tools] == ["legal", "hr"]
+
+
+def test_copies_of_plain_data_share_only_while_they_are_equal():
+    cache, tables = Cache(tenant="t", user="u"), [{"1": "open"}, {"1": "open"}]
+    cache.declare("search", ttl=60)
+    tools = [cache.wrap(over(table), name="search") for table in tables]
+    assert tools[0]("a") == tools[1]("a")
+    assert cache.ledger.total.hits == 1
+    tables[0]["1"] = "closed"
+    assert [tool("b") for tool in tools * 2] == [f"b in {table}" for table in tables * 2]
+    assert cache.ledger.total.hits == 3
+
+
+def test_a_value_that_is_new_for_each_request_is_named_in_one_warning(caplog):
+    cache = Cache(tenant="t", user="u")
+    cache.declare("search", ttl=60)
+    for number in range(6):
+        cache.wrap(over(number), name="search")("q")
+    (record,) = caplog.records
+    assert "Cache(ignore_settings=['value'])" in record.message
+    cache = Cache(tenant="t", user="u", ignore_settings=["value"])
+    cache.declare("search", ttl=60)
+    assert {cache.wrap(over(n), name="search")("q") for n in range(3)} == {"q in 0"}
+
+
+@pytest.mark.parametrize("kind", ["context variable", "thread-local"])
+async def test_what_a_thread_or_task_holds_is_part_of_the_call(kind, mode):
+    cache, variable, local = Cache(tenant="t", user="u"), ContextVar("account"), threading.local()
+    read = variable.get if kind == "context variable" else lambda: local.account
+
+    async def abalance():
+        return read()
+
+    tool = cache.read(ttl=60, name="balance")(abalance if mode == "async" else lambda: read())
+    for account in "abab":
+        variable.set(account)
+        local.account = account
+        assert (await tool() if mode == "async" else tool()) == account
+    assert cache.ledger.total.hits == 2
+
+
+def test_a_read_that_asks_at_the_terminal_is_not_cached(monkeypatch, caplog):
+    answers, cache = iter("ab"), Cache(tenant="t", user="u")
+    monkeypatch.setattr("builtins.input", lambda prompt: next(answers))
+    ask = cache.read(ttl=60, name="ask")(lambda question: input(question))
+    assert [ask("Which?"), ask("Which?")] == ["a", "b"]
+    assert caplog.text.count("ignore_settings=['input']") == 1
+
+
+def test_a_context_that_cannot_be_keyed_points_at_ignore_and_identity(caplog):
+    class ToolContext:
+        pass
+
+    cache = Cache(tenant="t", user="u")
+    cache.read(ttl=60, name="get")(lambda id, given: id)(1, ToolContext())
+    assert re.search(r"ignore=\['given'\].*identity=", caplog.text)
+    assert "register_type" not in caplog.text
+
+
+def test_what_is_too_large_or_tangled_to_read_still_hits_and_stays_apart():
+    cache, nested = Cache(tenant="t", user="u"), []
+    cache.declare("search", ttl=60)
+    for _ in range(500):
+        nested = [nested]
+    loop = {}
+    loop["self"] = loop
+    held = [[nested, 1], [nested, 2], [0] * 600_000, [0] * 600_000 + [1], [loop, 3], [loop, 4]]
+    for value in held * 2:
+        tool = cache.wrap((lambda items: lambda: items[-1])(value), name="search")
+        assert tool() == value[-1]
+    assert cache.ledger.total.hits == 6
 
 
 def test_workers_tell_two_modules_apart_in_whichever_order_they_call(tmp_path):
@@ -165,13 +276,13 @@ def test_workers_tell_two_modules_apart_in_whichever_order_they_call(tmp_path):
     assert cache.ledger.total.hits == 2
 
 
-def test_a_requests_connection_is_not_kept_alive(monkeypatch):
-    monkeypatch.setattr(fingerprints, "_first_seen", fingerprints._FirstSeen())
+@pytest.mark.parametrize("in_a_dict", [False, True])
+def test_a_requests_connection_is_not_kept_alive(in_a_dict):
     cache, connections = Cache(tenant="t", user="u"), weakref.WeakSet()
-    cache.declare("search", ttl=60)
+    cache.declare("search", ttl=60, version=1)
     for _ in range(100):
         connections.add(connection := Searcher("any"))
-        cache.wrap(over({"connection": connection}), name="search")("q")
+        cache.wrap(over({"db": connection} if in_a_dict else connection), name="search")("q")
     gc.collect()
     assert len(connections) <= 2
     assert cache.ledger.total.hits == 99

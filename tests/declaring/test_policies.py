@@ -243,7 +243,7 @@ def test_every_kind_of_parameter_is_bound():
         get()
 
 
-def test_one_name_does_not_wrap_the_methods_of_two_instances(cache):
+def test_the_methods_of_two_instances_share_nothing(cache):
     class Api:
         def get(self):
             return 1
@@ -251,8 +251,8 @@ def test_one_name_does_not_wrap_the_methods_of_two_instances(cache):
     cache.declare("get", ttl=60)
     first = Api()
     assert cache.wrap(first.get, name="get")() == cache.wrap(first.get, name="get")() == 1
-    with pytest.raises(ConfigError, match="another instance"):
-        cache.wrap(Api().get, name="get")
+    assert cache.wrap(Api().get, name="get")() == 1
+    assert cache.ledger.total.hits == 1
 
 
 def test_an_annotation_is_never_evaluated(cache):

@@ -115,7 +115,8 @@ def test_over_a_week_it_keeps_its_aim_with_a_fifth_fewer_calls_than_any_fixed_li
 def test_a_worker_learns_from_entries_that_another_fetched(tmp_path):
     def first_own_lifetime(change):
         url = f"sqlite:///{tmp_path}/{change}.db"
-        fetcher, watcher = (Rig(url, ttl=100, adaptive=BOUNDS) for _ in range(2))
+        one_back_end = {"ignore_settings": ["now", "values"]}
+        fetcher, watcher = (Rig(url, one_back_end, ttl=100, adaptive=BOUNDS) for _ in range(2))
         for _ in range(30):
             fetcher.values["a"] = fetcher.values.get("a", 0) + change
             lifetime = fetcher.lifetime()

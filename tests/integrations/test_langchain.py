@@ -11,8 +11,10 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field
 
@@ -446,3 +448,76 @@ async def test_what_calls_say(mode, tmp_path):
         return said(mode, shop, calls, tools)
 
     await check_what_calls_say(returned, ToolException, tmp_path)
+
+
+def graph_of(shop, function, cached=True, **options):
+    """One step that calls `flaky`, under the middleware or else under `wrap`."""
+    ours = SemcacheMiddleware(shop.cache)
+    hooks = {"wrap_tool_call": ours.wrap_tool_call, "awrap_tool_call": ours.awrap_tool_call}
+    function = function if cached else shop.cache.wrap(function, name="flaky")
+    flaky = StructuredTool.from_function(function, name="flaky", description="Say.")
+    graph = StateGraph(MessagesState).add_node(
+        "tools", ToolNode([flaky], **hooks if cached else {})
+    )
+    return graph.add_edge(START, "tools").compile(**options)
+
+
+async def step(mode, graph, given, config=None, **options):
+    given = {"messages": list(asking([("flaky", given)]))} if isinstance(given, dict) else given
+    call = graph.ainvoke if mode == "async" else graph.invoke
+    state = await ASYNC.call(partial(call, given, config, **options))
+    return state.get("__interrupt__") or state["messages"][-1].content
+
+
+@pytest.mark.parametrize("cached", [True, False], ids=["middleware", "wrap"])
+@pytest.mark.parametrize("way", ["runtime", "config", "neither"])
+async def test_what_a_tool_fetches_from_the_run_is_part_of_the_call(mode, way, cached):
+    def by_runtime() -> str:
+        return get_runtime().context["customer"]
+
+    def by_config() -> str:
+        return get_config()["configurable"]["customer"]
+
+    shop = Shop(tenant="t", user="u")
+    function = {"runtime": by_runtime, "config": by_config, "neither": lambda: "a"}[way]
+    graph = graph_of(shop, function, cached)
+    for name in "abab":
+        run = {"customer": name}
+        answer = await step(mode, graph, {}, {"configurable": run}, context=run)
+        assert answer == ("a" if way == "neither" else name)
+    assert shop.cache.ledger.total.hits == (3 if way == "neither" else 2)
+
+
+async def test_the_methods_of_two_instances_share_nothing(mode):
+    class Repository:
+        def __init__(self, name):
+            self.name = name
+
+        def issues(self) -> str:
+            return self.name
+
+    shop, both = Shop(tenant="t", user="u"), [Repository("a"), Repository("b")]
+    answers = [await step(mode, graph_of(shop, one.issues), {}) for one in both * 2]
+    assert (answers, shop.cache.ledger.total.hits) == (list("abab"), 2)
+
+
+@pytest.mark.parametrize("cached", [True, False], ids=["middleware", "wrap"])
+@pytest.mark.parametrize("way", ["plain", "by id", "in a subgraph"])
+async def test_a_run_that_used_an_answer_is_not_stored(mode, way, cached):
+    inner = StateGraph(dict).add_node("ask", lambda state: {"said": interrupt("May I?")})
+    inner = inner.add_edge(START, "ask").compile()
+
+    def salary(name: str) -> str:
+        if name == "me":
+            return "mine"
+        return inner.invoke({"said": ""})["said"] if way == "in a subgraph" else interrupt("May I?")
+
+    shop = Shop(tenant="t", user="u")
+    graph = graph_of(shop, salary, cached, checkpointer=InMemorySaver())
+    for answer in ("yes", "no"):
+        thread = {"configurable": {"thread_id": answer}}
+        (asked,) = await step(mode, graph, {"name": "bob"}, thread)
+        resume = Command(resume={asked.id: answer} if way == "by id" else answer)
+        assert await step(mode, graph, resume, thread) == answer
+        assert await step(mode, graph, {"name": "me"}, thread) == "mine"
+    assert shop.cache.ledger.total.hits == 1

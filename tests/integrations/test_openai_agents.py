@@ -1,13 +1,24 @@
 import asyncio
 import functools
+import json
+from types import SimpleNamespace
 
 import pytest
-from agents import Agent, RunConfig, RunContextWrapper, Runner, function_tool
+from agents import (
+    Agent,
+    AgentHooks,
+    FunctionTool,
+    RunConfig,
+    RunContextWrapper,
+    Runner,
+    function_tool,
+    handoff,
+)
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from semcache import ConfigError, IdentityError
-from semcache.integrations.callers import session_for
-from semcache.integrations.openai_agents import cached
+from semcache.adapters import session_for
+from semcache.integrations.openai_agents import cache_tools, cached
 from tests.integrations.shop import (
     GET,
     PAY,
@@ -22,8 +33,8 @@ from tests.integrations.shop import (
 OFFLINE = RunConfig(tracing_disabled=True)
 
 
-def agent_for(calls, tools):
-    steps = [[function_call(*call, call_id=f"call{index}")] for index, call in enumerate(calls)]
+def agent_for(calls, tools, ids="call"):
+    steps = [[function_call(*call, call_id=f"{ids}{index}")] for index, call in enumerate(calls)]
     return Agent("support", model=ScriptedModel([*steps, [assistant_message("bye")]]), tools=tools)
 
 
@@ -53,7 +64,7 @@ async def test_in_an_agent(mode):
     await check_adapter(converse)
 
 
-async def test_the_context_stays_out_of_the_key_and_a_hit_still_needs_approval():
+async def test_a_hit_still_needs_approval():
     shop = Shop()
 
     @function_tool(needs_approval=True)
@@ -128,3 +139,100 @@ async def test_a_write_with_a_key_finishes_after_approval(tmp_path):
 
 async def test_what_calls_say(tmp_path):
     await check_what_calls_say(outputs, RuntimeError, tmp_path)
+
+
+async def said(agent, context=None):
+    result = await Runner.run(agent, "hi", context=context or Caller("acme"), run_config=OFFLINE)
+    return [item["output"] for item in result.to_input_list() if "output" in item]
+
+
+CLOSE = ("close_order", GET[1])
+
+
+async def test_one_call_covers_a_whole_agent(mode):
+    async def converse(shop, use_cache, tenant, calls):
+        functions = shop.tools(RuntimeError)
+        functions = map(as_async, functions) if mode == "async" else functions
+        tools = [function_tool(f, failure_error_function=lambda *_: "Pity.") for f in functions]
+        agent = agent_for(calls, tools)
+        agent = cache_tools(agent, shop.cache, identity=identity) if use_cache else agent
+        schemas = [(tool.name, tool.description, tool.params_json_schema) for tool in agent.tools]
+        return schemas, (await run(agent, tenant)).to_input_list()
+
+    await check_adapter(converse)
+
+
+async def test_a_covered_agent_keeps_its_approvals_and_hooks():
+    class Hooks(AgentHooks):
+        async def on_start(self, context, agent):
+            seen.append("start")
+
+        async def on_tool_end(self, context, agent, tool, result):
+            seen.append(result)
+
+    shop, seen = Shop(), []
+    get_order = function_tool(shop.tools(RuntimeError)[0], needs_approval=True)
+    for _ in range(2):
+        agent = agent_for([GET], [get_order]).clone(hooks=Hooks())
+        paused = await run(cache_tools(agent, shop.cache, identity=identity))
+        state = paused.to_state()
+        state.approve(*paused.interruptions)
+        await Runner.run(agent, state, run_config=OFFLINE)
+    assert (seen.count("open"), seen[0], shop.runs) == (2, "start", ["get_order"])
+
+
+@pytest.mark.parametrize("kind", ["by hand", "an agent", "handoff", "Handoff"])
+@pytest.mark.parametrize("covered", [True, False])
+async def test_no_write_goes_unseen(kind, covered, caplog):
+    shop = Shop()
+    get_order, _, _, close_order = shop.tools(RuntimeError)
+    read = function_tool(cached(shop.cache, identity=identity)(get_order))
+    closer = agent_for([CLOSE, GET], [function_tool(close_order), read], "next").clone(
+        name="closer"
+    )
+
+    async def invoke(context, text):
+        return close_order(**json.loads(text))
+
+    if kind == "by hand":
+        agent = agent_for([GET, CLOSE, GET], [read, FunctionTool("close_order", "", {}, invoke)])
+    elif kind == "an agent":
+        write = agent_for([CLOSE], [function_tool(close_order)]).as_tool("close_order", "")
+        agent = agent_for([GET, ("close_order", {"input": "7"}), GET], [read, write])
+    else:
+        agent = agent_for([GET, ("transfer_to_closer", {})], [read])
+        agent.handoffs = [handoff(closer) if kind == "Handoff" else closer]
+    agent = cache_tools(agent, shop.cache, identity=identity) if covered else agent
+    assert (await said(agent))[-1] == "closed"
+    assert caplog.text.count("Call cache_tools(agent, cache)") == (not covered)
+    assert shop.cache.ledger.total.bypasses == (0 if covered else 2)
+
+
+@pytest.mark.parametrize("whole_agent", [True, False])
+async def test_a_policy_goes_by_the_name_that_the_model_sees(whole_agent, tmp_path):
+    shop = Shop(tmp_path)
+
+    def _charge(key: str) -> str:
+        shop.runs.append(key)
+        return "paid"
+
+    function = _charge if whole_agent else cached(shop.cache, identity=identity)(_charge)
+    agent = agent_for([PAY] * 2, [function_tool(function, name_override="pay")])
+    agent = cache_tools(agent, shop.cache, identity=identity) if whole_agent else agent
+    assert (await said(agent), shop.runs) == (["paid"] * 2, ["k"])
+
+
+@pytest.mark.parametrize(("db", "hits"), [(None, 2), (object(), 0)])
+async def test_the_context_is_part_of_the_call(db, hits, caplog):
+    shop = Shop()
+
+    @function_tool
+    @cached(shop.cache, identity=identity)
+    def flaky(ctx: RunContextWrapper) -> str:
+        return ctx.context.customer
+
+    for name in "abab":
+        context = SimpleNamespace(tenant="acme", customer=name, db=db)
+        assert await said(agent_for([("flaky", {})], [flaky]), context) == [name]
+    assert shop.cache.ledger.total.hits == hits
+    assert caplog.text.count("ignore=['ctx.context.db']") == (not hits)

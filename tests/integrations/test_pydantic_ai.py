@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import dataclass
 
 import pytest
 from pydantic_ai import (
@@ -7,6 +8,7 @@ from pydantic_ai import (
     CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
+    ExternalToolset,
     FunctionToolset,
     ModelResponse,
     ModelRetry,
@@ -14,6 +16,7 @@ from pydantic_ai import (
     TextPart,
     Tool,
     ToolCallPart,
+    ToolDefinition,
     ToolFailed,
 )
 from pydantic_ai.capabilities import AbstractCapability
@@ -88,7 +91,7 @@ async def test_a_hit_still_needs_approval(where):
     for _ in range(2):
         toolset = (lambda ctx: guarded) if where == "dynamic wrapper" else guarded
         assert ("tool-return", "open") in replies(await approved(agent_for(shop, [GET], [toolset])))
-    assert shop.runs == ["get_order"]
+    assert len(shop.runs) == (2 if where == "body" else 1)  # there the run itself used the approval
 
 
 async def test_another_capability_can_deny_a_hit():
@@ -168,3 +171,99 @@ async def test_a_record_that_was_made_with_approval_as_an_argument_still_counts(
 
 async def test_what_calls_say(tmp_path):
     await check_what_calls_say(returned, ModelRetry, tmp_path)
+
+
+@dataclass
+class Deps:
+    customer: str
+    db: object = None
+    tenant: str = "acme"
+
+
+async def first_reply(shop, tool, deps, prompt="hi"):
+    agent = agent_for(shop, [("balance", {})], [FunctionToolset([tool])])
+    said = replies(await agent.run(prompt, deps=deps))
+    return next(text for kind, text in said if kind == "tool-return")
+
+
+def balance(ctx: RunContext[Deps]) -> str:
+    return ctx.deps.customer
+
+
+@pytest.mark.parametrize(
+    ("db", "ignore", "hits"), [(None, [], 2), (object(), [], 0), (object(), ["ctx.deps.db"], 2)]
+)
+async def test_deps_are_part_of_the_call(db, ignore, hits, caplog):
+    shop = Shop()
+    shop.cache.declare("balance", ttl=60, ignore=ignore)
+    assert [await first_reply(shop, balance, Deps(name, db)) for name in "abab"] == list("abab")
+    assert shop.cache.ledger.total.hits == hits
+    assert caplog.text.count("ignore=['ctx.deps.db']") == len(caplog.records) == (not hits)
+
+
+async def test_a_field_that_is_new_for_each_run_is_named(caplog):
+    shop = Shop()
+    shop.cache.declare("balance", ttl=60)
+    for number in range(5):
+        await first_reply(shop, balance, Deps("a", db=number))
+    assert caplog.text.count("ignore=['ctx.deps.db']") == len(caplog.records) == 1
+
+
+async def test_the_prompt_is_part_of_the_call_only_of_a_tool_that_reads_it():
+    def echo(ctx: RunContext) -> str:
+        return ctx.prompt
+
+    shop = Shop()
+    shop.cache.declare("balance", ttl=60)
+    tool = Tool(echo, name="balance")
+    assert [await first_reply(shop, tool, ACME, text) for text in "aba"] == list("aba")
+    assert [await first_reply(shop, balance, Deps("c"), text) for text in "ab"] == list("cc")
+    assert shop.cache.ledger.total.hits == 2
+
+
+async def test_the_methods_of_two_instances_share_nothing():
+    class Bank:
+        def __init__(self, name):
+            self.name = name
+
+        def balance(self) -> str:
+            return self.name
+
+    shop, banks = Shop(), [Bank("a"), Bank("b")]
+    shop.cache.declare("balance", ttl=60)
+    assert [await first_reply(shop, bank.balance, ACME) for bank in banks * 2] == list("abab")
+    assert shop.cache.ledger.total.hits == 2
+
+
+@pytest.mark.parametrize("how", ["raised", "external", "toolset alone"])
+async def test_a_deferred_write_invalidates_when_its_result_arrives(how):
+    shop = Shop()
+
+    def close_order(order_id: str) -> str:
+        raise CallDeferred
+
+    reads = FunctionToolset(shop.tools(ModelRetry)[:1])
+    external = ExternalToolset([ToolDefinition(name="close_order")])
+    toolsets = [reads, external if how == "external" else FunctionToolset([close_order])]
+
+    def agent(calls):
+        if how != "toolset alone":
+            return agent_for(shop, calls, toolsets)
+        cached = [CachedToolset(toolset, shop.cache, identity) for toolset in toolsets]
+        return Agent(scripted(calls), toolsets=cached, output_type=[str, DeferredToolRequests])
+
+    other = ("get_order", {"order_id": "8"})
+    paused = await agent([("close_order", GET[1])]).run("hi", deps=ACME)
+    await agent([GET, other]).run("hi", deps=ACME)
+    shop.status, done = "closed", DeferredToolResults(calls={"call0": "done"})
+    await agent([]).run(
+        message_history=paused.all_messages(), deferred_tool_results=done, deps=ACME
+    )
+    said = replies(await agent([GET, other]).run("hi", deps=ACME))
+    assert [text for kind, text in said if kind == "tool-return"] == ["closed", "open"]
+
+
+async def test_an_ordinary_write_is_reported_once():
+    shop = Shop()
+    await returned(shop, [("close_order", GET[1]), GET, GET], *shop.tools(ModelRetry))
+    assert (shop.cache.ledger.total.writes, shop.cache.ledger.total.hits) == (1, 1)

@@ -7,6 +7,7 @@ import mcp_types
 import pytest
 from fastmcp import Client, Context, FastMCP
 from fastmcp.exceptions import ToolError
+from fastmcp.server.dependencies import get_context
 from fastmcp.tools import Tool
 from fastmcp.tools.tool_transform import ArgTransform
 from pydantic import BaseModel, Field, SecretStr
@@ -175,3 +176,54 @@ async def test_with_no_authentication_a_read_says_why_it_is_not_cached(caplog):
         ("think", "write", "write"),
     ]
     assert caplog.text.count("no verified token") == 1
+
+
+@pytest.mark.parametrize("way", ["parameter", "fetched", "computed key", "mounted"])
+async def test_a_sessions_state_is_part_of_the_call(way, caplog):
+    cache = make_cache(**ME)
+    cache.declare("open", writes=[])
+    shop, inner = server(cache), FastMCP("inner")
+    shop.mount(inner)
+    host = inner if way == "mounted" else shop
+
+    @host.tool
+    async def open(name: str, ctx: Context) -> None:
+        await ctx.set_state("project", name)
+
+    async def by_parameter(ctx: Context) -> str:
+        return await ctx.get_state("project")
+
+    async def fetched() -> str:
+        return await get_context().get_state("project")
+
+    async def computed(ctx: Context, key: str = "project") -> str:
+        return await ctx.get_state(key)
+
+    host.tool({"fetched": fetched, "computed key": computed}.get(way, by_parameter), name="get")
+    async with Client(shop, mode="legacy") as one, Client(shop, mode="legacy") as two:
+        for client, name in (one, "a"), (two, "b"), (one, "c"):
+            await client.call_tool("open", {"name": name})
+            assert [await said(client, "get"), await said(client, "get")] == [name] * 2
+    is_keyed = way in ("parameter", "fetched")
+    assert cache.ledger.total.hits == 3 * is_keyed
+    assert caplog.text.count("ignore=['ctx.state']") == (not is_keyed)
+
+
+@pytest.mark.parametrize("decorated", [False, True])
+async def test_a_run_that_asked_the_user_is_not_stored(decorated):
+    cache, answers = make_cache(**ME), iter("ab")
+
+    async def secret(ctx: Context) -> str:
+        return (await ctx.elicit("Which?", str)).data
+
+    async def answer(*_):
+        return {"value": next(answers)}
+
+    shop = server(cache)
+    if decorated:
+        secret = cache.read(ttl=60, ignore=["ctx"], name="secret")(secret)
+    else:
+        cache.declare("secret", ttl=60)
+    shop.tool(secret)
+    async with Client(shop, mode="legacy", elicitation_handler=answer) as me:
+        assert [await said(me, "secret"), await said(me, "secret")] == ["a", "b"]

@@ -1,0 +1,185 @@
+"""A call's context: what a tool gets from its framework or its thread, and not as an argument.
+
+Each field of a context has a dotted name, such as `ctx.deps.customer_id`. Its value is part of the
+call, unless the tool's `ignore` lists it.
+"""
+
+import contextlib
+import importlib
+import re
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextvars import ContextVar
+from hashlib import sha256
+from typing import Any
+
+from semcache.declaring.fingerprints import Fingerprint, sources
+from semcache.declaring.fingerprints.descriptions import Describer, is_data, vars_of
+from semcache.keys import digests
+from semcache.values.codec import Codec, Unstorable
+
+Reader = Callable[[Fingerprint], Mapping[str, Any]]
+
+# In the name of an argument, or of its class.
+_CONTEXT = re.compile(r"ctx|context|runtime|runnableconfig|deps|\w+store$", re.IGNORECASE)
+
+
+class Unkeyable(Exception):
+    """A field of a context can't be part of a key."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.name, self.kind = name, type(value).__name__
+
+
+def keyed(
+    context: Mapping[str, Any], ignore: Collection[str], arguments: Collection[str], codec: Codec
+) -> dict[str, bytes]:
+    """A digest for each field that is not ignored. Raises `Unkeyable`."""
+    found = {}
+    for name, value in _fields(context):
+        if not _is_ignored(name, ignore, arguments):
+            try:
+                found[name] = sha256(digests.encode({name: value}, codec)).digest()
+            except Unstorable:
+                raise Unkeyable(name, value) from None
+    return found
+
+
+def why_unkeyable(arguments: Mapping[str, Any], error: Unstorable, codec: Codec) -> str:
+    """What to tell the user, whose remedy is another if the argument is a framework's context."""
+    for name, value in arguments.items():
+        if _CONTEXT.search(f"{name} {type(value).__name__}"):
+            try:
+                keyed({name: value}, (), (), codec)
+            except Unkeyable:
+                return (
+                    f"{name} is a context ({type(value).__name__}). If results depend on nothing "
+                    f"in it but who is calling, give the tool ignore=[{name!r}], and take the "
+                    "caller from it with identity="
+                )
+    return str(error)
+
+
+def _is_ignored(name: str, ignore: Collection[str], arguments: Collection[str]) -> bool:
+    """`ctx.deps.db` goes by any run of its parts, but not by one that is an argument's name."""
+    return any(
+        f"{name}.".startswith(f"{given}.")
+        or (f".{given}." in f"{name}." and given not in arguments)
+        for given in ignore
+    )
+
+
+def _fields(context: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """One level down, so that a client among plain fields can be ignored on its own."""
+    for name, value in context.items():
+        fields = _fields_of(value)
+        if fields is None:
+            yield name, value
+        else:
+            yield name, type(value).__name__
+            yield from ((f"{name}.{field}", item) for field, item in fields.items())
+
+
+def _fields_of(value: Any) -> Mapping[str, Any] | None:
+    if type(value) is dict:
+        return value if all(type(key) is str for key in value) else None
+    if isinstance(value, Collection) or not is_data(value):
+        return None
+    fields = vars_of(value)
+    fields.pop("__pydantic_fields_set__", None)
+    for hidden in ("__pydantic_extra__", "__pydantic_private__"):
+        fields |= fields.pop(hidden, None) or {}
+    return fields
+
+
+# What a tool's code takes from its surroundings
+
+
+def has_surroundings(fingerprint: Fingerprint) -> bool:
+    return bool(fingerprint.found.per_call or _readers(fingerprint))
+
+
+def framework_context(fingerprint: Fingerprint) -> dict[str, Any]:
+    """What the framework functions that the tool calls, such as `get_runtime`, would give now."""
+    context: dict[str, Any] = {}
+    for reader in _readers(fingerprint):
+        with contextlib.suppress(RuntimeError):  # called outside of a run
+            context |= reader(fingerprint)
+    return context
+
+
+def variables(fingerprint: Fingerprint) -> dict[str, bytes]:
+    """A digest for each context variable and thread-local that it names. Raises `Unkeyable`."""
+    found = {}
+    for name, variable in fingerprint.found.per_call.items():
+        value = _value_of(variable)
+        is_own = not sources.is_library(type(value).__module__)
+        describer = Describer(fingerprint.rules, inside="instance" if is_own else "data")
+        text = describer.afresh(value)
+        if describer.found.opaque:
+            raise Unkeyable(name, value)
+        found[name] = text.encode()
+    return found
+
+
+def _value_of(variable: Any) -> Any:
+    if type(variable) is ContextVar:
+        with contextlib.suppress(LookupError):
+            return variable.get()
+    elif issubclass(type(variable), threading.local):
+        return dict(vars(variable))
+    else:
+        with contextlib.suppress(RuntimeError):  # Flask's `g` or `request`, outside of a request
+            return vars_of(variable._get_current_object())
+    return None
+
+
+def _langgraph_runtime(fingerprint: Fingerprint) -> Mapping[str, Any]:
+    runtime = importlib.import_module("langgraph.runtime").get_runtime()
+    named = fingerprint.names & {"store", "previous", "execution_info", "server_info"}
+    return {f"runtime.{name}": getattr(runtime, name, None) for name in ("context", *named)}
+
+
+def _langgraph_store(fingerprint: Fingerprint) -> Mapping[str, Any]:
+    return {"runtime.store": importlib.import_module("langgraph.config").get_store()}
+
+
+def _langchain_config(fingerprint: Fingerprint) -> Mapping[str, Any]:
+    config = importlib.import_module("langchain_core.runnables").ensure_config()
+    steps = ("__", "checkpoint_", "langgraph_")  # the graph's own entries are new at each step
+    parts = ["configurable", *fingerprint.literals & {"metadata"}]
+    given = (entry for part in parts for entry in config[part].items())
+    return {"config": {name: value for name, value in given if not name.startswith(steps)}}
+
+
+def _fastmcp_headers(fingerprint: Fingerprint) -> Mapping[str, Any]:
+    headers = importlib.import_module("fastmcp.server.dependencies").get_http_headers(True)
+    for name in ("content-length", "traceparent", "tracestate", "mcp-session-id"):
+        if name not in fingerprint.literals:
+            headers.pop(name, None)
+    return {"request.headers": headers}
+
+
+def _fastmcp_state(fingerprint: Fingerprint) -> Mapping[str, Any]:
+    """Only the middleware can key it, and puts its values in place of this."""
+    context = importlib.import_module("fastmcp.server.dependencies").get_context()
+    return {"ctx.state": context} if "get_state" in fingerprint.names else {}
+
+
+_READERS: dict[tuple[str, str], Reader] = {
+    ("langgraph", "get_runtime"): _langgraph_runtime,
+    ("langgraph", "get_store"): _langgraph_store,
+    ("langgraph", "get_config"): _langchain_config,
+    ("langchain_core", "ensure_config"): _langchain_config,
+    ("fastmcp", "get_context"): _fastmcp_state,
+    ("fastmcp", "get_http_headers"): _fastmcp_headers,
+    ("fastmcp", "get_http_request"): _fastmcp_headers,
+    ("fastmcp", "_CurrentHeaders"): _fastmcp_headers,
+    ("fastmcp", "_CurrentRequest"): _fastmcp_headers,
+}
+
+
+def _readers(fingerprint: Fingerprint) -> set[Reader]:
+    return {
+        reader for (package, name), reader in _READERS.items() if fingerprint.uses(package, name)
+    }

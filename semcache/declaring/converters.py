@@ -1,0 +1,141 @@
+"""Naming the two functions that `register_type` is given, so that no others decode their values.
+
+The name is stored in idempotency records, which outlive a deploy. So it is no tool's fingerprint:
+it covers only the functions, their helpers and their constants, and its recipe must not change.
+"""
+
+import dis
+import functools
+import inspect
+import re
+from collections.abc import Iterator
+from hashlib import sha256
+from operator import attrgetter, itemgetter, methodcaller
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from semcache.declaring.fingerprints import sources
+from semcache.declaring.fingerprints.descriptions import is_data
+from semcache.values import codec
+
+MAX_HELPERS = 100
+MAX_BYTES = 32 * 2**20  # of one value
+
+
+def converter_code(function: Any) -> str:
+    """A hash of a function's bytecode, the plain values that it holds, and those that it names."""
+    functions: list[FunctionType] = []
+    held = list(_held(function, functions))
+    named = [part for value in _named(functions) for part in _constant(value)]
+    return sha256(repr([held, named]).encode()).hexdigest()[:24]
+
+
+def _held(value: Any, functions: list[FunctionType]) -> Iterator[object]:
+    """Adds the functions that it meets to `functions`."""
+    parts: list[Any] = []
+    if isinstance(value, FunctionType):
+        if value in functions:
+            return
+        functions.append(value)
+        yield _bytecode(value.__code__)
+        parts = [*inspect.getclosurevars(value).nonlocals.values(), *_defaults(value)]
+    elif isinstance(value, functools.partial):
+        parts = [value.func, *value.args, *sorted(value.keywords.items())]
+    elif isinstance(value, MethodType):
+        parts = [value.__func__]
+    elif isinstance(value, tuple):
+        parts = list(value)
+    elif inspect.isbuiltin(value) and not isinstance(value.__self__, ModuleType | None):
+        parts = [value.__name__, value.__self__]
+    elif isinstance(value, str):
+        yield sha256(value.encode(errors="surrogatepass")).digest()
+    elif isinstance(value, re.Pattern):
+        yield value.pattern, value.flags
+    elif isinstance(value, range | slice | itemgetter | attrgetter | methodcaller):
+        yield repr(value)
+    elif (plain := _plain(value)) is None:
+        yield from _constant(value)
+    elif is_data(value) or isinstance(value, frozenset):
+        yield sha256(repr([plain if isinstance(value, list) else repr(plain)]).encode()).digest()
+    else:
+        yield plain
+    if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
+        parts.append(wrapped)
+    for part in parts:
+        yield from _held(part, functions)
+
+
+def _named(own: list[FunctionType]) -> Iterator[Any]:
+    """What the functions name in their modules, and their helpers' helpers and constants."""
+    functions = own.copy()
+    for function in functions:
+        code, module = function.__code__, function.__globals__
+        for name in dict.fromkeys(_globals(code)):
+            if name not in module or name in sources.code_of(code).rebound:
+                continue
+            value = module[name]
+            helper = inspect.unwrap(value) if isinstance(value, FunctionType) else None
+            if helper or name.isupper() or function in own:
+                yield value
+            if isinstance(helper, FunctionType) and helper not in functions:
+                is_own = helper.__globals__ is module or not sources.is_library(helper.__module__)
+                if is_own and len(functions) < MAX_HELPERS:
+                    functions.append(helper)
+
+
+def _constant(value: Any) -> Iterator[object]:
+    if isinstance(value, ModuleType | type):
+        yield value.__name__
+    elif isinstance(value, FunctionType):
+        if isinstance(inner := inspect.unwrap(value), FunctionType):
+            yield _bytecode(inner.__code__)
+            yield [_plain(default) for default in _defaults(inner) if _is_hashable(default)]
+    elif isinstance(value, re.Pattern | functools.partial):
+        yield list(_held(value, []))
+    elif inspect.isbuiltin(value):
+        yield value.__qualname__
+    else:
+        yield (_plain(value) if _is_hashable(value) else None) or type(value).__name__
+
+
+def _defaults(function: FunctionType) -> list[Any]:
+    return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _plain(value: Any) -> bytes | None:
+    try:
+        return sha256(codec.encode(value, MAX_BYTES, canonical=True)).digest()
+    except codec.Unstorable:
+        return None
+
+
+def _globals(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _globals(constant)
+
+
+def _bytecode(code: CodeType) -> bytes:
+    constants = [
+        _bytecode(value) if isinstance(value, CodeType) else _plain(value) or repr(value)
+        for value in code.co_consts
+    ]
+    steps = [
+        (
+            step.opname,
+            constants[step.arg or 0] if step.opcode in dis.hasconst else step.argrepr or step.arg,
+        )
+        for step in dis.get_instructions(code)
+        if step.opname != "NOP"
+    ]
+    parameters = code.co_varnames, code.co_argcount, code.co_kwonlyargcount
+    return sha256(repr([steps, parameters, code.co_exceptiontable]).encode()).digest()

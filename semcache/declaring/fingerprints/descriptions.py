@@ -1,0 +1,416 @@
+"""Describing a value in a way that is the same in every process that builds an equal one.
+
+There are three kinds of value:
+
+- *Constants*, such as text, tuples and functions, are described as they are.
+- *Data* is a list, dict, set, dataclass or pydantic model.
+- An *instance* is any other object, such as a client. It is described by its attributes, and also
+  has a serial number, which tells it from an equal one in this process.
+
+Data and instances are described once, when they are first seen. So a function is still the same
+function after it has added to a counter or a table.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+import os
+import re
+import threading
+import weakref
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from enum import Enum
+from hashlib import sha256
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from semcache.declaring.fingerprints import libraries, sources
+from semcache.declaring.fingerprints.first_seen import ByIdentity
+from semcache.declaring.fingerprints.libraries import Opaque
+from semcache.values import codec
+
+# Past these, an object is opaque.
+MAX_ITEMS = 500_000
+MAX_LIBRARY_ITEMS = 20_000  # of one object of a library
+MAX_DEPTH = 60
+MAX_BYTES = 32 * 2**20  # of an array or a frame
+
+_SCALARS = frozenset({str, bytes, float, bool, complex, type(None)})
+_SEQUENCES = (list, tuple, deque)
+_MAPPINGS = (dict, MappingProxyType)
+_SETS = (set, frozenset)
+_CONTAINERS = (*_SEQUENCES, *_MAPPINGS, *_SETS)
+_CODE = (FunctionType, BuiltinFunctionType, type, ModuleType, classmethod, staticmethod, property)
+_HEAP_TYPE = 1 << 9  # in a class's `__flags__`
+
+
+class Rules(NamedTuple):
+    """What a description leaves out."""
+
+    home: str | None = None  # the tool's own module, if that is a library's
+    ignored: frozenset[str] = frozenset()  # names of variables and attributes
+    versioned: bool = False  # the user vouches for the code, and for libraries' objects
+
+
+@dataclasses.dataclass
+class Findings:
+    """What a description came across, and a fingerprint must look at further."""
+
+    # The user's functions, classes and modules. Weak, as these may refer to what was described.
+    code: list[weakref.ref[Any]] = dataclasses.field(default_factory=list)
+    modules: set[str] = dataclasses.field(default_factory=set)  # of libraries
+    names: set[str] = dataclasses.field(default_factory=set)  # of libraries' functions and classes
+    instances: dict[bytes, str] = dataclasses.field(default_factory=dict)  # names, by serial number
+    opaque: list[str] = dataclasses.field(default_factory=list)  # names
+    # Context variables and thread-locals, whose values belong to a call.
+    per_call: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # A checksum for each variable and attribute, only to say which of them differs.
+    checksums: Counter[str] = dataclasses.field(default_factory=Counter)
+
+    def add(self, other: "Findings") -> None:
+        self.code += other.code
+        self.modules |= other.modules
+        self.names |= other.names
+        self.instances |= other.instances
+        self.opaque += other.opaque
+        self.per_call |= other.per_call
+        self.checksums.update(other.checksums)
+
+
+class _Seen(NamedTuple):
+    serial: bytes
+    descriptions: dict[Rules, tuple[str, Findings]]
+
+
+_seen = ByIdentity[_Seen]()
+
+
+def serial_of(value: Any) -> bytes:
+    """Stands for this very object, in this process and those that are forked from it later."""
+    return _record_of(value).serial
+
+
+def _record_of(value: Any) -> _Seen:
+    return _seen.get(value) or _seen.setdefault(value, _Seen(os.urandom(12), {}))
+
+
+class Describer:
+    """Describes the values that one tool holds or names, and gathers what it finds in them."""
+
+    def __init__(self, rules: Rules, inside: str | None = None) -> None:
+        self.found = Findings()
+        self.data: list[tuple[Any, str]] = []  # the data without instances, and its descriptions
+        self._rules = rules
+        self._inside = inside  # "data" or "instance", while one is being described
+        self._name = "the tool"  # of the variable or attribute that is being described
+        self._in_library = False
+        self._left, self._depth = MAX_ITEMS, 0
+        self._done: dict[int, tuple[Any, str]] = {}
+
+    def variable(self, name: str, value: Any) -> str:
+        """Describe a value that has a name, by which a warning or `ignore_settings` knows it."""
+        if name in self._rules.ignored:
+            return ""
+        if self._in_library:
+            return self.describe(value)
+        outer, self._name = self._name, name
+        named = self.found.checksums.total()
+        try:
+            text = self.describe(value)
+        except Opaque:
+            text = self._opaque(value)
+        finally:
+            self._name = outer
+        if self.found.checksums.total() == named and not is_code(value):  # no part has a name
+            self.found.checksums[name] += 1 + crc32(text.encode())
+        return text
+
+    def describe(self, value: Any) -> str:
+        cls = type(value)
+        self._left -= 1
+        if self._left < 0 or self._depth > MAX_DEPTH:
+            raise Opaque
+        if cls in _SCALARS or cls is int:
+            return _short(hex(value) if cls is int else ascii(value))
+        if id(value) not in self._done:
+            self._done[id(value)] = value, "(itself)"
+            self._depth += 1
+            try:
+                self._done[id(value)] = value, _short(self._by_kind(value))
+            except Exception as error:  # such as a dict that another thread has changed
+                del self._done[id(value)]
+                raise Opaque from error
+            finally:
+                self._depth -= 1
+        return self._done[id(value)][1]
+
+    def _by_kind(self, value: Any) -> str:
+        # Classes are compared, as `isinstance` would run the code of a proxy or a lazy object.
+        cls = type(value)
+        if cls is FunctionType:
+            return self._function(value)
+        if issubclass(cls, type | ModuleType):
+            return self._namespace(value)
+        if (parts := _parts_of_callable(value)) is not None:
+            if cls is MethodType and not self._inside and not is_code(value.__self__):
+                self.found.instances[serial_of(value.__self__)] = type(value.__self__).__name__
+            if cls is BuiltinFunctionType:
+                self._note_library(value.__module__ or "builtins", value.__name__)
+            return self._join(cls.__name__, parts)
+        if issubclass(cls, ContextVar | threading.local) or cls.__name__ == "LocalProxy":
+            if not self._in_library:
+                self.found.per_call[self._name] = value
+            return cls.__name__
+        if cls is tuple or cls is frozenset:
+            return self._contents(value)
+        if issubclass(cls, Enum | re.Pattern) or cls is object:
+            shown = [value.pattern, value.flags] if cls is re.Pattern else [vars_of(value)]
+            return self._join(cls.__name__, [value.value] if isinstance(value, Enum) else shown)
+        kind = "data" if is_data(value) else "instance"
+        if kind == "instance" and (plain := _encoded(value)):
+            return plain
+        if self._inside in ("instance", kind):
+            return self._object(value)
+        return self._as_first_seen(value, kind)
+
+    def _as_first_seen(self, value: Any, kind: str) -> str:
+        record = _record_of(value)
+        if self._rules not in record.descriptions:
+            inner = Describer(self._rules, inside=kind)
+            inner._left, inner._name = self._left, self._name
+            text = inner.afresh(value)
+            self._left = max(inner._left, 0) if self._inside else self._left
+            record.descriptions.setdefault(self._rules, (text, inner.found))
+        text, found = record.descriptions[self._rules]
+        self.found.add(found)
+        if kind == "instance" or found.opaque:
+            self.found.instances[record.serial] = self._name
+        elif not found.instances:
+            self.data.append((value, text))
+        return text
+
+    def afresh(self, value: Any) -> str:
+        """Describe data or an instance as it is now."""
+        try:
+            return self.describe(value)
+        except Opaque:
+            return self._opaque(value)
+
+    def _opaque(self, value: Any) -> str:
+        if self._left < 0 and self._depth:
+            raise Opaque  # too large as a whole, through no fault of this part
+        self._left = max(self._left, MAX_LIBRARY_ITEMS)
+        self.found.opaque.append(self._name)
+        if not self._inside:
+            self.found.instances[serial_of(value)] = self._name
+        return type(value).__name__
+
+    # Code
+
+    def is_own(self, module: str | None) -> bool:
+        return module == self._rules.home or not sources.is_library(module)
+
+    def _function(self, function: FunctionType) -> str:
+        module, code = function.__globals__.get("__name__"), function.__code__
+        if sources.package_of(module) == "semcache":
+            return self.describe(vars(function).get("__wrapped__"))
+        is_own = self.is_own(module)
+        if is_own:
+            self.found.code.append(weakref.ref(function))
+        else:
+            self._note_library(module, code.co_name)
+        parts = [] if self._rules.versioned else [sources.code_of(code).digest]
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # a variable that has no value yet
+                if not is_counter(name, cell.cell_contents, sources.code_of(code).rebound):
+                    parts.append(self.variable(name, cell.cell_contents))
+        if is_own:  # a default is in the key as well, unless its argument is ignored
+            names = reversed(code.co_varnames[: code.co_argcount])
+            held = dict(zip(names, reversed(function.__defaults__ or ()), strict=False))
+            held |= function.__kwdefaults__ or {}
+            # Its attributes may be settings too, but a number there is usually a count of calls.
+            held |= {n: v for n, v in vars(function).items() if n[0] != "_" and type(v) is not int}
+            parts += [self.variable(name, value) for name, value in held.items()]
+        if "__wrapped__" in vars(function):
+            parts.append(self.describe(vars(function)["__wrapped__"]))
+        return ",".join(parts)
+
+    def _namespace(self, value: type | ModuleType) -> str:
+        if isinstance(value, ModuleType):
+            if self.is_own(value.__name__):
+                self.found.code.append(weakref.ref(value))
+            else:
+                self._note_library(value.__name__, value.__name__)
+            return value.__name__
+        for cls in value.__mro__[:-1]:
+            if self.is_own(cls.__module__):
+                self.found.code.append(weakref.ref(cls))
+            else:
+                self._note_library(cls.__module__, cls.__name__)
+        return value.__name__
+
+    def _note_library(self, module: str | None, name: str) -> None:
+        if not self._in_library:
+            self.found.modules.add(str(module))
+            self.found.names.add(name)
+
+    # Data and instances
+
+    def _object(self, value: Any) -> str:
+        cls = type(value)
+        if sources.package_of(cls.__module__) in libraries.MACHINERY:
+            return cls.__name__
+        name = self.describe(cls)
+        if is_data(value) or self._is_open(cls):
+            return name + self._state(value)
+        if self._in_library:
+            return name + self._settings(value)
+        if self._rules.versioned and not hasattr(cls, "get_secret_value"):
+            return name
+        left, self._left, self._in_library = self._left, min(self._left, MAX_LIBRARY_ITEMS), True
+        allowed = self._left
+        try:
+            return name + self._settings(value)
+        except Opaque:
+            self.found.opaque.append(self._name)
+            return name
+        finally:
+            self._left, self._in_library = left - (allowed - self._left), False
+
+    def _is_open(self, cls: type) -> bool:
+        """Whether all of an instance's attributes count, as they do for the user's classes."""
+        return not sources.is_library(cls.__module__) and not libraries.settings_reader(cls)
+
+    def _settings(self, value: Any) -> str:
+        if reader := libraries.settings_reader(type(value)):
+            return self.describe(reader(value))
+        return self._state(value, skip=libraries.RUNNING_STATE)
+
+    def _state(self, value: Any, skip: re.Pattern[str] | None = None) -> str:
+        cls, attributes = type(value), vars_of(value)
+        parts = [
+            f"{name}={self.variable(name, attributes[name])}"
+            for name in sorted(attributes)
+            if not (skip and skip.fullmatch(name))
+        ]
+        if issubclass(cls, _CONTAINERS):
+            parts.append(self._contents(value))
+        elif _has_native_state(cls):
+            if not sources.is_standard(_native_base(cls).__module__):
+                raise Opaque
+            parts.append(self.describe(value.__reduce_ex__(2)[1:3]))  # what pickle would keep
+        return f"({','.join(parts)})"
+
+    def _contents(self, value: Any) -> str:
+        cls = type(value)
+        if len(value) > self._left:
+            self._left = -1
+            raise Opaque
+        if issubclass(cls, _MAPPINGS):
+            items = list((dict if issubclass(cls, dict) else cls).items(value))
+            parts = [f"{self.describe(key)}:{self.describe(item)}" for key, item in items]
+        else:
+            parts = list(map(self.describe, list(value)))
+        # A dict's order may be its meaning, but not in a library, which may fill one from a set.
+        is_unordered = issubclass(cls, _SETS) or (self._in_library and issubclass(cls, _MAPPINGS))
+        return f"{cls.__name__}[{','.join(sorted(parts) if is_unordered else parts)}]"
+
+    def _join(self, kind: str, parts: Iterable[Any]) -> str:
+        return f"{kind}({','.join(map(self.describe, parts))})"
+
+
+def is_code(value: Any) -> bool:
+    return issubclass(type(value), _CODE)
+
+
+def is_data(value: Any) -> bool:
+    cls = type(value)
+    if issubclass(cls, _CONTAINERS):
+        return cls.__module__ in ("builtins", "collections") or issubclass(cls, tuple)
+    return issubclass(cls, SimpleNamespace | BaseModel | FieldInfo) or dataclasses.is_dataclass(cls)
+
+
+def is_counter(name: str, value: Any, rebound: frozenset[str]) -> bool:
+    """Whether a variable is a number that the function itself assigns."""
+    return name in rebound and type(value) in (int, float, bool)
+
+
+def vars_of(value: Any) -> dict[str, Any]:
+    """An object's attributes and slots, read without running any of its code."""
+    attributes: dict[str, Any] = {}
+    with contextlib.suppress(AttributeError):
+        attributes.update(object.__getattribute__(value, "__dict__"))
+    for name, slot in _slots(type(value)):
+        with contextlib.suppress(AttributeError):
+            attributes[name] = slot.__get__(value)
+    return attributes
+
+
+def _slots(cls: type) -> Iterator[tuple[str, MemberDescriptorType]]:
+    for base in cls.__mro__:
+        if "__slots__" in vars(base):
+            members = vars(base).items()
+            yield from ((name, m) for name, m in members if type(m) is MemberDescriptorType)
+
+
+def _parts_of_callable(value: Any) -> list[Any] | None:
+    """What a bound method, a partial or another thin wrapper is made of."""
+    cls = type(value)
+    if cls is MethodType or cls is BuiltinFunctionType:
+        return [getattr(value, "__func__", value.__name__), value.__self__]
+    if issubclass(cls, functools.partial | functools.partialmethod):
+        return [value.func, value.args, tuple(sorted(value.keywords.items()))]
+    if issubclass(cls, property):
+        return [value.fget]
+    if issubclass(cls, functools.cached_property):
+        return [value.func]
+    if issubclass(cls, staticmethod | classmethod):
+        return [value.__wrapped__]
+    if cls.__name__ == "_lru_cache_wrapper":
+        # With no parameters it stands for one object, such as the settings, once that is made.
+        is_made = value.cache_info().currsize and not inspect.signature(value).parameters
+        return [value.__wrapped__, *([value()] if is_made else [])]
+    if cls is weakref.ref or cls is weakref.WeakMethod:
+        return [value()]
+    return None
+
+
+def _native_base(cls: type) -> type:
+    """The nearest class that keeps state outside of attributes, or else `object`."""
+    for base in cls.__mro__[:-1]:
+        adds_state = base.__basicsize__ > (base.__base__ or object).__basicsize__
+        declared = {"__slots__", "__dict__", "__weakref__"} & vars(base).keys()
+        if adds_state and not (base.__flags__ & _HEAP_TYPE and declared):
+            return base
+    return object
+
+
+def _has_native_state(cls: type) -> bool:
+    return _native_base(cls) not in (object, SimpleNamespace)
+
+
+def _encoded(value: Any) -> str | None:
+    """For the values that can be stored, such as dates, paths and arrays."""
+    try:
+        return sha256(codec.encode(value, MAX_BYTES, canonical=True)).hexdigest()
+    except codec.Unstorable:
+        return None
+
+
+def _short(text: str) -> str:
+    return text if len(text) < 64 else sha256(text.encode()).hexdigest()

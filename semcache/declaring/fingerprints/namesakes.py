@@ -1,0 +1,143 @@
+"""Giving each function that goes by one tool's name the code under which its entries are kept.
+
+A code is the function's fingerprint, as long as no other function in this cache has taken that
+fingerprint for other objects. Two clients may look alike and still be different clients.
+"""
+
+import base64
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from types import MethodType
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from cachetools import LRUCache
+
+from semcache.declaring.fingerprints import Fingerprint
+from semcache.declaring.fingerprints.descriptions import Describer, serial_of
+from semcache.support import forks
+
+MAX_KEPT = 1000  # of the functions under one name
+_SKETCH_BYTES = 30
+_CODE = re.compile(r"(?P<source>\w{8})\.(?P<sketch>[A-Za-z0-9+/]{40})\.")
+
+
+class _Holder(NamedTuple):
+    """The objects of the first function that had some fingerprint."""
+
+    instances: frozenset[bytes]
+    data: list[tuple[Any, str]]
+
+
+class Codes:
+    """The codes that one function's calls get.
+
+    A code has three parts: a hash of the source files, a sketch of the settings by which a warning
+    can say which of them differs, and the hash that decides.
+    """
+
+    def __init__(self, fingerprint: Fingerprint, first: _Holder) -> None:
+        self.fingerprint = fingerprint
+        self._first = first
+        instances = fingerprint.found.instances
+        # The names of the objects that are not those of the first function with this fingerprint.
+        self.distinct = sorted({instances[serial] for serial in instances.keys() - first.instances})
+        serials = sorted(instances) + [serial_of(value) for value, _ in fingerprint.data]
+        self._own = self._code({"": b"".join(serials)})
+        is_alone = self.distinct or (fingerprint.found.opaque and not fingerprint.rules.versioned)
+        self.usual = self._own if is_alone and not fingerprint.rules.versioned else self._code({})
+        mine, theirs = ({id(value) for value, _ in held.data} for held in (fingerprint, first))
+        # Equal data in other objects, such as two tables that began alike, may come to differ.
+        self.has_copies = self.usual != self._own and mine != theirs
+
+    def now(self, context: Mapping[str, bytes]) -> str:
+        """The code for a call with this context, which has a digest for each name."""
+        if self.has_copies and not self._copies_are_equal():
+            self.has_copies, self.usual = False, self._own
+        return self._code(context, self.usual) if context else self.usual
+
+    def _copies_are_equal(self) -> bool:
+        return all(
+            Describer(self.fingerprint.rules, inside="data").afresh(value) == text
+            for value, text in (*self.fingerprint.data, *self._first.data)
+        )
+
+    def _code(self, more: Mapping[str, bytes], base: str = "") -> str:
+        fingerprint = self.fingerprint
+        checksums = Counter({name: crc32(digest) for name, digest in more.items() if name})
+        checksums.update(fingerprint.found.checksums)
+        sketch = bytearray(_SKETCH_BYTES)
+        for name, checksum in checksums.items():
+            sketch[_place(name)] ^= checksum % 251
+        digest = sha256(repr([fingerprint.digest, base, sorted(more.items())]).encode())
+        return f"{fingerprint.source}.{base64.b64encode(sketch).decode()}.{digest.hexdigest()[:24]}"
+
+
+class Namesakes:
+    """What the functions that are put under one tool's name know of each other.
+
+    `ignored` is the cache's `ignore_settings`. With `is_shared`, other processes use the store.
+    """
+
+    def __init__(self, ignored: Iterable[str] = (), is_shared: bool = True) -> None:
+        self._ignored, self._is_shared = frozenset(ignored), is_shared
+        self._holders: LRUCache[str, _Holder] = LRUCache(MAX_KEPT)
+        self._remembered: LRUCache[tuple[bytes, ...], Codes] = LRUCache(MAX_KEPT)
+        self._first: str | None = None
+        # By code, and by whether a loop is running.
+        self.gives_coroutine: set[tuple[str | None, bool]] = set()
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    def codes(self, parts: tuple[Any, ...], versioned: bool) -> Codes:
+        """Take the fingerprint of the functions or objects behind a tool."""
+        fingerprint = Fingerprint(
+            *parts, ignored=self._ignored, versioned=versioned, files=self._is_shared
+        )
+        holder = _Holder(frozenset(fingerprint.found.instances), fingerprint.data)
+        with self._lock:
+            if len(self.gives_coroutine) >= MAX_KEPT:
+                self.gives_coroutine = set()
+            return Codes(fingerprint, self._holders.setdefault(fingerprint.digest, holder))
+
+    def remembered(self, parts: tuple[Any, ...], versioned: bool) -> Codes:
+        """As `codes`, for an adapter, which names the same parts again at each call."""
+        key = tuple(serial_of(each) for part in parts for each in _unbound(part))
+        with self._lock:
+            codes = self._remembered.get(key)
+        if codes is None:
+            codes = self.codes(parts, versioned)
+            with self._lock:
+                self._remembered[key] = codes
+        return codes
+
+    def is_first(self, code: str) -> bool:
+        """Whether this was the first code to ask in this process."""
+        self._first = self._first or code
+        return self._first == code
+
+
+def differing(mine: str, other: str, names: Iterable[str]) -> list[str]:
+    """Those of a function's settings that may differ between two codes of the same source.
+
+    Several names share each byte of a sketch, so not all of these need differ.
+    """
+    first, second = _CODE.match(mine), _CODE.match(other)
+    if not (first and second) or first["source"] != second["source"]:
+        return []
+    sketches = base64.b64decode(first["sketch"]), base64.b64decode(second["sketch"])
+    return sorted(name for name in names if len({each[_place(name)] for each in sketches}) > 1)
+
+
+def _place(name: str) -> int:
+    return crc32(ascii(name).encode()) % _SKETCH_BYTES
+
+
+def _unbound(part: Any) -> tuple[Any, ...]:
+    return (part.__func__, part.__self__) if type(part) is MethodType else (part,)
