@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 # The tests start many processes, which should compile each module once, and only if it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo compare test test-lowest lint bench docs redis databases
+.PHONY: demo compare test test-lowest test-recipes lint bench docs redis databases
 
 demo: .venv/installed
 	$(BIN)/semcache demo
@@ -27,6 +27,16 @@ test-lowest: redis databases
 	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins
 	$(LOWEST)/bin/pip install --quiet -c $(LOWEST)/pins -e ".[test]"
 	$(LOWEST)/bin/pytest $(or $(ARGS),-n 2 $(CORE))
+
+# The frameworks guide's recipes, each in an environment of its own, as their dependencies conflict.
+RECIPES ?= .venv-recipes
+FRAMEWORKS ?= llama-index-core google-adk crewai smolagents claude-agent-sdk
+test-recipes:
+	set -e; for package in $(FRAMEWORKS); do \
+		$(PYTHON) -m venv $(RECIPES)/$$package; \
+		$(RECIPES)/$$package/bin/pip install --quiet --no-compile -e . $$package pytest pytest-asyncio pytest-timeout; \
+		$(RECIPES)/$$package/bin/pytest examples/recipes/test_$$(echo $$package | tr - _).py; \
+	done
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
