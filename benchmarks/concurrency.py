@@ -1,6 +1,7 @@
-"""64 callers share out a stream of calls: wall time with semantic matching against exact only.
+"""Many callers share out a stream of calls: wall time with semantic matching against exact only.
 
     python -m benchmarks.concurrency [TRACE] [--tool MS ...] [--callers KIND ...] [--judge]
+        [--count N]
 
 Callers never pause, and each run has a process of its own. A stall is how late a 1 ms timer fires.
 """
@@ -9,6 +10,7 @@ import argparse
 import asyncio
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 from multiprocessing import get_context
 from time import perf_counter
 from uuid import uuid4
@@ -17,44 +19,49 @@ import numpy as np
 
 from benchmarks.streams import TRACE_HELP, read_stream
 
-CALLERS = 64
-
 
 class Run:
-    def __init__(self, stream, semantic, seconds, store):
+    def __init__(self, stream, semantic, seconds, store, count):
+        self.stream, self.callers = stream, count
         self.calls, self.seconds = iter(stream.calls), seconds
         self.cache = stream.cache(semantic, store=store, namespace=uuid4().hex)
-        self.hits = self.busy = self.wrong = 0
-        self.stalls = []
+        self.hits = self.busy = 0
+        self.stalls, self.answers = [], []
         self.cache.on_event(self.count)
 
     def count(self, event):
         self.hits += event.tier == "semantic"
-        self.busy += event.reason == "semantic_busy"
+        self.busy += event.reason in ("semantic_busy", "items_pending")
 
     def alone(self):
         for args, truth in self.calls:
-            answer = self.cache.call("ask", args, lambda truth=truth: self.tool(truth))
-            self.wrong += answer != truth
+            with self.session():
+                answer = self.cache.call("ask", args, lambda truth=truth: self.tool(truth))
+            self.answers.append((args, answer, truth))
+
+    def session(self):
+        """Each search is another agent's, so that none is taken for a retry."""
+        return self.cache.session() if self.stream.searches else nullcontext()
 
     def tool(self, truth):
         time.sleep(self.seconds)
         return truth
 
     def threads(self):
-        with ThreadPoolExecutor(CALLERS) as pool:
-            for done in [pool.submit(self.alone) for _ in range(CALLERS)]:
+        with ThreadPoolExecutor(self.callers) as pool:
+            for done in [pool.submit(self.alone) for _ in range(self.callers)]:
                 done.result()
 
     def tasks(self):
         async def caller():
             for args, truth in self.calls:
                 tool = lambda truth=truth: asyncio.sleep(self.seconds, truth)  # noqa: E731
-                answer = await self.cache.acall("ask", args, tool)
-                self.wrong += answer != truth
+                with self.session():
+                    answer = await self.cache.acall("ask", args, tool)
+                self.answers.append((args, answer, truth))
 
         async def main():
-            callers = asyncio.gather(*(caller() for _ in range(CALLERS)))
+            callers = asyncio.gather(*(caller() for _ in range(self.callers)))
             while not callers.done():
                 began = perf_counter()
                 await asyncio.sleep(0.001)
@@ -65,12 +72,15 @@ class Run:
 
 
 def play(options, semantic, callers, milliseconds):
-    run = Run(read_stream(options.trace), semantic, milliseconds / 1000, options.store)
+    run = Run(
+        read_stream(options.trace), semantic, milliseconds / 1000, options.store, options.count
+    )
     began = perf_counter()
     getattr(run, callers)()
     seconds = perf_counter() - began
     run.cache.close()
-    return seconds, run.hits, run.wrong, run.busy, run.stalls
+    wrong = sum(not run.stream.is_right(*each) for each in run.answers)
+    return seconds, run.hits, wrong, run.busy, run.stalls
 
 
 def main(options):
@@ -100,5 +110,6 @@ if __name__ == "__main__":
     kinds = ["tasks", "threads"]
     parser.add_argument("--callers", nargs="+", choices=kinds, default=kinds)
     parser.add_argument("--judge", action="store_true", help="with max_error=0.05")
+    parser.add_argument("--count", type=int, default=64, help="how many callers")
     parser.add_argument("--store")
     main(parser.parse_args())

@@ -12,6 +12,7 @@ import tempfile
 import time
 from statistics import median
 from time import perf_counter
+from typing import NamedTuple
 from unittest.mock import patch
 
 from benchmarks.streams import TRACE_HELP, read_stream
@@ -27,21 +28,39 @@ def timed(function, *args):
     return (perf_counter() - began) * 1000, result
 
 
+class Hit(NamedTuple):
+    ms: float
+    embedding_ms: float  # of that, the time in the model; 0 if it needed none
+    right: bool
+    text: str
+    source: str  # the text that it matched
+
+
 def hits(stream, semantic):
-    """Each semantic hit as (ms, embedded, right, text, source text), and each miss's ms."""
+    """Each semantic hit, and each miss's ms. Background work is done between the calls."""
     events, texts, rows, misses, embedded = [], {}, [], [], []
     cache = stream.cache(semantic, on_event=events.append, seed=0)
-    embed = OnnxEmbedder.embed
-    with patch.object(OnnxEmbedder, "embed", lambda *args: embedded.append(1) or embed(*args)):
+    backlog, embed = cache._runtime.semantic.backlog, OnnxEmbedder.embed
+    backlog.threaded = False
+
+    def timed_embed(*args):
+        ms, embedding = timed(embed, *args)
+        embedded.append(ms)
+        return embedding
+
+    with patch.object(OnnxEmbedder, "embed", timed_embed):
         for args, truth in stream.calls:
             embedded.clear(), events.clear()
-            ms, answer = timed(cache.call, "ask", args, lambda truth=truth: truth)
+            with cache.session():
+                ms, answer = timed(cache.call, "ask", args, lambda truth=truth: truth)
             event, text = events[-1], args[stream.field]
             texts[event.key] = text
             if event.tier == "semantic":
-                rows.append((ms, bool(embedded), answer == truth, text, texts[event.source]))
+                right = stream.is_right(args, answer, truth)
+                rows.append(Hit(ms, sum(embedded), right, text, texts[event.source]))
             elif event.outcome == "miss":
                 misses.append(ms)
+            backlog.finish()
     return rows, misses
 
 
@@ -61,26 +80,31 @@ def peer_times(stream, rows):
 
     model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
     rows = rows[:: max(1, len(rows) // PEER_ROUNDS)][:PEER_ROUNDS]
-    yield "SentenceTransformer.encode", median(timed(model.encode, row[3])[0] for row in rows)
+    yield "SentenceTransformer.encode", median(timed(model.encode, row.text)[0] for row in rows)
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)  # after GPTCache has saved its index there
     put, get = peers.with_gptcache(model, folder)
-    stored = [row[4] for row in rows] + [args[stream.field] for args, _ in stream.calls]
-    asked = {row[3] for row in rows}
+    stored = [row.source for row in rows] + [args[stream.field] for args, _ in stream.calls]
+    asked = {row.text for row in rows}
     for text in [text for text in dict.fromkeys(stored) if text not in asked][:PEER_ENTRIES]:
         put(text, text)
-    yield "GPTCache", median(ms for ms, hit in (timed(get, row[3]) for row in rows) if hit)
+    yield "GPTCache", median(ms for ms, hit in (timed(get, row.text) for row in rows) if hit)
 
 
 def main(options):
     stream, semantic = read_stream(options.trace), {"max_error": 0.05} if options.judge else {}
     rows, misses = hits(stream, semantic)
-    ours = median(row[0] for row in rows)
-    wrong = sum(not row[2] for row in rows)
+    ours = median(row.ms for row in rows)
+    wrong = sum(not row.right for row in rows)
     print(f"{len(rows)} semantic hits, {wrong} wrong: median {ours:.2f} ms")
-    for name, wanted in (("with no embedding", False), ("that needed an embedding", True)):
-        if times := [row[0] for row in rows if row[1] == wanted]:
-            print(f"  {len(times)} {name}: {median(times):.2f} ms")
+    if times := [row.ms for row in rows if not row.embedding_ms]:
+        print(f"  {len(times)} with no embedding: {median(times):.2f} ms")
+    if needy := [row for row in rows if row.embedding_ms]:
+        whole, model = median(row.ms for row in needy), median(row.embedding_ms for row in needy)
+        print(
+            f"  {len(needy)} that needed an embedding: {whole:.2f} ms, "
+            f"{whole / model:.2f} times the embedding's {model:.2f} ms"
+        )
     added = beside_a_tool(stream, semantic) - beside_a_tool(stream, None)
     print(f"added to a miss: {added:.2f} ms beside a {TOOL_SECONDS * 1000:g} ms tool")
     print(f"a whole miss of a tool that takes no time: {median(misses):.2f} ms")

@@ -1,6 +1,5 @@
 """The calls that the semantic benchmarks play: a recorded trace, or made-up ones."""
 
-import json
 import random
 import tomllib
 from pathlib import Path
@@ -8,18 +7,36 @@ from typing import Any, NamedTuple
 
 from benchmarks.index_texts import queries
 from semcache import Cache, Semantic
+from semcache.evaluation.replaying.labels import is_labelled, is_useful
+from semcache.evaluation.traces.reading import read_calls
+from semcache.evaluation.traces.records import Record
 
-TRACE_HELP = "JSON lines of one tool's args and results, with its policy in a .toml of that name"
+TRACE_HELP = (
+    "one tool's calls, with its policy in a .toml of that name. A trace with labels needs none: "
+    "it is played in search mode, and its worse hits count as wrong"
+)
 
 
 class Stream(NamedTuple):
     field: str  # the text argument
     calls: list[tuple[dict[str, Any], Any]]  # arguments, and the true result
+    searches: dict[str, Record] | None = None  # a labelled trace's calls, by their text
+
+    @property
+    def settings(self):
+        return {"search": True} if self.searches else {}
+
+    def is_right(self, arguments, answer, truth):
+        """For a search, whether the answer is no worse than the tool's own, by the labels."""
+        if not self.searches:
+            return answer == truth
+        call = self.searches[arguments[self.field]]
+        return is_useful(answer, call) or not is_useful(truth, call)
 
     def cache(self, semantic, **options):
         """A cache for the tool "ask". `semantic` holds its settings, or is None for exact only."""
         cache = Cache(tenant="acme", user="ann", **options)
-        settings = None if semantic is None else Semantic(self.field, **semantic)
+        settings = None if semantic is None else Semantic(self.field, **self.settings, **semantic)
         cache.declare("ask", ttl=3600, semantic=settings)
         cache.load_models()
         return cache
@@ -31,7 +48,9 @@ def read_stream(trace):
         calls = [({"query": text}, pair[0]) for pair in queries(3000) for text in pair]
         random.Random(0).shuffle(calls)
         return Stream("query", calls)
-    trace = Path(trace)
+    trace, calls = Path(trace), read_calls(trace)
+    if is_labelled(calls[0]):
+        searches = {call.args["query"]: call for call in calls}
+        return Stream("query", [(call.args, call.result) for call in calls], searches)
     (policy,) = tomllib.loads(trace.with_suffix(".toml").read_text("utf-8"))["tools"].values()
-    rows = map(json.loads, trace.read_text("utf-8").splitlines())
-    return Stream(policy["semantic"]["fields"][0], [(row["args"], row["result"]) for row in rows])
+    return Stream(policy["semantic"]["fields"][0], [(call.args, call.result) for call in calls])

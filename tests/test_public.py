@@ -125,7 +125,7 @@ FLAGS = {
     "models": "--fetch --into --json",
     "suggest": "--output --config --read --write --report --force --json",
     "check": "--config --json",
-    "explain": "--config --tool --json",
+    "explain": "--config --tool --search --result --json",
     "list": "--tenant --user --tool --resource --results --config --store --namespace --json",
     "disable": "--semantic --all --config --store --namespace --json",
     "enable": "--semantic --all --config --store --namespace --json",

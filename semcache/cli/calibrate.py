@@ -44,6 +44,7 @@ def calibrate(
     """Find the threshold with the most right hits that keeps within an error budget."""
     from semcache.cli.calibration_text import show
     from semcache.evaluation.calibration.sources import is_trace
+    from semcache.evaluation.replaying.variants import changed
 
     if check and write:
         raise ConfigError("--check tests the stored threshold and --write replaces it; use one")
@@ -83,7 +84,7 @@ def calibrate(
         if write:
             _store(result, write, {name: settings[name] for name in targets})
         if save_judge:
-            _train(pairs, _changed(settings[targets[0]], {"max_error": max_error}), save_judge)
+            _train(pairs, changed(settings[targets[0]], {"max_error": max_error}), save_judge)
     if not passed:
         raise typer.Exit(1)
 
@@ -133,6 +134,7 @@ def _from_pairs(job: _Job, one_tool: bool) -> "tuple[Calibration, dict[str, Sema
     from semcache.evaluation.calibrate import DEFAULTS
     from semcache.evaluation.calibrate import calibrate as sweep
     from semcache.evaluation.calibration.pairs import read_pairs
+    from semcache.evaluation.replaying.variants import changed
 
     configured = semantic_tools(job.config) if job.config else {}
     pairs, notes = read_pairs(job.source)
@@ -144,7 +146,7 @@ def _from_pairs(job: _Job, one_tool: bool) -> "tuple[Calibration, dict[str, Sema
     if job.config and (strangers := [name for name in names if name not in configured]):
         notes.append(f"Not semantic in {job.config}, so swept with defaults: {listing(strangers)}.")
 
-    settings = {name: _changed(configured.get(name, DEFAULTS), job.changes) for name in names}
+    settings = {name: changed(configured.get(name, DEFAULTS), job.changes) for name in names}
     with progress(f"Scoring {counted(len(pairs), 'pair')}") as report:
         done = 0
 
@@ -184,10 +186,6 @@ def _assigned(
     if len(kept) < len(pairs):
         notes.append(f"Pairs left out because they are for other tools: {len(pairs) - len(kept)}.")
     return kept
-
-
-def _changed(settings: "Semantic", changes: dict[str, Any]) -> "Semantic":
-    return type(settings)(**dict(settings) | changes)
 
 
 def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -> None:

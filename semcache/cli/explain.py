@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from semcache.cli.calibrate import listing, semantic_tools
-from semcache.errors import ConfigError
+from semcache.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
     from semcache.semantic.settings import Semantic
@@ -19,13 +19,23 @@ def explain(
     other: Annotated[str, typer.Argument(help="What is asked now.")],
     config: Annotated[Path | None, typer.Option(help="Take the tool's settings from here.")] = None,
     tool: Annotated[str | None, typer.Option(help="A semantic tool of the config.")] = None,
+    search: Annotated[bool, typer.Option("--search", help="Try search mode.")] = False,
+    result: Annotated[
+        Path | None, typer.Option(help="For search mode: a file with the first text's result.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Say whether two texts would share a result, why, and which setting would change that."""
     from semcache.cli.calibration_text import printable
     from semcache.evaluation.explain import explain as put_through
+    from semcache.evaluation.replaying.variants import changed
 
-    found = put_through(text, other, _settings(config, tool))
+    settings = _settings(config, tool)
+    if search and not settings.search:
+        settings = changed(settings, {"search": True})
+    if result and not settings.search:
+        raise ConfigError("only search mode looks at a result; add --search")
+    found = put_through(text, other, settings, result and _read(result))
     if as_json:
         typer.echo(json.dumps({"format": 1, **asdict(found)}))
         return
@@ -34,6 +44,16 @@ def explain(
     if found.embedded:
         lines += ["", "Embedded as {!r:.200} and {!r:.200}.".format(*found.embedded)]
     typer.echo("\n".join(map(printable, lines + found.advice)))
+
+
+def _read(path: Path) -> str:
+    """A result as JSON or as formatted text. Search mode finds the items in either."""
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def _settings(config: Path | None, tool: str | None) -> "Semantic":

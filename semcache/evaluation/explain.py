@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from semcache.cache import Cache
 from semcache.driver import SYNC, run
+from semcache.events import Event
 from semcache.semantic.guard import Verdict
 from semcache.semantic.matcher import LONGEST_TEXT, Matcher, reaches
 from semcache.semantic.models.nli import score_needed
@@ -16,6 +18,10 @@ from semcache.semantic.stages import Decision, check_pair
 
 # Differences that a tool's own terms can explain, unlike one of number or negation.
 _OF_WORDS = ("words_differ", "name_differs", "identifier_differs", "form_differs", "no_rules")
+_SEARCH_ADVICE = {
+    "unsure": "Give the first text's result with --result to see whether it would be served.",
+    "refused": "In service, the other results in the cache count too, for it or against it.",
+}
 _LONGEST_SYNONYM = 4  # words
 _PATIENCE = 60.0  # seconds, so that a cold start doesn't change what the verifier says
 
@@ -37,8 +43,11 @@ class Explanation:
     advice: list[str]
 
 
-def explain(a: str, b: str, settings: Semantic) -> Explanation:
-    """Put two texts through the matcher that serves hits. A judge's learning is left out."""
+def explain(a: str, b: str, settings: Semantic, result: Any = None) -> Explanation:
+    """Put two texts through the stages that serve hits. A judge's learning is left out.
+
+    `result` is what the tool returned for `a`. Search mode needs it.
+    """
     if a == b:
         return Explanation(True, "exact", None, [], [Stage("exact", "passed", "equal texts")], [])
     exact = Stage("exact", "refused", "the texts are not identical")
@@ -48,14 +57,20 @@ def explain(a: str, b: str, settings: Semantic) -> Explanation:
     matcher = Matcher(settings.model_copy(update={"verifier_timeout": _PATIENCE}))
     similarity, verdict = _similarity(matcher, a, b), matcher.compare(a, b)
     decision = _decide(matcher, a, b, similarity)
+    search = None
+    if settings.search:
+        decision, search = _search_stage(decision, verdict, settings, (a, b), result)
     stages = [
         exact,
         _similarity_stage(similarity, settings.threshold),
         _guard_stage(verdict, settings),
+        *([search] if search else []),
         _verifier_stage(decision, verdict, settings),
         _judge_stage(decision, verdict, similarity, settings),
     ]
-    if decision.accept:
+    if search and search.outcome in ("unsure", "refused"):
+        advice = [_SEARCH_ADVICE[search.outcome]]
+    elif decision.accept:
         advice = list(_to_refuse(verdict, similarity or 0, settings))
     else:
         advice = list(_to_accept(matcher, a, b, verdict, similarity)) or ["No setting would help."]
@@ -97,6 +112,34 @@ def _guard_stage(verdict: Verdict, settings: Semantic) -> Stage:
     return Stage("guard", "refused", f"{verdict.detail} ({verdict.reason}), which is final")
 
 
+def _search_stage(
+    decision: Decision, verdict: Verdict, settings: Semantic, texts: tuple[str, str], result: Any
+) -> tuple[Decision, Stage]:
+    """Store the result for the first text in a real cache, and ask it the second."""
+    if verdict.level == "different" or decision.reason in ("below_threshold", "text_unsupported"):
+        return decision, Stage("search", "not asked", "an earlier stage decided")
+    if result is None and verdict.level == "same" and settings.guard:
+        return decision, Stage("search", "not asked", "the guard's word is enough")
+    if result is None:
+        undecided = Decision(False, "result_needed", "")
+        return undecided, Stage("search", "unsure", "it depends on the cached result")
+    events: list[Event] = []
+    plain = {"max_error": None, "judge": None, "shadow": False, "verifier_timeout": _PATIENCE}
+    with Cache(on_event=events.append, explain=True, seed=0) as cache:
+        semantic = settings.model_copy(update={**plain, "fields": ("text",)})
+        cache.declare("explain", ttl=_PATIENCE * 60, semantic=semantic, cache_if=lambda _: True)
+        cache.load_models()
+        for text in texts:
+            with cache.session(tenant="explain", user="explain"):
+                cache.call("explain", {"text": text}, lambda: result)
+    event = events[-1]
+    hit, detail = event.outcome == "hit", (event.explanation or "").partition("; ")[0]
+    detail = detail.partition(", ")[2].removeprefix("and ").removeprefix("refused: ") or detail
+    return Decision(hit, event.reason, detail), Stage(
+        "search", "passed" if hit else "refused", detail
+    )
+
+
 def _verifier_stage(decision: Decision, verdict: Verdict, settings: Semantic) -> Stage:
     if not settings.verifier:
         return Stage("verifier", "off", "")
@@ -110,7 +153,8 @@ def _verifier_stage(decision: Decision, verdict: Verdict, settings: Semantic) ->
 
 
 def _is_candidate(verdict: Verdict, similarity: float | None, settings: Semantic) -> bool:
-    return verdict.level != "different" and reaches(similarity or 0, settings.candidate_threshold)
+    least = settings.threshold if settings.search else settings.candidate_threshold
+    return verdict.level != "different" and reaches(similarity or 0, least)
 
 
 def _judge_stage(
@@ -166,6 +210,8 @@ def _to_accept(
     if verdict.level == "unsure" and _is_candidate(verdict, similarity, settings):
         if not settings.verifier and score_needed(a, b, verdict.reason) is not None:
             yield f'verifier = "nli"{f" with {lower}" if is_low else ""} would ask a second model.'
+        if not settings.search:
+            yield "search = true would check the cached result, if the tool ranks items."
         if not settings.max_error:
             yield "max_error = 0.05 would let the judge learn whether such pairs agree."
 

@@ -19,7 +19,9 @@ def get(arguments: Mapping[str, Any], path: str) -> Any:
 
 
 def replaced(arguments: dict[str, Any], path: str, new: Any) -> dict[str, Any]:
-    """A copy with another value at a path that `get` finds. The caller's objects are unchanged."""
+    """A copy with another value at a path, if it has one. The caller's objects are unchanged."""
+    if get(arguments, path) is ABSENT:
+        return arguments
 
     def inside(value: Any, steps: list[str]) -> Any:
         if not steps:

@@ -141,7 +141,8 @@ def look_alike(new: Sequence[str], old: Sequence[str], verdict: Verdict, fit: Fi
         return "their words are in another order, and may have swapped roles"
     if max(added, dropped) > NEAR_COPY_WORDS:
         return None
-    if fit.unknown and fit.drop > -NEW_WORD_GAIN:
+    is_substitution = len(new) == len(old) and sum(map(str.__ne__, new, old)) == 1
+    if fit.unknown and (is_substitution or fit.drop > -NEW_WORD_GAIN):
         return "they differ in little but a word that the result doesn't have"
     if fit.drop > NEAR_COPY_DROP:
         return "they differ in few words, and the result suits those of its own query better"

@@ -2,6 +2,7 @@ import pytest
 
 from semcache import Cache, Semantic
 from semcache.evaluation.explain import explain
+from tests.semantic.search_support import PASSWORD, REWORDED, retrieve
 
 REORDERED = "postgres index bloat vacuum", "vacuum bloat postgres index"
 
@@ -47,3 +48,19 @@ def test_each_stage_has_its_verdict(score, outcome):
         outcome,
         "off",
     ]
+
+
+@pytest.mark.parametrize(
+    ("other", "result", "reason", "outcome"),
+    [
+        (REWORDED, None, "result_needed", "unsure"),
+        (REWORDED, retrieve(PASSWORD), "relevant", "passed"),
+        ("reset my router password", retrieve(PASSWORD), "look_alike", "refused"),
+        ("how can I reset my password", None, "similar", "not asked"),
+        ("how can I reset my password", [], "empty_result", "refused"),
+    ],
+)
+def test_search_mode_looks_at_the_result(other, result, reason, outcome):
+    found = explain(PASSWORD, other, Semantic("q", search=True), result)
+    assert (found.reason, found.hit) == (reason, reason in ("relevant", "similar"))
+    assert {stage.name: stage.outcome for stage in found.stages}["search"] == outcome

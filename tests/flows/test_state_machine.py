@@ -16,7 +16,7 @@ import pytest
 
 import semcache.cache
 from benchmarks.history_controls import REMOVALS, gives
-from semcache import IdentityError
+from semcache import IdentityError, Semantic
 from semcache.driver import run
 from semcache.flows import streams
 from semcache.flows.runtime import Runtime
@@ -25,9 +25,11 @@ from semcache.stores.memory import MemoryStore
 from semcache.support import blocks, generators
 from tests.flows.detours import Detours
 from tests.harness import Harness
+from tests.semantic.judge.support import Words
 
 TTL, OVERDUE = 50, 30
 TENANTS, USERS, ROWS = ("acme", "globex"), ("u1", "u2"), (0, 1)
+TOPIC = "shipping rates by weight"
 UNREPORTED = 2  # a row whose changes only a probe can see
 UNCOMMITTED = 10**9  # the version that a transaction sees of a row that it wrote
 
@@ -136,6 +138,19 @@ class History:
         async def forced(row, force_refresh=False):
             return await self.answer([row])
 
+        searching = Semantic("args.query", search=True, model=Words(), guard=False)
+
+        @app.read(**shared, reads=["rows/{args.row}"], semantic=searching, limit="args.top_k")
+        async def search(args):
+            answer = await self.answer([args["row"]])
+            return [{"text": f"{TOPIC} page {rank}", **answer} for rank in range(args["top_k"])]
+
+        async def searched(row):
+            query, top_k = f"{TOPIC} page {self.random.randrange(3)}", self.random.choice((2, 3))
+            pages = await search({"query": query, "row": row, "top_k": top_k})
+            assert len(pages) == top_k, "foreign limit"
+            return pages[0]
+
         async def sometimes_forced(row):
             force, runs = self.random.random() < 0.3, app.runs.count("forced")
             result = await forced(row, force_refresh=force)
@@ -159,6 +174,7 @@ class History:
             **{"one": one, "table": table, "mine": mine, "by_result": by_result, "http": http},
             **{"depends": depends, "probed": probed, "lenient": lenient, "audited": audited},
             "forced": sometimes_forced,
+            "search": searched,
         }
 
     def declare_writes(self):
@@ -415,6 +431,7 @@ def explore(mode, seeds, requests, store=None, **options):
 def test_no_stale_or_foreign_result(mode):
     seen = explore(mode, range(3), 200, max_bytes=40_000, grace=5)
     reasons = {"probe_changed", "stale_if_error", "audit", "disabled", "in_transaction"}
+    reasons |= {"relevant", "limit_larger"}
     assert seen >= {*Detours.CERTAIN, *Detours.MAY_BE_REFUSED}
     assert seen >= reasons | {(tool, "hit") for tool in [*History(mode, 0).reads, "report"]}
 

@@ -55,6 +55,11 @@ async def test_an_invalidated_item_is_no_rival(mode):
     [
         ("reset the password of user 17", "reset the password of user 18", "number_differs"),
         ("reset my password", "reset my router password", "look_alike"),
+        (
+            "forgot password, request a reset link",
+            "forgot passkey, request a reset link",
+            "look_alike",
+        ),
         ("can resets lead to lockouts", "do lockouts cause resets", "look_alike"),
     ],
 )

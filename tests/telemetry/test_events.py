@@ -157,7 +157,7 @@ async def test_an_explanation_quotes_the_text_that_was_matched(mode):
     app = Harness(mode, tenant="t", user="u", explain=True)
     app.cache.declare("ask", ttl=60, semantic=Semantic("q"))
     for text in ("how do I reset my password", "How do I reset my password?"):
-        await app.call("ask", {"q": text})
+        await app.call("ask", {"q": text}, "an answer")
     assert 'matched "how do I reset my password"' in app.last.explanation
 
 

@@ -15,16 +15,18 @@ def with_semantic(
     policies = dict(config.tools)
     for name, policy in config.tools.items():
         if policy.semantic and (tools is None or name in tools):
-            given = policy.semantic.given()
-            if changes.get("search", policy.semantic.search) != policy.semantic.search:
-                # These were chosen for the other mode.
-                given = {k: v for k, v in given.items() if k not in _OF_ONE_MODE}
-            semantic = Semantic(**{**given, **changes})
+            semantic = changed(policy.semantic, changes)
             policies[name] = policy.model_copy(update={"semantic": semantic})
     return replace(config, tools=policies)
 
 
-_OF_ONE_MODE = ("threshold", "calibrated_on", "items", "judge")
+def changed(settings: Semantic, changes: Mapping[str, Any]) -> Semantic:
+    """A checked copy. With search mode turned on or off, what was chosen for the other goes."""
+    given = settings.given()
+    if changes.get("search", settings.search) != settings.search:
+        for name in ("threshold", "calibrated_on", "items", "judge"):
+            given.pop(name, None)
+    return Semantic(**{**given, **changes})
 
 
 @dataclass
