@@ -1,14 +1,14 @@
 """How the judge does on recorded traffic, in cold passes through the real cache.
 
-    python benchmarks/judge.py FOLDER [PART...]
+    python -m benchmarks.judge FOLDER [PART...]
 
-FOLDER holds NAME.jsonl and NAME.toml for each trace. It prints one line of counts for each pass.
+FOLDER holds NAME.jsonl for each trace, and NAME.toml for all but those of search mode, whose calls
+have a `query` and the ids of their `relevant` items. It prints one line of counts for each pass.
 With --held-out, a trace starts from the weights that models/fit_judge.py fitted without it.
-Passes share their embeddings and verifier scores, which depend on the texts alone.
+Passes share their embeddings, which depend on the texts alone.
 """
 
 import random
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -18,31 +18,39 @@ from unittest import mock
 
 import msgspec
 import typer
+from msgspec.structs import replace
 
-from semcache import Cache, Semantic
+from semcache import Cache, Event, Semantic
 from semcache.declaring.config import load_config
 from semcache.semantic.judge import model as judge_model
-from semcache.semantic.judge.tables import Agreements
 from semcache.semantic.models.embedders import load_embedder
-from semcache.semantic.models.nli import load_entailment
 
-BUDGET, TIGHT_BUDGET = 0.05, 0.01
-DRIFT_RATE = 0.3
-RECURRING_CALLS, RECURRING_QUESTIONS, RECURRING_LIFETIME = 6000, 300, 300  # a call a second
-
-Call = tuple[str, dict[str, Any], Any]  # tool, arguments, result
+BUDGETS = (0.05, 0.01)
+SHORT = 400  # calls
+NOISES = (0.1, 0.3, 1.0)  # the shares of calls that get a result of their own
+DRIFT = 0.3
 
 
 class Part(StrEnum):
-    RECORDED = "recorded"  # every trace: with no judge, and at both budgets
-    VERIFIER = "verifier"  # every trace, at both budgets
-    RANDOM = "random"  # the first trace, as for drift
-    DRIFT = "drift"
-    SHUFFLES = "shuffles"  # every trace
-    RECURRING = "recurring"  # every trace
+    RECORDED = "recorded"  # with no judge, and at each budget
+    SHUFFLES = "shuffles"
+    NOISY = "noisy"  # short shuffled streams, noisy from the first call
+    DRIFT = "drift"  # shuffled, and noisy from half way
+    SEARCH = "search"  # the traces of search mode, alone and at the first budget
 
 
-class Remembering:
+class Call(msgspec.Struct):
+    tool: str
+    args: dict[str, Any]
+    result: Any
+    session: str | None = None
+    relevant: list[Any] | None = None
+
+    def finds_useful(self, result: Any) -> bool:
+        return any(item["id"] in (self.relevant or ()) for item in result)
+
+
+class SharedEmbedder:
     """The default model, which embeds each text once over all the passes."""
 
     def __init__(self) -> None:
@@ -50,163 +58,126 @@ class Remembering:
         self.fingerprint, self.embed = model.fingerprint, cache(model.embed)
 
 
-@cache
-def entailment(a: str, b: str) -> float:
-    return load_entailment()(a, b)
-
-
 @dataclass
 class Outcome:
-    repeats: int
+    budget: float | None
+    rewordings: int | None  # None in search mode, where two wordings rarely share a whole result
     hits: int = 0
+    wrong: int = 0  # by the tool's comparator
+    worse: int = 0  # by the relevance labels
+    better: int = 0
     audits: int = 0
-    runs: int = 0  # of the tool
-    first_judged: int | None = None
-    estimate: float | None = None
-    wrong_at: list[int] = field(default_factory=list)
-    notices: list[tuple[str, int]] = field(default_factory=list)
+    excess: float = 0.0  # the most wrong hits beyond the budget, at any point of the stream
+    notices: list[str] = field(default_factory=list)
 
-    @property
-    def error_rate(self) -> float:
-        return len(self.wrong_at) / max(1, self.hits)
-
-    @property
-    def hit_rate(self) -> float:
-        return (self.hits - len(self.wrong_at)) / max(1, self.repeats)
+    def count_hit(self, call: Call, served: Any, right: bool) -> None:
+        self.hits += 1
+        self.wrong += not right
+        self.excess = max(self.excess, self.wrong - (self.budget or 0.0) * self.hits)
+        if call.relevant is not None:
+            self.worse += call.finds_useful(call.result) > call.finds_useful(served)
+            self.better += call.finds_useful(call.result) < call.finds_useful(served)
 
     def __str__(self) -> str:
-        wrong = len(self.wrong_at)
-        notices = "".join(f", {reason} at call {index}" for reason, index in self.notices)
-        if self.first_judged is not None:
-            notices += f", first hit beyond the guard's at call {self.first_judged}"
-        if self.estimate is not None:
-            notices += f", its own estimate {self.estimate:.1%} wrong"
-        return (
-            f"right {self.hits - wrong} of {self.repeats} ({self.hit_rate:.1%}), "
-            f"wrong {wrong} ({self.error_rate:.1%}), audits {self.audits}{notices}"
-        )
+        parts = [f"{self.hits} hits", f"{self.wrong} wrong ({self.wrong / max(1, self.hits):.1%})"]
+        if self.rewordings is None:
+            parts += [f"{self.worse} worse", f"{self.better} better"]
+        else:
+            share = (self.hits - self.wrong) / max(1, self.rewordings)
+            parts.append(f"right for {share:.1%} of {self.rewordings} rewordings")
+        if self.budget:
+            parts += [f"{self.audits} audits", f"at most {self.excess:.1f} over the budget"]
+        return ", ".join(parts + self.notices)
 
 
 class Trace:
-    def __init__(self, folder: Path, name: str, model: Remembering, held_out: Path | None) -> None:
-        self.name, self._model, self._start = name, model, judge_model.starting()
-        if held_out and (held_out / f"{name}.json").exists():
-            self._start = judge_model.starting(held_out / f"{name}.json")
-        rows = map(msgspec.json.decode, (folder / f"{name}.jsonl").read_bytes().splitlines())
-        self.calls: list[Call] = [(row["tool"], row["args"], row["result"]) for row in rows]
-        self._tool = self.calls[0][0]
-        self._fields = load_config(folder / f"{name}.toml").tools[self._tool].semantic.fields
+    def __init__(
+        self, path: Path, model: SharedEmbedder, held_out: Path | None, *, search: bool = False
+    ) -> None:
+        self.name, self._model, self._search = path.stem, model, search
+        weights = held_out / f"{self.name}.json" if held_out else None
+        self._start = judge_model.starting(weights if weights and weights.exists() else None)
+        self.calls = msgspec.json.Decoder(Call).decode_lines(path.read_bytes())
+        self._tool = self.calls[0].tool
+        self._fields = ("query",)
+        if not search:
+            self._fields = load_config(path.with_suffix(".toml")).tools[self._tool].semantic.fields
 
-    def play(self, title: str, calls: list[Call], seed: int = 0, **settings: Any) -> Outcome:
-        outcome = self.outcome(calls, seed, 1e6, settings)
-        typer.echo(f"{self.name}, {title}: {outcome}")
-        return outcome
+    def shuffled(self, seed: int) -> list[Call]:
+        return random.Random(seed).sample(self.calls, len(self.calls))
 
-    def outcome(self, *args: Any) -> Outcome:
+    def play(self, title: str, calls: list[Call], budget: float | None, seed: int = 0) -> Outcome:
         with mock.patch.object(judge_model, "starting", lambda: self._start):
-            return self._play(*args)
+            outcome = self._play(calls, budget, seed)
+        setting = f"judge at {budget:.0%}" if budget else "no judge"
+        typer.echo(f"{self.name}, {title}, {setting}: {outcome}")
+        return outcome
 
-    def _play(self, calls: list[Call], seed: int, ttl: float, settings: dict[str, Any]) -> Outcome:
-        events: list[Any] = []
-        index = 0
-        semantic = Semantic(*self._fields, model=self._model, **settings)
-        store = Cache(tenant="t", user="u", clock=lambda: index, seed=seed, on_event=events.append)
-        store.declare(self._tool, ttl=ttl, scope="tenant", reads=[], semantic=semantic)
-        outcome = Outcome(reworded(calls, self._fields))
-        for index, (tool, arguments, result) in enumerate(calls):
-            if store.call(tool, arguments, lambda result=result: result) != result and any(
-                event.tier == "semantic" for event in events
-            ):
-                outcome.wrong_at.append(index)
-            for event in events:
-                if event.outcome == "notice":
-                    outcome.notices.append((event.reason.removeprefix("judge_"), index))
-                outcome.hits += event.outcome == "hit" and event.tier == "semantic"
-                outcome.runs += event.outcome == "miss"
-                outcome.audits += event.reason == "audit"
-                if event.reason == "judged" and outcome.first_judged is None:
-                    outcome.first_judged = index
-            events.clear()
-        if status := store.judges().get(self._tool):
-            outcome.estimate = status.error_rate
-        store.close()
+    def _play(self, calls: list[Call], budget: float | None, seed: int) -> Outcome:
+        events: list[Event] = []
+        semantic = Semantic(*self._fields, model=self._model, search=self._search, max_error=budget)
+        outcome = Outcome(budget, None if self._search else rewordings(calls, self._fields))
+        with Cache(clock=lambda: 0.0, seed=seed, on_event=events.append) as store:
+            store.declare(self._tool, ttl=3600, scope="tenant", reads=[], semantic=semantic)
+            for index, call in enumerate(calls):
+                with store.session(tenant="t", user="u", id=call.session):
+                    served = store.call(call.tool, call.args, lambda call=call: call.result)
+                for event in events:
+                    outcome.audits += event.reason == "audit"
+                    if event.outcome == "notice":
+                        outcome.notices.append(f"{event.reason} at call {index}")
+                    elif event.outcome == "hit" and event.tier == "semantic":
+                        right = semantic.same(served, call.result, call.args[self._fields[0]])
+                        outcome.count_hit(call, served, right=right)
+                events.clear()
         return outcome
 
 
-def reworded(calls: list[Call], fields: tuple[str, ...]) -> int:
+def rewordings(calls: list[Call], fields: tuple[str, ...]) -> int:
     """Calls with new text whose result an earlier call with the same other arguments had."""
     asked, answered, count = set(), set(), 0
-    for tool, arguments, result in calls:
-        others = {name: value for name, value in arguments.items() if name not in fields}
-        question, answer = repr((tool, arguments)), repr((tool, others, result))
+    for call in calls:
+        others = {name: value for name, value in call.args.items() if name not in fields}
+        question, answer = repr(call.args), repr((others, call.result))
         count += question not in asked and answer in answered
         asked.add(question)
         answered.add(answer)
     return count
 
 
-def recurring(calls: list[Call]) -> list[Call]:
-    """Questions drawn by Zipf's law, each time in any one of their wordings."""
-    wordings: dict[str, list[Call]] = {}
-    for call in calls:
-        wordings.setdefault(repr(call[2]), []).append(call)
-    draws = random.Random(0)
-    questions = draws.sample(list(wordings.values()), min(len(wordings), RECURRING_QUESTIONS))
-    popularity = [1 / rank for rank in range(1, len(questions) + 1)]
-    return [draws.choice(each) for each in draws.choices(questions, popularity, k=RECURRING_CALLS)]
+def with_noise(calls: list[Call], share: float, seed: int, start: int = 0) -> list[Call]:
+    """From `start` on, a share of the calls have a result that no other call has."""
+    draws = random.Random(f"noise {seed}")
+    return [
+        replace(call, result=f"{call.result} #{index}")
+        if index >= start and draws.random() < share
+        else call
+        for index, call in enumerate(calls)
+    ]
 
 
-def measure_recurring(trace: Trace) -> None:
-    calls = recurring(trace.calls)
-
-    def play(title: str, **settings: Any) -> None:
-        outcome = trace.outcome(calls, 0, RECURRING_LIFETIME, settings)
-        typer.echo(
-            f"{trace.name}, recurring, {title}: the tool ran for {outcome.runs} of {len(calls)} "
-            f"calls, and {len(outcome.wrong_at)} of {outcome.hits} semantic hits were wrong"
-        )
-
-    play("threshold and guard")
-    for budget in (BUDGET, TIGHT_BUDGET):
-        with mock.patch.object(Agreements, "note"):
-            play(f"judge at {budget:.0%} that forgets pairs", max_error=budget)
-        play(f"judge at {budget:.0%}", max_error=budget)
+def streams(trace: Trace, part: Part, seed: int) -> dict[str, list[Call]]:
+    """The calls of each pass that a part makes from one shuffle, by its title."""
+    calls = trace.shuffled(seed)
+    if part is Part.NOISY:
+        return {f"{share:.0%} noise": with_noise(calls[:SHORT], share, seed) for share in NOISES}
+    if part is Part.DRIFT:
+        return {"drift": with_noise(calls, DRIFT, seed, start=len(calls) // 2)}
+    return {"shuffled": calls}
 
 
-def with_random_results(calls: list[Call]) -> list[Call]:
-    results = random.Random(0).sample([call[2] for call in calls], len(calls))
-    return [(*call[:2], result) for call, result in zip(calls, results, strict=True)]
-
-
-def with_drift(calls: list[Call], change_at: int, seed: int) -> Iterator[Call]:
-    """From `change_at` on, a share of the calls have a result that no other call has."""
-    draws = random.Random(f"drift {seed}")
-    for index, call in enumerate(calls):
-        changed = index >= change_at and draws.random() < DRIFT_RATE
-        yield (*call[:2], f"{call[2]} #{index}") if changed else call
-
-
-def measure_drift(trace: Trace, passes: int) -> None:
-    change_at, wrong, stopped = len(trace.calls) // 2, [], 0
-    for seed in range(passes):
-        calls = list(with_drift(trace.calls, change_at, seed))
-        outcome = trace.play(f"jump at call {change_at}", calls, seed, max_error=BUDGET)
-        wrong.append(sum(index >= change_at for index in outcome.wrong_at))
-        stopped += any(name == "stopped" and at >= change_at for name, at in outcome.notices)
-    typer.echo(f"Stopped in {stopped} of {passes}. Wrong hits after the jump: {sorted(wrong)}")
-
-
-def measure_shuffles(trace: Trace, passes: int) -> None:
-    outcomes = []
-    for seed in range(1, passes + 1):
-        calls = random.Random(seed).sample(trace.calls, len(trace.calls))
-        outcomes.append(trace.play(f"shuffle {seed}", calls, seed, max_error=BUDGET))
-    hits = [outcome.hit_rate for outcome in outcomes]
-    errors = [outcome.error_rate for outcome in outcomes]
-    typer.echo(
-        f"Within the budget in {sum(rate <= BUDGET for rate in errors)} of {passes}: right "
-        f"{min(hits):.1%} to {max(hits):.1%}, wrong {min(errors):.1%} to {max(errors):.1%}"
-    )
+def measure(trace: Trace, part: Part, seeds: int) -> None:
+    if part in (Part.RECORDED, Part.SEARCH):
+        for budget in (None, *BUDGETS[: 1 if part is Part.SEARCH else None]):
+            trace.play("as recorded", trace.calls, budget)
+        return
+    excesses = [
+        round(trace.play(f"{title}, seed {seed}", calls, budget, seed).excess, 1)
+        for seed in range(1, seeds + 1)
+        for title, calls in streams(trace, part, seed).items()
+        for budget in BUDGETS
+    ]
+    typer.echo(f"{trace.name}, {part}: wrong hits over the budget, at most: {sorted(excesses)}")
 
 
 def main(
@@ -214,30 +185,16 @@ def main(
     parts: Annotated[list[Part] | None, typer.Argument(help="Default: all.")] = None,
     traces: Annotated[
         str, typer.Option(help="Names, with commas.")
-    ] = "spider,weather,geography,atis",
+    ] = "spider,weather,geography,atis,web_search",
+    search_traces: Annotated[str, typer.Option(help="Names, with commas.")] = "stackfaq,bankfaq",
     held_out: Annotated[Path | None, typer.Option(help="As fit_judge.py wrote it.")] = None,
-    shuffles: Annotated[int, typer.Option(min=1)] = 20,
-    jumps: Annotated[int, typer.Option(min=1)] = 5,
+    seeds: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
-    parts, model = parts or list(Part), Remembering()
-    loaded = [Trace(folder, name, model, held_out) for name in traces.split(",")]
-    for trace in loaded if Part.RECORDED in parts else ():
-        trace.play("threshold and guard", trace.calls)
-        for budget in (BUDGET, TIGHT_BUDGET):
-            trace.play(f"judge at {budget:.0%}", trace.calls, max_error=budget)
-    for trace in loaded if Part.VERIFIER in parts else ():
-        load_entailment()
-        for budget in (BUDGET, TIGHT_BUDGET):
-            settings = {"max_error": budget, "verifier": entailment, "verifier_timeout": 60.0}
-            trace.play(f"judge and verifier at {budget:.0%}", trace.calls, **settings)
-    if Part.RANDOM in parts:
-        loaded[0].play("random results", with_random_results(loaded[0].calls), max_error=BUDGET)
-    if Part.DRIFT in parts:
-        measure_drift(loaded[0], jumps)
-    for trace in loaded if Part.SHUFFLES in parts else ():
-        measure_shuffles(trace, shuffles)
-    for trace in loaded if Part.RECURRING in parts else ():
-        measure_recurring(trace)
+    model = SharedEmbedder()
+    for part in parts or list(Part):
+        search = part is Part.SEARCH
+        for name in (search_traces if search else traces).split(","):
+            measure(Trace(folder / f"{name}.jsonl", model, held_out, search=search), part, seeds)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """How the error budget is spent: what each tenant may be served, given the labels so far.
 
-Each tenant has an account of its hits and of how many are likely to be wrong. Its belief starts
-from a pool to which no tenant supplies more than half, so one tenant can neither earn trust for
-the others nor lose it for them.
+Each tenant has an account of its hits, whichever stage approved them. Its balance is the wrong
+hits that the budget allows, less those that are likely to have been served. The lower the balance,
+the safer a match must be, and the more hits are audited.
+
+A tenant's belief about errors starts from a pool to which no tenant supplies more than half, so
+one tenant can neither earn trust for the others nor stop them.
 """
 
 import math
@@ -25,14 +28,22 @@ SURE = 6.0  # the judge serves once matches with this score are shown to be with
 PEAK_FADING = 0.05  # for each label
 FEWEST, FEWEST_AFTER_ALARM = 10, 60  # labels for that
 LABEL_MEMORY, HIT_MEMORY = 600, 2000  # older ones fade, as the model and the traffic move on
-# The chance of error that one hit may have, in budgets: with no room in the account, and at most.
-LEAST, MOST = 1.1, 6.0
-SPENDING = 0.03  # the share of the account's room that one hit may take
+# How far below zero the balance may go. It is an estimate, so this is less than the six promised.
+SLACK = 4.0
+
+# The chance of error that one hit may have, in budgets: once the slack is gone, at a balance of
+# zero, and at most.
+SAFEST, LEAST, MOST = 0.8, 1.1, 6.0
+SPENDING = 0.03  # the share of the balance that one hit may take
 RISKIEST = 0.35  # the chance of error that no hit may pass
-OVERDRAFT = 18  # times the root of the budget: the wrong hits that the guard may run up on credit
+
+# The audits to expect before wrong hits could use up the balance and the slack.
+AUDITS_IN_ROOM = 2.0
+FEWEST_AUDITS, MOST_AUDITS = 0.05, 0.6  # as a share of would-be hits
+FOLLOW_UPS = 5  # would-be hits that are all audited after a wrong one
 
 JUMP = 0.3  # the change that audits look out for: this share of right hits turns wrong
-SUSPICION, ALARM = 1.4, 5.0  # log likelihood ratios
+SUSPICION, ALARM = 1.4, 6.0  # log likelihood ratios
 REPORTS_ALARM = 10.0  # hits reported wrong, beyond one and a half times the budget
 HITS_AFTER_ALARM = 20
 
@@ -50,12 +61,17 @@ class Allowance(NamedTuple):
     state: State
     belief: Array
     limit: float  # the greatest chance of error for a hit on the judge's word
-    vouched_limit: float  # and for one that the guard or an earlier agreement vouches for
+    vouched_limit: float  # for one that the guard, search mode or an earlier agreement vouches for
     news: bool  # the state has changed since the last allowance
-    suspicious: bool  # the tool may have changed, so every hit is audited
+    audits: float  # the share of would-be hits to audit
 
     def error(self, score: float, approved: bool) -> float:
         return float(self.belief @ curves.errors(score, approved))
+
+
+def _audit_share(room: float) -> float:
+    """Audit often enough to notice wrong hits before there are `room` more of them."""
+    return min(max(AUDITS_IN_ROOM / max(room, 1.0), FEWEST_AUDITS), MOST_AUDITS)
 
 
 class _Evidence:
@@ -91,6 +107,7 @@ class _Account:
         self.evidence = _Evidence()
         self.alone = False  # it has been stopped, so the pool no longer speaks for it
         self.hits = self.reports = 0.0
+        self.follow_ups = 0  # those still due
         self.peak = SURE  # the best recent score
         self.wrong = np.zeros_like(curves.PRIOR)  # how many of the hits, by each curve
         self.belief: Array | None = None  # None once a label has outdated it
@@ -118,6 +135,7 @@ class Budget:
         self._rate, self._confidence = rate, confidence
         self._margin = NormalDist().inv_cdf(confidence)
         self._accounts: LRUCache[str, _Account] = LRUCache(MOST_TENANTS)
+        self._balances: dict[str, float] = {}  # each tenant's, as of its last allowance
         self._pool = _Evidence()
         self._pooled: deque[str] = deque()
         self._shares: Counter[str] = Counter()
@@ -131,17 +149,24 @@ class Budget:
         account, rate = self._account(tenant), self._rate
         belief = self._belief(account)
         wrong, variance = account.wrong_hits(belief)
-        room = rate * account.hits - wrong - self._margin * math.sqrt(variance)
-        limit = min(LEAST * rate + SPENDING * max(0.0, room), MOST * rate, RISKIEST)
-        vouched = max(limit, RISKIEST * math.exp(2 * min(0.0, room / (OVERDRAFT * rate**0.5) + 1)))
-        if account.state != "serving":
-            limit = 0.0
-        if account.state == "stopped":
-            vouched = 0.0
-        pool = self._pool.change if self._pools(tenant, account) else 0.0
-        suspicious = max(account.evidence.change, pool) >= SUSPICION
+        own = rate * account.hits - wrong
+        # There is one slack for all tenants, or many small ones would each run it up.
+        total = self._total_balance(tenant, 0.0 if account.state == "stopped" else own)
+        balance = min(own, total)
+        # A match that is vouched for may draw on the slack. One on the judge's own word may take
+        # only from the part of the balance that is sure.
+        vouched = min(max(rate + SPENDING * (balance + SLACK), SAFEST * rate), RISKIEST)
+        sure = max(0.0, balance - self._margin * math.sqrt(variance))
+        limit = min(LEAST * rate + SPENDING * sure, MOST * rate, vouched)
         news, account.told = account.told not in (None, account.state), account.state
-        return Allowance(account.state, belief, limit, vouched, news, suspicious)
+        return Allowance(
+            state=account.state,
+            belief=belief,
+            limit=limit if account.state == "serving" else 0.0,
+            vouched_limit=0.0 if account.state == "stopped" else vouched,
+            news=news,
+            audits=1.0 if self._suspects(tenant, account) else _audit_share(total + SLACK),
+        )
 
     def spend(self, tenant: str, score: float, approved: bool) -> None:
         """A hit was served."""
@@ -158,6 +183,8 @@ class Budget:
         self._audits += trial.audit
         account.evidence.add(trial)
         account.belief = None
+        if trial.audit:
+            account.follow_ups = FOLLOW_UPS if trial.wrong else max(0, account.follow_ups - 1)
         if trial.score is not None and trial.score >= PLAUSIBLE:
             account.peak = max(account.peak - PEAK_FADING, min(trial.score, SURE))
         if pooled := self._pools(tenant, account):
@@ -193,6 +220,7 @@ class Budget:
 
     def drop(self, tenant: str) -> None:
         self._accounts.pop(tenant, None)
+        self._balances.pop(tenant, None)
 
     def status(self, labels: int) -> JudgeStatus:
         accounts = list(self._accounts.values()) or [_Account()]
@@ -213,6 +241,19 @@ class Budget:
         if tenant not in self._accounts:
             self._accounts[tenant] = _Account()
         return self._accounts[tenant]
+
+    def _total_balance(self, tenant: str, own: float) -> float:
+        """Note one tenant's balance, and add up everyone's."""
+        self._balances[tenant] = own
+        if len(self._balances) > MOST_TENANTS:
+            for gone in self._balances.keys() - self._accounts.keys():
+                del self._balances[gone]
+        return sum(self._balances.values())
+
+    def _suspects(self, tenant: str, account: _Account) -> bool:
+        """Whether the tool may have changed, so that no hit should go unchecked."""
+        pool = self._pool.change if self._pools(tenant, account) else 0.0
+        return account.follow_ups > 0 or max(account.evidence.change, pool) >= SUSPICION
 
     def _belief(self, account: _Account) -> Array:
         """Also moves the account to the state that the belief supports."""

@@ -10,6 +10,7 @@ from semcache.semantic.judge.call import JudgedCall, Option
 from semcache.semantic.judge.common import UNRELATED
 from semcache.semantic.judge.labelling import take_label
 from semcache.semantic.judge.labels import log_odds
+from semcache.semantic.judge.learner import Scored
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
 from semcache.semantic.judge.tables import Table
 from semcache.semantic.judge.tool import ToolJudge
@@ -18,11 +19,9 @@ from semcache.semantic.matcher import reaches
 from semcache.semantic.search import Found
 from semcache.stores.base import Entry
 
-AUDITS, AUDITS_OF_VOUCHED = 0.1, 0.05  # the share of would-be hits
 GROUPS = 3  # that are scored
 MOST_GUARDED = 8  # candidates; but all that reach the threshold, as with no judge
 HOPELESS = log_odds(0.2)  # below these odds no verifier could make a hit, so none is asked
-DOUBT_FROM = 30  # examples that a model needs before it may doubt the guard
 UNUSUAL = 0.25  # an audit is never expected to be wrong more often than this
 UNUSUAL_REFUSED = 0.5  # nor a refused match, where it tests for a change
 
@@ -106,8 +105,7 @@ class Choice:
         """Charge a hit that is being served to the tenant's error budget."""
         call = self._call
         scored = next(option.scored for option in call.options if option.match is match)
-        if not scored.plain:
-            self._judge.learner.spend(call.tenant, scored)
+        self._judge.learner.spend(call.tenant, scored)
         self._served.put(self._query.key, (self._judge, call.tenant))
 
     async def learn(self, io: Driver, result: Any, stored: Entry | None) -> None:
@@ -123,8 +121,6 @@ class Choice:
     def _score(self) -> None:
         """Make the call's options, one for each group, best first. Blocks."""
         call = self._call
-        texts = map(read_text, self._query.texts, call.lookup.nearby.embeddings)
-        call.profile = Profile(tuple(texts))
         best: dict[bytes, tuple[Match, Found, features.Pairing]] = {}
         for match in self._admitted:
             assert match.found
@@ -135,27 +131,38 @@ class Choice:
                     match.candidate.similarity,
                     approved=self._query.settings.guard and same,
                     agreed=bool(self._agreed[match.key]),
+                    fit=match.fit,
                 )
                 if profile.digest not in best or pairing.approved or pairing.agreed:
                     best[profile.digest] = match, match.found, pairing
         rows = [row for digest, row in best.items() if digest not in self._ruled_out]
         if not rows:
             return
+        pairings = [pairing for _, _, pairing in rows]
+        if self._query.settings.search:
+            scores = list(map(self._judge.learner.score_search, pairings))
+        else:
+            scores = self._score_wording(pairings)
+        options = [Option(*row[:2], each) for row, each in zip(rows, scores, strict=True)]
+        call.options = sorted(options, key=lambda option: -option.scored.score)
+
+    def _score_wording(self, pairings: list[features.Pairing]) -> list[Scored]:
+        call = self._call
+        texts = map(read_text, self._query.texts, call.lookup.nearby.embeddings)
+        call.profile = Profile(tuple(texts))
         groups: features.Groups = {}
         for neighbour, similarity in call.lookup.nearby.candidates:
             if profile := self._known.get(neighbour.key):
                 groups.setdefault(profile.digest, []).append(features.Pairing(profile, similarity))
-        pairings = [pairing for _, _, pairing in rows]
-        scores = self._judge.learner.score(call.tenant, call.profile, pairings, groups)
-        options = [Option(*row[:2], each) for row, each in zip(rows, scores, strict=True)]
-        call.options = sorted(options, key=lambda option: -option.scored.score)
+        return self._judge.learner.score(call.tenant, call.profile, pairings, groups)
 
     def _read(self, candidate: Candidate, found: Found) -> Profile | None:
         call, neighbour, fetched_at = self._call, candidate.neighbour, found.entry.fetched_at
         profile = self._known.get(neighbour.key)
         if profile is None or profile.fetched_at != fetched_at:
             texts = list(profile.texts) if profile else []
-            for text in neighbour.texts[len(texts) :]:  # another worker's entry, or one let go
+            wanted = () if self._query.settings.search else neighbour.texts
+            for text in wanted[len(texts) :]:  # another worker's entry, or one let go
                 if (embedding := self._matcher.embed(text)) is None:
                     return None
                 texts.append(read_text(text, embedding))
@@ -172,10 +179,10 @@ class Choice:
             if judge.first_hits > 0 and not self._query.shadow:
                 judge.first_hits -= 1
                 return Ruling("serve", vouched.match, reason)
-            if not self._doubted(vouched, allowance):
+            if vouched.error(allowance) <= allowance.vouched_limit:
                 return self._serve_or_audit(vouched, reason, allowance)
 
-        best = next((option for option in call.options if not option.scored.plain), None)
+        best = next((option for option in call.options if not option.scored.plain), vouched)
         if best is None:
             detail = "its result is empty or common, so the judge can't vouch for it"
             return Ruling("refuse", call.options[0].match, "common_result", detail)
@@ -183,7 +190,7 @@ class Choice:
             detail = "the verifier failed or was too slow"
             return Ruling("refuse", best.match, "verifier_failed", detail)
         error = best.error(allowance)
-        if error <= allowance.limit:
+        if error <= allowance.limit and not best.scored.plain:
             return self._serve_or_audit(best, "judged", allowance)
 
         call.chosen = best
@@ -203,11 +210,6 @@ class Choice:
                 return option
         return None
 
-    def _doubted(self, option: Option, allowance: Allowance) -> bool:
-        if option.scored.plain or self._judge.learner.model.examples < DOUBT_FROM:
-            return False
-        return option.error(allowance) > allowance.vouched_limit
-
     async def _verify(self, io: Driver, option: Option) -> bool:
         """Work the verifier's score into the judge's. False if it failed."""
         if self._query.settings.verifier is None or option.scored.score < HOPELESS:
@@ -225,8 +227,6 @@ class Choice:
         call = self._call
         call.chosen, call.audit = option, True
         call.expected = min(option.error(allowance), UNUSUAL)
-        pairing = option.scored.pairing
-        rate = AUDITS_OF_VOUCHED if pairing.approved or pairing.agreed else AUDITS
-        if not self._query.shadow and (allowance.suspicious or self._judge.audits(rate)):
+        if not self._query.shadow and self._judge.audits(allowance.audits):
             return Ruling("audit", option.match, "audit", "drawn for an audit")
         return Ruling("serve", option.match, reason)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from semcache.semantic.judge.lexicon import Edits, Lexicon
 from semcache.semantic.judge.profiles import Answer, Profile, Text, alignment, code
 from semcache.semantic.models.embedding import Vectors
+from semcache.semantic.relevance import WEIGHTS, Fit
 
 _SIDE = ("weakest", "content", "function", "name", "number", "length", "result_gap", "result_form")
 # These compare two texts and need nothing else, so they serve a new tenant or process too.
@@ -19,6 +20,8 @@ NAMES = (
     *("agreed", "members", "spread", "margin", "unknown", "left_out", "in_other_results"),
     *Lexicon.FEATURES,
 )
+# In search mode these take the place of all the others, which look for equal requests.
+SEARCH = ("score", *Fit._fields, "approved", "agreed")
 
 NO_VECTOR = (0.3, 0.6)  # the gap of a function word, and of another, that has no vector
 NOTHING_NEAR = 0.4  # stands for the next group's similarity where there is none
@@ -32,9 +35,18 @@ class Pairing(NamedTuple):
     similarity: float
     approved: bool = False  # the guard finds the texts equivalent
     agreed: bool = False  # these two wordings have had the same result before
+    fit: Fit | None = None  # in search mode, how well its result suits the new call
 
 
 Groups = dict[bytes, list[Pairing]]  # nearby calls by their result's digest, nearest first
+
+
+def of_search(pairing: Pairing) -> list[float]:
+    """One number for each of SEARCH. The parts of the score are in its units, to be comparable."""
+    checks = [0.0] * (1 + len(WEIGHTS))  # for a result with no text, which only the guard passes
+    if fit := pairing.fit:
+        checks = [fit.score, *(weight * part for weight, part in zip(WEIGHTS, fit, strict=True))]
+    return [*checks, pairing.approved, pairing.agreed]
 
 
 def of_texts(new: Profile, pairing: Pairing) -> tuple[list[float], Edits]:

@@ -21,7 +21,6 @@ AGREEING_WITNESSES = 2  # and how many of them make a result common
 
 
 async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | None) -> None:
-    query, embeddings = call.query, call.lookup.nearby.embeddings
     run = call.lookup.neighbours.workers.run
     # A write or an expiry while the tool ran would make a difference say nothing about the texts.
     alive = []
@@ -31,6 +30,26 @@ async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | 
             alive.append(option)
     outcomes = await run(io, lambda: [(each, _agree(call, each.found, result)) for each in alive])
 
+    if call.query.settings.search:
+        # Search mode has checked that each result suits the query. So one that unrelated queries
+        # share is a popular page, and to agree on it is evidence like any other.
+        label = await run(io, _label, call, outcomes, True)
+    else:
+        label = await _study_result(call, io, outcomes, result, stored)
+    if label:
+        call.judge.allowance(call.tenant)  # for its notice
+        await call.judge.publish(io, label, call.query.owner)
+
+
+async def _study_result(
+    call: JudgedCall,
+    io: Driver,
+    outcomes: list[tuple[Option, bool]],
+    result: Any,
+    stored: Entry | None,
+) -> Label | None:
+    """Learn the result's words and its group, and whether it is a common one. Then label it."""
+    query, embeddings = call.query, call.lookup.nearby.embeddings
     vector = unit(np.concatenate([embedding.vector for embedding in embeddings]))
     asked = Asked(query.bucket, query.key, vector)
     agreeing = [option.scored.pairing.profile for option, agrees in outcomes if agrees]
@@ -48,9 +67,7 @@ async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | 
         telling = call.judge.learner.see_call(call.tenant, profile, asked, marked)
         return _label(call, outcomes, telling)
 
-    if label := await run(io, learn):
-        call.judge.allowance(call.tenant)  # for its notice
-        await call.judge.publish(io, label, query.owner)
+    return await call.lookup.neighbours.workers.run(io, learn)
 
 
 def _agree(call: JudgedCall, cached: Found, fresh: Any) -> bool:
@@ -67,9 +84,7 @@ async def _strangers_agree(io: Driver, call: JudgedCall, asked: Asked, result: A
     settings = call.query.settings
     # The farthest are the surest to ask something else.
     keys = [each.neighbour.key for each in sorted(call.strangers, key=attrgetter("similarity"))]
-    if (
-        settings.same_result or settings.search
-    ):  # hashes can't tell which results it takes for the same
+    if settings.same_result:  # hashes can't tell which results it takes for the same
         keys = call.judge.learner.strangers(call.tenant, asked) + keys
     keys = list(dict.fromkeys(keys))[:WITNESSES]
     if len(keys) < AGREEING_WITNESSES:
@@ -91,9 +106,11 @@ def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool)
             label.examples.append(scored.example(agrees))
             learner.see_pair(call.tenant, scored, agrees)
             _remember(call, option, agrees)
-        if option is call.chosen and (evidence or call.audit):
-            # An audit that agrees on nothing much is still a right hit to the test for a change.
-            fair = evidence and not scored.plain and (scored.varied or not agrees)
+        # To agree on a common result earns no trust. But a match that would be served with no
+        # judge is right if it does, and the budget must know how often such hits are wrong.
+        vouched = not option.match.doubt
+        if option is call.chosen and (evidence or call.audit or vouched):
+            fair = vouched or (evidence and not scored.plain and (scored.varied or not agrees))
             score = round(scored.score, 4) if fair else None
             label.trial = Trial(
                 score, not agrees, call.audit, call.expected, scored.pairing.approved

@@ -90,6 +90,11 @@ class Learner:
         with self._lock:
             self._budget.spend(tenant, scored.score, scored.pairing.approved)
 
+    def score_search(self, pairing: Pairing) -> Scored:
+        """Several results may suit one search, so its matches are scored apart."""
+        row = features.of_search(pairing)
+        return Scored(pairing, row, edits={}, score=self.model.search_odds(row))
+
     def score(
         self, tenant: str, new: Profile, pairings: Sequence[Pairing], groups: Groups
     ) -> list[Scored]:

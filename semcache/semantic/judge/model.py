@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from semcache.semantic.judge.features import GENERAL, NAMES
+from semcache.semantic.judge.features import GENERAL, NAMES, SEARCH
 from semcache.semantic.judge.labels import Example
 
 Array = NDArray[np.float64]
@@ -19,6 +19,11 @@ PULL = 1.0  # towards the starting weights
 FEWEST_VERIFIED = 30
 ENOUGH_FULL = 400  # examples, after which those with only the general features add little
 
+# Until labels say more, a search hit's odds follow search mode's own score: at its serving line,
+# about one hit in five is taken to be wrong. The parts of the score are reweighed only slowly.
+_SEARCH_START = {"score": 0.5, "approved": 1.0, "agreed": 3.0, "intercept": 1.5}
+SEARCH_PULL = 30.0
+
 
 @dataclass(frozen=True, slots=True)
 class Model:
@@ -26,6 +31,11 @@ class Model:
 
     general: Array
     full: Array
+    search: Array = field(
+        default_factory=lambda: np.array(
+            [_SEARCH_START.get(n, 0.0) for n in (*SEARCH, "intercept")]
+        )
+    )
     verified: Array | None = None
     examples: int = 0
     share: float = 1.0  # how far `full` has been trained, beside `general`
@@ -39,6 +49,9 @@ class Model:
             trust = self.share * min(1.0, (lessons + 1) / (self.lessons + 1))
             odds += trust * (rows @ self.full[:-1] + self.full[-1] - odds)
         return odds.tolist()  # type: ignore[no-any-return]
+
+    def search_odds(self, features: Sequence[float]) -> float:
+        return float(self.search @ (*features, 1.0))
 
     def with_verifier(self, odds: float, verifier: float) -> float:
         return odds if self.verified is None else float(self.verified @ (odds, verifier, 1.0))
@@ -68,16 +81,19 @@ def fit(examples: Sequence[Example], weights: Sequence[float], start: Model) -> 
         return _regress(design, same[list(rows)], weight[list(rows)], prior, pull)
 
     numbered = list(enumerate(examples))
-    general = {at: each.features[: len(GENERAL)] for at, each in numbered}
+    search = {at: each.features for at, each in numbered if len(each.features) == len(SEARCH)}
+    general = {at: each.features[: len(GENERAL)] for at, each in numbered if at not in search}
     full = {at: each.features for at, each in numbered if len(each.features) > len(GENERAL)}
     asked = {at: each.verified for at, each in numbered if each.verified}
+    unmoved = np.array([1.0, 0.0, 0.0])  # by the verifier
     return Model(
-        regress(general, start.general),
-        regress(full, start.full),
-        regress(asked, np.array([1.0, 0.0, 0.0]), 10.0) if len(asked) >= FEWEST_VERIFIED else None,
-        len(examples),
-        min(1.0, len(full) / min(ENOUGH_FULL, len(examples))),
-        float(np.median([examples[at].lessons for at in full])) if full else 0.0,
+        general=regress(general, start.general),
+        full=regress(full, start.full),
+        search=regress(search, start.search, SEARCH_PULL),
+        verified=regress(asked, unmoved, 10.0) if len(asked) >= FEWEST_VERIFIED else None,
+        examples=len(examples),
+        share=min(1.0, len(full) / min(ENOUGH_FULL, len(examples))),
+        lessons=float(np.median([examples[at].lessons for at in full])) if full else 0.0,
     )
 
 

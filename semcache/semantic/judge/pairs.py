@@ -25,6 +25,11 @@ def train_judge(
 ) -> JudgeStatus:
     """Play (a, b, same) pairs as if they were traffic, save the judge, and say how it stands."""
     settings = matcher.settings
+    if settings.search:
+        raise InputError(
+            "in search mode a judge learns from results, which pairs don't have; "
+            "save one with `semcache replay --save-judge`"
+        )
     learner = Learner(settings.max_error or DEFAULT_BUDGET, settings.confidence, inline=True)
 
     @lru_cache(maxsize=1024)

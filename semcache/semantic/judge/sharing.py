@@ -23,7 +23,7 @@ ABANDONED = 30.0
 
 
 class _Record(msgspec.Struct, array_like=True, gc=False):
-    version: Literal[1, 2]
+    version: Literal[2]
     writer: str
     number: int
     label: Label
@@ -84,6 +84,4 @@ class LabelFeed:
                 record = msgspec.msgpack.decode(data, type=_Record)
                 if own or record.number > self._written.get(record.writer, 0):
                     labels.append(record.label)
-                    if record.version == 1:
-                        record.label.trial = None  # it tested another model
         return labels

@@ -24,7 +24,7 @@ log = logging.getLogger("semcache")
 
 Notify = Callable[[str, str, str], None]
 
-FIRST_HITS = 8  # that a new judge serves on the guard's word with no audit or doubt
+FIRST_HITS = 3  # that a new judge serves as if it were not there; the next is audited
 
 _NOTICES = {
     "serving": ("judge_serving", "labels show its surest matches within {}; the judge now serves"),
@@ -52,6 +52,7 @@ class ToolJudge:
         self._caught_up = False
         self.first_hits = FIRST_HITS
         self.after_fork()
+        self._until_audit = 0.0
         forks.watch(self)
 
     def after_fork(self) -> None:
@@ -60,10 +61,12 @@ class ToolJudge:
 
     def audits(self, rate: float) -> bool:
         """Whether to audit this hit. The gaps are random but never long, to find a change soon."""
+        if rate >= 1:
+            return True
         self._until_audit -= rate
         if self._until_audit > 0:
             return False
-        self._until_audit = self._random.uniform(0.5, 1.5) - rate / 2
+        self._until_audit += self._random.uniform(0.75, 1.25)
         return True
 
     async def catch_up(self, io: Driver, workers: Workers) -> None:
@@ -112,7 +115,8 @@ class ToolJudge:
         starting = restarted or not self._caught_up
         self.learner.learn(self._feed.labels(records, own=restarted), wait=starting)
         if not self._caught_up and self.learner.status().audits:
-            self.first_hits = 0  # or short-lived workers would never audit
+            # Or short-lived workers would never audit, or do nothing else.
+            self.first_hits, self._until_audit = 0, self._random.random()
 
 
 def read_saved(settings: Semantic, fingerprint: str) -> saving.Saved:
@@ -131,7 +135,6 @@ def _meaning(settings: Semantic) -> tuple[object, ...]:
         return getattr(value, "__qualname__", type(value).__qualname__)
 
     return (
-        1,  # the feed is the same for every version of its records
         *(settings.fields, settings.threshold, settings.candidate_threshold, settings.max_error),
         *(named(settings.verifier), named(settings.same_result)),
     )

@@ -3,21 +3,21 @@ import random
 
 import pytest
 
-from semcache.semantic.judge.budget import Budget
+from semcache.semantic.judge.budget import FOLLOW_UPS, Budget
 from semcache.semantic.judge.examples import FREE_SHARE, MOST, Examples
 from semcache.semantic.judge.features import GENERAL
 from semcache.semantic.judge.labels import Example, Trial
 
 
 def play(budget, chance_of_error, calls, seed=0):
-    """Scores from 0 to 8, with a tenth of the hits audited. Whether each hit was wrong."""
+    """Scores from 0 to 8, audited as often as the budget asks. Whether each hit was wrong."""
     draws, hits = random.Random(seed), []
     for _ in range(calls):
         score, allowance = draws.uniform(0, 8), budget.allowance("")
         wrong, error = draws.random() < chance_of_error(score), allowance.error(score, False)
         if error > allowance.limit:
             budget.add("", Trial(score, wrong, False))
-        elif allowance.suspicious or draws.random() < 0.1:
+        elif draws.random() < allowance.audits:
             budget.add("", Trial(score, wrong, True, error))
         else:
             budget.spend("", score, False)
@@ -34,7 +34,7 @@ def test_it_spends_the_budget_and_keeps_within_it(truth):
     runs = [play(Budget(0.05, 0.9), truth, 800, seed) for seed in range(10)]
     assert sum(sum(hits) > 0.05 * len(hits) for hits in runs) <= 1
     assert sum(map(sum, runs)) > 0.015 * sum(map(len, runs))
-    assert sum(map(len, runs)) > 10 * 150
+    assert sum(map(len, runs)) > 10 * 100
 
 
 def test_more_confidence_serves_less():
@@ -91,7 +91,46 @@ def test_doubt_in_the_pool_does_not_bind_a_tenant_that_can_not_clear_it():
     budget.allowance("other")
     for audit in range(40):
         budget.add("busy", Trial(6.0, audit == 9, True, 0.02))
-    assert not budget.allowance("busy").suspicious
+    assert budget.allowance("busy").audits < 1
+
+
+def serve(budget, hits, tenant="", score=6.0):
+    for _ in range(hits):
+        budget.spend(tenant, score, True)
+    return budget.allowance(tenant)
+
+
+def test_audits_start_at_half_and_thin_out_as_right_hits_earn_room():
+    budget = Budget(0.05, 0.9)
+    shares = [budget.allowance("").audits]
+    for _ in range(4):
+        for _ in range(30):
+            budget.add("", Trial(6.0, False, True, 0.02, approved=True))
+        shares.append(serve(budget, 300).audits)
+    assert shares == sorted(shares, reverse=True)
+    assert (shares[0], shares[-1]) == (0.5, 0.05)
+
+
+def test_the_hits_after_a_wrong_audit_are_audited_however_likely_it_was():
+    budget = Budget(0.05, 0.9)
+    budget.add("", Trial(1.0, True, True, 0.25))
+    for _ in range(FOLLOW_UPS):
+        assert budget.allowance("").audits == 1
+        budget.add("", Trial(6.0, False, True, 0.02))
+    assert budget.allowance("").audits < 1
+
+
+def test_once_the_slack_is_gone_even_the_guards_hits_must_fit_the_budget():
+    budget = Budget(0.05, 0.9)
+    assert budget.allowance("").vouched_limit > 0.1
+    assert serve(budget, 40, score=-3.0).vouched_limit < 0.05
+
+
+def test_tenants_share_one_slack():
+    budget = Budget(0.05, 0.9)
+    for tenant in range(20):
+        serve(budget, 2, f"tenant {tenant}", score=-3.0)
+    assert budget.allowance("new").vouched_limit < 0.05
 
 
 def test_a_flood_neither_outweighs_nor_displaces_other_tenants():

@@ -1,11 +1,9 @@
 import json
 import stat
-from pathlib import Path
 
 import msgspec
 import pytest
 
-from semcache.semantic.judge.features import GENERAL
 from semcache.semantic.judge.sharing import LabelFeed
 from tests.semantic.judge.support import App, name, question, questions, trained, truth
 
@@ -115,11 +113,10 @@ def test_a_new_worker_serves_on_the_evidence_in_the_store(shared_url):
     assert (second.status.labels, second.status.state) == (0, "learning")
 
 
-def test_labels_of_the_released_version_in_the_store_are_read():
-    example = json.loads(Path(__file__).with_name("judge_v1.json").read_text())["examples"][0]
-    record = msgspec.msgpack.encode([1, "other", 1, ["tenant", [example], [3.0, False, True, 1.0]]])
-    [label] = LabelFeed(None, "", "judge", eager=True).labels([record, b"junk"], own=False)
-    assert (len(label.examples[0].features), label.trial) == (len(GENERAL), None)
+def test_an_unreadable_label_in_the_store_is_skipped():
+    record = msgspec.msgpack.encode([2, "other", 1, ["tenant", [], [3.0, False, True]]])
+    [label] = LabelFeed(None, "", "judge", eager=True).labels([b"junk", record], own=False)
+    assert label.trial.score == 3.0
 
 
 def test_a_purge_drops_a_tenants_words_and_evidence():

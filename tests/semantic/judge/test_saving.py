@@ -25,13 +25,20 @@ def test_a_saved_judge_serves_from_the_start(saved):
     assert right > App().play(questions(24, start=100))[0] and wrong == 0
 
 
-def test_a_file_of_format_version_1_still_loads():
-    """Never save that file again. It also has text rules other than today's."""
-    app = App(judge=Path(__file__).with_name("judge_v1.json"), guard=False)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_an_earlier_format_still_loads(version, tmp_path):
+    """Never save those files again. They also have text rules other than today's."""
+    path = Path(__file__).with_name(f"judge_v{version}.json")
+    app = App(judge=path, guard=False)
     app.cache.load_models()
     right, wrong = app.play(questions(48, start=100))
     assert right > 0 and wrong == 0
     assert (app.status.state, app.notices) == ("serving", [])
+    app.cache.save_judge("ask", tmp_path / "judge.json")
+    old, new = saving.read(str(path)), saving.read(str(tmp_path / "judge.json"))
+    assert [each.features for each in old.examples] == [
+        each.features for each in new.examples[: len(old.examples)]
+    ]
 
 
 def test_the_reported_error_rate_is_of_this_traffic_alone(saved):
@@ -42,7 +49,7 @@ def test_the_reported_error_rate_is_of_this_traffic_alone(saved):
 
 def test_the_file_holds_no_text(saved):
     data = json.loads(saved.read_text())
-    assert (data["format"], data["version"]) == ("semcache-judge", 2)
+    assert (data["format"], data["version"]) == ("semcache-judge", 3)
     assert not re.search('"', json.dumps([data["examples"], data["trials"]]))
 
 
@@ -92,6 +99,12 @@ def test_a_judge_from_pairs(tmp_path):
     assert app.play(texts)[0] > 4
     with pytest.raises(InputError, match="too few pairs"):
         train_judge(pairs[:1] * 500, matcher, path)
+
+
+def test_pairs_can_not_train_a_judge_for_search_mode(tmp_path):
+    matcher = Matcher(Semantic("q", model=Words(), search=True))
+    with pytest.raises(InputError, match="replay --save-judge"):
+        train_judge([(question(1), question(2), False)], matcher, tmp_path / "judge.json")
 
 
 def test_the_guard_is_overruled_where_its_matches_have_been_wrong(tmp_path):

@@ -1,7 +1,10 @@
 import random
 import threading
 
+import pytest
+
 from semcache.semantic.judge import model
+from semcache.semantic.judge.tool import FIRST_HITS
 from tests.semantic.judge.support import App, question, questions, trained, truth
 from tests.servers import eventually
 
@@ -26,7 +29,7 @@ def test_it_learns_to_serve_what_the_guard_would_not_and_audits_it():
     app.events.clear()
     right, wrong = app.play(questions(400, start=100))
     assert right > 220 and wrong == 0
-    assert 10 < sum(event.reason == "audit" for event in app.events) < 60
+    assert 10 < sum(event.reason == "audit" for event in app.events) < 80
     status = app.status
     assert status.error_low <= status.error_rate <= status.error_high < 0.1
 
@@ -39,10 +42,33 @@ def test_it_serves_nothing_of_its_own_before_there_is_evidence():
 
 def test_the_first_hits_of_the_guard_are_served_and_later_ones_audited():
     app = App()
-    assert app.play(approved(8)) == (8, 0)
-    right, _ = app.play(approved(100, start=10))
-    assert 75 < right < 100
-    assert 0 < app.status.audits <= 100 - right
+    assert app.play(approved(FIRST_HITS)) == (FIRST_HITS, 0)
+    early, _ = app.play(approved(20, start=10))
+    later, _ = app.play(approved(100, start=30))
+    assert 8 <= early <= 12 and 55 < later < 100
+    assert app.status.audits == 120 - early - later
+
+
+@pytest.mark.parametrize("budget", [0.01, 0.05])
+@pytest.mark.parametrize("noise", [0.2, 0.5, 1])
+def test_the_guards_wrong_hits_stay_within_the_budget_and_six(budget, noise):
+    app, tool = App(max_error=budget), flaky(noise)
+    hits = wrong = 0
+    for team in range(40):
+        app.ask(question(team))
+        outcome = app.play([question(team).upper()], tool)
+        hits, wrong = hits + sum(outcome), wrong + outcome[1]
+        assert wrong <= budget * hits + 6
+    assert hits
+
+
+def test_hits_on_a_common_result_are_held_to_the_budget_too():
+    app = App()
+    app.play(questions(80), lambda text: "See the handbook.")
+    _, wrong = app.play(
+        approved(60, start=100), lambda text: text if text.isupper() else "See the handbook."
+    )
+    assert 0 < wrong <= 6
 
 
 def test_a_veto_of_the_guard_is_final():
@@ -59,14 +85,14 @@ def test_random_results_get_no_hits():
 def test_the_guards_hits_stop_when_audits_show_them_wrong():
     app = App()
     _, wrong = app.play(approved(200), flaky(1))
-    assert wrong < 40
+    assert wrong <= 6
     assert (app.status.state, app.notices) == ("stopped", ["judge_stopped"])
 
 
 def test_it_stops_after_a_change_and_comes_back_when_that_is_over():
     app = trained()
-    _, wrong = app.play(questions(240, start=100), flaky(0.3, seed=1))
-    assert wrong < 30
+    right, wrong = app.play(questions(240, start=100), flaky(0.3, seed=1))
+    assert wrong <= 0.05 * (right + wrong) + 6
     assert app.status.state == "stopped" and app.status.error_rate > 0.05
     assert app.notices[-1] == "judge_stopped"
     assert app.play(questions(160, start=300), flaky(0.3)) == (0, 0)
