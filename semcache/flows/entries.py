@@ -121,11 +121,9 @@ class Entries:
         return replace(found, reason="stale_if_error", in_place_of=error)
 
     def is_of_another_day(self, call: Call, hit: Hit) -> bool:
-        """For an entry whose own expiry is not all that there is to it."""
-        zone = self._runtime.options.timezone
-        return hit.now >= midnight.after(hit.entry.fetched_at, zone) and call.tool.is_relative(
-            call.arguments
-        )
+        """Whether the call mentions a relative date, and midnight has passed since the fetch."""
+        next_day = midnight.after(hit.entry.fetched_at, self._runtime.options.timezone)
+        return hit.now >= next_day and call.tool.is_relative(call.arguments)
 
     async def _under_own_key(
         self, io: Driver, call: Call, miss: Miss, scope: Scope, overdue: float

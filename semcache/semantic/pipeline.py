@@ -7,8 +7,6 @@ from semcache.semantic.judge.choosing import Choice
 from semcache.semantic.lookup import SKIP, Lookup, Match, Refusal
 from semcache.semantic.search import Search
 
-SEARCH_CANDIDATES = 6  # in search mode nearly all reach the threshold, and the farther only vote
-
 
 class Pipeline:
     """One call's search. Without a judge, the most similar candidate that passes is served."""
@@ -64,8 +62,7 @@ class Pipeline:
         judge = self._judge
         if judge:
             judge.begin()
-        tried = SEARCH_CANDIDATES if self._lookup.query.settings.search else None
-        for candidate in candidates[:tried]:
+        for candidate in candidates[: self._lookup.query.settings.tried]:
             if await self._passes(io, match := Match(candidate)):
                 if judge is None:
                     return self._serve(match, match.grounds)

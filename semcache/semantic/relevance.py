@@ -15,6 +15,7 @@ from semcache.semantic.guard import Verdict
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.index.neighbours import RIVALS
 from semcache.semantic.index.passages import Passage
+from semcache.semantic.index.rows import ranked
 from semcache.semantic.words import topic_words
 
 WORD_WEIGHT = 0.3  # an item's score is its cosine, plus this much for having all the query's words
@@ -66,22 +67,26 @@ class Contest:
         self,
         text: str,
         vector: bytes,
-        nearest: Sequence[Passage],
+        nearest: dict[Passage, float],
         candidates: Sequence[Candidate],
         seen: Collection[Passage],
     ) -> None:
-        """`seen` are the items that the caller already has, which are no rivals."""
+        """`nearest` has the items' cosines. Those that the caller has `seen` are no rivals."""
         self.words, self._vector, self._seen = topic_words(text), vector, seen
         self._voters = [each for each in candidates if each.neighbour.passages]
-        self._cosines = dict(zip(nearest, _cosines(nearest, vector), strict=True))
-        self._rivals = sorted(self._cosines, key=self._cosines.__getitem__, reverse=True)[:RIVALS]
+        self._cosines, self._scores = dict(nearest), dict(nearest)
         # A word counts for more, the fewer of these items have it.
-        self._weights = {}
-        for word in self.words:
-            having = sum([f" {word} " in rival.words for rival in self._rivals])
-            self._weights[f" {word} "] = math.log((RIVALS + 2) / (having + 1))
-        self._total = sum(self._weights.values()) or 1.0
-        self._rivals.sort(key=self._score, reverse=True)
+        having = {
+            word: [item for item in nearest if word in item.words]
+            for word in [f" {word} " for word in self.words]
+        }
+        rarity = {word: math.log((RIVALS + 2) / (len(found) + 1)) for word, found in having.items()}
+        scale = WORD_WEIGHT / (sum(rarity.values()) or 1.0)
+        self._weights = {word: scale * weight for word, weight in rarity.items()}
+        for word, weight in self._weights.items():
+            for item in having[word]:
+                self._scores[item] += weight
+        self._rivals = sorted(nearest, key=self._scores.__getitem__, reverse=True)
 
     def best_rival(self, result: Sequence[Passage]) -> Passage | None:
         """The best item that is not in this result."""
@@ -91,12 +96,13 @@ class Contest:
     def fit(self, candidate: Candidate, result: Sequence[Passage], verdict: Verdict) -> Fit:
         """`result` has at least one item with a vector."""
         embedded = [each for each in result if each.vector]
-        if unscored := [each for each in embedded if each not in self._cosines]:
-            self._cosines.update(zip(unscored, _cosines(unscored, self._vector), strict=True))
+        for item, cosine in ranked([e for e in embedded if e not in self._scores], self._vector):
+            found = [weight for word, weight in self._weights.items() if word in item.words]
+            self._cosines[item], self._scores[item] = cosine, cosine + sum(found)
         rival = self.best_rival(result)
-        to_beat = max(self._score(rival) if rival else 0.0, WEAKEST_RIVAL)
-        margin = max(map(self._score, embedded)) - to_beat
-        own = max(_cosines(embedded, candidate.neighbour.vector))
+        to_beat = max(self._scores[rival] if rival else 0.0, WEAKEST_RIVAL)
+        margin = max(map(self._scores.__getitem__, embedded)) - to_beat
+        _, own = ranked(embedded, candidate.neighbour.vector)[0]
 
         votes = [math.exp(voter.similarity / VOTE_SPREAD) for voter in self._voters]
         agrees = [voter.neighbour.passages[0] in result for voter in self._voters]
@@ -114,10 +120,6 @@ class Contest:
             sparseness=1 / math.sqrt(max(1, len(self._rivals))),
             doubt=float(bool(verdict.doubts & _NEARLY_VETOES)),
         )
-
-    def _score(self, passage: Passage) -> float:
-        found = [weight for word, weight in self._weights.items() if word in passage.words]
-        return self._cosines.get(passage, 0.0) + WORD_WEIGHT * sum(found) / self._total
 
     def _unknown(self, result: Sequence[Passage], askers: Sequence[Neighbour]) -> set[str]:
         """The query's words that are not in the result, nor in a query that led to it."""
@@ -147,9 +149,3 @@ def look_alike(new: Sequence[str], old: Sequence[str], verdict: Verdict, fit: Fi
     if fit.drop > NEAR_COPY_DROP:
         return "they differ in few words, and the result suits those of its own query better"
     return None
-
-
-def _cosines(passages: Sequence[Passage], vector: bytes) -> list[float]:
-    from semcache.semantic.index.shortlists import score
-
-    return score([each.vector for each in passages], vector, 1) if passages else []

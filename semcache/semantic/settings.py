@@ -101,6 +101,11 @@ class Semantic(Settings):
         return self
 
     @property
+    def tried(self) -> int | None:
+        """The most candidates to check. In search mode nearly all reach the threshold."""
+        return 6 if self.search else None
+
+    @property
     def floor(self) -> float:
         """The least similarity at which a candidate is looked at."""
         if self.max_error and not self.search:

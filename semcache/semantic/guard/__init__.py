@@ -46,6 +46,18 @@ class Guard:
         """Say whether two texts ask the same. The level doesn't depend on their order."""
         if a == b:
             return EQUIVALENT
+        if len(a) + len(b) > 2 * _LONGEST_CACHED_TEXT:
+            return self._compare(a, b)
+        return _compare_cached(self, a, b)
+
+    def __hash__(self) -> int:
+        return hash(self.mark)
+
+    def __eq__(self, other: object) -> bool:
+        """Guards with the same settings share their remembered verdicts."""
+        return isinstance(other, Guard) and self.mark == other.mark
+
+    def _compare(self, a: str, b: str) -> Verdict:
         verdict = self._compare_words(a, b)
         if verdict is EQUIVALENT:
             in_fields = field_difference(a, b) if self._keywords else None
@@ -129,6 +141,7 @@ def _read(text: str, synonyms: Synonyms | None) -> tuple[str, Reading]:
 
 
 _read_cached = lru_cache(maxsize=2048)(_read)
+_compare_cached = lru_cache(maxsize=512)(Guard._compare)
 
 _DEFAULT = Guard()
 compare, terms, rewrite = _DEFAULT.compare, _DEFAULT.terms, _DEFAULT.rewrite

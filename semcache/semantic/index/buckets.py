@@ -18,7 +18,7 @@ from semcache.support import forks
 
 SWEEP = 4  # live neighbours that the expiry sweep passes for each search or insert
 SWEEP_LIMIT = 32  # and the most expired ones that it removes
-SHORTLIST = 48  # more than a search needs, as some may have expired
+SHORTLIST = 64
 SCANS = 4  # of one search, while expired neighbours crowd the others out
 EVICTION_SAMPLE = 8
 IDLE_CURSORS = 1024
@@ -62,15 +62,9 @@ class Candidate(NamedTuple):
     similarity: float
 
 
-def ranked(
-    neighbours: Sequence[Neighbour], vectors: Sequence[bytes], query: bytes, fields: int, count: int
-) -> list[Candidate]:
-    """The most similar first."""
-    from semcache.semantic.index.shortlists import score
-
-    scores = score(vectors, query, fields) if vectors else []
-    best = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[:count]
-    return [Candidate(neighbours[at], scores[at]) for at in best]
+def candidates(ranking: Iterable[tuple[Neighbour, float]]) -> list[Candidate]:
+    """Rounding can take a vector's cosine with itself a little past 1."""
+    return [Candidate(neighbour, cosine if cosine < 1 else 1.0) for neighbour, cosine in ranking]
 
 
 class _Bucket(msgspec.Struct, gc=False):
@@ -254,13 +248,12 @@ class Buckets:
         bucket = self._buckets.get(address)
         return bool(self._changes or (bucket and bucket.passages and bucket.passages.unread))
 
-    def nearest_passages(self, address: Address, vector: bytes, count: int) -> Sequence[Passage]:
-        """Some of the bucket's items, among which are the `count` nearest."""
+    def nearest_passages(self, address: Address, vector: bytes, count: int) -> dict[Passage, float]:
+        """The bucket's nearest items, with their cosines."""
         with self._locked():
             bucket = self._buckets.get(address)
-            return (
-                bucket.passages.rows.shortlist(vector, count) if bucket and bucket.passages else ()
-            )
+            passages = bucket and bucket.passages
+            return dict(passages.rows.nearest(vector, count)) if passages else {}
 
     def find(self, address: Address, keys: Iterable[str]) -> list[Neighbour]:
         """The bucket's neighbours with these keys. Takes no lock."""
@@ -310,19 +303,18 @@ class Buckets:
         now = self._clock()
         with self._locked():
             self._sweep(now)
-            rows = self._shortlist(address, vector, now)
-        return ranked(rows, [row.vector for row in rows], vector, fields, count)
-
-    def _shortlist(self, address: Address, vector: bytes, now: float) -> list[Neighbour]:
-        for _ in range(SCANS):
-            bucket = self._buckets.get(address)
-            rows = bucket.rows.shortlist(vector, SHORTLIST) if bucket else []
-            live = [row for row in rows if row.expires_at > now]
-            for expired in [row for row in rows if row.expires_at <= now]:
-                self._remove(expired)
-            if 2 * len(live) >= len(rows):
-                break
-        return live
+            for scan in range(SCANS):
+                bucket = self._buckets.get(address)
+                # A second scan looks further, as the nearest have expired together.
+                wanted = SHORTLIST if scan else count
+                found = bucket.rows.nearest(vector, wanted, fields) if bucket else []
+                live = [pair for pair in found if pair[0].expires_at > now]
+                if len(live) == len(found):
+                    break
+                for neighbour, _ in found:
+                    if neighbour.expires_at <= now:
+                        self._remove(neighbour)
+        return candidates(live[:count])
 
     def touch(self, neighbour: Neighbour) -> None:
         """Note a use. Takes no lock, as a lost tick does no harm."""

@@ -11,9 +11,10 @@ from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
 from semcache.semantic import workers
 from semcache.semantic.index.backlog import Backlog
-from semcache.semantic.index.buckets import Address, Buckets, Candidate, Neighbour, ranked
+from semcache.semantic.index.buckets import Address, Buckets, Candidate, Neighbour, candidates
 from semcache.semantic.index.feeds import Feeds
 from semcache.semantic.index.passages import Passage
+from semcache.semantic.index.rows import ranked
 from semcache.semantic.items import Item, items_of
 from semcache.semantic.load_limit import LoadLimit, tool_seconds
 from semcache.semantic.matcher import Matcher, reaches
@@ -49,7 +50,7 @@ class Nearby:
     vector: bytes = b""
     candidates: list[Candidate] = field(default_factory=list)
     fetched: dict[Neighbour, Found | None] = field(default_factory=dict)
-    passages: Sequence[Passage] | None = None  # in search mode, the nearest items
+    passages: dict[Passage, float] | None = None  # in search mode, the nearest items' cosines
     waited: bool = False  # for items to be embedded, in vain
     caught_up: bool = False  # with the other workers
 
@@ -67,12 +68,9 @@ def _passages(items: Sequence[Item]) -> tuple[Passage, ...]:
     return tuple(Passage.of(item.text) for item in items)
 
 
-def _read_ahead(query: Query, matcher: Matcher, candidates: list[Candidate]) -> None:
-    """Parse, in this thread, the texts that the guard will compare on the event loop.
-
-    Parsing is most of the guard's work, and it remembers what it has parsed.
-    """
-    for neighbour, similarity in candidates:
+def _read_ahead(query: Query, matcher: Matcher, found: list[Candidate]) -> None:
+    """Have the guard compare the texts in this thread. It remembers, which spares the loop."""
+    for neighbour, similarity in found[: query.settings.tried]:
         if not reaches(similarity, query.settings.floor):
             return
         if matcher.reads_as_same(query.texts, neighbour.texts) and not query.settings.max_error:
@@ -124,13 +122,12 @@ class Neighbours:
 
         def rank() -> list[Candidate]:
             _embed(query, matcher, nearby)
-            vectors = {}
             for neighbour in some:
-                if vector := neighbour.vector or joined(matcher.embed_all(neighbour.texts) or []):
-                    vectors[neighbour] = vector
-                    self.buckets.complete(neighbour, vector=vector)
-            fields = len(query.texts)
-            return ranked([*vectors], [*vectors.values()], nearby.vector, fields, CANDIDATES)
+                if not neighbour.vector and (embeddings := matcher.embed_all(neighbour.texts)):
+                    self.buckets.complete(neighbour, vector=joined(embeddings))
+                    self.buckets.settle()
+            embedded = [neighbour for neighbour in some if neighbour.vector]
+            return candidates(ranked(embedded, nearby.vector, len(query.texts)))
 
         return await self._workers_for(matcher).run_within(io, tool_seconds(query), rank)
 
@@ -214,10 +211,10 @@ class Neighbours:
         near = (each for one in nearby.candidates for each in one.neighbour.passages)
         return all(passage.text is None for passage in near)
 
-    async def nearest_passages(self, io: Driver, nearby: Nearby) -> Sequence[Passage]:
+    async def nearest_passages(self, io: Driver, nearby: Nearby) -> dict[Passage, float]:
         if nearby.passages is None:
             await self.workers.run(io, self._find_passages, nearby)
-        return nearby.passages or ()
+        return nearby.passages or {}
 
     def _find_passages(self, nearby: Nearby) -> None:
         nearby.passages = self.buckets.nearest_passages(nearby.address, nearby.vector, RIVALS)

@@ -7,8 +7,7 @@ thread-safe: the caller holds a lock.
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -29,26 +28,18 @@ def _matrix(vectors: Sequence[bytes]) -> NDArray[np.float32]:
 
 def score(vectors: Sequence[bytes], query: bytes, fields: int) -> list[float]:
     """Each vector's cosine with the query, on the field where they agree least."""
+    if fields == 1:  # the usual case, in a third of the time
+        return _matrix(vectors).dot(np.frombuffer(query, np.float32)).tolist()  # type: ignore[no-any-return]
     rows = _matrix(vectors).reshape(len(vectors), fields, -1)
     cosines = np.einsum("rfd,fd->rf", rows, _matrix([query]).reshape(fields, -1))
-    return cosines.min(axis=1).clip(-1, 1).tolist()  # type: ignore[no-any-return]
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """One query gains nothing from OpenMP, and a team of threads hangs in a forked child."""
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(threads)
+    return cosines.min(axis=1).tolist()  # type: ignore[no-any-return]
 
 
 class Index(ABC):
     """Rows are numbered as in the bucket, which fills a gap with its last row."""
 
     fewest = 0  # rows that a search gives
+    is_exact = False  # whether its scores are the inner products themselves
     suits: range  # of sizes; outside it, the bucket builds another index
     _index: Any
     _waiting: list[bytes]  # rows that FAISS has yet to be given
@@ -82,18 +73,26 @@ class Index(ABC):
         storage.resize(last * width)
         self._index.ntotal = last
 
-    @holding_exit()
-    def search(self, vector: bytes, count: int) -> list[int]:
-        """Rows among which the `count` nearest are, or for sketches are very likely to be."""
-        self._flush()
-        query = self._encode([vector])
-        with _one_thread():
-            _, rows = self._index.search(query, max(count, self.fewest))
-        return [row for row in rows[0].tolist() if row >= 0]
+    def search(self, vector: bytes, count: int) -> tuple[list[int], list[float]]:
+        """Rows among which the `count` nearest are, or very likely are, and their scores."""
+        if self._waiting:
+            self._flush()
+        query, count = self._encode([vector]), min(max(count, self.fewest), self._index.ntotal)
+        with holding_exit():
+            # One query gains nothing from OpenMP, and a team of threads hangs in a forked child.
+            threads = faiss.omp_get_max_threads()
+            faiss.omp_set_num_threads(1)
+            try:
+                scores, rows = self._index.search(query, count)
+            finally:
+                faiss.omp_set_num_threads(threads)
+        return rows[0].tolist(), scores[0].tolist()
 
 
 class Flat(Index):
     """An exact scan of every vector."""
+
+    is_exact = True
 
     def __init__(self, vectors: Sequence[bytes]) -> None:
         # FAISS keeps the memory of rows that it once had, so a bucket that halves starts afresh.
