@@ -10,11 +10,13 @@ import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
+from enum import Enum
 from hashlib import sha256
 from typing import Any
+from uuid import UUID
 
-from semcache.declaring.fingerprints import Fingerprint, sources
-from semcache.declaring.fingerprints.descriptions import Describer, is_data, vars_of
+from semcache.declaring.fingerprints import Fingerprint
+from semcache.declaring.fingerprints.descriptions import is_data, vars_of
 from semcache.keys import digests
 from semcache.values.codec import Codec, Unstorable
 
@@ -22,6 +24,7 @@ Reader = Callable[[Fingerprint], Mapping[str, Any]]
 
 # In the name of an argument, or of its class.
 _CONTEXT = re.compile(r"ctx|context|runtime|runnableconfig|deps|\w+store$", re.IGNORECASE)
+_IDS = (str, int, UUID, Enum)
 
 
 class Unkeyable(Exception):
@@ -109,16 +112,19 @@ def framework_context(fingerprint: Fingerprint) -> dict[str, Any]:
 
 
 def variables(fingerprint: Fingerprint) -> dict[str, bytes]:
-    """A digest for each context variable and thread-local that it names. Raises `Unkeyable`."""
-    found = {}
-    for name, variable in fingerprint.found.per_call.items():
+    """The names and ids in the context variables and thread-locals that the tool reads.
+
+    Those say whose data is meant. The rest of what programs keep there, such as a connection or a
+    span, is new for each request, and is left out.
+    """
+    found: dict[str, bytes] = {}
+    for name, variable in fingerprint.found.per_call:
         value = _value_of(variable)
-        is_own = not sources.is_library(type(value).__module__)
-        describer = Describer(fingerprint.rules, inside="instance" if is_own else "data")
-        text = describer.afresh(value)
-        if describer.found.opaque:
-            raise Unkeyable(name, value)
-        found[name] = text.encode()
+        fields = value if type(value) is dict else vars_of(value)
+        used = fields.keys() & (fingerprint.names | fingerprint.reach.literals)
+        parts = [("", value), *((field, fields[field]) for field in sorted(used))]
+        ids = [part for part in parts if issubclass(type(part[1]), _IDS)]
+        found[name] = found.get(name, b"") + ascii(ids).encode()  # two may have one name
     return found
 
 
@@ -127,10 +133,10 @@ def _value_of(variable: Any) -> Any:
         with contextlib.suppress(LookupError):
             return variable.get()
     elif issubclass(type(variable), threading.local):
-        return dict(vars(variable))
+        return vars(variable)
     else:
         with contextlib.suppress(RuntimeError):  # Flask's `g` or `request`, outside of a request
-            return vars_of(variable._get_current_object())
+            return variable._get_current_object()
     return None
 
 
@@ -147,7 +153,7 @@ def _langgraph_store(fingerprint: Fingerprint) -> Mapping[str, Any]:
 def _langchain_config(fingerprint: Fingerprint) -> Mapping[str, Any]:
     config = importlib.import_module("langchain_core.runnables").ensure_config()
     steps = ("__", "checkpoint_", "langgraph_")  # the graph's own entries are new at each step
-    parts = ["configurable", *fingerprint.literals & {"metadata"}]
+    parts = ["configurable", *fingerprint.reach.literals & {"metadata"}]
     given = (entry for part in parts for entry in config[part].items())
     return {"config": {name: value for name, value in given if not name.startswith(steps)}}
 
@@ -155,7 +161,7 @@ def _langchain_config(fingerprint: Fingerprint) -> Mapping[str, Any]:
 def _fastmcp_headers(fingerprint: Fingerprint) -> Mapping[str, Any]:
     headers = importlib.import_module("fastmcp.server.dependencies").get_http_headers(True)
     for name in ("content-length", "traceparent", "tracestate", "mcp-session-id"):
-        if name not in fingerprint.literals:
+        if name not in fingerprint.reach.literals:
             headers.pop(name, None)
     return {"request.headers": headers}
 

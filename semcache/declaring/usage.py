@@ -22,9 +22,12 @@ class Usage:
 
     def __init__(self, function: Any) -> None:
         fingerprint = Fingerprint(function, versioned=True)
-        self.names, self.literals = frozenset(fingerprint.names), frozenset(fingerprint.literals)
+        self.names, self.literals = (
+            frozenset(fingerprint.names),
+            frozenset(fingerprint.reach.literals),
+        )
         self.is_cached = _is_ours(inspect.unwrap(function, stop=_is_ours))
-        self._packages, self._functions = fingerprint.packages, fingerprint.functions
+        self._packages, self._functions = fingerprint.packages, fingerprint.reach.functions
         self._code = getattr(inspect.unwrap(function), "__code__", None)
         self._attributes: dict[str, frozenset[str]] = {}
 

@@ -25,6 +25,7 @@ class CodeFinder:
     def __init__(self, reporter: Reporter, ledger: Ledger, is_shared: bool) -> None:
         self._warn, self._ledger, self._is_shared = reporter.warn_once, ledger, is_shared
         self._names: dict[str, set[str]] = {}  # of each tool's settings and context
+        self._per_call: dict[str, set[str]] = {}  # those of its context alone
         self._made_here: set[str] = set()  # the fingerprints of this process
         self._misses: Counter[str] = Counter()
 
@@ -50,7 +51,6 @@ class CodeFinder:
         try:
             given = {**contexts.framework_context(fingerprint), **(info.context or {})}
             context = contexts.keyed(given, tool.policy.ignore, arguments, tool.codec)
-            context |= contexts.variables(fingerprint)
         except contexts.Unkeyable as field:
             message = (
                 f"not cached, as {field.name} ({field.kind}) is part of the call and can't be "
@@ -59,8 +59,16 @@ class CodeFinder:
             )
             self._warn(tool.name, "context", message)
             return None, replace(info, bypass=info.bypass or "arguments_unkeyable")
+        context |= contexts.variables(fingerprint)
         code = codes.now(context)
-        self._note(tool.name, code, {*fingerprint.found.checksums, *context})
+        if codes.changed:
+            message = (
+                f"shares no results with an earlier function of this name, as each has its own "
+                f"{codes.changed}, which has changed. If results don't depend on that, "
+                f"{_how_to_ignore(codes.changed)}"
+            )
+            self._warn(tool.name, "objects", message)
+        self._note(tool.name, code, {*fingerprint.found.checksums, *context}, set(context))
         return f"{code} {stated}" if stated else code, info
 
     def missed(self, call: Call, other: str) -> None:
@@ -69,7 +77,9 @@ class CodeFinder:
         differs = differing(call.code or "", other, self._names.get(name, ()))
         if not differs:  # a deploy, or another function
             return
-        if _sketch(other) in self._made_here or any("." in each for each in differs):
+        of_context = [each for each in differs if each in self._per_call[name]]
+        differs = of_context or differs
+        if of_context or _sketch(other) in self._made_here:
             self._misses[name] += 1
             account = self._ledger.tools.get(name)
             if self._misses[name] < MISSES_BEFORE_WARNING or (account and account.hits):
@@ -82,10 +92,11 @@ class CodeFinder:
         )
         self._warn(name, "settings", message)
 
-    def _note(self, tool: str, code: str, names: set[str]) -> None:
+    def _note(self, tool: str, code: str, names: set[str], per_call: set[str]) -> None:
         if len(self._made_here) < 10_000:
             self._made_here.add(_sketch(code))
             self._names.setdefault(tool, set()).update(names)
+            self._per_call.setdefault(tool, set()).update(per_call)
 
     def _warn_of_objects(self, tool: Tool, codes: Codes) -> None:
         opaque = codes.fingerprint.found.opaque

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from semcache.calls.call import Call
 from semcache.calls.outcomes import Hit, Miss
+from semcache.declaring.fingerprints.namesakes import rule_out
 from semcache.declaring.tools import Tool
 from semcache.driver import Driver
 from semcache.flows.runtime import Runtime
@@ -51,7 +52,7 @@ class Entries:
         in_doubt = entry.private_to or uncommitted.written or uncommitted.outer
         if in_doubt and entry.private_to != uncommitted.writer_of(entry.stamps, now):
             return Miss(key, "uncommitted")
-        if entry.code != call.code:
+        if entry.code != call.code and rule_out(entry.code, call.code):
             return Miss(key, OTHER_CODE, other_code=entry.code)
         if (entry.steps or tool.kind == "workflow") and (
             why := self._step_fault(entry, tool, then)
@@ -132,7 +133,7 @@ class Entries:
 
         That entry is a namesake's, or has a longer list that can't be cut.
         """
-        if miss.reason == OTHER_CODE:
+        if miss.reason == OTHER_CODE and miss.other_code:  # an entry with no code is replaced
             own = str(call.code)
         elif miss.reason == UNCUT:
             own = str(call.tool.limit_of(call.arguments))

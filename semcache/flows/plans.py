@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from semcache.declaring.contexts import has_surroundings
 from semcache.declaring.tools import Tool
 from semcache.driver import Driver, Flow, run
 from semcache.keys.identity import Identity
@@ -18,6 +19,9 @@ def sequence(steps: list[tuple[Tool, Mapping[str, Any]]], caller: Identity) -> l
     """The steps' own keys, which make the plan's. None if a step can never be cached."""
     calls = [(tool, tool.complete(arguments)) for tool, arguments in steps]
     if not all(tool.is_read(arguments) for tool, arguments in calls):
+        return None
+    codes = filter(None, (tool.codes_of() for tool, _ in calls))
+    if any(has_surroundings(each.fingerprint) for each in codes):  # which no key shows
         return None
     try:
         return [_identity(tool, arguments, caller) for tool, arguments in calls]

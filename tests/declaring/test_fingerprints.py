@@ -5,7 +5,9 @@ import functools
 import gc
 import re
 import sqlite3
+import sys
 import threading
+import time
 import types
 import weakref
 from contextvars import ContextVar
@@ -219,20 +221,52 @@ def test_a_value_that_is_new_for_each_request_is_named_in_one_warning(caplog):
     assert {cache.wrap(over(n), name="search")("q") for n in range(3)} == {"q in 0"}
 
 
-@pytest.mark.parametrize("kind", ["context variable", "thread-local"])
+@pytest.mark.parametrize("kind", ["text", "object", "thread-local"])
 async def test_what_a_thread_or_task_holds_is_part_of_the_call(kind, mode):
     cache, variable, local = Cache(tenant="t", user="u"), ContextVar("account"), threading.local()
-    read = variable.get if kind == "context variable" else lambda: local.account
+    read = {
+        "text": variable.get,
+        "object": lambda: variable.get().collection,
+        "thread-local": lambda: local.account,
+    }[kind]
 
     async def abalance():
         return read()
 
     tool = cache.read(ttl=60, name="balance")(abalance if mode == "async" else lambda: read())
     for account in "abab":
-        variable.set(account)
-        local.account = account
+        variable.set(Settings(account, connection=object()) if kind == "object" else account)
+        local.account, local.began = account, time.time()
         assert (await tool() if mode == "async" else tool()) == account
     assert cache.ledger.total.hits == 2
+
+
+def test_a_workflow_or_plan_has_the_context_of_its_steps():
+    cache, variable = Cache(tenant="t", user="u"), ContextVar("account")
+    balance = cache.read(ttl=60, name="balance")(lambda: variable.get())
+    summary = cache.workflow(name="summary")(lambda: balance())
+    for account in "abab":
+        variable.set(account)
+        assert [summary()] == cache.plan([("balance", {})], lambda *_: variable.get()) == [account]
+    assert cache.ledger.total.workflow_hits == 2
+
+
+def test_a_list_that_each_request_fills_is_named(caplog):
+    def request():
+        notes = []
+        return cache.wrap(lambda: notes.append("ran"), name="search")()
+
+    cache = Cache(tenant="t", user="u")
+    cache.declare("search", ttl=60)
+    request(), request(), request()
+    assert caplog.text.count("ignore_settings=['notes']") == len(caplog.records) == 1
+
+
+def test_a_module_that_cannot_be_inspected_fails_no_call(monkeypatch):
+    monkeypatch.setitem(sys.modules, "odd_module", 7)
+    cache = Cache(tenant="t", user="u")
+    tool = cache.read(ttl=60)(loaded("def search(q):\n  import odd_module\n  return odd_module"))
+    assert (tool("q"), tool("q"), cache.ledger.total.hits) == (7, 7, 1)
 
 
 def test_a_read_that_asks_at_the_terminal_is_not_cached(monkeypatch, caplog):

@@ -17,6 +17,7 @@ import pytest
 import semcache.cache
 from benchmarks.history_controls import REMOVALS, gives
 from semcache import IdentityError, Semantic
+from semcache.declaring import contexts
 from semcache.driver import run
 from semcache.flows import streams
 from semcache.flows.runtime import Runtime
@@ -45,11 +46,13 @@ class Caller:
 
 
 calling = contextvars.ContextVar("calling")
+shelf = contextvars.ContextVar("shelf")  # a row that a tool is told of only by its context
 
 
 class History:
     def __init__(self, mode, seed, store=None, **options):
-        options |= {"tenant": TENANTS[0], "user": USERS[0]}
+        # The model's own record of the caller must not keep callers apart for the cache.
+        options |= {"tenant": TENANTS[0], "user": USERS[0], "ignore_settings": ["calling"]}
         self.app = Harness(mode, store, flight_timeout=0.001, seed=seed, **options)
         self.cache, self.clock, self.random = self.app.cache, self.app.clock, random.Random(seed)
         self.data = {tenant: [0, 0, 0] for tenant in TENANTS}
@@ -106,8 +109,17 @@ class History:
             return await self.answer(ROWS)
 
         @app.read(ttl=TTL)
-        async def mine(row):
-            return await self.answer([row], personal=True)
+        async def mine():
+            return await self.answer([shelf.get()], personal=True)
+
+        async def by_context(row):
+            outer = shelf.set(row)
+            try:
+                result = await mine()
+            finally:
+                shelf.reset(outer)
+            assert result["row"] == row, "foreign"
+            return result
 
         @app.read(**shared, reads=["rows/{@result.row}"])
         async def by_result(row):
@@ -171,7 +183,13 @@ class History:
 
         self.report = report
         self.reads = {
-            **{"one": one, "table": table, "mine": mine, "by_result": by_result, "http": http},
+            **{
+                "one": one,
+                "table": table,
+                "mine": by_context,
+                "by_result": by_result,
+                "http": http,
+            },
             **{"depends": depends, "probed": probed, "lenient": lenient, "audited": audited},
             "forced": sometimes_forced,
             "search": searched,
@@ -447,6 +465,7 @@ def generator_always_wins(variable, innermost=blocks.BlockVar._innermost):
 
 
 CONTROLS = REMOVALS | {
+    "contexts": (contexts, "variables", lambda fingerprint: {}),
     "stamps": (MemoryStore, "stamp", gives({})),
     "isolation": (Runtime, "open_transaction", None),
     "streams": (streams, "watched", lambda *args: None),

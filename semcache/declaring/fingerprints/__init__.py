@@ -4,37 +4,32 @@ An entry is served only to a function with the fingerprint of the one that store
 
 - **Code:** the function, and the user's modules that its module imports (`sources.py`).
 - **Settings:** the values that it holds or names, through the user's helpers and classes
-  (`descriptions.py`), and environment variables (`environment.py`).
+  (`reach.py`, `descriptions.py`), and environment variables (`environment.py`).
 
 Equal workers get equal fingerprints. Within a process, `namesakes.py` also keeps apart functions
 that hold equal but distinct objects.
 """
 
+import functools
+import os
 import sys
-import weakref
-from collections.abc import Iterator
+from collections.abc import Mapping
 from hashlib import sha256
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 from zlib import crc32
 
 from semcache.declaring.fingerprints import environment, sources
-from semcache.declaring.fingerprints.descriptions import Describer, Rules, is_code, is_counter
-
-MAX_REACHED = 3000  # functions, classes and modules; past it, a tool is opaque
-
-# Code with these may read any attribute of a module or class, and not only those that it names.
-_REFLECTION = frozenset(
-    {"getattr", "vars", "globals", "eval", "__dict__", "attrgetter", "methodcaller"}
-)
-_CONSTANTS = (str, bytes, int, float, bool, tuple, frozenset)
+from semcache.declaring.fingerprints.descriptions import Describer, Rules, is_code
+from semcache.declaring.fingerprints.reach import Reach
 
 
 class Fingerprint:
     """Taken of the functions or objects behind a tool, as they are now.
 
     With `versioned`, the user's `version=` stands for the code and for libraries' objects. The
-    source `files` matter only to other processes, and so are left out unless asked for.
+    source `files` matter only to other processes, and so are left out unless asked for. `environ`
+    has the variables that it may use without naming them.
     """
 
     def __init__(
@@ -43,159 +38,78 @@ class Fingerprint:
         ignored: frozenset[str] = frozenset(),
         versioned: bool = False,
         files: bool = False,
+        environ: Mapping[str, str] = os.environ,
     ) -> None:
         self._module = _module_of(parts[0])
-        is_installed = sources.is_library(self._module) and not sources.is_standard(self._module)
-        home = self._module if is_installed and type(parts[0]) is FunctionType else None
-        self.rules = Rules(home, ignored, versioned)
-        describer = self._describer = Describer(self.rules)
-        self.found, self.data = describer.found, describer.data
-        # All the names and strings in the user's code that it can reach.
-        self.names = self.found.names
-        self.literals: set[str] = set()
-        self._settings = {"": ",".join(describer.variable("the tool", part) for part in parts)}
-        self.functions: list[weakref.ref[FunctionType]] = []  # the user's, that it can reach
-        self._modules: set[str] = set()
-        self._builtins: set[str] = set()
-        self._follow_code()
-        self.packages = {sources.package_of(module) for module in self.found.modules}
-        self._add_libraries()
-        self._add_environment()
-        digests: dict[str, str] = {}
-        for module in sorted(self._modules | self.found.modules) if files and not versioned else ():
-            if module not in digests and not sources.is_standard(module):
-                digests |= sources.digests_from(module)
-        self.source = _hash(sorted(set(digests.values())))[:8]  # differs after a deploy
-        self.digest = _hash([self.source, sorted(self._settings.items())])[:24]
-        del self._describer  # which holds all that it has seen
+        is_packaged = type(parts[0]) is FunctionType and sources.is_installed(self._module)
+        self.rules = Rules(self._module if is_packaged else None, ignored, versioned)
+        self._describer = Describer(self.rules)
+        self._added: dict[tuple[str, str, int], Any] = {}
+        self._settings: list[tuple[str, str, str]] = []  # the owner, name and description of each
+        self._files: dict[str, str] = {}
+        self.found, self.data, self.reach = self._describer.found, self._describer.data, Reach()
+        held = [self._describer.variable("the tool", part) for part in parts]
+        try:
+            for owner, name, value in self.reach.variables(self._describer):
+                self._add(owner, name, value)
+            self._add_libraries()
+            self._add_environment({} if versioned else environ)
+            if files and not versioned:
+                self._add_files()
+        except Exception:  # a module or class that can't be inspected must not fail the call
+            self.found.opaque.append("the code that it uses")
+        # All the names in the user's code that it can reach, and those of what they stand for.
+        self.names = self.reach.names | self.found.names
+        self.packages = set(map(sources.package_of, self.found.modules))
+        self.source = _hash(sorted(set(self._files.values())))[:8]  # differs after a deploy
+        self.digest = _hash([self.source, held, sorted(self._settings)])[:24]
+        del self._describer, self._added, self._settings  # which hold all that it has seen
 
     def uses(self, package: str, name: str) -> bool:
         """Whether its code can reach a library's function of this name."""
         if package == "builtins":
-            return name in self._builtins
+            return name in self.reach.builtins
         return name in self.names and package in self.packages
 
-    def _follow_code(self) -> None:
-        """Describe what the user's code names, and then what that names, until nothing is new."""
-        met: dict[int, Any] = {}
-        namespaces: list[type | ModuleType] = []
-        taken: set[tuple[int, str]] = set()
-        while True:
-            while self.found.code:
-                code = self.found.code.pop(0)()
-                if code is None or id(code) in met:
-                    continue
-                if len(met) >= MAX_REACHED:
-                    return self.found.opaque.append("all that its code reaches")
-                met[id(code)] = code
-                if isinstance(code, FunctionType):
-                    namespaces += self._read_function(code, taken)
-                else:
-                    namespaces.append(code)
-            for namespace in namespaces:
-                is_module = isinstance(namespace, ModuleType)
-                owner = namespace.__name__
-                self._modules.add(owner if is_module else namespace.__module__)
-                for name, value in self._members_in_use(namespace):
-                    if (id(vars(namespace) if is_module else namespace), name) not in taken:
-                        taken.add((id(vars(namespace) if is_module else namespace), name))
-                        self._add(owner, name, value)
-            if not self.found.code:
-                return
-
-    def _read_function(self, function: FunctionType, taken: set[tuple[int, str]]) -> list[Any]:
-        """Describe the variables that it reads, and return the modules that it imports itself."""
-        code, variables = sources.code_of(function.__code__), function.__globals__
-        module = str(variables.get("__name__"))
-        self._modules.add(module)
-        self.functions.append(weakref.ref(function))
-        self.names |= code.names
-        self.literals |= code.literals
-        self._builtins |= code.globals - variables.keys()
-        for name in sorted(code.globals & variables.keys()):
-            if (id(variables), name) not in taken and not name.startswith("__"):
-                taken.add((id(variables), name))
-                if not is_counter(name, variables[name], code.rebound):
-                    self._add(module, name, variables[name])
-        imported = [sys.modules.get(module)] if code.globals & {"globals", "eval"} else []
-        imports = sources.imports_of(function.__code__, variables.get("__package__"))
-        if code.names & {"import_module", "modules"}:
-            imports |= {text for text in code.literals if text.replace(".", "_").isidentifier()}
-        for name in sorted(imports):
-            if not self._describer.is_own(name):
-                self.found.modules.add(sources.package_of(name))
-                continue
-            self._modules.add(name)
-            imported.append(sys.modules.get(name))
-            if name not in sys.modules:  # its values are yet to be made, from what its file names
-                for each in sources.digests_from(name):
-                    if file := sources.file_of(each):
-                        self.names |= file.names
-                        self.literals |= file.literals
-                        self.found.modules |= set(filter(sources.is_library, file.imports))
-        return [each for each in imported if each]
-
-    def _members_in_use(self, namespace: type | ModuleType) -> Iterator[tuple[str, Any]]:
-        reflects = not _REFLECTION.isdisjoint(self.names)
-        is_class = isinstance(namespace, type)
-        # Python calls special methods, and a library may call any method of its class's subclass.
-        bases = namespace.__mro__[1:-1] if isinstance(namespace, type) else ()
-        extends = any(not sources.is_standard(base.__module__) for base in bases)
-        for name, value in list(vars(namespace).items()):
-            is_special, is_function = name.startswith("__"), type(value) is FunctionType
-            if is_special:
-                in_use = is_class and is_function
-            elif is_class and _is_library_descriptor(value):
-                in_use = False  # such as a column of an ORM's model, which its file covers
-            else:
-                in_use = name in self.names or (is_class and is_function and (extends or reflects))
-                in_use |= reflects and (type(value) in _CONSTANTS or name in self.literals)
-            if in_use:
-                yield name, value
-
     def _add(self, owner: str, name: str, value: Any) -> None:
-        text = self._describer.variable(name, value)
-        if self.rules.versioned and (
-            not text or (is_code(value) and text == getattr(value, "__name__", None))
-        ):
+        if (owner, name, id(value)) in self._added:
             return
-        label = f"{'' if owner == self._module else owner}.{name}"
-        self._settings[label] = self._settings.get(label, "") + text
+        self._added[owner, name, id(value)] = value
+        text = self._describer.variable(name, value)
+        is_only_code = is_code(value) and text in ("", getattr(value, "__name__", ""))
+        if not (self.rules.versioned and is_only_code):
+            # The tool's own module goes unnamed, since it is `__main__` in some processes.
+            self._settings.append(("" if owner == self._module else owner, name, text))
 
     def _add_libraries(self) -> None:
         """Their versions, and settings such as `stripe.api_key`."""
-        for package in self.packages:
-            if sources.is_standard(package) or self.rules.versioned:
-                continue
+        packages = set(filter(sources.is_installed, map(sources.package_of, self.found.modules)))
+        for package in () if self.rules.versioned else packages:
             for name, value in list(getattr(sys.modules.get(package), "__dict__", {}).items()):
                 if type(value) is str and (name == "__version__" or not name.startswith("_")):
                     self._add(package, name, value)
-        if "argv" in self.names:
+        if "argv" in self.reach.names:
             self._add("sys", "argv", tuple(sys.argv[1:]))
 
-    def _add_environment(self) -> None:
+    def _add_environment(self, unnamed: Mapping[str, str]) -> None:
         """Code that reads the environment, or calls a library that may, can use any variable."""
-        reads = not environment.READERS.isdisjoint(self.names)
-        may_read = reads or not all(map(sources.is_standard, self.found.modules))
-        everything = may_read and not self.rules.versioned
-        for name, value in environment.variables(self.literals, everything).items():
-            if may_read and name not in self.rules.ignored:
-                self._settings[f"${name}"] = value
-                self.found.checksums[name] += crc32(ascii(value).encode())
+        reads = not environment.READERS.isdisjoint(self.reach.names | self.found.names)
+        if not reads and all(map(sources.is_standard, self.found.modules)):
+            return
+        variables = environment.variables(self.reach.literals, unnamed)
+        for name in variables.keys() - self.rules.ignored:
+            self._settings.append(("(environment)", name, variables[name]))
+            self.found.checksums[name] += crc32(ascii(variables[name]).encode())
+
+    def _add_files(self) -> None:
+        for module in sorted(self.reach.modules | self.found.modules):
+            if module not in self._files and not sources.is_standard(module):
+                self._files |= sources.digests_from(module)
 
 
 def _module_of(part: Any) -> str:
-    function = getattr(part, "func", part) if type(part).__name__ == "partial" else part
+    function = part.func if type(part) is functools.partial else part
     return str(getattr(function, "__module__", None))
-
-
-def _is_library_descriptor(value: Any) -> bool:
-    cls = type(value)
-    return (
-        hasattr(cls, "__get__")
-        and not sources.is_standard(cls.__module__)
-        and sources.is_library(cls.__module__)
-    )
 
 
 def _hash(value: object) -> str:

@@ -49,6 +49,7 @@ MAX_ITEMS = 500_000
 MAX_LIBRARY_ITEMS = 20_000  # of one object of a library
 MAX_DEPTH = 60
 MAX_BYTES = 32 * 2**20  # of an array or a frame
+MAX_COMPARED_ITEMS = 2000  # larger data is treated as an instance, and so is never read again
 
 _SCALARS = frozenset({str, bytes, float, bool, complex, type(None)})
 _SEQUENCES = (list, tuple, deque)
@@ -78,7 +79,7 @@ class Findings:
     instances: dict[bytes, str] = dataclasses.field(default_factory=dict)  # names, by serial number
     opaque: list[str] = dataclasses.field(default_factory=list)  # names
     # Context variables and thread-locals, whose values belong to a call.
-    per_call: dict[str, Any] = dataclasses.field(default_factory=dict)
+    per_call: list[tuple[str, Any]] = dataclasses.field(default_factory=list)
     # A checksum for each variable and attribute, only to say which of them differs.
     checksums: Counter[str] = dataclasses.field(default_factory=Counter)
 
@@ -88,8 +89,16 @@ class Findings:
         self.names |= other.names
         self.instances |= other.instances
         self.opaque += other.opaque
-        self.per_call |= other.per_call
+        self.per_call += other.per_call
         self.checksums.update(other.checksums)
+
+
+class Data(NamedTuple):
+    """Data that holds no instance, as it was first seen."""
+
+    name: str
+    value: Any
+    description: str
 
 
 class _Seen(NamedTuple):
@@ -114,7 +123,7 @@ class Describer:
 
     def __init__(self, rules: Rules, inside: str | None = None) -> None:
         self.found = Findings()
-        self.data: list[tuple[Any, str]] = []  # the data without instances, and its descriptions
+        self.data: list[Data] = []
         self._rules = rules
         self._inside = inside  # "data" or "instance", while one is being described
         self._name = "the tool"  # of the variable or attribute that is being described
@@ -142,7 +151,7 @@ class Describer:
 
     def describe(self, value: Any) -> str:
         cls = type(value)
-        self._left -= 1
+        self._left -= 1 + len(value) // 64 if cls is str or cls is bytes else 1
         if self._left < 0 or self._depth > MAX_DEPTH:
             raise Opaque
         if cls in _SCALARS or cls is int:
@@ -174,7 +183,7 @@ class Describer:
             return self._join(cls.__name__, parts)
         if issubclass(cls, ContextVar | threading.local) or cls.__name__ == "LocalProxy":
             if not self._in_library:
-                self.found.per_call[self._name] = value
+                self.found.per_call.append((self._name, value))
             return cls.__name__
         if cls is tuple or cls is frozenset:
             return self._contents(value)
@@ -182,7 +191,7 @@ class Describer:
             shown = [value.pattern, value.flags] if cls is re.Pattern else [vars_of(value)]
             return self._join(cls.__name__, [value.value] if isinstance(value, Enum) else shown)
         kind = "data" if is_data(value) else "instance"
-        if kind == "instance" and (plain := _encoded(value)):
+        if kind == "instance" and not hasattr(cls, "__setitem__") and (plain := _encoded(value)):
             return plain
         if self._inside in ("instance", kind):
             return self._object(value)
@@ -194,6 +203,8 @@ class Describer:
             inner = Describer(self._rules, inside=kind)
             inner._left, inner._name = self._left, self._name
             text = inner.afresh(value)
+            if self._left - inner._left > MAX_COMPARED_ITEMS:
+                inner.found.instances[record.serial] = self._name
             self._left = max(inner._left, 0) if self._inside else self._left
             record.descriptions.setdefault(self._rules, (text, inner.found))
         text, found = record.descriptions[self._rules]
@@ -201,7 +212,7 @@ class Describer:
         if kind == "instance" or found.opaque:
             self.found.instances[record.serial] = self._name
         elif not found.instances:
-            self.data.append((value, text))
+            self.data.append(Data(self._name, value, text))
         return text
 
     def afresh(self, value: Any) -> str:
@@ -275,6 +286,8 @@ class Describer:
         cls = type(value)
         if sources.package_of(cls.__module__) in libraries.MACHINERY:
             return cls.__name__
+        if not is_data(value) and hasattr(cls, "__setitem__") and (plain := _encoded(value)):
+            return plain  # an array or a frame
         name = self.describe(cls)
         if is_data(value) or self._is_open(cls):
             return name + self._state(value)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from pathlib import Path
 
 # The standard library's ways to read the environment, or to hand it to another program.
@@ -20,7 +20,7 @@ _INCIDENTAL = re.compile(
     | (COLOR)?TERM(_\w+)? | TMUX(_\w+)? | MAKE(FLAGS|LEVEL) | MFLAGS | COMPUTERNAME | RANK
     | (ITERM|WT|KITTY|GNOME|KONSOLE|VSCODE|SSH|XDG_SESSION|DBUS|XPC|LISTEN|SUPERVISOR)_\w+
     | (PYTEST|COV_CORE|KMP|__KMP|TORCHINDUCTOR|JPY|OTEL|_X_AMZN|AWS_XRAY|AWS_LAMBDA_LOG)_\w+
-    | PYTHON(HASHSEED|UNBUFFERED|DONTWRITEBYTECODE) | TOKENIZERS_PARALLELISM | LOCAL_RANK
+    | PYTHON(HASHSEED|UNBUFFERED|DONTWRITEBYTECODE) | TOKENIZERS_PARALLELISM | ORT_\w+ | LOCAL_RANK
     | (\w+_)?P?PID | HOSTNAME | (MY_|K8S_)?(POD|NODE|HOST)_(NAME|IP|UID)
     | (\w+_)?(WORKER|REPLICA|MACHINE|ALLOC|CONTAINER)(_(ID|INDEX|NAME|NUM|NUMBER))?
     | (ECS_CONTAINER_METADATA|ECS_AGENT|AWS_CONTAINER_CREDENTIALS)_\w+ | AWS_SESSION_TOKEN
@@ -29,14 +29,11 @@ _INCIDENTAL = re.compile(
 )
 
 
-def variables(named: Set[str], everything: bool) -> dict[str, str]:
-    """Those that the code names, and with `everything` all others that are not incidental."""
-    found = {
-        name: value
-        for name, value in os.environ.copy().items()
-        if name in named or (everything and not _INCIDENTAL.fullmatch(name))
-    }
-    if everything and os.path.isfile(".env"):  # which settings libraries read as if it were set
+def variables(named: Set[str], others: Mapping[str, str]) -> dict[str, str]:
+    """Those that the code names, as they are now, and those `others` that are not incidental."""
+    found = {name: value for name, value in others.items() if not _INCIDENTAL.fullmatch(name)}
+    found |= {name: value for name, value in os.environ.copy().items() if name in named}
+    if others and os.path.isfile(".env"):  # which settings libraries read as if it were set
         with contextlib.suppress(OSError):
             found["dotenv"] = Path(".env").read_bytes().hex()
     return found

@@ -5,6 +5,7 @@ fingerprint for other objects. Two clients may look alike and still be different
 """
 
 import base64
+import os
 import re
 import threading
 from collections import Counter
@@ -17,10 +18,11 @@ from zlib import crc32
 from cachetools import LRUCache
 
 from semcache.declaring.fingerprints import Fingerprint
-from semcache.declaring.fingerprints.descriptions import Describer, serial_of
+from semcache.declaring.fingerprints.descriptions import Data, Describer, serial_of
 from semcache.support import forks
 
-MAX_KEPT = 1000  # of the functions under one name
+MAX_KEPT = 256  # of the functions under one name
+_PROCESS = os.urandom(12)
 _SKETCH_BYTES = 30
 _CODE = re.compile(r"(?P<source>\w{8})\.(?P<sketch>[A-Za-z0-9+/]{40})\.")
 
@@ -29,7 +31,7 @@ class _Holder(NamedTuple):
     """The objects of the first function that had some fingerprint."""
 
     instances: frozenset[bytes]
-    data: list[tuple[Any, str]]
+    data: list[Data]
 
 
 class Codes:
@@ -45,25 +47,23 @@ class Codes:
         instances = fingerprint.found.instances
         # The names of the objects that are not those of the first function with this fingerprint.
         self.distinct = sorted({instances[serial] for serial in instances.keys() - first.instances})
-        serials = sorted(instances) + [serial_of(value) for value, _ in fingerprint.data]
-        self._own = self._code({"": b"".join(serials)})
-        is_alone = self.distinct or (fingerprint.found.opaque and not fingerprint.rules.versioned)
-        self.usual = self._own if is_alone and not fingerprint.rules.versioned else self._code({})
-        mine, theirs = ({id(value) for value, _ in held.data} for held in (fingerprint, first))
-        # Equal data in other objects, such as two tables that began alike, may come to differ.
-        self.has_copies = self.usual != self._own and mine != theirs
+        self.changed: str | None = None  # the name of a copy of data that has come to differ
+        serials = sorted(instances) + [serial_of(data.value) for data in fingerprint.data]
+        self._own = self._code({"": b"".join(serials) or _PROCESS})  # which no other function has
+        is_alone = (self.distinct or fingerprint.found.opaque) and not fingerprint.rules.versioned
+        self.usual = self._own if is_alone else self._code({})
+        mine, theirs = ({id(data.value) for data in held.data} for held in (fingerprint, first))
+        # Equal data in other objects, such as two tables that began alike, is compared each time.
+        self.has_copies = not is_alone and mine != theirs
 
     def now(self, context: Mapping[str, bytes]) -> str:
         """The code for a call with this context, which has a digest for each name."""
-        if self.has_copies and not self._copies_are_equal():
-            self.has_copies, self.usual = False, self._own
+        for data in (*self.fingerprint.data, *self._first.data) if self.has_copies else ():
+            describer = Describer(self.fingerprint.rules, inside="data")
+            if describer.afresh(data.value) != data.description:
+                self.usual, self.changed, self.has_copies = self._own, data.name, False
+                break
         return self._code(context, self.usual) if context else self.usual
-
-    def _copies_are_equal(self) -> bool:
-        return all(
-            Describer(self.fingerprint.rules, inside="data").afresh(value) == text
-            for value, text in (*self.fingerprint.data, *self._first.data)
-        )
 
     def _code(self, more: Mapping[str, bytes], base: str = "") -> str:
         fingerprint = self.fingerprint
@@ -87,6 +87,7 @@ class Namesakes:
         self._holders: LRUCache[str, _Holder] = LRUCache(MAX_KEPT)
         self._remembered: LRUCache[tuple[bytes, ...], Codes] = LRUCache(MAX_KEPT)
         self._first: str | None = None
+        self._environment: dict[str, str] = {}
         # By code, and by whether a loop is running.
         self.gives_coroutine: set[tuple[str | None, bool]] = set()
         self.after_fork()
@@ -97,8 +98,14 @@ class Namesakes:
 
     def codes(self, parts: tuple[Any, ...], versioned: bool) -> Codes:
         """Take the fingerprint of the functions or objects behind a tool."""
+        # Libraries set variables as they load, which must not part one wrapping from the next.
+        self._environment = self._environment or os.environ.copy()
         fingerprint = Fingerprint(
-            *parts, ignored=self._ignored, versioned=versioned, files=self._is_shared
+            *parts,
+            ignored=self._ignored,
+            versioned=versioned,
+            files=self._is_shared,
+            environ=self._environment,
         )
         holder = _Holder(frozenset(fingerprint.found.instances), fingerprint.data)
         with self._lock:
@@ -121,6 +128,14 @@ class Namesakes:
         """Whether this was the first code to ask in this process."""
         self._first = self._first or code
         return self._first == code
+
+
+def rule_out(first: str | None, second: str | None) -> bool:
+    """Whether two unequal codes keep a call from an entry.
+
+    Only a remote tool may lack one on either side, as before its server has listed its schema.
+    """
+    return bool((first and second) or _CODE.match(first or second or ""))
 
 
 def differing(mine: str, other: str, names: Iterable[str]) -> list[str]:

@@ -63,8 +63,13 @@ def is_library(module: str | None) -> bool:
     """Whether a module is standard, or was installed and is not the application's own."""
     package = package_of(module)
     return is_standard(module) or (
-        package not in _applications and _is_installed(_path_of(package))
+        package not in _applications and _is_install_path(_path_of(package))
     )
+
+
+def is_installed(module: str | None) -> bool:
+    """Whether a module is a library's, and not a standard one."""
+    return is_library(module) and not is_standard(module)
 
 
 def note_application() -> None:
@@ -85,7 +90,7 @@ def _path_of(package: str) -> str:
 
 
 @functools.lru_cache(4096)
-def _is_installed(path: str) -> bool:
+def _is_install_path(path: str) -> bool:
     return not _INSTALL_FOLDERS.isdisjoint(path.split(os.sep))
 
 
