@@ -19,6 +19,7 @@ from types import FrameType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from semcache.support import forks, generators
+from semcache.support.origins import Origin
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,6 +37,8 @@ class Block(Generic[T]):
         self.within = within  # the block of the generator that was running at the entry
         self.plain = True  # it applies in every context that holds it, as a context variable does
         self.closed = False
+        self.origin = Origin()
+        self.is_copy = True  # made for a task or a bound function, and not entered at its origin
         self.held_below: set[Block[T]] = set()  # generators' open blocks, entered inside this one
         # For a generator's block: its frame, the block around it, and the context's value then.
         self.generator: FrameType | None = None
@@ -86,6 +89,7 @@ class BlockVar(Generic[T]):
         """Open a block for the frame that asks. With None, it is plain even in a generator."""
         self.used = True
         block = Block(value, self._running())
+        block.is_copy = False
         if generator := generators.holder(opener):
             block.plain, block.generator = False, generator
             block.inherited = next((b.value for b in self._blocks.get() if b.plain), None)
@@ -149,9 +153,20 @@ class BlockVar(Generic[T]):
         if plain:
             rivals += list(plain.held_below)  # a step in a fresh context has left no other trace
             # An older generator may be advanced inside this block, and start a thread there.
-            if not (plain.within or asyncio._get_running_loop() or plain.in_own_context()):
+            in_task = asyncio._get_running_loop() and plain.origin.is_this_thread()
+            if not (plain.within or in_task or plain.in_own_context()):
                 rivals += [block for block in blocks if block.generator]
+            if self._generators:
+                rivals += self._advanced_in(plain)
         return plain, rivals
+
+    def _advanced_in(self, plain: Block[T]) -> list[Block[T]]:
+        """Return the blocks of generators that may have started this greenlet or thread."""
+        frames = list(plain.origin.greenlet_frames())
+        if not (plain.is_copy or plain.closed or plain.origin.is_this_thread()):
+            frames += plain.origin.frames()
+        held = [block for frame in frames for block in self._generators.get(frame, [])[-1:]]
+        return [block for block in held if not plain.is_within(block)]
 
     def _in_context(self) -> tuple[Block[T], ...]:
         """Return the context's blocks, after dropping those of its own that ended elsewhere."""

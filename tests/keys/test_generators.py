@@ -208,16 +208,59 @@ async def test_a_generators_thread_or_greenlet_is_never_the_outer_callers(way, d
         await confined.aclose()
 
 
-async def test_nor_is_its_thread_a_later_callers():
+def in_a_threads_loop(function):
+    async def call():
+        return function()
+
+    return asyncio.to_thread(asyncio.run, call())
+
+
+@pytest.mark.parametrize("begin", [anext, lambda stream: asyncio.ensure_future(anext(stream))])
+@pytest.mark.parametrize("way", [asyncio.to_thread, greenlet_spawn, in_a_threads_loop])
+async def test_nor_is_it_a_later_callers(way, begin):
     async def stream():
         with cache.session(tenant="a"):
             yield
-            yield await asyncio.to_thread(tenant)
+            yield await way(tenant)
 
-    await anext(running := stream())
-    assert await asyncio.to_thread(tenant) is None
+    await begin(running := stream())
+    assert await way(tenant) is None
     with cache.session(tenant="later"), pytest.raises(IdentityError):
         await anext(running)
+
+
+def test_nor_is_the_thread_of_a_generator_that_began_in_another_context():
+    def stream():
+        with cache.session(tenant="a"), ThreadPoolExecutor(1) as pool:
+            yield
+            yield pool.submit(contextvars.copy_context().run, tenant).result()
+
+    contextvars.Context().run(next, running := stream())
+    with cache.session(tenant="later"), pytest.raises(IdentityError):
+        next(running)
+
+
+@pytest.mark.parametrize("way", [asyncio.to_thread, greenlet_spawn])
+async def test_another_requests_generator_casts_no_doubt_on_a_thread_or_greenlet(way):
+    waiting, done = asyncio.Event(), asyncio.Event()
+
+    def in_own_session():
+        with cache.session(tenant="inner"):
+            return tenant()
+
+    async def stream():
+        with cache.session(tenant="a"):
+            waiting.set()
+            await done.wait()
+            yield await way(in_own_session), await way(cache.bind(tenant))
+
+    other = asyncio.ensure_future(anext(running := stream()))
+    await waiting.wait()
+    with cache.session(tenant="b"):
+        assert await way(tenant) == "b"
+    done.set()
+    assert await other == ("inner", "a")
+    await running.aclose()
 
 
 async def test_a_doubt_between_sessions_of_one_caller_bars_only_session_scope():
