@@ -17,6 +17,7 @@ from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.freshness import dependencies
 from semcache.keys import digests
 from semcache.keys.sessions import Session
+from semcache.policy import Policy, ResultPattern
 from semcache.values.codec import Unstorable
 from semcache.values.results import may_still_commit, says_timed_out
 
@@ -27,6 +28,9 @@ __all__ = [
     "Driver",
     "Flow",
     "Identify",
+    "Policy",
+    "ResultPattern",
+    "Session",
     "Usage",
     "can_be_keyed",
     "do_not_store",

@@ -20,7 +20,7 @@ class Call(msgspec.Struct):
     session: Session
     arguments: dict[str, Any]
     execute: Callable[[], Any]
-    check: CallInfo
+    info: CallInfo
     began: float  # by perf_counter
     code: str | None = None  # the fingerprint of code that its entry must have
     refresh: bool = False  # its arguments, or those of a read around it, ask for fresh data

@@ -63,7 +63,8 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     follow_up: bool = False
     annotations: dict[str, Any] | None = None
 
-    def __call__(self, reply: Any) -> bool:
+    def accepts(self, reply: Any) -> bool:
+        """Ask `is_answer`, which must be a plain function."""
         return is_yes(self.is_answer(reply))
 
 

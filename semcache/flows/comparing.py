@@ -62,7 +62,7 @@ class Comparer:
         """Whether the hit would have done in place of the result. None if there is no telling."""
         settings = call.tool.semantic
         try:
-            cached, fresh = call.check.content(hit.value), call.check.content(result)
+            cached, fresh = call.info.content(hit.value), call.info.content(result)
             if settings and (settings.same_result or settings.search):
                 query = str(nested.get(call.arguments, settings.fields[0]))
                 return await io.offload(settings.same, cached, fresh, query)

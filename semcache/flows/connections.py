@@ -139,17 +139,17 @@ class ConnectionStates:
             is_inside = session in connections.in_transaction
             users = connections.users.get(session.tenant, {})
             is_concerned = is_inside or users or (connections.users and call.tool.scope == "public")
-            if not (is_concerned and _may_use(call, connections)) or call.check.bypass:
+            if not (is_concerned and _may_use(call, connections)) or call.info.bypass:
                 continue
             user, name = users.get(session.user), call.tool.name
             if is_inside or (user and user.is_in_transaction(session)):
                 self._warn(name, "transaction", _IN_TRANSACTION.format(connections.name))
-                call.check = replace(call.check, bypass="in_transaction")
+                call.info = replace(call.info, bypass="in_transaction")
             elif user:  # who has a setting, or a transaction in another conversation
                 if call.tool.scope != "session":
                     self._warn(name, "setting", _AFTER_SETTING.format(connections.name))
                 if session.is_stand_in or session.tenant is None:
-                    call.check = replace(call.check, bypass="connection_state")
+                    call.info = replace(call.info, bypass="connection_state")
                 call.tool = call.tool.apart(self._process, scope="session")
             else:
                 call.tool = call.tool.apart(self._process, scope=call.tool.scope)
@@ -164,7 +164,7 @@ def _may_use(call: Call, connections: _Connections) -> bool:
 def _has_ended(call: WriteCall, reply: Any) -> bool:
     """Return True unless COMMIT or ROLLBACK returned an error that may leave it open."""
     try:
-        result = call.check.content(reply)
+        result = call.info.content(reply)
         return not is_error(result) or says_none_is_open(str(result))
     except Exception:
         return False

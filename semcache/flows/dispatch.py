@@ -34,7 +34,7 @@ class Dispatcher:
         tool: Tool,
         arguments: dict[str, Any],
         execute: Callable[[], Any],
-        check: CallInfo = NO_INFO,
+        info: CallInfo = NO_INFO,
         idempotency_key: Any = None,
     ) -> Flow[Any]:
         """The call goes on in `Reader.read` or `Writer.write`."""
@@ -43,11 +43,11 @@ class Dispatcher:
             if read_if.writes(arguments):
                 tool = tool.as_write
             elif read_if.is_volatile(arguments):
-                check = replace(check, bypass="volatile")
+                info = replace(info, bypass="volatile")
         if tool.kind == "write":
             reason = "write" if tool.name in self._tools else "no_policy"
             event = Event(tool.name, "write", reason, tool.policy.version)
-            write = WriteCall(tool, session, arguments, execute, check, began, event=event)
+            write = WriteCall(tool, session, arguments, execute, info, began, event=event)
             write.idempotency_key = idempotency_key
             if self._reporter.recorder:
                 self._reporter.before(write, self._runtime.clock())
@@ -56,11 +56,11 @@ class Dispatcher:
                 return self._connections.write(io, write, change, self.writer.write)
             return self.writer.write(io, write)
         code = tool.fixed_code
-        if check is not NO_INFO or (code is None and tool.binder):
-            code, check = self._codes.find(tool, check, arguments)
+        if info is not NO_INFO or (code is None and tool.binder):
+            code, info = self._codes.find(tool, info, arguments)
         if tool.wraps_async and io.is_async:
             code = f"{code} awaited"  # a sync lookup must not hand back what its caller will await
-        call = Call(tool, session, arguments, execute, check, began, code)
+        call = Call(tool, session, arguments, execute, info, began, code)
         if self._connections.by_tool:
             self._connections.keep_apart(call)
         if self._reporter.recorder:

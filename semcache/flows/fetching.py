@@ -68,7 +68,7 @@ class Fetcher:
         tool, caller = call.tool, call.session.identity
         try:
             named, parents = tool.resources(caller, call.arguments)
-            named += [each for path in call.check.reads for each in Template(path).fill({})]
+            named += [each for path in call.info.reads for each in Template(path).fill({})]
             own = resources.read_tokens(named, caller)
             needed = {*own, *(resources.read_tokens(parents, caller) if parents else ())}
             taken = await self._take(io, needed, spare=resources.root_tokens(caller))
@@ -152,17 +152,17 @@ class Fetcher:
 
     def _refusal(self, call: Call, result: Any) -> str | None:
         """Why a result is no answer: by the user's `cache_if`, or else by the built-in test."""
-        check, policy = call.check, call.tool.policy
+        info, policy = call.info, call.tool.policy
         if isinstance(result, BaseException):
             return "error_result"
         try:
-            if not check(result):
+            if not info.accepts(result):
                 return "cache_if"
             if policy.cache_if:
-                return None if is_yes(policy.cache_if(check.content(result))) else "cache_if"
-            if check.replaces_default:
+                return None if is_yes(policy.cache_if(info.content(result))) else "cache_if"
+            if info.replaces_default:
                 return None
-            reason = why_no_answer(check.content(result), call.tool.name)
+            reason = why_no_answer(info.content(result), call.tool.name)
         except Exception as error:
             self._warn(call.tool.name, "cache_if", f"cache_if raised {type(error).__name__}")
             return "cache_if"
@@ -174,7 +174,7 @@ class Fetcher:
         try:
             if (search := ran.miss.search) and search.learn:
                 await search.learn(
-                    io, call.check.content(ran.value), ran.fetch.entry if ran.fetch else None
+                    io, call.info.content(ran.value), ran.fetch.entry if ran.fetch else None
                 )
         except Exception as error:
             message = f"the semantic tier failed with {type(error).__name__}"
@@ -265,6 +265,6 @@ def _bucket(call: Call) -> str | None:
 
 def _content(call: Call, result: Any) -> Any:
     try:
-        return call.check.content(result)
+        return call.info.content(result)
     except Exception:
         return None

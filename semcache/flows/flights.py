@@ -104,7 +104,7 @@ class Flights:
         return await self._fetcher.fetch(io, call, miss, stamped)
 
     def _flies_alone(self, call: Call, miss: Miss) -> bool:
-        if call.tool.shadow or miss.reason == "refresh" or call.check.must_run:
+        if call.tool.shadow or miss.reason == "refresh" or call.info.must_run:
             return True
         outer = running_read.get()
         return bool(self._runtime.open_transaction or (outer and outer.within(miss.key)))

@@ -41,7 +41,7 @@ class Reader:
         if self._databases.waiting:
             await self._databases.settle(io)
         found: Hit | Miss | None = None
-        may_refresh = call.refresh or refreshing.used or call.check.must_run
+        may_refresh = call.refresh or refreshing.used or call.info.must_run
         if not key or may_refresh or self._switches.any_off or self._background.unstarted:
             found = await self._ruled_out(io, call, key)
         if found is None:
@@ -56,7 +56,7 @@ class Reader:
 
     async def read(self, io: Driver, call: Call) -> Any:
         """Answer a call, tell the read that it is a step of, and report it."""
-        key = "" if call.check.bypass else self._key(call)
+        key = "" if call.info.bypass else self._key(call)
         if refresh_if := call.tool.refresh_if:
             call.refresh = refresh_if.asks(call.arguments)
         if outer := running_read.get():
@@ -106,12 +106,12 @@ class Reader:
         """A miss, if no entry may answer this call."""
         tool = call.tool
         if not key:
-            return Miss(key, call.check.bypass or "arguments_unkeyable", bypass=True)
+            return Miss(key, call.info.bypass or "arguments_unkeyable", bypass=True)
         if self._background.unstarted:
             await self._background.start(io)
         if self._switches.off(tool.name):
             return Miss(key, "disabled", bypass=True)
-        if reason := call.check.must_run:  # unlike a refresh, this drops no entry
+        if reason := call.info.must_run:  # unlike a refresh, this drops no entry
             return await self._similar.prepare(io, call, Miss(key, reason))
         if not (call.refresh or refreshing.get()):
             return None
@@ -143,7 +143,7 @@ class Reader:
         allowed = call.tool.policy.stale_if_error and not call.tool.shadow
         if allowed and isinstance(outcome, Ran) and isinstance(error := outcome.error, Exception):
             miss = outcome.miss
-            if not miss.bypass and miss.reason != "refresh" and not call.check.must_run:
+            if not miss.bypass and miss.reason != "refresh" and not call.info.must_run:
                 return await self._entries.in_place_of(io, call, miss, error) or outcome
         return outcome
 

@@ -52,13 +52,13 @@ class RefreshAhead:
             io.spawn(self._refresh(io, again, miss, key), context)
 
     async def _refresh(self, io: Driver, call: Call, miss: Miss, key: str) -> None:
-        tool, check, reporter = call.tool, call.check, self._runtime.reporter
+        tool, info, reporter = call.tool, call.info, self._runtime.reporter
 
         def unchanged() -> bool:
             # The caller has moved on, and may have reused a list or model that it passed.
             return tool.key(call.session.identity, call.arguments, tool.scope) == key
 
-        call.check = replace(check, is_answer=lambda result: unchanged() and check(result))
+        call.info = replace(info, is_answer=lambda result: unchanged() and info.accepts(result))
         ran = None
         try:
             with contextlib.suppress(Exception):  # the old entry serves on, until it expires

@@ -96,7 +96,7 @@ class SimilarCalls:
         found = await self._entries.load(io, call, key, call.tool.scope)
         if isinstance(found, Hit):
             unfit = "expired" if self._entries.is_of_another_day(call, found) else None
-            return Found(found.entry, found.value, call.check.content(found.value), unfit)
+            return Found(found.entry, found.value, call.info.content(found.value), unfit)
         if found.bypass:
             raise StoreError("the store failed")
         return Found(found.entry, None, None, unfit=found.reason) if found.entry else None

@@ -149,7 +149,7 @@ class _ToolWrite(_RunningWrite):
         try:
             result = await self._call.run_tool(io)
         except BaseException as error:
-            gave_up = may_still_commit(error) or bool(self._call.check.timed_out(error))
+            gave_up = may_still_commit(error) or bool(self._call.info.timed_out(error))
             await self.end(io.after(error), gave_up)
             raise
         if not (self._tokens or self._parents):
@@ -166,17 +166,17 @@ class _ToolWrite(_RunningWrite):
         return result
 
     async def _returned(self, io: Driver, result: Any) -> None:
-        check, gave_up = self._call.check, True
+        info, gave_up = self._call.info, True
         with contextlib.suppress(Exception):  # a reply that can't be read is in doubt
-            content = check.content(result)
+            content = info.content(result)
             outside = opened(content)  # once, for the three questions
             gave_up = (
                 inspect.isawaitable(result)
-                or bool(check.timed_out(result))
+                or bool(info.timed_out(result))
                 or streams.holds_work(outside)
                 or may_still_commit(outside, self._call.tool.name)
             )
-            if self._named_by and check(result) and not is_error(outside):
+            if self._named_by and info.accepts(result) and not is_error(outside):
                 named = self._named_by(content)
                 self.lease.from_result = write_tokens(named, self._call.session.identity)
         self._note()
@@ -213,7 +213,7 @@ def _tokens(what: str, caller: Identity, resources: list[Resource]) -> list[str]
 
 
 def _idempotency_key(call: WriteCall) -> Any:
-    source = None if call.check.follow_up else call.tool.policy.idempotency_key
+    source = None if call.info.follow_up else call.tool.policy.idempotency_key
     if call.idempotency_key is not None or source is None:
         return call.idempotency_key
     return call.arguments.get(source) if isinstance(source, str) else source(call.arguments)

@@ -30,7 +30,7 @@ class Claim:
         self.outcome: Attempt | None = None  # kept here until its transaction ends
         self.started = self.returned = False
         self.result: Any = None
-        self._io, self._execute, self._check = io, call.execute, call.check
+        self._io, self._execute, self._info = io, call.execute, call.info
         call.execute = self._run
 
     def _run(self) -> Any:
@@ -45,11 +45,11 @@ class Claim:
 
     def paused(self, error: BaseException | None) -> bool:
         """Whether the tool stopped to ask. Its framework then runs it again from the start."""
-        if self._check.paused is NO_INFO.paused:
+        if self._info.paused is NO_INFO.paused:
             classes = () if self.returned else type(error).__mro__
             return any((cls.__module__.split(".")[0], cls.__name__) in _PAUSES for cls in classes)
         try:
-            return bool(self._check.paused(self.result if self.returned else error))
+            return bool(self._info.paused(self.result if self.returned else error))
         except Exception:
             return False
 

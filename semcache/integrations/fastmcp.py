@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, cast
 
+from semcache.adapters import Session
 from semcache.cache import Cache
 from semcache.integrations.extras import require
 from semcache.integrations.mcp import messages
-from semcache.keys.sessions import Session
 
 with require("fastmcp"):
     import fastmcp
@@ -19,10 +19,10 @@ with require("fastmcp"):
     from fastmcp.tools import Tool, ToolResult
 
     from semcache.integrations.fastmcp_calls import Calls
+    from semcache.integrations.fastmcp_contexts import RENEWED_CLAIMS
     from semcache.integrations.fastmcp_tools import Target
 
 DEFAULT_TENANT = "default"
-_RENEWED_CLAIMS = frozenset({"exp", "iat", "nbf", "jti", "expires_at"})
 
 
 class SemcacheMiddleware(Middleware):
@@ -93,7 +93,7 @@ class SemcacheMiddleware(Middleware):
     # Who is calling
 
     def _each_alone(self, token: AccessToken) -> Mapping[str, Any]:
-        claims = {name: v for name, v in token.claims.items() if name not in _RENEWED_CLAIMS}
+        claims = {name: v for name, v in token.claims.items() if name not in RENEWED_CLAIMS}
         subject = token.subject or claims.get("sub")
         # Without a subject, only the token itself tells one user of a client from another.
         who = messages.digest([subject or token.token, token.client_id, claims])
@@ -110,7 +110,7 @@ class SemcacheMiddleware(Middleware):
             caller = self._identity(token)
         elif wire is None or wire.request is None:  # no network, so the program's own user
             caller = {"tenant": outer.tenant, "user": outer.user, "id": outer.id}
-            caller["vary"] = outer.identity.vary
+            caller["vary"] = outer.vary
         else:
             return None
         if not caller or caller.get("tenant") is None:

@@ -13,13 +13,12 @@ from mcp import MCPError
 from msgspec.structs import replace
 from pydantic import BaseModel
 
-from semcache.adapters import CallInfo, do_not_store
+from semcache.adapters import CallInfo, Policy, ResultPattern, do_not_store
 from semcache.cache import Cache
 from semcache.integrations.fastmcp_tools import Target
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.messages import Json
 from semcache.integrations.mcp.tasks import Tasks, task_of
-from semcache.policy import Policy, ResultPattern
 
 Run = Callable[[], Awaitable[Any]]
 

@@ -211,7 +211,7 @@ _finished = _Finished()
 
 def _last_results(ctx: RunContext[Any]) -> Iterable[tuple[ToolCallPart, Any]]:
     """The calls of the model's last response that have been answered, with their results."""
-    results: dict[str, Any] = {}
+    results: dict[str | None, Any] = {}
     for message in reversed(ctx.messages):
         if isinstance(message, ModelResponse):
             calls = message.tool_calls

@@ -45,7 +45,11 @@ def encode(arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> b
 
 def _encode_nested(arguments: dict[str, Any], values: codec.Codec) -> bytes:
     """Members are sorted, so an object whose order is its meaning adds that order."""
-    if not any(map(has_members, map(type, arguments.values()))):
+    for value in arguments.values():
+        is_flat_tuple = type(value) is tuple and _SCALARS.issuperset(map(type, value))
+        if not is_flat_tuple and has_members(value.__class__):
+            break
+    else:
         return values.encode(arguments, MAX_ARGUMENT_BYTES, canonical=True)
     survey = Survey(arguments, MAX_ARGUMENT_BYTES)
     try:

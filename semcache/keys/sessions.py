@@ -6,7 +6,7 @@ import mmap
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import IdentityError
@@ -65,6 +65,11 @@ class Session:
     @property
     def user(self) -> str | None:
         return self.identity.user
+
+    @property
+    def vary(self) -> Any:
+        """What it was given as `vary`."""
+        return self.identity.vary
 
     @property
     def is_resumable(self) -> bool:

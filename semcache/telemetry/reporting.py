@@ -181,10 +181,10 @@ def _record(
     recorder: recording.Recorder, call: Call, result: Any, failed: bool, unasked: bool
 ) -> None:
     assert call.recorded
-    caller, check = call.session.identity, call.check
+    caller, info = call.session.identity, call.info
     with contextlib.suppress(Exception):
-        failed = failed or not check(result)
-        result = check.content(result)
+        failed = failed or not info.accepts(result)
+        result = info.content(result)
     recorder.write(
         call.tool.name,
         call.recorded[0],
@@ -198,5 +198,5 @@ def _record(
         duration=call.waited,
         hit=unasked,
         workflow=call.tool.kind == "workflow",
-        annotations=check.annotations,
+        annotations=info.annotations,
     )

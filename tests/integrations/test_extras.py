@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,3 +37,12 @@ def test_the_package_and_its_help_import_nothing_heavy():
 def test_the_example_runs_and_its_repeat_hits(name):
     printed = subprocess.check_output([sys.executable, EXAMPLES / f"{name}.py"], text=True)
     assert printed.splitlines() == ["get_order miss", "get_order hit"]
+
+
+@pytest.mark.parametrize("adapter", ["langchain", "pydantic_ai", "openai_agents", "fastmcp"])
+def test_an_adapter_uses_only_what_an_outsider_can(adapter):
+    files = (EXAMPLES.parent / "semcache/integrations").glob(f"{adapter}*.py")
+    source = "".join(path.read_text("utf-8") for path in files)
+    imported = set(re.findall(r"from semcache\.(\w+)", source))
+    assert {"adapters"} <= imported <= {"adapters", "cache", "errors", "integrations"}
+    assert not re.search(r"cache\._", source)

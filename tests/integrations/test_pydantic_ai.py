@@ -2,6 +2,7 @@ import asyncio
 from dataclasses import dataclass
 
 import pytest
+from fastmcp import FastMCP
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
@@ -20,6 +21,7 @@ from pydantic_ai import (
     ToolFailed,
 )
 from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
 
 from semcache.integrations.pydantic_ai import CachedToolset, SemcacheCapability
@@ -267,3 +269,16 @@ async def test_an_ordinary_write_is_reported_once():
     shop = Shop()
     await returned(shop, [("close_order", GET[1]), GET, GET], *shop.tools(ModelRetry))
     assert (shop.cache.ledger.total.writes, shop.cache.ledger.total.hits) == (1, 1)
+
+
+async def test_two_mcp_servers_share_nothing():
+    def toolset(answer):
+        server = FastMCP("shop")
+        server.tool(lambda: answer, name="flaky")
+        return MCPToolset(server)
+
+    shop, answers = Shop(), []
+    for each in [toolset("a"), toolset("b")] * 2:
+        said = replies(await agent_for(shop, [("flaky", {})], [each]).run("hi", deps=ACME))
+        answers += [text for kind, text in said if kind == "tool-return"]
+    assert (answers, shop.cache.ledger.total.hits) == (list("abab"), 2)

@@ -7,6 +7,7 @@ import mcp_types
 import pytest
 from fastmcp import Client, Context, FastMCP
 from fastmcp.exceptions import ToolError
+from fastmcp.server import create_proxy
 from fastmcp.server.dependencies import get_context
 from fastmcp.tools import Tool
 from fastmcp.tools.tool_transform import ArgTransform
@@ -227,3 +228,16 @@ async def test_a_run_that_asked_the_user_is_not_stored(decorated):
     shop.tool(secret)
     async with Client(shop, mode="legacy", elicitation_handler=answer) as me:
         assert [await said(me, "secret"), await said(me, "secret")] == ["a", "b"]
+
+
+async def test_proxies_of_two_servers_share_nothing():
+    def proxy(answer):
+        remote = FastMCP("remote")
+        remote.tool(lambda: answer, name="get")
+        return create_proxy(remote, name="shop", middleware=[SemcacheMiddleware(cache)])
+
+    cache, answers = make_cache(**ME), []
+    for each in [proxy("a"), proxy("b")] * 2:
+        async with Client(each) as me:
+            answers.append(await said(me, "get"))
+    assert (answers, cache.ledger.total.hits) == (list("abab"), 2)
