@@ -6,14 +6,19 @@ call, unless the tool's `ignore` lists it.
 
 import contextlib
 import importlib
+import itertools
 import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
+from datetime import date
+from decimal import Decimal
 from enum import Enum
 from hashlib import sha256
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from semcache.declaring.fingerprints import Fingerprint
 from semcache.declaring.fingerprints.descriptions import is_data, vars_of
@@ -24,7 +29,8 @@ Reader = Callable[[Fingerprint], Mapping[str, Any]]
 
 # In the name of an argument, or of its class.
 _CONTEXT = re.compile(r"ctx|context|runtime|runnableconfig|deps|\w+store$", re.IGNORECASE)
-_IDS = (str, int, UUID, Enum)
+_PLAIN = (str, bytes, int, float, Decimal, UUID, Enum, PurePath, date, ZoneInfo)
+_MAX_DEPTH = 4  # of the fields and items in a context variable
 
 
 class Unkeyable(Exception):
@@ -112,20 +118,36 @@ def framework_context(fingerprint: Fingerprint) -> dict[str, Any]:
 
 
 def variables(fingerprint: Fingerprint) -> dict[str, bytes]:
-    """The names and ids in the context variables and thread-locals that the tool reads.
+    """The plain values in the context variables and thread-locals that the tool reads.
 
     Those say whose data is meant. The rest of what programs keep there, such as a connection or a
     span, is new for each request, and is left out.
     """
     found: dict[str, bytes] = {}
+    named = fingerprint.names | fingerprint.reach.literals
     for name, variable in fingerprint.found.per_call:
-        value = _value_of(variable)
-        fields = value if type(value) is dict else vars_of(value)
-        used = fields.keys() & (fingerprint.names | fingerprint.reach.literals)
-        parts = [("", value), *((field, fields[field]) for field in sorted(used))]
-        ids = [part for part in parts if issubclass(type(part[1]), _IDS)]
-        found[name] = found.get(name, b"") + ascii(ids).encode()  # two may have one name
+        plain = _plain_part(_value_of(variable), named, _MAX_DEPTH)
+        found[name] = found.get(name, b"") + plain.encode()  # two may have one name
     return found
+
+
+def _plain_part(value: Any, named: set[str], depth: int) -> str:
+    """Of an object, the fields that the tool names. Data that it passes on whole counts whole."""
+    cls = type(value)
+    if issubclass(cls, _PLAIN):
+        return ascii(value)
+    if not depth:
+        return ""
+    if cls in (list, tuple, set, frozenset):
+        items = [_plain_part(item, named, depth - 1) for item in list(value)]
+        return f"[{','.join(items if cls in (list, tuple) else sorted(items))}]"
+    fields = dict(value) if issubclass(cls, dict) else vars_of(value)
+    if issubclass(cls, tuple):  # a named one
+        fields = dict(zip(getattr(cls, "_fields", itertools.count()), value, strict=False))
+    used = [field for field in fields if field in named or str(field).lstrip("_") in named]
+    if not used and is_data(value):
+        used = list(fields)
+    return ",".join(sorted(f"{f!a}:{_plain_part(fields[f], named, depth - 1)}" for f in used))
 
 
 def _value_of(variable: Any) -> Any:

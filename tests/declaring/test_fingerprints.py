@@ -12,6 +12,7 @@ import types
 import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import pytest
 
@@ -238,6 +239,29 @@ async def test_what_a_thread_or_task_holds_is_part_of_the_call(kind, mode):
         variable.set(Settings(account, connection=object()) if kind == "object" else account)
         local.account, local.began = account, time.time()
         assert (await tool() if mode == "async" else tool()) == account
+    assert cache.ledger.total.hits == 2
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (lambda n: ["reader", f"role {n}"], str),
+        (lambda n: frozenset({n}), str),
+        (lambda n: {"X-Account": str(n)}, str),
+        (lambda n: n / 2, str),
+        (lambda n: PurePath(f"home/{n}"), str),
+        (
+            lambda n: types.SimpleNamespace(org=types.SimpleNamespace(id=n), began=time.time()),
+            lambda user: user.org.id,
+        ),
+    ],
+)
+def test_any_plain_value_in_a_context_variable_is_part_of_the_call(make, read):
+    cache, variable = Cache(tenant="t", user="u"), ContextVar("account")
+    tool = cache.read(ttl=60, name="balance")(lambda: read(variable.get()))
+    for n in (1, 2, 1, 2):
+        variable.set(make(n))
+        assert tool() == read(variable.get())
     assert cache.ledger.total.hits == 2
 
 
