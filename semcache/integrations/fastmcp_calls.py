@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from semcache.adapters import CallInfo, Policy, ResultPattern, do_not_store
 from semcache.cache import Cache
 from semcache.integrations.fastmcp_tools import Target
+from semcache.integrations.fastmcp_upstreams import Upstreams
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.messages import Json
 from semcache.integrations.mcp.tasks import Tasks, task_of
@@ -36,7 +37,7 @@ log = logging.getLogger("semcache")
 class Calls:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._tasks = Tasks()
+        self._tasks, self._upstreams = Tasks(), Upstreams()
         self._holds: set[asyncio.Task[None]] = set()  # the loop holds tasks only weakly
 
     async def call(
@@ -72,7 +73,7 @@ class Calls:
                 do_not_store("human_input")
             if target and target.arguments(given) != received:
                 do_not_store("arguments_unkeyable")  # a default changed on the way
-            if target and info.context and await target.context(request) != info.context:
+            if target and info.context and await self._context(target, request) != info.context:
                 do_not_store("raced_write")  # the session's state changed meanwhile
             if policy and policy.stale_if_error and getattr(result, "is_error", False):
                 raise _NoAnswer(result)
@@ -85,12 +86,15 @@ class Calls:
                     paths = () if policy and policy.writes == () else ("public:",)
                     again = replace(info, writes=paths)
                 as_write = partial(self._cache.acall, name, arguments, info=again)
+                if target and target.upstream and not (policy and policy.writes == ()):
+                    reaches_all = policy is None or policy.writes is None
+                    run = partial(self._upstreams.write, target.upstream, run, reaches_all)
                 write = partial(self._write, run, as_write)
                 if bypass == "unknown_caller":
                     return await as_write(write)
                 return await self._cache.acall(name, arguments, write, info=info)
             if target and not bypass:
-                context = await target.context(request)
+                context = await self._context(target, request)
                 info = replace(info, source=target.source(request), context=context)
             return await self._cache.acall(name, arguments, read, info=info)
         except _NoAnswer as carrier:
@@ -98,6 +102,9 @@ class Calls:
 
     def see_task(self, result: Any) -> None:
         self._tasks.see(_as_json(result))
+
+    async def _context(self, target: Target, request: fastmcp.Context) -> dict[str, Any]:
+        return await target.context(request) | self._upstreams.context(target.upstream)
 
     async def _write(self, run: Run, as_write: Callable[[Run], Awaitable[Any]]) -> Any:
         result = await run()

@@ -79,10 +79,19 @@ class Target:
         found: dict[str, Any] = {}
         for function in self._functions():
             found |= await _context_use(function).values(request, self._is_mounted)
-        factory = getattr(self._inner, "_client_factory", None)
-        if getattr(factory, "__name__", None) == "new_stateful" and request.request_context:
+        if self._is_stateful_proxy and request.request_context:
             found["ctx.session_id"] = request.session_id  # it has a connection of its own upstream
         return found
+
+    @property
+    def upstream(self) -> Callable[[], Any] | None:
+        """For a proxy's tool, what gives the client that all its callers use."""
+        return None if self._is_stateful_proxy else getattr(self._inner, "_client_factory", None)
+
+    @property
+    def _is_stateful_proxy(self) -> bool:
+        factory = getattr(self._inner, "_client_factory", None)
+        return getattr(factory, "__name__", None) == "new_stateful"
 
     def _functions(self) -> list[Callable[..., Any]]:
         layers = [self._inner, *self._transforms]

@@ -17,6 +17,7 @@ from fastmcp.server.middleware import AuthMiddleware
 from fastmcp.tools import ToolResult
 from fastmcp.utilities.tests import run_server_async
 
+from semcache import Cache
 from semcache.integrations.fastmcp import SemcacheMiddleware
 from tests.integrations.mcp_proxy.processes import HERE, real_server
 from tests.integrations.mcp_proxy.shop import (
@@ -235,6 +236,38 @@ async def test_a_proxy_that_forwards_tokens_keeps_tenants_apart(verified):
             hers, his = await said(ann, "get"), await said(bo, "get")
             assert his != hers
             assert verified or his.endswith("Bearer bo")  # a token that it verifies stays with it
+
+
+def with_projects():
+    upstream, state, runs = FastMCP("upstream"), {"project": "first"}, itertools.count()
+    upstream.tool(lambda project: state.update(project=project), name="use")
+    upstream.tool(lambda: f"{state['project']} {next(runs)}", name="get")
+    return upstream
+
+
+async def test_a_switch_on_a_proxys_connection_reaches_every_tenant_that_shares_it():
+    async with Client(with_projects()) as connection:
+        proxy = create_proxy(connection, auth=StaticTokenVerifier(TOKENS))
+        proxy.add_middleware(SemcacheMiddleware(make_cache(), identity=by_org))
+        async with clients(proxy, "ann", "bo") as (ann, bo):
+            for project in ("second", "third"):
+                assert await repeats(ann, "get")
+                await bo.call_tool("use", {"project": project})
+                assert (await said(ann, "get")).startswith(project)
+
+
+@pytest.mark.parametrize("ignore", [[], ["upstream_connection"]])
+async def test_proxies_whose_connections_may_differ_in_state_share_no_reads(ignore):
+    cache = Cache(**ME)
+    cache.declare("get", ttl=600, ignore=ignore)
+    upstream = with_projects()
+    first = create_proxy(upstream, name="shop", middleware=[SemcacheMiddleware(cache)])
+    second = FastMCP("shop", providers=first.providers, middleware=[SemcacheMiddleware(cache)])
+    async with Client(first) as one, Client(second) as other:
+        assert await said(one, "get") == await said(other, "get")
+        await one.call_tool("use", {"project": "second"})
+        assert await repeats(one, "get")
+        assert (await said(one, "get") == await said(other, "get")) == bool(ignore)
 
 
 async def test_a_newer_client_through_a_proxy_to_an_older_server(tmp_path):
