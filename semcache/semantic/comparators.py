@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import BaseModel, Field, model_validator
 
-from semcache.semantic.items import Item, Where, items_of
+from semcache.semantic.items import Item, Where, is_introduction, items_of
 from semcache.semantic.words import topic_words
 from semcache.support.validation import Names, Settings
 from semcache.values.equality import same
@@ -146,7 +146,9 @@ def is_empty(value: Any, depth: int = 0) -> bool:
         if len(value) > _LONGEST_EMPTY:
             return False
         if (parsed := from_json(value)) is None:
-            return not value.strip() or bool(_NOTHING_FOUND.fullmatch(value))
+            return (
+                not value.strip() or is_introduction(value) or bool(_NOTHING_FOUND.fullmatch(value))
+            )
         value = parsed
     if value is None or depth > 8:
         return value is None

@@ -1,5 +1,6 @@
 """Finding the ranked items in a search tool's result, whatever shape the tool gives it."""
 
+import ast
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -20,24 +21,30 @@ _MOST_FIELDS = 100
 # An item's fields. Where it has a body, its other text is metadata and is left out.
 _BODY = frozenset(
     {"text", "content", "page_content", "body", "snippet", "passage", "chunk", "excerpt"}
-    | {"answer", "description", "summary", "abstract"}
+    | {"answer", "description", "summary", "abstract", "chunk_text"}
 )
 _ID = ("id", "_id", "id_", "url", "link", "href", "uri")
 _HEADINGS = frozenset({"title", "heading", "question"})
 _TITLE = _HEADINGS | {"name", "id"}
 _NOT_ITS_OWN = frozenset({"relationships", "embedding", "query"})
-_CONTAINERS = frozenset({"structuredContent", "structured_content", "output", "text"})
+_CONTAINERS = frozenset({"structuredContent", "structured_content", "output", "text", "context"})
 
 _CODE = re.compile(r"\S*(?:\d|://)[!-~]*", re.ASCII)  # an id, a time or an address
-_BETWEEN_PASSAGES = (
-    re.compile(r"\n[ \t]*[-=*_]{3,}[ \t]*\n"),
-    re.compile(r"\n(?=(?:\[\d+\]|\d+[.)]|(?:#+ )?(?:Result|Document|Source) \d+\b)[ :\n])"),
-    re.compile(r"\n[ \t]*\n"),
-    re.compile(r"\n"),
+# The ways to number passages. The first passage's way is the list's; others are inside a passage.
+_NUMBERINGS = (
+    r"\[\d+\][ :\n]",
+    r"\d+[.)][ \n]",
+    r"[#*]{1,6} ?\d+[.)]",
+    r"[-=#*\[ ]{0,12}(?:Result|Document|Source|Passage|Chunk) #?\d+\b",
 )
-_RANK = re.compile(r"^(?:\[\d+\]|\d+[.)]|[-*]|(?:#+ )?(?:Result|Document|Source) \d+\b:?)\s+")
+_RULE = re.compile(r"\n[ \t]*[-=*_]{3,}[ \t]*\n")
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_ELEMENT = re.compile(r"<(document|doc|result|passage|chunk|source)(?: [^<>\n]*)?>")
+_RANK = re.compile(rf"^(?:(?:{'|'.join(_NUMBERINGS)})[-=*:\]\s]*|[-*]\s+)")
+_REPR = re.compile(r"\[\(?(?:\w+\(|\{?')")  # how Python prints a list of objects
+_LONGEST_REPR = 200_000  # characters
 _SCORE = re.compile(
-    r"[(\[]?\b(?:score|similarity|relevance|distance)[ :=]{1,3}-?[\d.]+%?[)\]]?|[(\[]\d\.\d+[)\]]",
+    r"[(\[]?\b(?:score|similarity|relevance|distance)[ :=*]{1,5}-?[\d.]+%?[)\]]?|[(\[]\d\.\d+[)\]]",
     re.IGNORECASE,
 )
 # A line about the search itself: "Found 3 results for ..." or "Took 12 ms".
@@ -45,6 +52,13 @@ _REMARK = re.compile(
     r"\A\W*(?:(?:found|top|showing|about|search) )?(?:\d+ )?(?:results?|match(?:es)?|hits?)"
     r"(?: for\b.*| found\b.*| in \d.*|\W*)$|\A\W*(?:search )?took \d.*$",
     re.IGNORECASE | re.MULTILINE,
+)
+# A first line that introduces the list: "Here is what I found:" or "## Search results".
+_INTRODUCTION = re.compile(
+    r"\A(?!\W{0,8}(?:\w+ #?)?\d+[\].):])(?:.{0,200}:\**(?:\n\n|\Z)"
+    r"|(?:.{0,100}\b(?:results|matches|relevant)\b.{0,200}:\**|found \d+ .{0,200}"
+    r"|#+ (?:\w+ ){0,2}results\b.{0,200})(?:\n|\Z))",
+    re.IGNORECASE,
 )
 
 
@@ -72,6 +86,11 @@ def look_ranked(results: Iterable[Any]) -> bool:
     return 2 * len(lists) > len(sample)
 
 
+def is_introduction(text: str) -> bool:
+    """Whether a text only announces a list."""
+    return bool(_INTRODUCTION.fullmatch(text.strip()))
+
+
 def _follow(value: Any, steps: list[str]) -> Any:
     """The value at a path. Past a list, it is a list of each element's value."""
     if not steps:
@@ -87,7 +106,7 @@ def _items(value: Any, depth: int) -> list[Item]:
     if depth > _MAX_DEPTH:
         return []
     if isinstance(value, str):
-        parsed = from_json(value)
+        parsed = _from_repr(value) or from_json(value)
         return _passages(value) if parsed is None else _items(parsed, depth + 1)
     if fields_of(value) is not None:
         return _inside(value, depth)
@@ -99,7 +118,32 @@ def _items(value: Any, depth: int) -> list[Item]:
         return _items(text, depth + 1)
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], list):
         return _items(value[1], depth + 1) or _items(value[0], depth + 1)  # content and artifact
+    if value and is_introduction(block_text(value[0]) or ""):
+        value = value[1:]
     return [_item(row) for row in value[:MOST_ITEMS]]
+
+
+def _from_repr(text: str) -> Any:
+    """The data in a printed list, which is what LangChain makes of a tool's documents."""
+    if len(text) > _LONGEST_REPR or not _REPR.match(text):
+        return None
+    try:
+        return _data(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _data(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Constant():
+            return node.value
+        case ast.List() | ast.Tuple():
+            return [_data(each) for each in node.elts]
+        case ast.Dict():
+            return {str(_data(k)): _data(v) for k, v in zip(node.keys, node.values, strict=True)}
+        case ast.Call():
+            return {keyword.arg: _data(keyword.value) for keyword in node.keywords}
+    return None
 
 
 def _inside(value: Any, depth: int) -> list[Item]:
@@ -130,11 +174,25 @@ def _length(items: list[Item]) -> int:
 
 
 def _passages(text: str) -> list[Item]:
-    """Split formatted text at the strongest kind of divider that it has."""
+    """The items of formatted text, without what it says about the search."""
     text = _REMARK.sub("", text[: MOST_ITEMS * LONGEST_TEXT].replace("\r\n", "\n")).strip()
-    divider = next((each for each in _BETWEEN_PASSAGES if each.search(text)), None)
-    parts = [_REMARK.sub("", part) for part in (divider.split(text) if divider else [text])]
-    return [_item(part) for part in parts if part.strip()][:MOST_ITEMS]
+    parts = (_REMARK.sub("", part) for part in _split(_INTRODUCTION.sub("", text).strip()))
+    return [_item(part) for part in islice(filter(str.strip, parts), MOST_ITEMS)]
+
+
+def _split(text: str) -> list[str]:
+    """Split at the strongest kind of divider that the text has."""
+    if text.startswith("<") and (element := _ELEMENT.search(text)):
+        parts = re.split(rf"<{element[1]}(?: [^<>\n]*)?>", text)[1:]
+        return [part.partition(f"</{element[1]}>")[0] for part in parts]
+    if _RULE.search(text):
+        return _RULE.split(text)
+    heading, _, rest = text.partition("\n\n")
+    for listed in (text,) if "\n" in heading else (text, rest):
+        for numbering in _NUMBERINGS:
+            if re.match(numbering, listed):
+                return re.split(rf"\n(?={numbering})", listed)
+    return _BLANK_LINE.split(text) if _BLANK_LINE.search(text) else text.split("\n")
 
 
 def _item(row: Any) -> Item:

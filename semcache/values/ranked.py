@@ -19,6 +19,14 @@ LIST_NAMES = frozenset(
 # Lists that hold one value for each item of the ranked list.
 _PARALLEL_NAMES = frozenset({"ids", "scores", "distances", "metadatas", "artifact"})
 _MAX_DEPTH = 8
+# Fields beside the list that repeat the question, and those that tell of the list's end or mean.
+_ECHO = re.compile(r"query|question|^q$", re.IGNORECASE)
+_OF_THE_END = re.compile(
+    r"next|last|more|cursor|continu|truncat|remaining|pages|token|^min|^mean|^avg|^average",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"[!-~]{0,80}|[\d.]{1,20} \w{1,12}")  # a status, an id or a timing
+_NUMBER = re.compile(r"\b\d+(?:\.\d+)?\b")
 _JSON = re.compile(r"\s{0,20}[{\[]")
 
 
@@ -55,7 +63,8 @@ class _Cutter:
     def __init__(self, limit: int, fetched_with: int) -> None:
         self._limit, self._fetched_with = limit, fetched_with
         self._lists: list[tuple[Any, int]] = []  # the name and length of each
-        self._beside: list[Any] = []  # the plain values outside them
+        self._beside: list[tuple[str, Any]] = []  # the plain values outside them, with their names
+        self._has_text_blocks = False
 
     def visit(self, value: Any, name: Any, depth: int) -> Any:
         if depth > _MAX_DEPTH:
@@ -66,7 +75,7 @@ class _Cutter:
         if type(value) in (list, tuple):
             return self._list(value, name, depth)
         if (fields := fields_of(value)) is None:
-            self._beside.append(value)
+            self._beside.append((str(name), value))
             return value
         is_block = block_text(value) is not None
         for field, old in list(fields.items()):
@@ -82,6 +91,10 @@ class _Cutter:
         is_full = len(rows) == self._fetched_with
         if any(isinstance(row, list) and (len(row) == len(rows) or not is_full) for row in rows):
             raise Uncuttable  # it may be a pair of lists, such as (texts, scores)
+        if type(rows) is tuple and rows and not (is_full and _are_alike(rows)):
+            raise Uncuttable  # it may be several return values, such as (content, artifact)
+        texts = filter(None, map(block_text, rows))
+        self._has_text_blocks |= any(from_json(text) is None for text in texts)
         self._lists.append((name, len(rows)))
         return rows[: self._limit]
 
@@ -93,15 +106,29 @@ class _Cutter:
         named = all(name in LIST_NAMES or name in _PARALLEL_NAMES for name, _ in filled)
         if not (named or [length for _, length in filled] == [self._fetched_with]):
             raise Uncuttable
-        if any(_depends_on(value, {self._fetched_with, *lengths}) for value in self._beside):
+        if self._has_text_blocks and len(filled) == 1:
+            raise Uncuttable  # with no structured list to confirm them, one may be a heading
+        beside = [(name, value) for name, value in self._beside if not _ECHO.search(name)]
+        if any(_may_count(value, {self._fetched_with, *lengths}) for _, value in beside):
+            raise Uncuttable
+        if filled and any(_may_describe(name, value) for name, value in beside):
             raise Uncuttable
 
 
-def _depends_on(value: Any, counts: set[int]) -> bool:
-    """Whether a value beside the list may count its items, or hold them in another form."""
+def _are_alike(rows: tuple[Any, ...]) -> bool:
+    return len(set(map(type, rows))) == 1 and not isinstance(rows[0], list)
+
+
+def _may_count(value: Any, counts: set[int]) -> bool:
     if isinstance(value, str):
-        return "\n" in value or not {str(count) for count in counts}.isdisjoint(value.split())
+        return not {str(count) for count in counts}.isdisjoint(_NUMBER.findall(value))
     return type(value) is int and value in counts
+
+
+def _may_describe(name: str, value: Any) -> bool:
+    """Whether a value beside the list may be made from its items, as a summary or a cursor is."""
+    is_prose = isinstance(value, str) and not _LABEL.fullmatch(value)
+    return is_prose or bool(_OF_THE_END.search(name))
 
 
 def _style_of(text: str, parsed: Any) -> dict[str, Any]:

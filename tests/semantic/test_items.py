@@ -73,6 +73,20 @@ SHAPES = {
         f"Found 2 results for 'q {score}' in 0.3 s:\n\n"
         + "\n".join(f"{n}. {text} (score: {score})" for n, text in enumerate(texts, 1))
     ),
+    "introduced": lambda texts, score: "Here is what I found:\n\n" + "\n\n".join(texts),
+    "counted": lambda texts, score: "Found 2 relevant documents\n" + "\n".join(texts),
+    "Markdown": lambda texts, score: (
+        "# Help centre\n\n" + "\n\n".join(f"### {n}. {text}" for n, text in enumerate(texts, 1))
+    ),
+    "labelled": lambda texts, score: "\n".join(
+        f"--- Result {n} (score {score}) ---\n{text}" for n, text in enumerate(texts, 1)
+    ),
+    "XML": lambda texts, score: "<documents>\n{}</documents>".format(
+        "".join(f'<document score="{score}">\n{text}\n</document>\n' for text in texts)
+    ),
+    "MCP, with a heading": lambda texts, score: {"content": blocks("Results:", *texts)},
+    "LangChain, printed": lambda texts, score: str([(Document(t), score) for t in texts]),
+    "records, printed": lambda texts, score: str(scored(texts, score)),
     "ruled": lambda texts, score: "\n---\n".join(f"[{score}] {text}" for text in texts),
     "formatted in a dict": lambda texts, score: {"result": "\n\n".join(texts), "ms": score},
     "JSON": lambda texts, score: json.dumps({"results": scored(texts, score)}),
@@ -101,6 +115,13 @@ def test_the_items_are_found_and_compared(shape):
     assert same(make([A, B], 0.9), make([B, A], 0.5))
     assert same(make([A, B], 0.9), make([C, A], 0.5))
     assert not same(make([A, B], 0.9), make([C, B], 0.9))
+
+
+@pytest.mark.parametrize("number", ["", "[{}] ", "Result {}:\n"])
+def test_numbered_steps_stay_in_their_passage(number):
+    passages = [f"{text}\n1. Open the settings.\n2. Confirm." for text in (A, B)]
+    text = "\n\n".join(number.format(n) + each for n, each in enumerate(passages, 1))
+    assert [item.text for item in items_of(text)] == passages
 
 
 def test_a_title_belongs_to_the_text_and_an_address_is_an_identity():
@@ -135,6 +156,7 @@ def test_no_items(nothing):
         ("No results found for 'router'.", True),
         ("No good Google Search Result was found", True),
         ("Sorry, nothing was found.", True),
+        ("Search results for 'router':\n\n", True),
         ("No, a refund takes a week.", False),
         ("No results? Try these pages:\n\nRefunds", False),
     ],
