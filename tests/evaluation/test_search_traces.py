@@ -64,6 +64,7 @@ def test_labels_give_worse_and_better_hits_in_each_mode(save):
         ([{"rank": 7, "text": "a"}], {"relevant": ("7",)}, False),
         ('{"hits": [{"id": "a-1"}]}', {"relevant": ("a-1",)}, True),
         ("[a-1] One.\n\n[b-2] Two.", {"relevant": ("b-2",)}, True),
+        ({"content": "[a-1] One.", "result": "[a-1] One."}, {"relevant": ("a-1",)}, True),
         ("It is in OSLO.", {"answer": "Oslo"}, True),
         ("An Osloite", {"answer": "Oslo"}, False),
         ({"query": "Oslo", "results": []}, {"answer": "Oslo"}, False),
@@ -156,6 +157,13 @@ def test_labels_decide_where_every_call_has_them(save):
     calls = [each | {"relevant": ["reset"]} for each in traffic(2, loose_is_right=False)]
     row = calibrate_trace(*save(calls)).sweep[0]
     assert (row.right, row.wrong, row.better) == (4, 0, 2)
+
+
+def test_labels_that_match_no_result_do_not_make_every_hit_right(save):
+    calls = [each | {"relevant": ["pages/reset"]} for each in traffic(1, loose_is_right=False)]
+    result = calibrate_trace(*save(calls))
+    assert (result.sweep[0].right, result.sweep[0].wrong) == (1, 1)
+    assert "labels were not used" in json.dumps(result.to_dict())
 
 
 def test_several_tools_are_swept_apart_and_together(save):

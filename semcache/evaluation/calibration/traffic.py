@@ -80,6 +80,11 @@ class ToolSweep:
 
     def notes(self) -> Iterator[str]:
         tool, player = self.tool, self._current
+        if player.tools[tool].labelled and not player.tools[tool].useful_uncached:
+            yield (
+                f"{tool}: its labels were not used, as no result holds its call's `relevant` ids "
+                "or `answer`. Spell them as the results do."
+            )
         if self._by_labels:
             yield f"{tool}: a hit counts as wrong if the trace's labels say that it is worse."
         elif why := player.incomparable.get(tool):
@@ -96,9 +101,9 @@ class ToolSweep:
 
     @property
     def _by_labels(self) -> bool:
-        """With only some calls labelled, the others' hits would all count as right."""
+        """A hit always counts as right if its call has no label, or one that matches nothing."""
         counts = self._current.tools[self.tool]
-        return counts.labelled == counts.reads
+        return counts.labelled == counts.reads and counts.useful_uncached > 0
 
     def _text(self, arguments: dict[str, object]) -> str:
         texts = (nested.get(arguments, field) for field in self._settings.fields)

@@ -15,7 +15,8 @@ def is_labelled(call: Record) -> bool:
 def is_useful(result: Any, call: Record) -> bool:
     """Whether the result holds one of the call's `relevant` ids, or its `answer` as whole words."""
     values = list(_values(result, ""))
-    texts = [value for _, value in values if isinstance(value, str)]
+    # MCP gives a formatted result twice, as content and as structured content.
+    texts = list({value for _, value in values if isinstance(value, str)})
     if call.relevant:
         # A number is an id only in a field that is named as one: it could be a rank or a count.
         ids = {str(value) for name, value in values if type(value) is int and _ID.search(name)}
