@@ -74,6 +74,7 @@ def items_of(result: Any, where: Where = None) -> list[Item]:
     """The first items of a result, best first. Raises whatever a function in `where` does."""
     if callable(where):
         result = where(result)
+        result = list(islice(result, MOST_ITEMS)) if isinstance(result, Iterator) else result
     elif where:
         result = _follow(result, where.split("."))
     return _items(result, 0)

@@ -139,7 +139,14 @@ def test_items_are_the_same_by_address_but_not_by_rank():
     assert not same([{"id": "1", "text": A}], [{"id": "1", "text": B}])
 
 
-@pytest.mark.parametrize("where", ["found.raw", lambda result: [r["raw"] for r in result["found"]]])
+@pytest.mark.parametrize(
+    "where",
+    [
+        "found.raw",
+        lambda result: [r["raw"] for r in result["found"]],
+        lambda result: (r["raw"] for r in result["found"]),
+    ],
+)
 def test_a_setting_says_where_the_rest_are(where):
     result = {"results": ["not these"], "found": [{"raw": t, "text": "nor this"} for t in (A, B)]}
     assert [item.text for item in items_of(result, where)] == [A, B]

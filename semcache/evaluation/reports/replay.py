@@ -38,7 +38,7 @@ def write_report(replay: Replay, source: str, path: str | os.PathLike[str]) -> N
 
 def _by_mode(replay: Replay) -> tuple[str, str]:
     totals = {name: player.total for name, player in summary.players(replay).items()}
-    by_labels = bool(replay.exact.total.labelled)
+    by_labels = bool(replay.exact.total.useful_uncached)  # or no hit could be worse
     good, bad = ("as useful", "worse") if by_labels else ("right", "wrong")
     wrong = [counts.worse if by_labels else counts.wrong for counts in totals.values()]
     right = [c.hits - c.unchecked - n for c, n in zip(totals.values(), wrong, strict=True)]
