@@ -56,8 +56,8 @@ _REMARK = re.compile(
 # A first line that introduces the list: "Here is what I found:" or "## Search results".
 _INTRODUCTION = re.compile(
     r"\A(?!\W{0,8}(?:\w+ #?)?\d+[\].):])(?:.{0,200}:\**(?:\n\n|\Z)"
-    r"|(?:.{0,100}\b(?:results|matches|relevant)\b.{0,200}:\**|found \d+ .{0,200}"
-    r"|#+ (?:\w+ ){0,2}results\b.{0,200})(?:\n|\Z))",
+    r"|(?:.{0,100}\b(?:results|matches|relevant)\b.{0,200}:\**|found \d+ [^:\n]{0,200}(?=\n)"
+    r"|#+ (?:\w+ ){0,2}results(?: for .{0,200})?)(?:\n|\Z))",
     re.IGNORECASE,
 )
 

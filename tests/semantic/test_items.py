@@ -164,6 +164,8 @@ def test_no_items(nothing):
         ("No good Google Search Result was found", True),
         ("Sorry, nothing was found.", True),
         ("Search results for 'router':\n\n", True),
+        ("Found 2 flights, SK1 and SK2", False),
+        ("# Test results are good", False),
         ("No, a refund takes a week.", False),
         ("No results? Try these pages:\n\nRefunds", False),
     ],
