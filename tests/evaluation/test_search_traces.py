@@ -125,7 +125,9 @@ def traffic(count, loose_is_right):
     return [call(query, pages, number) for number in range(count) for query, pages in steps]
 
 
-def test_each_threshold_counts_what_a_replay_at_it_would(save):
+@pytest.mark.parametrize("worth_a_process", [1, 200])
+def test_each_threshold_counts_what_a_replay_at_it_would(save, worth_a_process, monkeypatch):
+    monkeypatch.setattr("semcache.evaluation.calibration.traffic._WORTH_A_PROCESS", worth_a_process)
     files = save(traffic(3, loose_is_right=False))
     rows = {row.threshold: row for row in calibrate_trace(*files).sweep}
     assert min(rows) < Semantic("q", search=True).threshold and max(rows) == 0.99

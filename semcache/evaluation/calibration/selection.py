@@ -8,6 +8,7 @@ from scipy.special import betaincinv
 
 THRESHOLDS = tuple(step / 100 for step in range(70, 100))
 MARKED = (0.92, 0.95)
+TIE = 0.99  # this share of the best threshold's right hits, with no more wrong ones, is as good
 
 Counts = Sequence[tuple[float, float]]  # right and wrong hits at each threshold, lowest first
 
@@ -58,7 +59,11 @@ def choose(
     """
     found, away = bounds(counts, max_error, confidence), away or [0.0] * len(counts)
     passed = [at for at, bound in enumerate(found) if bound <= max_error]
-    return max(passed, key=lambda at: (counts[at][0], -counts[at][1], -away[at], at), default=None)
+    if not passed:
+        return None
+    right, wrong = max((counts[at] for at in passed), key=lambda count: (count[0], -count[1]))
+    tied = [at for at in passed if counts[at][0] >= TIE * right and counts[at][1] <= wrong]
+    return max(tied, key=lambda at: (-away[at], at))
 
 
 def growth_needed(counts: Counts, max_error: float, confidence: float) -> float | None:

@@ -63,3 +63,9 @@ def test_says_how_many_more_pairs_would_do():
     assert choose([(59, 0)] * STEPS, BUDGET, CONFIDENCE) == STEPS - 1
     assert 20 * growth_needed([(20, 0)] * STEPS, BUDGET, CONFIDENCE) == pytest.approx(60, abs=2)
     assert growth_needed([(90, 10)] * STEPS, BUDGET, CONFIDENCE) is None
+
+
+def test_a_few_more_hits_are_no_reason_to_leave_the_threshold_in_force():
+    away = [0.1, 0.0, 0.1]
+    assert choose([(658, 7), (655, 5), (600, 5)], BUDGET, CONFIDENCE, away) == 1
+    assert choose([(700, 7), (655, 5), (600, 5)], BUDGET, CONFIDENCE, away) == 0
