@@ -112,7 +112,7 @@ def _is_about(title: str, query: str) -> bool:
 
 
 def as_relevant(cached: Any, fresh: Any, query: str, where: Where, device: str | None) -> bool:
-    """Whether a cross-encoder rates the best cached item about as high as the best fresh one."""
+    """Whether a cross-encoder finds the cached result relevant, or about as good as the fresh."""
     from semcache.semantic.models.reranker import load_reranker
 
     ours, theirs = ([item.text for item in _listed(each, where)] for each in (cached, fresh))
@@ -127,7 +127,8 @@ def as_relevant(cached: Any, fresh: Any, query: str, where: Where, device: str |
     best_cached, best_fresh = (
         max(scores[text] for text in side if text) for side in (ours, theirs)
     )
-    return best_cached >= best_fresh - reranker.slack
+    # Above a logit of zero, an item is more likely than not to answer the query.
+    return best_cached >= min(0.0, best_fresh - reranker.slack)
 
 
 def plain(value: Any, ignore: Collection[str] = ()) -> Any:
@@ -163,6 +164,11 @@ def is_empty(value: Any, depth: int = 0) -> bool:
     if held := [each for name, each in fields.items() if name in LIST_NAMES and each is not None]:
         return all(is_empty(each, depth + 1) for each in held)
     lists = [each for each in fields.values() if isinstance(each, list)]
+    sections = [
+        each for each in fields.values() if not LIST_NAMES.isdisjoint(fields_of(each) or ())
+    ]
+    if sections and not any(lists):  # as in {"query": ..., "web": {"results": []}}
+        return is_empty(sections, depth + 1)
     # {"rows": [], "status": "ok"} is empty, but a record with an empty list of tags is not.
     if lists and len(fields) <= 3 and is_empty(lists, depth + 1):
         return not any(isinstance(each, dict) and each for each in fields.values())

@@ -264,6 +264,7 @@ async def test_it_serves_under_a_judge(mode):
         [],
         "",
         "No results found.",
+        {"type": "search", "query": {"original": "q"}, "web": {"results": []}, "page": 1},
         '{"hits": []}',
         {"query": "q", "results": [], "ms": 3, "page": 1},
     ],

@@ -123,7 +123,11 @@ def findings(replay: Replay) -> list[str]:
         )
     for mode, seconds in replay.seconds_saved.items():
         if mode == "exact" or (mode == "semantic" and replay.payoffs):
-            hint = " `--latency` gives your tools other times." if seconds < 0.05 else ""
+            hint = (
+                " `--latency` gives your tools other times."
+                if seconds < 0.05 and mode == "exact"
+                else ""
+            )
             lines.append(f"The hits of {mode} mode avoid {seconds:,.1f} s of tool time.{hint}")
     for tool, judge in replay.semantic.cache.judges().items():
         lines.append(f"{tool}: {_judge(judge, replay.semantic.tools.get(tool, Counts()))}")
