@@ -455,7 +455,9 @@ def test_no_stale_or_foreign_result(mode):
 
 
 def test_none_on_any_store(mode, any_store):
-    assert ("report", "hit") in explore(mode, [7], 60, any_store, grace=0, store_timeout=10)
+    # A shared store's leases are renewed in real time, which the history's clock outruns.
+    options = {"grace": 0, "lease": 86_400, "store_timeout": 10}
+    assert ("report", "hit") in explore(mode, [7], 60, any_store, **options)
 
 
 def generator_always_wins(variable, innermost=blocks.BlockVar._innermost):
