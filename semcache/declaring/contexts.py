@@ -21,7 +21,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from semcache.declaring.fingerprints import Fingerprint
-from semcache.declaring.fingerprints.descriptions import is_data, vars_of
+from semcache.declaring.fingerprints.descriptions import is_data, serial_of, vars_of
 from semcache.keys import digests
 from semcache.values.codec import Codec, Unstorable
 
@@ -120,15 +120,28 @@ def framework_context(fingerprint: Fingerprint) -> dict[str, Any]:
 def variables(fingerprint: Fingerprint) -> dict[str, bytes]:
     """The plain values in the context variables and thread-locals that the tool reads.
 
-    Those say whose data is meant. The rest of what programs keep there, such as a connection or a
-    span, is new for each request, and is left out.
+    Those say whose data is meant, and so may a client or a request, which counts as that very
+    object. A database connection or a span is new for each request, and is left out.
     """
     found: dict[str, bytes] = {}
     named = fingerprint.names | fingerprint.reach.literals
     for name, variable in fingerprint.found.per_call:
-        plain = _plain_part(_value_of(variable), named, _MAX_DEPTH)
+        value = _value_of(variable)
+        plain = _plain_part(value, named, _MAX_DEPTH)
+        if _may_select_account(value):
+            plain += serial_of(value).hex()
         found[name] = found.get(name, b"") + plain.encode()  # two may have one name
     return found
+
+
+def _may_select_account(value: Any) -> bool:
+    """Whether it is an object that sends or carries a request, whose fields can't all be read."""
+    cls = type(value)
+    if value is None or issubclass(cls, _PLAIN) or is_data(value):
+        return False
+    return (
+        hasattr(cls, "headers") or "headers" in vars_of(value) or "client" in cls.__name__.lower()
+    )
 
 
 def _plain_part(value: Any, named: set[str], depth: int) -> str:

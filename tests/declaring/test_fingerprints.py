@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import PurePath
 
+import httpx
 import pytest
 
 from semcache import Cache, Semantic
@@ -262,6 +263,17 @@ def test_any_plain_value_in_a_context_variable_is_part_of_the_call(make, read):
     for n in (1, 2, 1, 2):
         variable.set(make(n))
         assert tool() == read(variable.get())
+    assert cache.ledger.total.hits == 2
+
+
+def test_two_clients_in_a_context_variable_share_nothing():
+    cache, variable = Cache(tenant="t", user="u"), ContextVar("client")
+    tool = cache.read(ttl=60, name="host")(lambda: variable.get().get("/").text)
+    echo = httpx.MockTransport(lambda request: httpx.Response(200, text=request.url.host))
+    clients = {host: httpx.Client(base_url=f"http://{host}", transport=echo) for host in "ab"}
+    for host in "abab":
+        variable.set(clients[host])
+        assert tool() == host
     assert cache.ledger.total.hits == 2
 
 
