@@ -128,8 +128,11 @@ def variables(fingerprint: Fingerprint) -> dict[str, bytes]:
     for name, variable in fingerprint.found.per_call:
         value = _value_of(variable)
         plain = _plain_part(value, named, _MAX_DEPTH)
-        if _may_select_account(value):
-            plain += serial_of(value).hex()
+        # A thread-local, like a dict, holds its clients under names.
+        held = [value[key] for key in sorted(named & value.keys())] if type(value) is dict else []
+        plain += "".join(
+            serial_of(each).hex() for each in (value, *held) if _may_select_account(each)
+        )
         found[name] = found.get(name, b"") + plain.encode()  # two may have one name
     return found
 

@@ -428,3 +428,20 @@ def test_a_workflow_with_no_ttl_is_a_read():
     cache = Cache()
     cache.workflow(name="flow")(lambda: 1)
     assert (cache.policy("flow").kind, cache.is_read("flow", {})) == ("read", True)
+
+
+def test_two_clients_in_a_thread_local_share_nothing():
+    cache, local = Cache(tenant="t", user="u"), threading.local()
+
+    class Client:
+        def __init__(self, account):
+            self.get = lambda: account
+
+    @cache.read(ttl=60)
+    def balance():
+        return local.client.get()
+
+    staging, production = Client("staging"), Client("production")
+    for local.client in (staging, production, staging):
+        assert balance() == local.client.get()
+    assert cache.ledger.total.hits == 1

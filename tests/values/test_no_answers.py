@@ -49,6 +49,8 @@ ERRORS = [
     "Search failed: no route",
     "Weather API error: no route",
     "HTTPError('429 Too Many Requests')",
+    {"detail": "Not authenticated"},
+    {"message": "Bad credentials"},
     "requests.exceptions.ConnectionError: no route",
     'Traceback (most recent call last):\n  File "a.py"',
     "503 Service Unavailable",

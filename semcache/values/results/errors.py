@@ -21,7 +21,9 @@ _REFUSALS = (
     "|connection (?:refused|reset|aborted|closed|lost)(?: by \\w+)?|deadline exceeded"
     "|(?:api )?(?:rate[ -]?limit|quota)(?:ed| exceeded| reached)(?: for)?|invalid (?:api key|token)"
     "(?: provided)?|no such file or directory|(?:connection|network|server|unknown|database) error"
-    "|upstream connect error[^.]*"
+    "|upstream connect error[^.]*|not (?:authenticated|authori[sz]ed)|method not allowed"
+    "|authentication (?:required|credentials were not provided)|(?:invalid|bad) credentials"
+    "|(?:access )?token (?:has |is )?expired"
 )
 _TOOL_VERBS = (
     "connect|reach|fetch|get|retrieve|find|load|read|open|access|download|parse|process|complete"
