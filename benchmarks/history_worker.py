@@ -100,7 +100,8 @@ class Worker:
         self.acknowledged, self.uncommitted = defaultdict(list), None
         for name in ("lease", "suspend", "release"):
             self._watch(name)
-        self.cache = Cache(self.store, lease=2.0, flight_timeout=0.05)
+        # The tools hold their own worker, but all read one world, and so must share entries.
+        self.cache = Cache(self.store, lease=2.0, flight_timeout=0.05, ignore_settings=["self"])
         self._declare()
 
     def _watch(self, name):
