@@ -101,7 +101,14 @@ class Worker:
         for name in ("lease", "suspend", "release"):
             self._watch(name)
         # The tools hold their own worker, but all read one world, and so must share entries.
-        self.cache = Cache(self.store, lease=2.0, flight_timeout=0.05, ignore_settings=["self"])
+        self.cache = Cache(
+            self.store,
+            lease=2.0,
+            flight_timeout=0.05,
+            ignore_settings=["self"],
+            # Otherwise the end of a session would make up for the missing transaction.
+            autocommit=settings.disable == "transactions",
+        )
         self._declare()
 
     def _watch(self, name):

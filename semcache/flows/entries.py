@@ -69,7 +69,7 @@ class Entries:
         except Exception:
             return Miss(key, "unreadable")
         hit = Hit(key, entry, value, scope, now, age / lifetime, tool.tier)
-        return self._within_limit(call, hit) if tool.limit or entry.limit else hit
+        return self._within_limit(call, hit) if tool.limit else hit
 
     def _within_limit(self, call: Call, hit: Hit) -> Hit | Miss:
         """An entry that was fetched with a larger limit answers a smaller one, cut down to it."""

@@ -114,14 +114,16 @@ class Session:
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
         """Let a tool that began as the default caller finish so, even if another caller comes."""
-        if self.tenant is None or not self._callers.is_outside(self):
+        blocks = self._callers.blocks
+        # It is entered once at most, or blocks that an interrupt left open would pile up.
+        if self.tenant is None or not self._callers.is_outside(self) or blocks.holds(self):
             yield
             return
-        entered = [self._callers.blocks.enter(self, None)]
+        entered = [blocks.enter(self, None)]
         try:
             yield
         finally:
-            self._callers.blocks.exit(entered)
+            blocks.exit(entered)
 
     def adopt(self, key: str, bucket: str | None) -> bool:
         """Note a session-scoped entry, to remove it at the end. False if that has passed."""

@@ -85,6 +85,11 @@ class BlockVar(Generic[T]):
         value = block.value if block else None
         return self._settle(value, rivals) if rivals else value
 
+    def holds(self, value: T) -> bool:
+        """Return True if the context's newest block is a plain one with this very value."""
+        blocks = self._blocks.get()
+        return bool(blocks) and blocks[0].plain and blocks[0].value is value
+
     def enter(self, value: T, opener: FrameType | None) -> Block[T]:
         """Open a block for the frame that asks. With None, it is plain even in a generator."""
         self.used = True

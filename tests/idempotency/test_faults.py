@@ -276,7 +276,7 @@ def test_a_collected_write_leaves_the_store_to_another_thread(url, monkeypatch):
         loop.create_task(flow)
         loop.run_until_complete(started.wait())
         loop.close()
-        records, threads = cache._writer.idempotency._records.attempts, []
+        records, threads = cache._writer.idempotency.records.attempts, []
         swap = records.swap
         monkeypatch.setattr(
             records, "swap", lambda *given: threads.append(threading.get_ident()) or swap(*given)
