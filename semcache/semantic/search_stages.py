@@ -24,7 +24,9 @@ async def relevant(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
     lookup.elsewhere = lookup.elsewhere or await lookup.recent.elsewhere(io, lookup.query.asker)
     if verdict.level == "same" and settings.guard and not lookup.judged:
         return None
-    if not await lookup.neighbours.passages_read(io, lookup.query, lookup.nearby):
+    if not await lookup.neighbours.passages_read(io, lookup.nearby, neighbour):
+        return _PENDING
+    if neighbour.fetched_at != match.found.entry.fetched_at:  # its new items are not in yet
         return _PENDING
     result = _result(lookup, match)
     if not any(passage.vector for passage in result):

@@ -30,6 +30,7 @@ class Backlog:
         self._buckets, self._limit, self._idle, self._share = buckets, limit, idle, share
         self._matchers: dict[str, Matcher] = {}  # by fingerprint
         self._closed = False
+        self._searches = False  # then hits depend on this work, so it doesn't wait for a lull
         self.threaded = True  # otherwise its owner calls `finish` between calls
         self.after_fork()
         forks.watch(self)
@@ -42,6 +43,7 @@ class Backlog:
     def know(self, matcher: Matcher) -> None:
         """Call this before adding a matcher's neighbours, and `wake` afterwards."""
         self._matchers.setdefault(matcher.fingerprint, matcher)
+        self._searches |= matcher.settings.search
 
     def close(self) -> None:
         self._closed = True
@@ -79,7 +81,7 @@ class Backlog:
     def _work(self) -> None:
         try:
             while self._pending():
-                embed = self._limit.can_embed and (bool(self._waiting) or self._idle())
+                embed = self._limit.can_embed and (self._searches or self._idle())
                 worked = self._limit.can_read and self._step(embed)
                 self._tell_waiting()
                 if worked:

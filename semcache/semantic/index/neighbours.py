@@ -142,7 +142,7 @@ class Neighbours:
 
         def rank() -> None:
             self._rank(query, matcher, nearby)
-            if query.settings.search and self._has_passages(nearby):
+            if query.settings.search and (self._in_a_crowd or not self._is_behind(nearby)):
                 self._find_passages(nearby)
             if io.is_async and query.settings.guard:
                 _read_ahead(query, matcher, nearby.candidates)
@@ -185,31 +185,30 @@ class Neighbours:
         self.buckets.set_result(neighbour, _passages(items), found.entry.fetched_at)
         self.backlog.wake()
 
-    async def passages_read(self, io: Driver, query: Query, nearby: Nearby) -> bool:
-        """Whether the items that matter have their vectors, after a short wait if need be.
+    async def passages_read(self, io: Driver, nearby: Nearby, neighbour: Neighbour) -> bool:
+        """Whether a candidate's result can be checked yet.
 
-        A lone caller waits longer, and for the whole bucket, so that what it gets seldom depends
-        on timing. In a crowd some item is always new, and those of the candidates will do.
+        A lone caller waits for all the items of the bucket, so that what it gets seldom depends on
+        timing. In a crowd some item is always new, so the candidate's own will do.
         """
-        if self._has_passages(nearby):
+        if not self._is_behind(nearby):
             return True
+        if self._in_a_crowd:
+            return all(passage.text is None for passage in neighbour.passages)
         if nearby.waited:
             return False
-        seconds = BLIND_SHARE * tool_seconds(query) if self.limit.crowded else LONE_WAIT
         done = self.backlog.when_read(nearby.address)
-        nearby.waited = not await io.wait(done, SEEDED_WAIT if self._repeatable else seconds)
+        nearby.waited = not await io.wait(done, SEEDED_WAIT if self._repeatable else LONE_WAIT)
         done.cancel()
         nearby.passages = None
-        return not nearby.waited or self._will_do(nearby)
+        return not nearby.waited
 
-    def _has_passages(self, nearby: Nearby) -> bool:
-        return not self.buckets.has_unread_passages(nearby.address) or self._will_do(nearby)
+    @property
+    def _in_a_crowd(self) -> bool:
+        return self.limit.crowded and not self._repeatable
 
-    def _will_do(self, nearby: Nearby) -> bool:
-        if self._repeatable or not self.limit.crowded:
-            return False
-        near = (each for one in nearby.candidates for each in one.neighbour.passages)
-        return all(passage.text is None for passage in near)
+    def _is_behind(self, nearby: Nearby) -> bool:
+        return self.buckets.has_unread_passages(nearby.address)
 
     async def nearest_passages(self, io: Driver, nearby: Nearby) -> dict[Passage, float]:
         if nearby.passages is None:
