@@ -5,10 +5,9 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from semcache.errors import ModelError
 from semcache.semantic.models import manifests
 from semcache.semantic.models.embedding import may_fit
-from semcache.semantic.models.registry import load_once
+from semcache.semantic.models.registry import load_with_torch
 from semcache.semantic.models.reordering import worst_move
 from semcache.semantic.models.threads import ForkSafeLock
 
@@ -91,18 +90,8 @@ def _latin(text: str) -> bool:
 
 def load_entailment(device: str | None = None) -> Entailment:
     """The process's one copy of the model. Blocks."""
-    manifest = manifests.manifests()[manifests.DEFAULT_VERIFIER]
 
-    def load() -> Entailment:
-        try:
-            import torch  # noqa: F401  (before a download that would be of no use)
+    def make(manifest: manifests.Manifest) -> Entailment:
+        return Entailment(manifests.fetch(manifest), manifest.window, device)
 
-            return Entailment(manifests.fetch(manifest), manifest.window, device)
-        except ModelError:
-            raise
-        except ImportError as error:
-            raise manifests.needs_extra(manifest.hub_id) from error
-        except Exception as error:
-            raise manifests.unavailable(manifest.hub_id, error) from error
-
-    return load_once((Entailment, device), load)
+    return load_with_torch(manifests.DEFAULT_VERIFIER, device, make)

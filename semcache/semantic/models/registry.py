@@ -3,6 +3,9 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from semcache.errors import ModelError
+from semcache.semantic.models import manifests
+from semcache.semantic.models.manifests import Manifest
 from semcache.semantic.models.threads import DOWNLOAD, ForkSafeLock, holding_exit
 
 T = TypeVar("T")
@@ -19,3 +22,22 @@ def load_once(key: Hashable, load: Callable[[], T]) -> T:
             if key not in _models:
                 _models[key] = load()
     return _models[key]  # type: ignore[no-any-return]
+
+
+def load_with_torch(hub_id: str, device: str | None, make: Callable[[Manifest], T]) -> T:
+    """The process's one copy of a listed PyTorch model. Blocks, and raises `ModelError`."""
+    manifest = manifests.manifests()[hub_id]
+
+    def load() -> T:
+        try:
+            import torch  # noqa: F401  (before a download that would be of no use)
+
+            return make(manifest)
+        except ModelError:
+            raise
+        except ImportError as error:
+            raise manifests.needs_extra(hub_id) from error
+        except Exception as error:
+            raise manifests.unavailable(hub_id, error) from error
+
+    return load_once((hub_id, device, "torch"), load)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from semcache.errors import ModelError
 from semcache.semantic.models import manifests
-from semcache.semantic.models.registry import load_once
+from semcache.semantic.models.registry import load_with_torch
 from semcache.semantic.models.threads import ForkSafeLock, holding_exit
 
 
@@ -40,18 +39,4 @@ class Reranker:
 
 def load_reranker(device: str | None = None) -> Reranker:
     """The process's one copy of the model. Blocks, and raises `ModelError`."""
-    manifest = manifests.manifests()[manifests.DEFAULT_RERANKER]
-
-    def load() -> Reranker:
-        try:
-            import torch  # noqa: F401  (before a download that would be of no use)
-
-            return Reranker(manifest, device)
-        except ModelError:
-            raise
-        except ImportError as error:
-            raise manifests.needs_extra(manifest.hub_id) from error
-        except Exception as error:
-            raise manifests.unavailable(manifest.hub_id, error) from error
-
-    return load_once((Reranker, device), load)
+    return load_with_torch(manifests.DEFAULT_RERANKER, device, lambda each: Reranker(each, device))
