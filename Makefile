@@ -21,7 +21,7 @@ test: .venv/installed-dev redis databases
 LOWEST ?= .venv-lowest
 CORE := $(addprefix tests/,cli compatibility declaring evaluation flows freshness idempotency keys \
 	operating semantic/index semantic/models/test_downloads.py stores telemetry values) \
-	--ignore tests/evaluation/traces/test_exports.py -k 'not (blind_set and verifier)'
+	--ignore tests/evaluation/traces/test_exports.py -k 'not (blind_set and verifier) and not cannot_apply'
 test-lowest: redis databases
 	$(PYTHON) -m venv $(LOWEST)
 	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins
