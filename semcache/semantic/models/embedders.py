@@ -44,7 +44,7 @@ def _load(name: str, device: str | None) -> Embedder:
     if manifest and manifest.role != "embedder":
         setting = 'verifier="nli"' if manifest.role == "verifier" else 'same_result="relevance"'
         raise ModelError(f"{name} is a {manifest.role}, not an embedder; use {setting}")
-    try:
+    with manifests.loading(name):
         if os.path.isdir(name):
             embedder = _onnx(Path(name), _OWN_WINDOW) or _torch(name, device)
         elif manifest:
@@ -53,12 +53,6 @@ def _load(name: str, device: str | None) -> Embedder:
         else:
             embedder = _torch(name, device)
         embedder.embed("ready")  # fail now, not in a call, and pay for the first run
-    except ModelError:
-        raise
-    except ImportError as error:
-        raise manifests.needs_extra(name) from error
-    except Exception as error:
-        raise manifests.unavailable(name, error) from error
     return embedder
 
 

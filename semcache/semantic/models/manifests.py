@@ -107,8 +107,17 @@ def unavailable(name: str, error: Exception) -> ModelError:
     )
 
 
-def needs_extra(name: str) -> ModelError:
-    return ModelError(
-        f"the model {name} could not be loaded, as it needs PyTorch. "
-        "Install semcache-tools again with its [sentence-transformers] extra"
-    )
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turn any failure to load a model into a `ModelError` that says what to do."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except ImportError as error:
+        raise ModelError(
+            f"the model {name} could not be loaded, as it needs PyTorch. "
+            "Install semcache-tools again with its [sentence-transformers] extra"
+        ) from error
+    except Exception as error:
+        raise unavailable(name, error) from error

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from semcache.errors import ModelError
 from semcache.semantic.models import manifests
 from semcache.semantic.models.manifests import Manifest
 from semcache.semantic.models.threads import DOWNLOAD, ForkSafeLock, holding_exit
@@ -29,15 +28,9 @@ def load_with_torch(hub_id: str, device: str | None, make: Callable[[Manifest], 
     manifest = manifests.manifests()[hub_id]
 
     def load() -> T:
-        try:
+        with manifests.loading(hub_id):
             import torch  # noqa: F401  (before a download that would be of no use)
 
             return make(manifest)
-        except ModelError:
-            raise
-        except ImportError as error:
-            raise manifests.needs_extra(hub_id) from error
-        except Exception as error:
-            raise manifests.unavailable(hub_id, error) from error
 
     return load_once((hub_id, device, "torch"), load)
