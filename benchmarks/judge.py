@@ -55,7 +55,7 @@ class SharedEmbedder:
 
     def __init__(self) -> None:
         model = load_embedder()
-        self.fingerprint, self.embed = model.fingerprint, cache(model.embed)
+        self.fingerprint, self.embed = model.signature, cache(model.embed)
 
 
 @dataclass

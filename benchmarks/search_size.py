@@ -29,7 +29,7 @@ FILLER = "filler"
 class MostlyRandom:
     def __init__(self):
         self._model = load_embedder()
-        self.fingerprint = self._model.fingerprint
+        self.fingerprint = self._model.signature
 
     def embed(self, text):
         if not text.startswith(FILLER):

@@ -203,7 +203,7 @@ def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -
         updates[name] = {
             **{key: value for key, value in stages.items() if value != getattr(stored[name], key)},
             "threshold": group.recommended.threshold,
-            "calibrated_on": group.fingerprint,
+            "calibrated_on": group.model_signature,
         }
     if updates:
         write_settings(path, updates)

@@ -51,11 +51,11 @@ def calibrate(
             )
         matchers, mode = scoring.matchers(settings), scoring.mode_of(settings)
         outcomes = scoring.score(members, matchers, progress)
-        fingerprint = matchers[mode].fingerprint
-        tools[tool] = tally.group(outcomes, mode, settings.threshold, fingerprint, budget)
+        model_signature = matchers[mode].model_signature
+        tools[tool] = tally.group(outcomes, mode, settings.threshold, model_signature, budget)
         for name, scored in outcomes.items():
             pooled[name] += scored
-        if settings.calibrated_on not in (None, fingerprint):
+        if settings.calibrated_on not in (None, model_signature):
             notes.append(
                 f"The threshold of {tool or 'the tool'} was set on another model or rules."
             )
@@ -117,8 +117,8 @@ def _overall(groups: list[Group], pooled: dict[str, list[Outcome]], budget: Budg
     mode = _shared([group.mode for group in groups], "configured")
     modes = {name: scored for name, scored in pooled.items() if len(scored) == len(served)}
     threshold = _shared([group.check.row.threshold for group in groups], DEFAULTS.threshold)
-    fingerprint = _shared([group.fingerprint for group in groups], None)
-    return tally.group(modes | {mode: served}, mode, threshold, fingerprint, budget)
+    model_signature = _shared([group.model_signature for group in groups], None)
+    return tally.group(modes | {mode: served}, mode, threshold, model_signature, budget)
 
 
 def _shared(values: list[Any], otherwise: Any) -> Any:

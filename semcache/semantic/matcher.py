@@ -32,7 +32,7 @@ _TOO_LONG = guard.Verdict("different", "text_unsupported", "the text is too long
 
 
 def _rules_digest() -> bytes:
-    """Changes with the guard's code or data, which can change keys but not the fingerprint."""
+    """Changes with the guard's code or data, which can change keys but not the signature."""
     package = resources.files(guard)
     files = [*package.iterdir(), *(package / "languages").iterdir()]
     sources = sorted(file.read_bytes() for file in files if file.is_file())
@@ -43,7 +43,7 @@ RULES_DIGEST = _rules_digest()
 
 
 def _search_mark(settings: Semantic) -> str:
-    """What search mode adds to a fingerprint, since it embeds other texts."""
+    """What search mode adds to the model signature, since it embeds other texts."""
     where = getattr(settings.items, "__qualname__", settings.items)
     if not settings.search or where is None:
         return "-search" * settings.search
@@ -62,8 +62,8 @@ class Matcher:
         rules = f"g{guard.RULES_VERSION}" if settings.guard else "plain"
         self._guard = guard.Guard(settings.keywords, settings.synonyms)
         rules += self._guard.mark
-        model = self._embedder.fingerprint + _search_mark(settings)
-        self.fingerprint = f"{model}-n{NORMALISATION_VERSION}-{rules}"
+        model = self._embedder.signature + _search_mark(settings)
+        self.model_signature = f"{model}-n{NORMALISATION_VERSION}-{rules}"
         # Search mode ranks by vectors whatever the terms, and the filler helps it to find items.
         self.by_terms = settings.guard and not settings.search
         given = settings.verifier
@@ -71,13 +71,13 @@ class Matcher:
         self._verifier = None if function is None else Verifier(function, settings.verifier_timeout)
         if settings.same_result == "relevance":
             load_reranker(settings.device)  # so that a missing extra shows before the first audit
-        if settings.calibrated_on not in (None, self.fingerprint):
+        if settings.calibrated_on not in (None, self.model_signature):
             log.warning(
                 "the threshold %s was calibrated on another model or other rules (%s, now %s); "
                 "run `semcache calibrate` again",
                 settings.threshold,
                 settings.calibrated_on,
-                self.fingerprint,
+                self.model_signature,
             )
 
     def compare(self, a: str, b: str) -> guard.Verdict:

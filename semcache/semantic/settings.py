@@ -32,7 +32,7 @@ class Semantic(Settings):
 
     model: Any = None  # a hub name, a folder or an embedder; the default model if None
     device: str | None = None
-    calibrated_on: str | None = None  # the fingerprint that `calibrate` chose the threshold with
+    calibrated_on: str | None = None  # the model signature that `calibrate` gave
 
     verifier: Literal["nli"] | Callable[[str, str], Any] | None = None
     verifier_timeout: Seconds = 2.0

@@ -218,7 +218,7 @@ class SemanticTier:
             and settings.judge
             and (matcher := run(self._loader.get(SYNC, "", settings)).matcher)
         ):
-            read_saved(settings, matcher.fingerprint)  # raises if it is for another model
+            read_saved(settings, matcher.model_signature)  # raises if it is for another model
 
     def close(self) -> None:
         self._neighbours.close()

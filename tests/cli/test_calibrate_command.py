@@ -75,7 +75,7 @@ def test_write_changes_only_the_results_and_then_check_passes(newline):
     assert list(tomllib.loads(text)["tools"]) == ["search", "ask"]
     for name, policy in load_config("semcache.toml").tools.items():
         assert policy.semantic.threshold == found["tools"][name]["recommended"]["threshold"]
-        assert policy.semantic.calibrated_on == Matcher(Semantic("q")).fingerprint
+        assert policy.semantic.calibrated_on == Matcher(Semantic("q")).model_signature
     assert run("calibrate pairs.jsonl --check").exit_code == 0
 
 
@@ -129,7 +129,7 @@ def test_saves_a_judge_that_a_cache_can_start_from():
 def test_a_fetched_folder_serves_as_the_same_model():
     run("models --fetch default --into offline")
     found = json.loads(run("calibrate pairs.jsonl --model offline --json").stdout)
-    assert found["fingerprint"] == Matcher(Semantic("q")).fingerprint
+    assert found["fingerprint"] == Matcher(Semantic("q")).model_signature
     listed = json.loads(run("models --json").stdout)["models"]
     assert {model["role"] for model in listed if model["default"]} == {"embedder", "verifier"}
     with pytest.raises(SemcacheError, match="holds other files"):

@@ -28,7 +28,7 @@ class Counting:
 
     def __init__(self):
         self._model, self.texts = load_embedder(), []
-        self.fingerprint = self._model.fingerprint
+        self.fingerprint = self._model.signature
 
     def embed(self, text):
         self.texts.append(text)

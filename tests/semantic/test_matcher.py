@@ -159,9 +159,9 @@ def test_chinese_rewordings_hit_and_look_alikes_miss(model, a, b, accept):
 
 
 def test_warns_of_a_threshold_from_another_model(caplog):
-    matcher(calibrated_on=matcher().fingerprint)
+    matcher(calibrated_on=matcher().model_signature)
     assert not caplog.records
-    matcher(calibrated_on=matcher().fingerprint, model=lambda text: [1.0, 2.0])
+    matcher(calibrated_on=matcher().model_signature, model=lambda text: [1.0, 2.0])
     assert "calibrated on another model" in caplog.text
 
 

@@ -100,7 +100,7 @@ class Group:
 
     mode: str  # the one that would serve; the rest of the fields are about it
     modes: dict[str, Sweep]
-    fingerprint: str | None  # None for tools that use different models
+    model_signature: str | None  # None for tools that use different models
     advice: str
     check: Check
     shown_at: float  # the threshold of the fields below: the recommended, or else the configured
@@ -130,7 +130,7 @@ class Group:
         return {
             **({"pairs": len(self.outcomes)} if self.outcomes else {"calls": self.sweep[-1].calls}),
             "mode": self.mode,
-            "fingerprint": self.fingerprint,
+            "fingerprint": self.model_signature,
             **self.modes[self.mode].to_dict(),
             "advice": self.advice,
             "check": asdict(self.check) | {"row": self.check.row.to_dict()},

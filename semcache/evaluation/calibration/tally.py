@@ -15,7 +15,7 @@ def group(
     modes: dict[str, list[Outcome]],
     mode: str,
     threshold: float,
-    fingerprint: str | None,
+    model_signature: str | None,
     budget: Budget,
 ) -> Group:
     """`mode` and `threshold` are the configured ones."""
@@ -33,7 +33,7 @@ def group(
     return Group(
         mode=mode,
         modes=sweeps,
-        fingerprint=fingerprint,
+        model_signature=model_signature,
         advice=advice.words(sweeps[mode], mode, budget),
         check=advice.check(_row(outcomes, threshold, budget), budget),
         shown_at=at,

@@ -129,7 +129,7 @@ class ToolSweep:
         return rows
 
     def group(self, budget: Budget) -> Group:
-        settings, fingerprint = self._settings, self._matcher.fingerprint
+        settings, model_signature = self._settings, self._matcher.model_signature
         group = _group(self.rows(), scoring.mode_of(settings), settings.threshold, budget)
         wrong = [] if self._by_labels else self._played[group.shown_at].wrong_hits
         examples = [
@@ -144,7 +144,7 @@ class ToolSweep:
             for hit in sorted(wrong, reverse=True)
             if hit.args != hit.source_args
         ]
-        return replace(group, fingerprint=fingerprint, false_hits=examples[:EXAMPLES])
+        return replace(group, model_signature=model_signature, false_hits=examples[:EXAMPLES])
 
     def notes(self) -> Iterator[str]:
         tool, played = self.tool, self._played[self._settings.threshold]
@@ -228,7 +228,7 @@ def _group(
     return Group(
         mode=mode,
         modes={mode: sweep},
-        fingerprint=None,
+        model_signature=None,
         advice=advice.words(sweep, mode, budget),
         check=advice.check(replace(table[in_force][0], bound=bound), budget),
         shown_at=sweep.recommended.threshold if sweep.recommended else in_force,

@@ -23,7 +23,7 @@ from semcache.semantic.text import normalise
 
 __all__ = ["EQUIVALENT", "RULES_VERSION", "Guard", "Verdict", "compare", "rewrite", "terms"]
 
-# Part of the vector fingerprint: raise it when `rewrite` changes for ordinary texts.
+# Part of the model signature: raise it when `rewrite` changes for ordinary texts.
 RULES_VERSION = "3"
 
 _READERS = {"en": read_english, "zh": read_chinese}
@@ -36,7 +36,7 @@ class Guard:
     def __init__(self, keywords: bool = False, synonyms: Sequence[Sequence[str]] = ()) -> None:
         self._keywords = keywords
         self._synonyms = Synonyms(synonyms) if synonyms else None
-        # What the settings add to a fingerprint; nothing for the defaults.
+        # What the settings add to the model signature; nothing for the defaults.
         self.mark = "-k" if keywords else ""
         if synonyms:
             listed = ascii(sorted(map(sorted, synonyms))).encode()

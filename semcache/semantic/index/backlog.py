@@ -28,7 +28,7 @@ class Backlog:
     ) -> None:
         """`share` sends the vectors of a neighbour's items to the other workers."""
         self._buckets, self._limit, self._idle, self._share = buckets, limit, idle, share
-        self._matchers: dict[str, Matcher] = {}  # by fingerprint
+        self._matchers: dict[str, Matcher] = {}  # by model signature
         self._closed = False
         self._searches = False  # then hits depend on this work, so it doesn't wait for a lull
         self.threaded = True  # otherwise its owner calls `finish` between calls
@@ -42,7 +42,7 @@ class Backlog:
 
     def know(self, matcher: Matcher) -> None:
         """Call this before adding a matcher's neighbours, and `wake` afterwards."""
-        self._matchers.setdefault(matcher.fingerprint, matcher)
+        self._matchers.setdefault(matcher.model_signature, matcher)
         self._searches |= matcher.settings.search
 
     def close(self) -> None:

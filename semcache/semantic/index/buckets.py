@@ -30,7 +30,7 @@ class Address(msgspec.Struct, frozen=True, gc=False):
     """Names a bucket."""
 
     name: str  # `Query.bucket`
-    model: str  # the matcher's fingerprint
+    model: str  # the model signature
 
 
 class Neighbour(msgspec.Struct, gc=False, eq=False):

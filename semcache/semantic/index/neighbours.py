@@ -97,7 +97,7 @@ class Neighbours:
             self._feeds = Feeds(shared, self.buckets, local, self.backlog, options, clock)
 
     def begin(self, query: Query, matcher: Matcher) -> Nearby:
-        address = Address(query.bucket, matcher.fingerprint)
+        address = Address(query.bucket, matcher.model_signature)
         return Nearby(address, SHARED_FETCHES if self._feeds else CANDIDATES)
 
     async def with_terms(

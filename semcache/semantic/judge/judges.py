@@ -43,8 +43,8 @@ class Judges:
         query = lookup.query
         name = query.tool, query.version
         if (judge := self._judges.get(name)) is None:
-            fingerprint = lookup.matcher.fingerprint
-            judge = ToolJudge(query, fingerprint, self._store, self._options, self._notify)
+            model_signature = lookup.matcher.model_signature
+            judge = ToolJudge(query, model_signature, self._store, self._options, self._notify)
             judge = self._judges.setdefault(name, judge)
         await judge.catch_up(io, self._neighbours.workers)
         call = JudgedCall(
@@ -89,7 +89,7 @@ class Judges:
                 f"the judge of {tool!r} has seen no call, so there is nothing to save"
             )
         verifier = judge.settings.verifier is not None
-        saving.write(judge.learner.saved(judge.fingerprint, verifier), path)
+        saving.write(judge.learner.saved(judge.model_signature, verifier), path)
 
     def _latest(self) -> dict[str, ToolJudge]:
         return {judge.tool: judge for judge in list(self._judges.values())}

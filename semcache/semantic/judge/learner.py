@@ -179,10 +179,10 @@ class Learner:
         with self._lock:
             return self._budget.status(self.labels)
 
-    def saved(self, fingerprint: str, verifier: bool) -> Saved:
+    def saved(self, model_signature: str, verifier: bool) -> Saved:
         with self._lock:
             rows = self._examples.all(), list(self._budget.trials)
-        return Saved(FORMAT, VERSION, fingerprint, verifier, self.labels, *rows)
+        return Saved(FORMAT, VERSION, model_signature, verifier, self.labels, *rows)
 
     def _train(self, source: Examples) -> None:
         try:

@@ -62,5 +62,5 @@ def train_judge(
             f"too few pairs to train a judge: only {learner.labels} of them reach the candidate "
             f"threshold of {settings.candidate_threshold:g} with no veto from the guard"
         )
-    saving.write(learner.saved(matcher.fingerprint, settings.verifier is not None), path)
+    saving.write(learner.saved(matcher.model_signature, settings.verifier is not None), path)
     return learner.status()

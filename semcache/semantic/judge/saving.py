@@ -23,17 +23,18 @@ class _Header(msgspec.Struct):
 
 
 class Saved(_Header):
-    fingerprint: str
+    model_signature: str = msgspec.field(name="fingerprint")  # its name in the file
     verifier: bool
     labels: int
     examples: Sequence[Example]
     trials: Sequence[Trial]
 
-    def check(self, path: str, fingerprint: str, verifier: bool) -> None:
-        if _RULE_VERSIONS.sub(r"-\1", self.fingerprint) != _RULE_VERSIONS.sub(r"-\1", fingerprint):
+    def check(self, path: str, model_signature: str, verifier: bool) -> None:
+        trained_with = _RULE_VERSIONS.sub(r"-\1", self.model_signature)
+        if trained_with != _RULE_VERSIONS.sub(r"-\1", model_signature):
             raise ConfigError(
-                f"the judge in {path} has the model fingerprint {self.fingerprint}, "
-                f"but this tool's is {fingerprint}; {_AGAIN}"
+                f"the judge in {path} has the model signature {self.model_signature}, "
+                f"but this tool's is {model_signature}; {_AGAIN}"
             )
         if self.verifier != verifier:
             had = "with" if self.verifier else "without"

@@ -35,17 +35,17 @@ _NOTICES = {
 
 class ToolJudge:
     def __init__(
-        self, query: Query, fingerprint: str, store: Store, options: Options, notify: Notify
+        self, query: Query, model_signature: str, store: Store, options: Options, notify: Notify
     ) -> None:
         settings = query.settings
         assert settings.max_error
-        self.tool, self.settings, self.fingerprint = query.tool, settings, fingerprint
+        self.tool, self.settings, self.model_signature = query.tool, settings, model_signature
         self._notify, self._seed = notify, options.seed
         repeatable = options.seed is not None
         self.learner = Learner(settings.max_error, settings.confidence, inline=repeatable)
         self._feed = None
         if store.shared:
-            name = hashed(query.tool, query.version, fingerprint, _meaning(settings))
+            name = hashed(query.tool, query.version, model_signature, _meaning(settings))
             self._feed = LabelFeed(cast(SharedStore, store), options.namespace, name, repeatable)
         self._saved: saving.Saved | None = None
         self._unloaded = settings.judge is not None
@@ -101,7 +101,7 @@ class ToolJudge:
 
     def _load(self) -> str | None:
         try:
-            self._saved = read_saved(self.settings, self.fingerprint)
+            self._saved = read_saved(self.settings, self.model_signature)
         except ConfigError as error:
             return str(error)
         self.learner.restart(self._saved)
@@ -119,10 +119,10 @@ class ToolJudge:
             self.first_hits, self._until_audit = 0, self._random.random()
 
 
-def read_saved(settings: Semantic, fingerprint: str) -> saving.Saved:
+def read_saved(settings: Semantic, model_signature: str) -> saving.Saved:
     assert settings.judge is not None
     saved = saving.read(settings.judge)
-    saved.check(settings.judge, fingerprint, settings.verifier is not None)
+    saved.check(settings.judge, model_signature, settings.verifier is not None)
     return saved
 
 

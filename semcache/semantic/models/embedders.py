@@ -92,6 +92,7 @@ def _adapt(model: Any) -> Embedder:
             "model must be a hub name, a folder, a plain function from text to a vector, or an "
             f"object with embed, embed_query or encode; got {type(model).__name__}"
         )
+    # The documented way for a user to give the signature is an attribute named `fingerprint`.
     return OwnEmbedder(function, getattr(model, "fingerprint", None))
 
 
@@ -108,7 +109,7 @@ class Remembering:
 
     def load(self) -> Embedder:
         self._embedder = load_embedder(self.model, self._device)
-        self.fingerprint = self._embedder.fingerprint
+        self.signature = self._embedder.signature
         for name in ("dimensions", "tokenise", "may_be_remote"):
             if hasattr(self._embedder, name):
                 setattr(self, name, getattr(self._embedder, name))
@@ -128,9 +129,9 @@ class OwnEmbedder:
 
     may_be_remote = True
 
-    def __init__(self, function: Callable[[str], Any], fingerprint: str | None) -> None:
+    def __init__(self, function: Callable[[str], Any], signature: str | None) -> None:
         self._function = function
-        self.fingerprint = str(fingerprint or self._probe())
+        self.signature = str(signature or self._probe())
 
     def embed(self, text: str) -> Embedding | None:
         if not text.strip() or not may_fit(text, _OWN_WINDOW):

@@ -23,7 +23,7 @@ class Embedding:
 
 class Embedder(Protocol):
     @property
-    def fingerprint(self) -> str:
+    def signature(self) -> str:
         """Changes whenever the vectors would."""
 
     def embed(self, text: str) -> Embedding | None:

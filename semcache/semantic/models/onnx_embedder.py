@@ -59,7 +59,7 @@ class OnnxEmbedder:
             with weights.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         pooled = "-pooled" if self._is_pooled else ""
-        self.fingerprint = f"onnx-{digest.hexdigest()[:16]}{pooled}"
+        self.signature = f"onnx-{digest.hexdigest()[:16]}{pooled}"
 
     def tokenise(self, text: str) -> Encoding | None:
         """A text's tokens, or None where `embed` would give None. Quick."""

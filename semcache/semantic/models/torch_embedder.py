@@ -35,7 +35,7 @@ class TorchEmbedder:
         for weights in model.parameters():
             sample = weights.detach().flatten()[:: max(1, weights.numel() // 4096)]
             digest.update(sample.float().cpu().numpy().tobytes())
-        self.fingerprint = f"torch-{digest.hexdigest()[:16]}"
+        self.signature = f"torch-{digest.hexdigest()[:16]}"
 
     @holding_exit()
     def embed(self, text: str) -> Embedding | None:

@@ -78,16 +78,14 @@ def test_synonyms_reach_no_further(a, b):
     assert Guard(synonyms=GROUPS).compare(a, b).level != "same"
 
 
-def test_only_a_changed_setting_changes_the_fingerprint():
-    def fingerprint(**settings):
-        return Matcher(Semantic("q", **settings)).fingerprint
+def test_only_a_changed_setting_changes_the_signature():
+    def signature(**settings):
+        return Matcher(Semantic("q", **settings)).model_signature
 
-    assert (
-        fingerprint() == fingerprint(keywords=False, synonyms=[]) == "onnx-6ea94d8f890e7e0e-n2-g3"
-    )
-    assert fingerprint(synonyms=[["a1", "b1"]]) == fingerprint(synonyms=[("b1", "a1")])
+    assert signature() == signature(keywords=False, synonyms=[]) == "onnx-6ea94d8f890e7e0e-n2-g3"
+    assert signature(synonyms=[["a1", "b1"]]) == signature(synonyms=[("b1", "a1")])
     changes = {}, {"keywords": True}, {"synonyms": GROUPS}, {"synonyms": GROUPS[1:]}
-    assert len({fingerprint(**change) for change in changes}) == 4
+    assert len({signature(**change) for change in changes}) == 4
 
 
 @pytest.mark.parametrize(

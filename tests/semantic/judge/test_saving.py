@@ -55,7 +55,7 @@ def test_the_file_holds_no_text(saved):
 
 def test_a_judge_of_another_model_is_not_used(saved):
     app = App(judge=saved, model=Words("another"))
-    with pytest.raises(ConfigError, match=r"fingerprint words.*another"):
+    with pytest.raises(ConfigError, match=r"signature words.*another"):
         app.cache.load_models()
     assert app.play(questions(8)) == (0, 0)
     assert app.notices == ["judge_unusable"]
@@ -121,5 +121,5 @@ def test_the_guard_is_overruled_where_its_matches_have_been_wrong(tmp_path):
 def test_a_judge_outlives_a_change_of_the_guards_rules(settings):
     saved = saving.Saved(saving.FORMAT, saving.VERSION, f"model-n2-g2{settings}", False, 0, [], [])
     saved.check("judge.json", f"model-n2-g3{settings}", verifier=False)
-    with pytest.raises(ConfigError, match="fingerprint"):
+    with pytest.raises(ConfigError, match="signature"):
         saved.check("judge.json", f"model-search-n2-g3{settings}", verifier=False)

@@ -69,7 +69,7 @@ def test_onnx_agrees_with_sentence_transformers():
     onnx, torch = load_embedder(), load_embedder(ENGLISH)
     assert min(onnx.embed(text).vector @ torch.embed(text).vector for text in TEXTS) > 0.98
     np.testing.assert_allclose(similarities(onnx, TEXTS), similarities(torch, TEXTS), atol=0.03)
-    assert onnx.fingerprint != torch.fingerprint
+    assert onnx.signature != torch.signature
 
 
 def test_the_multilingual_model_reads_chinese():
@@ -83,9 +83,9 @@ def test_a_model_is_loaded_once_and_known_by_its_content(tmp_path):
 
     assert load_embedder() is load_embedder(manifests.DEFAULT_EMBEDDER)
     shutil.copytree(default_folder(), tmp_path / "copy")
-    assert load_embedder(tmp_path / "copy").fingerprint == load_embedder().fingerprint
+    assert load_embedder(tmp_path / "copy").signature == load_embedder().signature
     own = load_embedder(SentenceTransformer(str(manifests.fetch(manifests.manifest_for(ENGLISH)))))
-    assert own.fingerprint == load_embedder(ENGLISH).fingerprint
+    assert own.signature == load_embedder(ENGLISH).signature
     assert own.embed("word " * 300) is None
 
 
@@ -139,8 +139,8 @@ def test_takes_a_users_function_or_object(method):
 
 
 def test_a_users_function_is_known_by_its_vectors():
-    def fingerprint(vector):
-        return load_embedder(lambda text: vector).fingerprint
+    def signature(vector):
+        return load_embedder(lambda text: vector).signature
 
     rising = np.arange(32.0)
-    assert fingerprint(rising) == fingerprint(rising + 1e-6) != fingerprint(rising[::-1])
+    assert signature(rising) == signature(rising + 1e-6) != signature(rising[::-1])

@@ -92,9 +92,9 @@ def test_a_graph_that_gives_no_vector_is_refused(tmp_path, shape):
 
 
 @pytest.mark.parametrize("name", ["model.onnx_data", "weights/table.bin"])
-def test_external_weights_are_part_of_the_fingerprint(tmp_path, name):
-    def fingerprint(folder, table):
-        return load_embedder(export(tmp_path / folder, table, weights_file=name)).fingerprint
+def test_external_weights_are_part_of_the_signature(tmp_path, name):
+    def signature(folder, table):
+        return load_embedder(export(tmp_path / folder, table, weights_file=name)).signature
 
-    first, copy = fingerprint("first", AT_RIGHT_ANGLES), fingerprint("copy", AT_RIGHT_ANGLES)
-    assert first == copy != fingerprint("other", AT_RIGHT_ANGLES[::-1])
+    first, copy = signature("first", AT_RIGHT_ANGLES), signature("copy", AT_RIGHT_ANGLES)
+    assert first == copy != signature("other", AT_RIGHT_ANGLES[::-1])
