@@ -16,7 +16,7 @@ from semcache.declaring.config import load_config
 from semcache.declaring.converters import converter_code
 from semcache.declaring.identifying import Identify, in_own_session, session_keywords
 from semcache.declaring.tools import Kind, Tool
-from semcache.declaring.wrapping import F, Link, name_of, wrapper
+from semcache.declaring.wrapping import CacheBinding, F, name_of, wrapper
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
@@ -201,16 +201,18 @@ class Cache:
 
         return in_own_session(wrapper(function, link), session_of)
 
-    def _link(self, function: Any, tool: Tool, identified: bool) -> Link:
+    def _link(self, function: Any, tool: Tool, identified: bool) -> CacheBinding:
         declared = tool.name in self._tools and self.is_decorated(tool.name)
         relink = functools.partial(
             self._relink, function, tool.name, tool.kind, tool.policy, declared, identified
         )
-        return Link(tool, self._start_identified if identified else self._calls.start, relink)
+        return CacheBinding(
+            tool, self._start_identified if identified else self._calls.start, relink
+        )
 
     def _relink(
         self, function: Any, name: str, kind: Kind, policy: Policy, declared: bool, identified: bool
-    ) -> Link:
+    ) -> CacheBinding:
         """Put an unpickled function under its policy again."""
         with copies.lock:
             if declared and name not in self._tools:

@@ -22,69 +22,73 @@ class TurnedOutAsync(BaseException):
         self.pending = pending
 
 
-class Link:
+class CacheBinding:
     """All that ties a wrapper to its cache, kept apart so that cloudpickle can take the wrapper.
 
-    A pickle holds only `relink`, which makes the link again from the other process's cache.
+    A pickle holds only `rebind`, which makes the binding again from the other process's cache.
     """
 
-    def __init__(self, tool: Tool, start: Start, relink: Callable[[], "Link"]) -> None:
+    def __init__(self, tool: Tool, start: Start, rebind: Callable[[], "CacheBinding"]) -> None:
         assert tool.binder
-        self.tool, self.start, self.bind, self.relink = tool, start, tool.binder.bind, relink
+        self.tool, self.start, self.bind, self.rebind = tool, start, tool.binder.bind, rebind
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (_UnpickledLink,), {"relink": self.relink}
+        return object.__new__, (_UnpickledBinding,), {"rebind": self.rebind}
 
 
-class _UnpickledLink(Link):
+class _UnpickledBinding(CacheBinding):
     """Waits for the first call, since the function isn't whole until unpickling has ended."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("tool", "start", "bind"):
             raise AttributeError(name)
-        vars(self).update(vars(self.relink()))
+        vars(self).update(vars(self.rebind()))
         return vars(self)[name]
 
 
-def wrapper(function: F, link: Link) -> F:
+def wrapper(function: F, binding: CacheBinding) -> F:
     def call(*args: Any, **kwargs: Any) -> Any:
-        arguments = link.bind(*args, **kwargs)
-        return run(link.start(SYNC, link.tool, arguments, lambda: function(*args, **kwargs)))
+        arguments = binding.bind(*args, **kwargs)
+        return run(binding.start(SYNC, binding.tool, arguments, lambda: function(*args, **kwargs)))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        arguments = link.bind(*args, **kwargs)
-        return await link.start(ASYNC, link.tool, arguments, lambda: function(*args, **kwargs))
+        arguments = binding.bind(*args, **kwargs)
+        return await binding.start(
+            ASYNC, binding.tool, arguments, lambda: function(*args, **kwargs)
+        )
 
     def either(*args: Any, **kwargs: Any) -> Any:
         """A plain decorator over an async function may hand its coroutine on, or run it."""
-        case = link.tool.find_code(), asyncio._get_running_loop() is not None
-        if case in link.tool.namesakes.gives_coroutine:
+        case = binding.tool.find_code(), asyncio._get_running_loop() is not None
+        if case in binding.tool.namesakes.gives_coroutine:
             return acall(*args, **kwargs)
-        arguments = link.bind(*args, **kwargs)
-        if not link.tool.is_read(arguments):  # the write flow deals with a coroutine itself
+        arguments = binding.bind(*args, **kwargs)
+        if not binding.tool.is_read(arguments):  # the write flow deals with a coroutine itself
             return call(*args, **kwargs)
 
         def execute() -> Any:
             result = function(*args, **kwargs)
             if inspect.iscoroutine(result):
-                link.tool.namesakes.gives_coroutine.add(case)
+                binding.tool.namesakes.gives_coroutine.add(case)
                 raise TurnedOutAsync(result)
             return result
 
         try:
-            return run(link.start(SYNC, link.tool, arguments, execute))
+            return run(binding.start(SYNC, binding.tool, arguments, execute))
         except TurnedOutAsync as signal:
             return resume(arguments, signal.pending)
 
     async def resume(arguments: dict[str, Any], pending: Coroutine[Any, Any, Any]) -> Any:
         try:
-            return await link.start(ASYNC, link.tool, arguments, lambda: pending)
+            return await binding.start(ASYNC, binding.tool, arguments, lambda: pending)
         finally:
             pending.close()  # a hit never awaits it
 
     return cast(
         F,
-        wraps(function)(acall if is_async(function) else either if link.tool.wraps_async else call),
+        wraps(function)(
+            acall if is_async(function) else either if binding.tool.wraps_async else call
+        ),
     )
 
 
