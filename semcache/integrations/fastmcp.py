@@ -9,6 +9,7 @@ from semcache.adapters import Session
 from semcache.cache import Cache
 from semcache.integrations.extras import require
 from semcache.integrations.mcp import messages
+from semcache.support.hashing import json_digest
 
 with require("fastmcp"):
     import fastmcp
@@ -96,7 +97,7 @@ class SemcacheMiddleware(Middleware):
         claims = {name: v for name, v in token.claims.items() if name not in RENEWED_CLAIMS}
         subject = token.subject or claims.get("sub")
         # Without a subject, only the token itself tells one user of a client from another.
-        who = messages.digest([subject or token.token, token.client_id, claims])
+        who = json_digest([subject or token.token, token.client_id, claims])
         tenant = self._cache.current_session.tenant or self._own_tenant
         return {"tenant": tenant, "user": subject or who, "vary": who}
 
@@ -126,6 +127,4 @@ class SemcacheMiddleware(Middleware):
         ]
         has_sessions = wire and wire.protocol_version < messages.NEWER_PROTOCOL
         settings = {"id": request.session_id if has_sessions else None, **caller}
-        return self._cache.session(
-            **{**settings, "vary": [caller.get("vary"), messages.digest(facts)]}
-        )
+        return self._cache.session(**{**settings, "vary": [caller.get("vary"), json_digest(facts)]})

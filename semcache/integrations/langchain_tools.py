@@ -6,7 +6,6 @@ import json
 import weakref
 from collections.abc import Callable
 from functools import partial
-from hashlib import sha256
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
@@ -15,6 +14,7 @@ from langchain_core.utils.pydantic import model_json_schema
 from pydantic_core import to_jsonable_python
 
 from semcache.adapters import ASYNC, SYNC, Driver, Flow, run
+from semcache.support.hashing import json_digest
 
 _schemas: dict[int, str] = {}  # digests by id, as tools can't be hashed
 
@@ -121,8 +121,7 @@ def source_of(tool: BaseTool) -> tuple[Any, ...]:
 def schema_digest(tool: BaseTool) -> str:
     """Of its schema and the form of its replies, as they were at its first call."""
     if id(tool) not in _schemas:
-        text = json.dumps([_schema(tool), tool.response_format], sort_keys=True, default=str)
-        _schemas[id(tool)] = sha256(text.encode()).hexdigest()[:12]
+        _schemas[id(tool)] = json_digest([_schema(tool), tool.response_format], default=str)[:12]
         weakref.finalize(tool, _schemas.pop, id(tool), None)
     return _schemas[id(tool)]
 

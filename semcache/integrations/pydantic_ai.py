@@ -3,13 +3,11 @@
 import contextlib
 import copy
 import inspect
-import json
 import threading
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 from typing import Any
 
 from cachetools import LRUCache
@@ -19,6 +17,7 @@ from semcache.adapters import CallInfo, Identify, do_not_store, session_for, usa
 from semcache.cache import Cache
 from semcache.errors import IdempotencyError
 from semcache.integrations.extras import require
+from semcache.support.hashing import json_digest
 
 with require("pydantic-ai"):
     from pydantic_ai import (
@@ -148,12 +147,13 @@ class _Leaf(WrapperToolset[Any]):
         schema = tool.tool_def.parameters_json_schema
         if isinstance(self.wrapped, FunctionToolset):
             own = self.wrapped.tools[getattr(tool, "original_name", None) or name]
-            info = CallInfo(source=(own.function,), code=_digest(schema))
+            info = CallInfo(source=(own.function,), code=json_digest(schema, default=str)[:12])
             if not own.takes_ctx:
                 return info
             parameter = next(iter(inspect.signature(own.function).parameters))
             return _with_context(info, ctx, parameter, usage_of(own.function).attributes(parameter))
-        info = CallInfo(code=_digest([schema, self.id, tool.tool_def.description]))
+        definition = [schema, self.id, tool.tool_def.description]
+        info = CallInfo(code=json_digest(definition, default=str)[:12])
         client = getattr(self.wrapped, "client", None)
         if type(self.wrapped).__module__ != "pydantic_ai.mcp" or client is None:
             reads = usage_of(type(self.wrapped).call_tool).attributes("ctx")
@@ -182,10 +182,6 @@ def _with_context(
 ) -> CallInfo:
     fields = ["deps", *reads & _RUN_DATA]
     return replace(info, context={f"{parameter}.{n}": getattr(ctx, n, None) for n in fields})
-
-
-def _digest(value: Any) -> str:
-    return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
 
 
 # Writes that are carried out elsewhere

@@ -18,6 +18,7 @@ from semcache.integrations.mcp.messages import Json, as_object
 from semcache.integrations.mcp.server_cache import ServerCache
 from semcache.integrations.mcp.tasks import Tasks, task_of
 from semcache.keys.sessions import Session
+from semcache.support.hashing import json_digest
 
 UNREADABLE = "(unreadable)"  # the tool's name for a message that may be any write
 
@@ -123,8 +124,8 @@ class Answerer:
         else:  # a caller with none must not get what the server gave to a caller with some
             credentials = caller.forwarded and "forwarded"
         if caller.rights or credentials:
-            vary = messages.digest([vary, caller.rights, credentials])
-        return messages.digest([vary, self._id]) if request.is_own else vary
+            vary = json_digest([vary, caller.rights, credentials])
+        return json_digest([vary, self._id]) if request.is_own else vary
 
     def _session(self, caller: Caller, vary: str) -> Session:
         cache = self._shared.cache

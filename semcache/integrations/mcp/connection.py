@@ -9,10 +9,10 @@ from semcache.integrations.mcp.messages import (
     Json,
     as_list,
     as_object,
-    digest,
     keyed_meta,
     server_info,
 )
+from semcache.support.hashing import json_digest
 
 HANDSHAKES = ("initialize", "server/discover")
 
@@ -28,7 +28,7 @@ def fingerprint(command: Sequence[str]) -> str:
     """Stands for the server that this process would start with a command."""
     environment = {name: value for name, value in os.environ.items() if name not in _INCIDENTAL}
     account = os.getuid() if hasattr(os, "getuid") else None
-    return digest([list(command), os.getcwd(), environment, platform.node(), account])
+    return json_digest([list(command), os.getcwd(), environment, platform.node(), account])
 
 
 class Listed(NamedTuple):
@@ -49,31 +49,31 @@ class Connection:
 
     def vary(self, meta: Json) -> str:
         """The part of a key that isn't the call. `meta` holds the newer protocol's version."""
-        return digest([self._facts, keyed_meta(meta, self._ignored)])
+        return json_digest([self._facts, keyed_meta(meta, self._ignored)])
 
     def agreed(self, request: Json, result: Json) -> None:
         """Take in a handshake."""
         client = [request.get("capabilities"), request.get("clientInfo")]
-        self._facts["handshake"] = digest(
+        self._facts["handshake"] = json_digest(
             [result.get("protocolVersion"), server_info(result), client]
         )
 
     def rooted(self, result: Any) -> None:
         """Take in the client's roots, which some servers use in place of their arguments."""
-        self._facts["roots"] = digest(as_object(result).get("roots"))
+        self._facts["roots"] = json_digest(as_object(result).get("roots"))
 
     def listed(self, request: Json, result: Json) -> bool:
         """Take in a page of tools. True if it ends a list that differs from the one before."""
         if request.get("cursor") is None:
             self._pages, self._names = [], set()
         for tool in map(as_object, as_list(result.get("tools"))):
-            self._pages.append(digest(tool))
+            self._pages.append(json_digest(tool))
             if isinstance(name := tool.get("name"), str):
-                schemas = digest([tool.get("inputSchema"), tool.get("outputSchema")])
+                schemas = json_digest([tool.get("inputSchema"), tool.get("outputSchema")])
                 self.tools[name] = Listed(schemas, as_object(tool.get("annotations")) or None)
                 self._names.add(name)
         if result.get("nextCursor") is not None:
             return False
         self.tools = {name: self.tools[name] for name in self._names}
-        before, self._listed = self._listed, digest(sorted(set(self._pages)))
+        before, self._listed = self._listed, json_digest(sorted(set(self._pages)))
         return before not in (None, self._listed)

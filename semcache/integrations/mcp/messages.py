@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Collection, Hashable, Mapping
 from decimal import Decimal
-from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -93,10 +92,6 @@ def as_list(value: Any) -> list[Any]:
 def as_id(value: Any) -> Hashable | None:
     """What matches a reply to its request: 1 and 1.0 do, 1 and "1" don't."""
     return value if type(value) in (str, int, float, Decimal) else None
-
-
-def digest(value: Any) -> str:
-    return sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()
 
 
 def keyed_meta(meta: Mapping[str, Any], ignored: Collection[str]) -> Json:

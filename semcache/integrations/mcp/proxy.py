@@ -11,10 +11,10 @@ from typing import NoReturn
 from semcache.declaring.config import Config
 from semcache.integrations.mcp import settings
 from semcache.integrations.mcp.connection import fingerprint
-from semcache.integrations.mcp.messages import digest
 from semcache.integrations.mcp.pipes import Server, Stdin, Stdout
 from semcache.integrations.mcp.relay import Relay
 from semcache.integrations.mcp.settings import ProxySettings
+from semcache.support.hashing import json_digest
 
 LAST_REPLIES_SECONDS = 60.0  # to wait for a remote server once the client has finished
 
@@ -42,7 +42,7 @@ def run_bridge(
     from semcache.integrations.mcp.network.upstreams import Remote
 
     async def serve() -> None:
-        link, credentials = Link(remote), digest(headers) if headers else None
+        link, credentials = Link(remote), json_digest(headers) if headers else None
         name, out = server_id or remote.id, Stdout().write
         relay = Relay(
             config,

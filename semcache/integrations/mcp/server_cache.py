@@ -15,8 +15,9 @@ from semcache.errors import SemcacheError
 from semcache.freshness.resources import PUBLIC, Resource, default_reads, default_writes
 from semcache.freshness.templates import Template
 from semcache.integrations.mcp.credentials import Acceptances
-from semcache.integrations.mcp.messages import Json, as_list, content_of, digest, text_of
+from semcache.integrations.mcp.messages import Json, as_list, content_of, text_of
 from semcache.policy import Policy, Scope
+from semcache.support.hashing import json_digest
 from semcache.values.results import is_error
 
 LOCAL = "local"  # the tenant and the user, unless the config, a flag or a token names them
@@ -42,7 +43,7 @@ class ServerCache:
         self._writes: dict[str, list[Template]] = {}
         self._any_write = [Template(path) for path in default_writes()]
         # Every read watches this path. Being public, it is out of reach of a tenant's writes.
-        self._everything = f"public:mcp/{digest(server)[:16]}"
+        self._everything = f"public:mcp/{json_digest(server)[:16]}"
         for name, policy in config.tools.items():
             settings = policy.given()
             if policy.kind == "read":

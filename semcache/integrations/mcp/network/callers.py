@@ -15,12 +15,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from semcache.errors import ConfigError, IdentityError
 from semcache.integrations.mcp.answering import Caller
-from semcache.integrations.mcp.messages import as_object, digest
+from semcache.integrations.mcp.messages import as_object
 from semcache.integrations.mcp.network.headers import Headers
 from semcache.integrations.mcp.network.upstreams import Remote, Upstream
 from semcache.integrations.mcp.server_cache import LOCAL
 from semcache.integrations.mcp.settings import Auth, ProxySettings, expand, header_name
 from semcache.keys.identity import as_name
+from semcache.support.hashing import json_digest
 
 log = logging.getLogger("semcache")
 
@@ -143,8 +144,8 @@ class Callers:
 
     def identify(self, request: Request, headers: Headers) -> Caller:
         given = {**self._static, **headers.credentials}
-        credentials = digest(given) if given else None
-        forwarded = digest(headers.credentials) if headers.credentials else None
+        credentials = json_digest(given) if given else None
+        forwarded = json_digest(headers.credentials) if headers.credentials else None
         if not self._auth:
             user = f"{self._user}-{forwarded[:32]}" if forwarded else str(self._user)
             return Caller(str(self._tenant), user, credentials=credentials, forwarded=forwarded)
@@ -153,7 +154,7 @@ class Callers:
         return Caller(
             _name(token.claims, auth.tenant_claim) if auth.tenant_claim else str(self._tenant),
             _name(token.claims, auth.user_claim),
-            rights=digest([auth.issuer, sorted(token.scopes), claims]),
+            rights=json_digest([auth.issuer, sorted(token.scopes), claims]),
             credentials=credentials,
             forwarded=forwarded,
         )

@@ -13,8 +13,9 @@ from mcp.client.streamable_http import LAST_EVENT_ID, MCP_SESSION_ID, streamable
 
 from semcache.errors import InputError
 from semcache.integrations.mcp.connection import fingerprint
-from semcache.integrations.mcp.messages import LISTEN, digest
+from semcache.integrations.mcp.messages import LISTEN
 from semcache.integrations.mcp.network.notifications import MAX_EVENT, NotificationStream
+from semcache.support.hashing import json_digest
 
 CONNECT_SECONDS = 10.0
 
@@ -40,7 +41,7 @@ class Remote:
         self._url, self.headers = url, headers
         self._timeout = httpx2.Timeout(timeout, connect=CONNECT_SECONDS)
         self._tls = httpx2.create_ssl_context()  # slow to make, so made once
-        self.id = digest(url)
+        self.id = json_digest(url)
 
     @contextlib.asynccontextmanager
     async def connect(self, wire: Wire) -> AsyncIterator[Any]:
