@@ -18,6 +18,7 @@ from semcache.freshness import dependencies
 from semcache.keys import digests
 from semcache.keys.sessions import Session
 from semcache.policy import Policy, ResultPattern
+from semcache.reasons import Reason
 from semcache.values.codec import Unstorable
 from semcache.values.results import may_still_commit, says_timed_out
 
@@ -29,6 +30,7 @@ __all__ = [
     "Flow",
     "Identify",
     "Policy",
+    "Reason",
     "ResultPattern",
     "Session",
     "Usage",
@@ -63,7 +65,7 @@ def can_be_keyed(value: Any) -> bool:
     return True
 
 
-def do_not_store(reason: str = "cache_if") -> None:
+def do_not_store(reason: Reason = "cache_if") -> None:
     """Keep the result of the read that is running out of the cache, with any built on it.
 
     Call it from a tool or from `execute`. `reason` becomes the event's `not_stored`.

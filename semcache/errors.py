@@ -1,5 +1,7 @@
 """The errors that semcache raises. A tool's own exceptions pass through unchanged."""
 
+from semcache.reasons import IdempotencyReason
+
 
 class SemcacheError(Exception):
     """Base class. The message is meant for the user, so commands print it without a traceback."""
@@ -28,4 +30,4 @@ class StoreError(SemcacheError):
 class IdempotencyError(SemcacheError):
     """A write was refused because running it might repeat an earlier attempt."""
 
-    reason: str = "idempotency_unknown"  # a code; docs/guides/idempotency.md lists them
+    reason: IdempotencyReason = "idempotency_unknown"

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from semcache.reasons import Reason
+
 Outcome = Literal["hit", "miss", "bypass", "shadow", "write", "notice"]
 Tier = Literal["exact", "semantic", "workflow"]
 
@@ -15,7 +17,7 @@ class Event(msgspec.Struct, omit_defaults=True):
 
     tool: str
     outcome: Outcome
-    reason: str
+    reason: Reason
     version: str = "1"
     key: str | None = None
     tier: Tier | None = None  # what served a hit, or would have in shadow mode
@@ -29,7 +31,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     overhead: float = 0.0  # the part of that which the cache itself took
     similarity: float | None = None  # of the nearest candidate, served or not
     source: str | None = None  # that candidate's key
-    not_stored: str | None = None  # why a fetched result was not kept
+    not_stored: Reason | None = None  # why a fetched result was not kept
     right: bool | None = None  # in shadow mode or an audit: did the hit match the fresh result?
     error: str | None = None  # the class of the exception that the tool raised
     explanation: str | None = None  # only with Cache(explain=True)

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import typer
@@ -15,8 +16,8 @@ from semcache.integrations.mcp.settings import Auth, ProxySettings
 from semcache.ledger import Account
 from semcache.options import Options
 from semcache.policy import Policy, ReadIf, ResultPattern
+from semcache.reasons import Reason
 from semcache.semantic.comparators import SameResult
-from semcache.telemetry.explanations import WORDS
 from tests.manual import FENCE, blocks, follow_tutorial, save_files
 
 ROOT = Path(__file__).parents[1]
@@ -82,12 +83,10 @@ def test_every_command_and_flag_is_in_the_reference():
     assert {*commands, *flags} <= quoted("reference/commands.md")
 
 
-def test_every_field_and_reason_is_in_the_reference():
-    # The semantic tier and idempotency keys give their own words, so WORDS lacks their codes.
-    source = "".join(path.read_text("utf-8") for path in ROOT.glob("semcache/**/*.py"))
-    made = re.findall(r'\b(?:Miss\([\w.]+, |Search\(|not_stored=|bypass=)"(\w+)"', source)
-    named = re.findall(r'"([a-z]+_differs?|(?:judge|verifier|idempotency)_\w+)"', source)
-    settings = quoted("reference/settings.md")
-    names = {*Event.__struct_fields__, *Account.__struct_fields__, *WORDS, *made}
+def test_every_field_of_an_event_or_account_is_in_the_reference():
+    assert {*Event.__struct_fields__, *Account.__struct_fields__} <= quoted("reference/events.md")
+
+
+def test_every_reason_is_in_the_reference():
     pages = "reference/events.md", "reference/guard.md", "guides/idempotency.md"
-    assert names | (set(named) - settings) <= quoted(*pages)
+    assert set(get_args(Reason)) - quoted(*pages) == set()

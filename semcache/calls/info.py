@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from semcache.reasons import Reason
+
 
 class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     """What an adapter knows about one call. Give it to `cache.call` or `cache.acall` as `info`.
@@ -55,8 +57,8 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     context: Mapping[str, Any] | None = None
     timed_out: Callable[[Any], bool] = lambda outcome: False
     paused: Callable[[Any], bool] = lambda outcome: False
-    bypass: str | None = None
-    must_run: str | None = None
+    bypass: Reason | None = None
+    must_run: Reason | None = None
     warning: str | None = None
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] | None = None

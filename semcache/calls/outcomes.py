@@ -6,13 +6,14 @@ import msgspec
 
 from semcache.events import Tier
 from semcache.policy import Scope
+from semcache.reasons import Reason
 from semcache.semantic.search import Search
 from semcache.stores.base import Entry
 
 
 class Miss(msgspec.Struct, frozen=True):
     key: str  # where the result belongs; empty if the call has no key
-    reason: str
+    reason: Reason
     bypass: bool = False  # the cache can do nothing for this call
     stale_token: str | None = None  # what invalidated its entry
     written_by: str | None = None  # the write tool that deleted it, if that ran here
@@ -31,7 +32,7 @@ class Hit(msgspec.Struct, frozen=True):
     now: float
     staleness: float  # age over lifetime
     tier: Tier
-    reason: str = "same_arguments"
+    reason: Reason = "same_arguments"
     miss: Miss | None = None  # the lookup that came first, and found nothing
     in_place_of: Exception | None = None  # the tool's error, under stale_if_error
 
@@ -57,7 +58,7 @@ class Ran(msgspec.Struct, frozen=True):
     value: Any = None
     error: BaseException | None = None
     fetch: Fetch | None = None
-    not_stored: str | None = None
+    not_stored: Reason | None = None
     shadowing: Hit | None = None  # what would have been served
     right: bool | None = None  # whether the hit that was held back equals the result
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from semcache.cache import Cache
 from semcache.driver import SYNC, run
 from semcache.events import Event
+from semcache.reasons import Reason
 from semcache.semantic.guard import Verdict
 from semcache.semantic.matcher import LONGEST_TEXT, Matcher, reaches
 from semcache.semantic.models.nli import score_needed
@@ -36,7 +37,7 @@ class Stage:
 @dataclass(frozen=True)
 class Explanation:
     hit: bool
-    reason: str  # the code of the first stage that refused
+    reason: Reason  # the code of the first stage that refused
     similarity: float | None
     embedded: list[str]
     stages: list[Stage]

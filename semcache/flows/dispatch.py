@@ -18,6 +18,7 @@ from semcache.flows.reads import Reader
 from semcache.flows.runtime import Runtime
 from semcache.flows.writes import Writer
 from semcache.policy import Policy
+from semcache.reasons import Reason
 
 
 class Dispatcher:
@@ -45,7 +46,7 @@ class Dispatcher:
             elif read_if.is_volatile(arguments):
                 info = replace(info, bypass="volatile")
         if tool.kind == "write":
-            reason = "write" if tool.name in self._tools else "no_policy"
+            reason: Reason = "write" if tool.name in self._tools else "no_policy"
             event = Event(tool.name, "write", reason, tool.policy.version)
             write = WriteCall(tool, session, arguments, execute, info, began, event=event)
             write.idempotency_key = idempotency_key

@@ -13,14 +13,15 @@ from semcache.flows.runtime import Runtime
 from semcache.freshness import midnight
 from semcache.freshness.probes import OWN
 from semcache.policy import Scope
+from semcache.reasons import Reason
 from semcache.stores import names
 from semcache.stores.base import Entry, Stale
 from semcache.values import ranked
 
 # How far ahead of ours another machine's clock may be, in seconds.
 CLOCK_SKEW = 5.0
-OTHER_CODE = "code_changed"
-UNCUT = "limit_uncuttable"
+OTHER_CODE: Reason = "code_changed"
+UNCUT: Reason = "limit_uncuttable"
 
 
 class Entries:
@@ -147,12 +148,12 @@ class Entries:
             self._runtime.codes.missed(call, miss.other_code)
         return Miss(found.key, miss.reason) if is_new else found
 
-    async def _discard(self, io: Driver, key: str, reason: str) -> Miss:
+    async def _discard(self, io: Driver, key: str, reason: Reason) -> Miss:
         with contextlib.suppress(Exception):
             await self._store.delete(io, [key])
         return Miss(key, reason)
 
-    def _step_fault(self, entry: Entry, tool: Tool, now: float) -> str | None:
+    def _step_fault(self, entry: Entry, tool: Tool, now: float) -> Reason | None:
         """Hold a workflow to its steps' policies as they are today."""
         switches = self._runtime.switches
         if switches.any_off and not entry.steps and entry.stamps:  # release 0.1 named no steps

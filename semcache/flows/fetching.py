@@ -17,12 +17,13 @@ from semcache.freshness.dependencies import TOKEN_SECONDS, RunningRead, running_
 from semcache.freshness.lifetimes import Lifetimes
 from semcache.freshness.probes import Probe
 from semcache.freshness.templates import Template
+from semcache.reasons import Reason
 from semcache.stores.base import Entry, Stamps
 from semcache.values import codec
 from semcache.values.results import why_no_answer
 
 # The reasons not to store a result that also make it useless to the semantic tier.
-_TEACHES_NOTHING = frozenset(
+_TEACHES_NOTHING: frozenset[Reason] = frozenset(
     {
         "error",
         "error_result",
@@ -43,7 +44,7 @@ class Stamped(NamedTuple):
 
 
 class _NotStored(Exception):
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: Reason) -> None:
         self.reason = reason
 
 
@@ -150,7 +151,7 @@ class Fetcher:
         """Whether a result is an answer, which may be stored or compared with a stored one."""
         return self._refusal(call, result) is None
 
-    def _refusal(self, call: Call, result: Any) -> str | None:
+    def _refusal(self, call: Call, result: Any) -> Reason | None:
         """Why a result is no answer: by the user's `cache_if`, or else by the built-in test."""
         info, policy = call.info, call.tool.policy
         if isinstance(result, BaseException):

@@ -43,7 +43,9 @@ class RefreshAhead:
             self._running += start
         if start:
             again = replace(call, began=perf_counter(), waited=0.0, recorded=None)
-            miss = replace(hit.miss or Miss(hit.key, ""), reason="refresh_ahead", stale_token=None)
+            miss = replace(
+                hit.miss or Miss(hit.key, "not_found"), reason="refresh_ahead", stale_token=None
+            )
             key = call.tool.key(call.session.identity, call.arguments, call.tool.scope)
             # It keeps the caller's identity, but is no part of a read that the caller is in.
             context = contextvars.copy_context()

@@ -14,6 +14,7 @@ from semcache.errors import StoreError
 from semcache.flows.entries import Entries
 from semcache.flows.runtime import Runtime
 from semcache.keys import nested
+from semcache.reasons import Reason
 from semcache.semantic.search import Asker, Found, Query
 from semcache.stores import names
 from semcache.values.objects import fields_of
@@ -95,7 +96,9 @@ class SimilarCalls:
         """A candidate's entry, checked as for an exact hit. None if it is no good to anyone."""
         found = await self._entries.load(io, call, key, call.tool.scope)
         if isinstance(found, Hit):
-            unfit = "expired" if self._entries.is_of_another_day(call, found) else None
+            unfit: Reason | None = (
+                "expired" if self._entries.is_of_another_day(call, found) else None
+            )
             return Found(found.entry, found.value, call.info.content(found.value), unfit)
         if found.bypass:
             raise StoreError("the store failed")
@@ -117,5 +120,5 @@ def _not_text(field: str, value: Any) -> str:
     return f"{start} its semantic argument {field!r} is a {type(value).__name__}, not text{hint}"
 
 
-def _because(miss: Miss, reason: str) -> Miss:
+def _because(miss: Miss, reason: Reason) -> Miss:
     return replace(miss, reason=reason) if miss.reason == "not_found" else miss

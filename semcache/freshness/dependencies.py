@@ -15,6 +15,7 @@ from semcache.freshness.probes import Version
 from semcache.freshness.resources import Resource
 from semcache.keys.identity import Identity
 from semcache.policy import Scope, narrowest
+from semcache.reasons import Reason
 from semcache.stores.base import MAX_STAMPS, Entry, Stamps, StepTool, Store
 from semcache.support import forks
 
@@ -50,14 +51,14 @@ class RunningRead:
         self.probes: set[Version] = set()
         self.oldest: dict[StepTool, float] = {}  # the earliest fetch of each step's tool
         self.foreign = False  # it used what another caller or cache has
-        self.spoiled: str | None = None  # the reason why the result can't be stored
+        self.spoiled: Reason | None = None  # the reason why the result can't be stored
         self._parent = running_read.get()
         self._store, self._key, self._before = store, key, before
         self._running = 0
         self._closed = False  # a task may outlive the read that started it
         self._lock = threading.RLock()  # collecting an abandoned step ends it
 
-    def spoil(self, reason: str) -> None:
+    def spoil(self, reason: Reason) -> None:
         self.spoiled = self.spoiled or reason
 
     def step_began(self) -> None:
@@ -102,7 +103,7 @@ class RunningRead:
                 return self.spoil("raced_write")
             witnesses.update(found)
         self.step_began()
-        reason: str | None = "store_error"
+        reason: Reason | None = "store_error"
         try:
             with contextlib.suppress(Exception):
                 # Witnesses last: a store of several shards or scripts takes them in order.
@@ -146,7 +147,7 @@ class RunningRead:
 running_read: ContextVar[RunningRead | None] = ContextVar("semcache.read", default=None)
 
 
-def spoil(reason: str) -> None:
+def spoil(reason: Reason) -> None:
     """Keep the read that is running, if there is one, from being stored."""
     if read := running_read.get():
         read.spoil(reason)

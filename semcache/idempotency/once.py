@@ -23,6 +23,7 @@ from semcache.idempotency.records import PURGED, Change, Records
 from semcache.keys import digests
 from semcache.keys.identity import Identity, Name
 from semcache.options import MEGABYTE, Options
+from semcache.reasons import IdempotencyReason
 from semcache.stores.attempts import ABSENT, TAG, Attempt, decode_attempt, encode_attempt, new_tag
 from semcache.support.renewal import Renewal, Renewer
 from semcache.values import codec
@@ -63,7 +64,9 @@ class Idempotency:
                 return _first_result(call.tool.name, earlier, self._values)
         except SemcacheError as error:
             call.event.error = type(error).__name__
-            call.event.reason = getattr(error, "reason", "store_error")
+            call.event.reason = (
+                error.reason if isinstance(error, IdempotencyError) else "store_error"
+            )
             raise
         return await self._attempt(io, Claim(io, call, name, tag, mine), perform)
 
@@ -75,22 +78,34 @@ class Idempotency:
         present = await attempts.swap(io, name, (), ABSENT, 0)
         found = decode_attempt(present)
         if present == ABSENT:
-            raise _refusal("not_found", tool, "this tenant has no attempt with this key")
+            raise _refusal(
+                "idempotency_not_found", tool, "this tenant has no attempt with this key"
+            )
         if found and self._is_running(found):
-            raise _refusal("in_progress", tool, "the attempt with this key is still running")
+            raise _refusal(
+                "idempotency_in_progress", tool, "the attempt with this key is still running"
+            )
         if found and found.state == "returned" and (found.result is not None or not applied):
-            raise _refusal("conflict", tool, "the attempt with this key is known to have returned")
+            raise _refusal(
+                "idempotency_conflict", tool, "the attempt with this key is known to have returned"
+            )
         record = ABSENT
         if applied:
             if found is None:
-                raise _refusal("unknown", tool, "this key's record can't be read, only freed")
+                raise _refusal(
+                    "idempotency_unknown", tool, "this key's record can't be read, only freed"
+                )
             found = self._returned(found, result)
             if found.result is None:
-                raise _refusal("result_lost", tool, f"this result can't be stored: {found.note}")
+                raise _refusal(
+                    "idempotency_result_lost", tool, f"this result can't be stored: {found.note}"
+                )
             record = encode_attempt(new_tag(), found)
         ttl = self._options.idempotency_ttl
         if await io.protect(attempts.swap(io, name, [present[:TAG]], record, ttl)) != record:
-            raise _refusal("conflict", tool, "the attempt with this key has just changed")
+            raise _refusal(
+                "idempotency_conflict", tool, "the attempt with this key has just changed"
+            )
 
     def close(self) -> None:
         self.records.close()
@@ -112,19 +127,25 @@ class Idempotency:
                 earlier = decode_attempt(present)
             if earlier is None:
                 why = "this key's record is damaged, or was made by a later release"
-                raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
+                raise _refusal("idempotency_unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
             if earlier.expires_at <= self._clock():
                 accepted = [ABSENT, present[:TAG]]
                 continue
             if earlier.caller != mine.caller:
-                raise _refusal("conflict", tool, "another caller has used this idempotency key")
+                raise _refusal(
+                    "idempotency_conflict", tool, "another caller has used this idempotency key"
+                )
             if earlier.arguments != mine.arguments:
-                raise _refusal("conflict", tool, "this key was used with other arguments")
+                raise _refusal(
+                    "idempotency_conflict", tool, "this key was used with other arguments"
+                )
             # A sync caller of a deferred write is on the loop that has to finish it.
             if not self._is_running(earlier) or (earlier.deferred and not io.is_async):
                 return earlier
             if time.monotonic() > deadline:
-                raise _refusal("in_progress", tool, "an attempt with this key is still running")
+                raise _refusal(
+                    "idempotency_in_progress", tool, "an attempt with this key is still running"
+                )
             await io.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
@@ -244,9 +265,9 @@ def _raised(attempt: Attempt, what: str) -> Attempt:
     return replace(attempt, state="raised", note=what)
 
 
-def _refusal(code: str, tool: str, why: str) -> IdempotencyError:
+def _refusal(reason: IdempotencyReason, tool: str, why: str) -> IdempotencyError:
     error = IdempotencyError(f"{tool}: {why}")
-    error.reason = f"idempotency_{code}"
+    error.reason = reason
     return error
 
 
@@ -258,13 +279,15 @@ def _name(caller: Identity, tool: str, key: Any) -> str:
         for part in parts
     ):
         expected = "non-empty text, a whole number, a UUID or a tuple of those"
-        raise _refusal("bad_key", tool, f"an idempotency key must be {expected}")
+        raise _refusal("idempotency_bad_key", tool, f"an idempotency key must be {expected}")
     try:
         return sha256(
             digests.part(caller.namespace, caller.tenant, tool, *map(str, parts))
         ).hexdigest()
     except codec.Unstorable as error:
-        raise _refusal("bad_key", tool, f"this idempotency key can't be used: {error}") from None
+        raise _refusal(
+            "idempotency_bad_key", tool, f"this idempotency key can't be used: {error}"
+        ) from None
 
 
 def _fingerprint(call: WriteCall, values: codec.Codec) -> Attempt:
@@ -273,7 +296,9 @@ def _fingerprint(call: WriteCall, values: codec.Codec) -> Attempt:
         arguments = values.encode(tool.keyed(call.arguments), _MAX_ARGUMENT_BYTES, canonical=True)
     except codec.Unstorable as error:
         why = f"a repeat can't be recognised, since an argument can't be keyed ({error})"
-        raise _refusal("bad_key", tool.name, f"{why}; list it in ignore=[...]") from None
+        raise _refusal(
+            "idempotency_bad_key", tool.name, f"{why}; list it in ignore=[...]"
+        ) from None
     _, vary = caller.scoped("public", tool.name)
     named, parents = tool.resources(caller, call.arguments)
     return Attempt(
@@ -289,13 +314,15 @@ def _first_result(tool: str, earlier: Attempt, values: codec.Codec) -> Any:
         what = f"raised {earlier.note}" if earlier.state == "raised" else earlier.note
         what = what or "never finished"
         why = f"an earlier attempt with this key {what}, so its outcome is unknown"
-        raise _refusal("unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
+        raise _refusal("idempotency_unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
     done = "an earlier attempt with this key succeeded, but its result"
     if earlier.result is None and earlier.note == PURGED:
-        raise _refusal("result_lost", tool, f"{done} has been purged")
+        raise _refusal("idempotency_result_lost", tool, f"{done} has been purged")
     if earlier.result is None:
-        raise _refusal("result_lost", tool, f"{done} could not be stored: {earlier.note}")
+        raise _refusal(
+            "idempotency_result_lost", tool, f"{done} could not be stored: {earlier.note}"
+        )
     try:
         return values.decode(earlier.result)
     except Exception as error:  # its class has changed since, or isn't loaded here
-        raise _refusal("result_lost", tool, f"{done} can't be rebuilt here") from error
+        raise _refusal("idempotency_result_lost", tool, f"{done} can't be rebuilt here") from error

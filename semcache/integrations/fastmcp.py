@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, cast
 
-from semcache.adapters import Session
+from semcache.adapters import Reason, Session
 from semcache.cache import Cache
 from semcache.integrations.extras import require
 from semcache.integrations.mcp import messages
@@ -71,7 +71,7 @@ class SemcacheMiddleware(Middleware):
         async with session or contextlib.nullcontext():
             if session and self._cache.is_decorated(name):
                 return await run()  # it is decorated, and only needed the session
-            bypass = None
+            bypass: Reason | None = None
             if not session:
                 bypass = "unknown_caller"
             elif not (was_last and target) or target.guarded:

@@ -13,7 +13,7 @@ from mcp import MCPError
 from msgspec.structs import replace
 from pydantic import BaseModel
 
-from semcache.adapters import CallInfo, Policy, ResultPattern, do_not_store
+from semcache.adapters import CallInfo, Policy, Reason, ResultPattern, do_not_store
 from semcache.cache import Cache
 from semcache.integrations.fastmcp_tools import Target
 from semcache.integrations.fastmcp_upstreams import Upstreams
@@ -47,7 +47,7 @@ class Calls:
         given: Json,
         target: Target | None,
         run: Run,
-        bypass: str | None,
+        bypass: Reason | None,
     ) -> Any:
         """`bypass` is the reason why a read can't be cached, if there is one."""
         policy = self._cache.policy(name)

@@ -11,6 +11,7 @@ from os import PathLike
 
 from semcache.driver import Driver
 from semcache.errors import ModelError
+from semcache.reasons import Reason
 from semcache.semantic.matcher import Matcher
 from semcache.semantic.models import manifests
 from semcache.semantic.models.threads import holding_exit
@@ -65,7 +66,7 @@ class Load:
 
 
 class Loader:
-    def __init__(self, notify: Callable[[str, str, str], None]) -> None:
+    def __init__(self, notify: Callable[[str, Reason, str], None]) -> None:
         self._notify = notify
         self._loads: dict[int, Load] = {}  # by id, as settings may hold an unhashable embedder
         self._reported: set[str] = set()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from semcache.driver import Driver
+from semcache.reasons import Reason
 from semcache.semantic.guard import Verdict
 from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.index.neighbours import Nearby, Neighbours
@@ -18,7 +19,7 @@ from semcache.semantic.search import Fetch, Found, Query, Search
 class Refusal(NamedTuple):
     """Why a stage turned a candidate down."""
 
-    reason: str  # a code that is safe to log
+    reason: Reason
     detail: str | None = None  # plain words that may quote the texts
 
 
@@ -33,7 +34,7 @@ class Match:
     candidate: Candidate
     verdicts: Sequence[Verdict] = ()  # the guard's, one for each text field
     doubt: Refusal | None = None  # it is refused for this reason unless a later stage settles it
-    grounds: str = "similar"  # the reason that its hit would give
+    grounds: Reason = "similar"  # the reason that its hit would give
     found: Found | None = None  # its entry and result, once they have been loaded
     fit: Fit | None = None  # in search mode, how well that result suits the new query
 
@@ -49,7 +50,7 @@ class Match:
     def vetoed(self) -> bool:
         return any(verdict.level == "different" for verdict in self.verdicts)
 
-    def answer(self, reason: str, detail: str | None = None, *, serve: bool = False) -> Search:
+    def answer(self, reason: Reason, detail: str | None = None, *, serve: bool = False) -> Search:
         """The tier's answer about this candidate."""
         return Search(
             reason,

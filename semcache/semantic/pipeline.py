@@ -1,6 +1,7 @@
 """The one way to a semantic hit: find candidates, pass each through the stages, and serve one."""
 
 from semcache.driver import Driver
+from semcache.reasons import Reason
 from semcache.semantic import stages
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.judge.choosing import Choice
@@ -85,7 +86,7 @@ class Pipeline:
                 return False
         return True
 
-    def _serve(self, match: Match, reason: str) -> Search:
+    def _serve(self, match: Match, reason: Reason) -> Search:
         """Nothing can refuse the match any more, so this is when the error budget is spent."""
         self._lookup.neighbours.buckets.touch(match.candidate.neighbour)
         if self._judge:

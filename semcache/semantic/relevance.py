@@ -11,6 +11,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from semcache.reasons import Reason
 from semcache.semantic.guard import Verdict
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.index.neighbours import RIVALS
@@ -27,8 +28,8 @@ NEAR_COPY_WORDS = 2  # the most words that each of two near copies has to itself
 NEAR_COPY_DROP = 0.04  # how much worse a result may suit a near copy
 NEW_WORD_GAIN = 0.02  # and how much better it must, to make up for a word that it lacks
 SHARED_FOR_ROLES = 0.5  # the share of words in common from which their order is looked at
-_OF_ORDER = frozenset({"order_differs", "roles_differ", "no_rules"})
-_NEARLY_VETOES = frozenset(
+_OF_ORDER: frozenset[Reason] = frozenset({"order_differs", "roles_differ", "no_rules"})
+_NEARLY_VETOES: frozenset[Reason] = frozenset(
     {"negation_differs", "number_differs", "identifier_differs", "opposites"}
 )
 

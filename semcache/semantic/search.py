@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from semcache.driver import Driver
+from semcache.reasons import Reason
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Entry, Owner
 
@@ -41,7 +42,7 @@ class Found(msgspec.Struct, frozen=True):
     entry: Entry
     value: Any
     content: Any  # the tool's own result, where an adapter has wrapped it
-    unfit: str | None = None  # why it can't answer this call, though it may answer others
+    unfit: Reason | None = None  # why it can't answer this call, though it may answer others
 
 
 # Looks a key up as the exact tier does. None means dead; a store's failure raises.
@@ -54,7 +55,7 @@ Learn = Callable[[Driver, Any, Entry | None], Awaitable[None]]
 class Search:
     """The tier's answer to a query."""
 
-    reason: str
+    reason: Reason
     found: Found | None = None  # set only if it may be served
     source: str | None = None  # the key of the candidate that `reason` is about
     similarity: float | None = None

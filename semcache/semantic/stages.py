@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semcache.driver import Driver
+from semcache.reasons import Reason
 from semcache.semantic.comparators import is_empty
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.lookup import SKIP, Lookup, Match, Question, Refusal, Stage
@@ -106,7 +107,7 @@ def in_order(settings: Semantic, screen: Stage | None = None) -> Sequence[Stage]
 
 class Decision(NamedTuple):
     accept: bool
-    reason: str
+    reason: Reason
     detail: str  # plain words that may quote the texts
 
 

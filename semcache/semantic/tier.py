@@ -12,6 +12,7 @@ from cachetools import FIFOCache
 
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
+from semcache.reasons import Reason
 from semcache.semantic.comparators import is_empty
 from semcache.semantic.index.neighbours import Nearby, Neighbours, Unsupported
 from semcache.semantic.items import Item, items_of
@@ -73,7 +74,7 @@ class SemanticTier:
         store: Store,
         options: Options,
         clock: Callable[[], float],
-        notify: Callable[[str, str, str], None],
+        notify: Callable[[str, Reason, str], None],
     ) -> None:
         self._loader = Loader(notify)
         self._neighbours = Neighbours(store, options, clock)

@@ -3,9 +3,10 @@
 import json
 
 from semcache.events import Event
+from semcache.reasons import Reason
 from semcache.semantic.search import Search
 
-WORDS = {
+WORDS: dict[Reason, str] = {
     "same_arguments": "same arguments",
     "shared_flight": "shared the result of an identical call in flight",
     "not_found": "not seen before",
@@ -48,6 +49,12 @@ WORDS = {
     "write": "a write always runs",
     "no_policy": "it has no policy, so it counts as a write",
     "idempotent_repeat": "repeated an idempotency key, so the first result was returned",
+    "idempotency_in_progress": "an attempt with its idempotency key is still running",
+    "idempotency_conflict": "its idempotency key was used for another caller or other arguments",
+    "idempotency_unknown": "an earlier attempt with its idempotency key may have taken effect",
+    "idempotency_result_lost": "it has already run, but its result was not kept",
+    "idempotency_bad_key": "its idempotency key or its arguments can't be keyed",
+    "idempotency_not_found": "no attempt has this idempotency key",
     "error": "the tool raised",
     "error_result": "the result is an error",
     "unfinished": "the result says that its job is still running",
@@ -63,7 +70,7 @@ WORDS = {
 }
 
 
-def _words(code: str) -> str:
+def _words(code: Reason) -> str:
     return WORDS.get(code) or code.replace("_", " ")
 
 

@@ -16,6 +16,7 @@ from semcache.events import Event
 from semcache.freshness import resources
 from semcache.ledger import MAX_TOOLS, Ledger
 from semcache.options import Options
+from semcache.reasons import Reason
 from semcache.telemetry import explanations, recording
 from semcache.telemetry.building import event_of
 from semcache.telemetry.recent_writes import RecentWrites
@@ -109,7 +110,7 @@ class Reporter:
         else:
             self._detach(hooks)
 
-    def notify(self, tool: str, reason: str, words: str) -> None:
+    def notify(self, tool: str, reason: Reason, words: str) -> None:
         """Report a change in a tool's state. The words hold no arguments."""
         self._detach(self._publish(Event(tool, "notice", reason, explanation=words), logging.INFO))
 

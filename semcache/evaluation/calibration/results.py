@@ -1,10 +1,11 @@
 """What a calibration found."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from semcache.evaluation.calibration.scoring import Outcome
 from semcache.evaluation.calibration.selection import MARKED
+from semcache.reasons import Reason
 
 PAIRS_CAVEAT = (
     "Of thresholds with the same hits, the one nearest to that in force is chosen. The bound is "
@@ -81,7 +82,7 @@ class Example:
     b: str
     line: int
     similarity: float | None
-    reason: str
+    reason: Reason | Literal["wrong"]  # "wrong" marks a replayed hit whose result differs
     detail: str
 
 

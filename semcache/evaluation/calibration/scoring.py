@@ -9,6 +9,7 @@ from typing import NamedTuple
 from semcache.driver import SYNC, run
 from semcache.evaluation.calibration.pairs import Pair
 from semcache.evaluation.calibration.selection import THRESHOLDS
+from semcache.reasons import Reason
 from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.models.embedding import Vectors
 from semcache.semantic.settings import Semantic
@@ -27,7 +28,7 @@ class Outcome(NamedTuple):
     pair: Pair
     similarity: float | None  # None if the model can't represent one of the texts
     accepted: bool
-    reason: str
+    reason: Reason
     detail: str
 
     def hits(self, threshold: float) -> bool:

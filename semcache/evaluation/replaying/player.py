@@ -17,6 +17,7 @@ from semcache.evaluation.traces.records import Record
 from semcache.events import Event
 from semcache.keys import nested
 from semcache.policy import Policy
+from semcache.reasons import Reason
 from semcache.semantic.comparators import NotComparable
 
 KEPT = 20  # examples of wrong hits, and of refusals
@@ -99,7 +100,7 @@ class Player:
     ) -> None:
         self.total = Counts()
         self.tools: defaultdict[str, Counts] = defaultdict(Counts)
-        self.reasons: Counter[str] = Counter()
+        self.reasons: Counter[Reason] = Counter()
         self.wrong_hits: list[Example] = []
         self.refusals: list[Example] = []
         self.timeline: list[tuple[int, bool]] = []  # each semantic hit: which read, and if wrong

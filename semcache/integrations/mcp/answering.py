@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from semcache.adapters import CallInfo
+from semcache.adapters import CallInfo, Reason
 from semcache.errors import SemcacheError
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.connection import Connection
@@ -56,7 +56,7 @@ class Request:
     id: Any
     caller: Caller
     writes: bool = False
-    bypass: str | None = None  # why a read can neither be served nor stored
+    bypass: Reason | None = None  # why a read can neither be served nor stored
     is_own: bool = False  # a read that only its own connection may share
     sent: bool = False
     spoiled: bool = False  # it overlapped a request from the server, or another with its id

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Hashable
 from functools import partial
 from typing import Any
 
+from semcache.adapters import Reason
 from semcache.declaring.config import Config
 from semcache.freshness.reach import Reach
 from semcache.freshness.resources import default_writes
@@ -179,7 +180,7 @@ class Relay:
         """For an unreadable call, or an answer to a read's question, such as "which project?"."""
         self._written.add(self._shared.resources(UNREADABLE, {}, writes=True))
 
-    def _bypass(self, request: Request) -> str | None:
+    def _bypass(self, request: Request) -> Reason | None:
         """The reason why a read must go to the server, with its result not kept."""
         params, arguments = request.params, request.params.get("arguments")
         if any(key not in _PLAIN_CALL and value is not None for key, value in params.items()):

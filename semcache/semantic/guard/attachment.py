@@ -6,6 +6,7 @@ Without a parser that can't be known, so a word may only move where nothing else
 from collections.abc import Iterator
 from itertools import accumulate, takewhile
 
+from semcache.reasons import Reason
 from semcache.semantic.guard.grammar import COMMA
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term, is_time
@@ -25,7 +26,7 @@ def attachment_findings(
         for at, term in enumerate(ours):
             if _describes_another(ours, at, theirs, places[at], rules):
                 # In a long sentence that is otherwise kept, the move is no accident.
-                reason = "roles_differ" if is_sentence else "order_differs"
+                reason: Reason = "roles_differ" if is_sentence else "order_differs"
                 yield veto(reason, f"{term.text} describes something else", is_sure=is_sentence)
             elif _ranks_another(ours, at, theirs, places[at], rules):
                 yield Verdict("unsure", "order_differs", f"{term.text} may describe something else")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from semcache.reasons import Reason
+
 Level = Literal["same", "unsure", "different"]
 
 _SHOWN_CHARACTERS = 60
@@ -17,15 +19,15 @@ class Verdict:
     """
 
     level: Level
-    reason: str
+    reason: Reason
     detail: str
-    doubts: frozenset[str] = frozenset()
+    doubts: frozenset[Reason] = frozenset()
 
 
 EQUIVALENT = Verdict("same", "equivalent", "the wording is equivalent")
 
 
-def veto(reason: str, detail: str, *, is_sure: bool = True) -> Verdict:
+def veto(reason: Reason, detail: str, *, is_sure: bool = True) -> Verdict:
     """Return a veto, or only a doubt where the difference may be one of wording."""
     return Verdict("different" if is_sure else "unsure", reason, detail)
 

@@ -5,12 +5,21 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
+from semcache.reasons import Reason
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
 from semcache.semantic.guard.verdict import Verdict, difference, veto
 
 # Free rewordings add these: "at least one", "the first", "the two cities".
 _SMALL_TALK_NUMBERS = frozenset({"1", "1st"})
+# The kinds of term that two texts must agree on, with the code for a difference in each.
+_MUST_AGREE: dict[str, Reason] = {
+    Kind.NUMBER: "number_differs",
+    Kind.IDENTIFIER: "identifier_differs",
+    Kind.SYMBOL: "symbol_differs",
+    Kind.TIME: "time_differs",
+    Kind.UNIT: "unit_differs",
+}
 _LOOSE_WORDS = 5
 _LONGEST_ABBREVIATION = 4
 _JOINERS = re.compile(r"(?<=\w)[-_/&'](?=\w)")
@@ -36,15 +45,15 @@ def term_vetoes(
     if not left and not right:
         return
     kinds = [term.kind for term in left + right if term.kind is not Kind.WORD]
-    for kind in (Kind.NUMBER, Kind.IDENTIFIER, Kind.SYMBOL, Kind.TIME, Kind.UNIT):
+    for kind, reason in _MUST_AGREE.items():
         if kind not in kinds:
             continue
         ours = [term for term in left if term.kind is kind]
         theirs = [term for term in right if term.kind is kind]
         if ours and theirs and not _respelled(ours, theirs):
-            yield _veto(f"{kind}_differs", ours, theirs)
+            yield _veto(reason, ours, theirs)
         elif _cannot_be_added(ours, right, b, rules) or _cannot_be_added(theirs, left, a, rules):
-            yield _veto(f"{kind}_differs", ours, theirs, is_sure=not is_loose)
+            yield _veto(reason, ours, theirs, is_sure=not is_loose)
     for text, ours, other, theirs in ((a, left, b, right), (b, right, a, left)):
         negations = [term for term in ours if term.kind is Kind.NEGATION]
         if negations and not _negates(other, theirs, rules):
@@ -64,7 +73,7 @@ def term_vetoes(
         yield _veto("name_differs", ours, theirs)
 
 
-def _veto(reason: str, left: list[Term], right: list[Term], *, is_sure: bool = True) -> Verdict:
+def _veto(reason: Reason, left: list[Term], right: list[Term], *, is_sure: bool = True) -> Verdict:
     return veto(reason, difference(shown(left), shown(right)), is_sure=is_sure)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from semcache.reasons import Reason
 from semcache.semantic.guard.grammar import COMMA
 from semcache.semantic.guard.language import Language
 from semcache.semantic.guard.reading import Kind, Term
@@ -18,7 +19,7 @@ def form_findings(
         left, right = ours.written or ours.text, theirs.written or theirs.text
         if left == right and ours.form == theirs.form:  # a tool's synonyms keep only their form
             continue
-        reason = ""
+        reason: Reason | None = None
         if ours.quoted and theirs.quoted and ours.kind is Kind.WORD:
             yield Verdict("different", "identifier_differs", difference(left, right))
         elif ours.kind is Kind.TIME or theirs.kind is Kind.TIME:
@@ -100,11 +101,11 @@ def _is_another_word(ours: Term, theirs: Term, keys: set[str], rules: Language) 
 
 def _inflection(
     a: list[Term], at: int, b: list[Term], partner: int, rules: Language, has_past: bool
-) -> str:
+) -> Reason | None:
     ours, theirs = a[at], b[partner]
     forms = {ours.form, theirs.form}
     if forms == {"ed", "ing"} and {ours.link, theirs.link} == {COMMA, "and"}:
-        return ""  # "it failed and caused a loss", "it failed, causing a loss"
+        return None  # "it failed and caused a loss", "it failed, causing a loss"
     if (
         forms == {"ed", "ing"}
         or _is_inflected_name(ours, theirs)
@@ -114,18 +115,18 @@ def _inflection(
     if forms == {"", "s"}:
         # "The largest city" is one, and "the largest cities" a list.
         is_picked = _is_selected(a, at, rules) and _is_selected(b, partner, rules)
-        return "form_differs" if is_picked else ""
+        return "form_differs" if is_picked else None
     if "ed" not in forms or ours.link != theirs.link:
-        return ""
+        return None
     if not at and not partner:  # "cancel orders" and "cancelled orders"
         following = a[1:2] + b[1:2]
         is_alike = len({term.key for term in following}) == 1
-        return "time_differs" if is_alike and not any(t.link for t in following) else ""
+        return "time_differs" if is_alike and not any(t.link for t in following) else None
     # In the same place, "deals that ended" and "deals that end" differ only in tense.
     in_place = at and partner and not ours.link and a[at - 1].key == b[partner - 1].key
     if "s" in forms and ours.written:  # "users signed up" and "user signups"
-        return ""
-    return "time_differs" if ours.link == "that" or (in_place and not has_past) else ""
+        return None
+    return "time_differs" if ours.link == "that" or (in_place and not has_past) else None
 
 
 def _is_inflected_name(term: Term, other: Term) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from semcache.driver import Driver
+from semcache.reasons import Reason
 from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.judge import features
 from semcache.semantic.judge.budget import Allowance
@@ -25,7 +26,7 @@ HOPELESS = log_odds(0.2)  # below these odds no verifier could make a hit, so no
 UNUSUAL = 0.25  # an audit is never expected to be wrong more often than this
 UNUSUAL_REFUSED = 0.5  # nor a refused match, where it tests for a change
 
-_REFUSALS = {
+_REFUSALS: dict[str, tuple[Reason, str]] = {
     "learning": ("judge_learning", "the judge has too little evidence yet"),
     "serving": ("judge_refused", "the judge is not sure enough"),
     "stopped": ("judge_stopped", "the judge has stopped, as too many hits were wrong"),
@@ -35,7 +36,7 @@ _REFUSALS = {
 class Ruling(NamedTuple):
     action: Literal["serve", "audit", "refuse"]
     match: Match
-    reason: str
+    reason: Reason
     detail: str | None = None
 
 
@@ -223,7 +224,7 @@ class Choice:
         self._judge.learner.add_verifier(option.scored, log_odds(least))
         return True
 
-    def _serve_or_audit(self, option: Option, reason: str, allowance: Allowance) -> Ruling:
+    def _serve_or_audit(self, option: Option, reason: Reason, allowance: Allowance) -> Ruling:
         call = self._call
         call.chosen, call.audit = option, True
         call.expected = min(option.error(allowance), UNUSUAL)

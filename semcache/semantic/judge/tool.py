@@ -8,6 +8,7 @@ from typing import cast
 from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
+from semcache.reasons import Reason
 from semcache.semantic.comparators import SameResult
 from semcache.semantic.judge import saving
 from semcache.semantic.judge.budget import Allowance
@@ -22,11 +23,11 @@ from semcache.support import forks
 
 log = logging.getLogger("semcache")
 
-Notify = Callable[[str, str, str], None]
+Notify = Callable[[str, Reason, str], None]
 
 FIRST_HITS = 3  # that a new judge serves as if it were not there; the next is audited
 
-_NOTICES = {
+_NOTICES: dict[str, tuple[Reason, str]] = {
     "serving": ("judge_serving", "labels show its surest matches within {}; the judge now serves"),
     "learning": ("judge_tightened", "labels no longer show the judge's own matches within {}"),
     "stopped": ("judge_stopped", "audits show more than {} of hits wrong; semantic hits stop"),

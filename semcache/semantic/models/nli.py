@@ -5,6 +5,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
+from semcache.reasons import Reason
 from semcache.semantic.models import manifests
 from semcache.semantic.models.embedding import may_fit
 from semcache.semantic.models.registry import load_with_torch
@@ -51,7 +52,7 @@ class Entailment:
             return float(logits.softmax(-1)[:, self._entailed].min())
 
 
-def score_needed(a: str, b: str, doubt: str) -> float | None:
+def score_needed(a: str, b: str, doubt: Reason) -> float | None:
     """The score that settles a doubt of the guard's, or None where the model is known to be blind.
 
     It judges a change of wording well. It overlooks symbols, letter case, parts that trade places
