@@ -1,28 +1,14 @@
 """Choosing among thresholds so that trying many of them does not flatter the winner."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-from scipy.special import betaincinv
+from semcache.evaluation.calibration.binomial import upper_bound as upper_bound
 
 THRESHOLDS = tuple(step / 100 for step in range(70, 100))
 MARKED = (0.92, 0.95)
 TIE = 0.99  # this share of the best threshold's right hits, with no more wrong ones, is as good
 
 Counts = Sequence[tuple[float, float]]  # right and wrong hits at each threshold, lowest first
-
-
-def upper_bound(right: float, wrong: float, risk: float) -> float:
-    """The exact (Clopper-Pearson) bound, which the true error rate exceeds with chance `risk`."""
-    return float(betaincinv(wrong + 1, right, 1 - risk)) if right else 1.0
-
-
-def interval(part: Any, whole: Any) -> tuple[Any, Any]:
-    """Exact two-sided 95% intervals for arrays of counts."""
-    low = np.where(part == 0, 0, betaincinv(part, whole - part + 1, 0.025))
-    high = np.where(part == whole, 1, betaincinv(part + 1, whole - part, 0.975))
-    return low, high
 
 
 def bounds(counts: Counts, max_error: float, confidence: float) -> list[float]:

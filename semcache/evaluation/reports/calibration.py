@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from semcache.evaluation.calibration.binomial import interval
 from semcache.evaluation.calibration.results import MODE_NAMES, Calibration, Group
-from semcache.evaluation.calibration.selection import MARKED, THRESHOLDS, interval
+from semcache.evaluation.calibration.selection import MARKED, THRESHOLDS
 from semcache.evaluation.reports.page import write_page
 from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
 
@@ -97,11 +98,10 @@ def _curves(group: Group, budget: float | None) -> str:
         thresholds = [row.threshold for row in sweep.rows]
         possible = np.array([row.same or row.calls or 0 for row in sweep.rows])
         part, whole = (right, possible) if budget is None else (wrong, right + wrong)
+        low, high = np.where(whole, np.array(list(map(interval, part, whole))).T, np.nan)
         whole = np.where(whole, whole, np.nan)
         axes.plot(thresholds, part / whole, color=_COLOURS[mode], label=MODE_NAMES[mode])
-        axes.fill_between(
-            thresholds, *interval(part, whole), color=_COLOURS[mode], alpha=0.15, lw=0
-        )
+        axes.fill_between(thresholds, low, high, color=_COLOURS[mode], alpha=0.15, lw=0)
     if budget is not None:
         axes.axhline(budget, color=RED, linestyle="--", linewidth=1, label="budget")
     axes.set_ylim(0, 1 if budget is None else min(1, axes.get_ylim()[1]))

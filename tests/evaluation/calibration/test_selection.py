@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from semcache.evaluation.calibration.selection import THRESHOLDS, choose, growth_needed, upper_bound
+from semcache.evaluation.calibration.binomial import upper_bound
+from semcache.evaluation.calibration.selection import THRESHOLDS, choose, growth_needed
 
 BUDGET, CONFIDENCE, RUNS = 0.05, 0.9, 500
 STEPS = len(THRESHOLDS)
