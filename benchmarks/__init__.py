@@ -1,1 +1,1 @@
-"""Benchmarks, each run as `python -m benchmarks.NAME`."""
+"""The scripts behind docs/evidence. Each runs as `python -m benchmarks.JOB.NAME`."""

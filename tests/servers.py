@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.redis_servers import (
+from benchmarks.fixtures.redis_servers import (
     DURABLE,
     INSTALL,
     PATIENT,

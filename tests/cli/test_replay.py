@@ -138,5 +138,7 @@ def test_without_the_model_it_says_so_and_exact_caching_goes_on(folder):
 
 
 def test_the_benchmark_over_a_folder(folder):
-    table = subprocess.check_output([sys.executable, "-m", "benchmarks.traces", folder], text=True)
+    table = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.quality.traces", folder], text=True
+    )
     assert "| semcache | 10 | 2 (20.0%) | 1 | 4 (40.0%) | 2 | 2 | 1 | 50.0% |" in table

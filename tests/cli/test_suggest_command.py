@@ -1,6 +1,6 @@
 import json
 
-from benchmarks.suggest_worlds import WORLDS, save
+from benchmarks.fixtures.worlds import WORLDS, save
 from tests.cli.commands import semcache
 
 

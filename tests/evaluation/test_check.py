@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.suggest_worlds import save
+from benchmarks.fixtures.worlds import save
 from semcache.declaring.config import Config
 from semcache.evaluation.check import check
 from semcache.policy import Policy

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 import semcache.cache
-from benchmarks.history_controls import REMOVALS, gives
+from benchmarks.consistency.controls import REMOVALS, gives
 from semcache import IdentityError, Semantic
 from semcache.declaring import contexts
 from semcache.driver import run

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.adaptive import compare, play
-from benchmarks.sources import WEEKS, simulate
+from benchmarks.quality.adaptive import compare, play
+from benchmarks.quality.weeks import WEEKS, simulate
 from semcache import Adaptive, Cache, ConfigError
 from semcache.freshness import adaptive
 from tests.freshness.support import Rig

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from benchmarks.index_texts import queries
+from benchmarks.fixtures.queries import queries
 from semcache import Semantic
 from semcache.driver import SYNC, run
 from semcache.semantic.index import buckets, feeds

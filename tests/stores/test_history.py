@@ -1,4 +1,4 @@
-"""Short runs of the history check in benchmarks/history.py."""
+"""Short runs of the history check in benchmarks/consistency/history.py."""
 
 import json
 import subprocess
@@ -15,7 +15,7 @@ CONTENDED = "--skew 100 --write-share 0.15"
 
 def check(arguments):
     binary()
-    command = [sys.executable, "-m", "benchmarks.history", *arguments.split()]
+    command = [sys.executable, "-m", "benchmarks.consistency.history", *arguments.split()]
     ended = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert ended.stdout, ended.stderr
     return json.loads(ended.stdout)

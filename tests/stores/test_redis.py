@@ -74,7 +74,7 @@ def test_prefixes_keep_applications_apart(redis_url, shops):
 
 
 def test_a_write_runs_the_same_commands_at_any_size(server):
-    from benchmarks.write_cost import commands_of_a_write, fill, writer
+    from tests.stores.write_cost import commands_of_a_write, fill, writer
 
     cache, write = writer(server.url + PATIENT)
     counts = []

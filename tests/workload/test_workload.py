@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from benchmarks.intervals import interval
-from benchmarks.workload import __main__ as command
 from benchmarks.workload import grid, plots, report
+from benchmarks.workload import run as command
 from benchmarks.workload.generator import Workload, generate
 from benchmarks.workload.phrases import phrase
 from benchmarks.workload.playing import Clock, fault, play

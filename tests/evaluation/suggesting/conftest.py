@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.suggest_worlds import save
+from benchmarks.fixtures.worlds import save
 from semcache.declaring.config import load_config
 from semcache.evaluation.suggest import suggest
 

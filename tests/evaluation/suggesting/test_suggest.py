@@ -3,8 +3,8 @@ import tomllib
 
 import pytest
 
-from benchmarks.suggest import halves
-from benchmarks.suggest_worlds import WORLDS, save
+from benchmarks.fixtures.worlds import WORLDS, save
+from benchmarks.quality.suggest import halves
 from semcache import Cache
 from semcache.errors import ConfigError
 from semcache.evaluation.check import check

@@ -1,20 +1,6 @@
-"""What a write costs on Redis with 1,000 entries and with a million.
+"""Helpers that count the Redis commands of a write, with few entries stored and with many."""
 
-One write invalidates them all. The other names a customer in its result, so it suspends them all
-while it runs, and then gives them back.
-
-python -m benchmarks.write_cost
-"""
-
-import json
-import statistics
-import tempfile
-import time
-
-from benchmarks.redis_servers import PATIENT, Server
 from semcache import Cache
-
-SIZES = (1000, 1_000_000)
 
 # Real reads would take many minutes. These copies share the first entry's stamps, and are valid.
 COPY = "for n = ARGV[1], ARGV[2] do redis.call('COPY', KEYS[1], KEYS[1] .. n) end"
@@ -52,33 +38,3 @@ def commands_of_a_write(client, write):
         stats = client.info("commandstats")
         counts.append(sum(row["calls"] for name, row in stats.items() if "config" not in name))
     return min(counts)
-
-
-def measure(client, cache, write, size, repeats=2000):
-    fill(client, cache, size)
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        write()
-        seconds.append(time.perf_counter() - began)
-    return {
-        "keys": client.dbsize(),
-        "commands": commands_of_a_write(client, write),
-        "entries_kept": cache.call("list_orders", {}, lambda: None) is not None,
-        "first_us": round(seconds[0] * 1e6),
-        "median_us": round(statistics.median(seconds) * 1e6),
-    }
-
-
-def main():
-    report = {}
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
-        for name, make in (("named_by_arguments", writer), ("named_by_result", result_writer)):
-            cache, write = make(server.url + PATIENT)
-            with cache:
-                report[name] = {size: measure(server.client, cache, write, size) for size in SIZES}
-    print(json.dumps(report))
-
-
-if __name__ == "__main__":
-    main()

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 import redis
 
-from benchmarks import peers
+from benchmarks.speed import peers
 from semcache import Cache
 
 pytest_plugins = ["tests.servers"]

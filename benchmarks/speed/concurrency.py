@@ -1,6 +1,6 @@
 """Many callers share out a stream of calls: wall time with semantic matching against exact only.
 
-    python -m benchmarks.concurrency [TRACE] [--tool MS ...] [--callers KIND ...] [--judge]
+    python -m benchmarks.speed.concurrency [TRACE] [--tool MS ...] [--callers KIND ...] [--judge]
         [--count N]
 
 Callers never pause, and each run has a process of its own. A stall is how late a 1 ms timer fires.
@@ -17,7 +17,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from benchmarks.streams import TRACE_HELP, read_stream
+from benchmarks.speed.streams import TRACE_HELP, read_stream
 
 
 class Run:

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.index_texts import queries
+from benchmarks.fixtures.queries import queries
 from semcache import Cache, Semantic
 from semcache.evaluation.replaying.labels import is_labelled, is_useful
 from semcache.evaluation.traces.reading import read_calls

@@ -1,6 +1,6 @@
 """Does replay blame the right write? Each write's paths are left out of a sound policy in turn.
 
-python -m benchmarks.blame TRACE CONFIG
+python -m benchmarks.quality.blame TRACE CONFIG
 """
 
 import argparse

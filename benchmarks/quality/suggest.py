@@ -1,9 +1,4 @@
-"""What a suggested policy does on calls that it never saw, and how long suggesting takes.
-
-python -m benchmarks.suggest TRACE.jsonl ...    fit on the first half of each, replay the second
-python -m benchmarks.suggest --worlds 2000      the same on simulated back ends, with so many calls
-python -m benchmarks.suggest --scale 100000     CPU time of the command, and at a tenth of that
-"""
+"""What a suggested policy does on calls that it never saw, and how long suggesting takes."""
 
 import argparse
 import os
@@ -13,7 +8,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.suggest_worlds import WORLDS, save
+from benchmarks.fixtures.worlds import WORLDS, save
 from semcache.evaluation.demo import as_a_memo
 from semcache.evaluation.replaying.player import play
 from semcache.evaluation.suggest import suggest

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.intervals import percent
-from benchmarks.sources import DAY, WEEKS, Request, simulate
+from benchmarks.quality.weeks import DAY, WEEKS, Request, simulate
 from semcache import Adaptive, Cache
 
 FIRST_TTL, MIN_TTL, MAX_TTL = 300, 10, DAY
@@ -109,7 +109,9 @@ def _plot(curve: list[list[Comparison]], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.adaptive", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.quality.adaptive", description=__doc__
+    )
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--plot", type=Path, help="where to draw the first week's curve")
     parser.add_argument("--weeks", nargs="+", choices=WEEKS, default=[*WEEKS])

@@ -1,12 +1,12 @@
 """Count what each kind of call costs a Redis server: round trips, commands, bytes and memory.
 
-python -m benchmarks.redis_sizing
+python -m benchmarks.speed.redis_sizing
 """
 
 import json
 import tempfile
 
-from benchmarks.redis_servers import PATIENT, Server
+from benchmarks.fixtures.redis_servers import PATIENT, Server
 from semcache import Cache
 
 CALLS = 2000

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.redis_servers import INSTALL, Server, installed
+from benchmarks.fixtures.redis_servers import INSTALL, Server, installed
 from benchmarks.workload import grid, plots, report
 from benchmarks.workload.generator import GAPS, REQUESTS, Workload, generate
 from benchmarks.workload.playing import Clock, play
@@ -19,7 +19,7 @@ QUICK_SEEDS, QUICK_REQUESTS, QUICK_SWEEPS = 2, 150, ["main", "tenants"]
 
 
 def _options(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.workload", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.workload.run", description=__doc__)
     add = parser.add_argument
     add("--quick", action="store_true", help="a few short runs, to see that it all works")
     add("--seeds", type=int, help=f"{SEEDS} by default; 0 only reports what is stored")

@@ -1,4 +1,4 @@
-"""Simulated weeks of requests to sources that change by themselves, for benchmarks.adaptive."""
+"""Simulated weeks of requests to sources that change by themselves."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple

@@ -17,7 +17,7 @@ import threading
 import time
 from collections import defaultdict
 
-from benchmarks.history_controls import REMOVALS
+from benchmarks.consistency.controls import REMOVALS
 from semcache import Cache
 from semcache.driver import SYNC, run
 from semcache.options import Options

@@ -1,8 +1,7 @@
 """Look for stale and foreign results among four processes while their store misbehaves.
 
-    python -m benchmarks.history --operations 1000000
-    python -m benchmarks.history --store cluster
-    python -m benchmarks.history --disable leases     # must find some, as must each other part
+    python -m benchmarks.consistency.history --operations 1000000
+    python -m benchmarks.consistency.history --store cluster
 
 Prints one JSON object, and exits with 1 if it found any.
 """
@@ -17,9 +16,9 @@ import tempfile
 import time
 from collections import Counter
 
-from benchmarks.history_controls import REMOVALS
-from benchmarks.history_worker import COUNTS, DOUBLES, WORKERS, Worker, World
-from benchmarks.redis_servers import Cluster, Server, eventually
+from benchmarks.consistency.controls import REMOVALS
+from benchmarks.consistency.worker import COUNTS, DOUBLES, WORKERS, Worker, World
+from benchmarks.fixtures.redis_servers import Cluster, Server, eventually
 from semcache import Cache
 
 

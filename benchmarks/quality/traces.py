@@ -1,7 +1,5 @@
 """Exact against semantic hit rates, with their wrong answers, on each trace in a folder.
 
-python -m benchmarks.traces FOLDER [--threshold 0.80] [--no-guard] [--ignore-writes] [NAME ...]
-
 A trace NAME.jsonl is played with the policies in NAME.toml beside it.
 """
 

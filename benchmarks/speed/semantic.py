@@ -1,6 +1,6 @@
 """One caller's semantic hits on a stream, beside the peers, and what a miss pays for the search.
 
-    python -m benchmarks.semantic_hits [TRACE] [--judge] [--no-peers]
+    python -m benchmarks.speed.semantic [TRACE] [--judge] [--no-peers]
 
 The peers are timed on texts that semcache hit. GPTCache holds 1,000 entries.
 """
@@ -15,7 +15,7 @@ from time import perf_counter
 from typing import NamedTuple
 from unittest.mock import patch
 
-from benchmarks.streams import TRACE_HELP, read_stream
+from benchmarks.speed.streams import TRACE_HELP, read_stream
 from semcache.semantic.models.onnx_embedder import OnnxEmbedder
 
 PEER_ROUNDS, PEER_ENTRIES = 300, 1000
@@ -76,7 +76,7 @@ def beside_a_tool(stream, semantic):
 def peer_times(stream, rows):
     from sentence_transformers import SentenceTransformer
 
-    from benchmarks import peers
+    from benchmarks.speed import peers
 
     model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
     rows = rows[:: max(1, len(rows) // PEER_ROUNDS)][:PEER_ROUNDS]

@@ -1,7 +1,7 @@
 """What `semcache proxy` adds to a call, against the same server with no proxy.
 
-    python -m benchmarks.proxy_overhead
-    python -m benchmarks.proxy_overhead --store sqlite --result-bytes 100000
+    python -m benchmarks.speed.proxy
+    python -m benchmarks.speed.proxy --store sqlite --result-bytes 100000
 
 The server answers at once. Direct and proxied calls take turns, so that both meet the same
 noise. Prints one JSON object, with round trips in milliseconds.

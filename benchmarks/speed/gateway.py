@@ -1,7 +1,7 @@
 """What the gateway adds to a miss, as a ratio to what FastMCP's proxy with no cache adds.
 
-    python -m benchmarks.gateway
-    python -m benchmarks.gateway --mode legacy --upstream stdio
+    python -m benchmarks.speed.gateway
+    python -m benchmarks.speed.gateway --mode legacy --upstream stdio
 
 One server answers at once. The official client calls it directly and through each front in turn,
 so that all meet the same noise. Each is a process of its own, on loopback. Prints one JSON
@@ -21,7 +21,7 @@ from time import perf_counter
 
 from mcp import Client, StdioServerParameters
 
-from benchmarks.proxy_overhead import CONFIG, summary
+from benchmarks.speed.proxy import CONFIG, summary
 
 WARM_UP = 30
 SERVER = """

@@ -1,6 +1,6 @@
 """How the judge does on recorded traffic, in cold passes through the real cache.
 
-    python -m benchmarks.judge FOLDER [PART...]
+    python -m benchmarks.quality.judge FOLDER [PART...]
 
 FOLDER holds NAME.jsonl for each trace, and NAME.toml for all but those of search mode, whose calls
 have a `query` and the ids of their `relevant` items. It prints one line of counts for each pass.

@@ -1,7 +1,5 @@
 """Search mode beside exact matching, the guard and plain cosine, on traces with labels.
 
-    python -m benchmarks.search [TRACE ...] [--look-alikes FILE ...] [--model NAME] [--relevance]
-
 With no file it scores those of calibration/search. A trace has one tool, with a `query` argument.
 Hits are a share of the calls that were no exact hit, and the other figures are shares of the hits.
 """
@@ -16,7 +14,7 @@ from semcache.evaluation.replay import replay
 from semcache.evaluation.traces.reading import read_calls
 from semcache.policy import Policy
 
-OWN = Path(__file__).parents[1] / "calibration" / "search"
+OWN = Path(__file__).parents[2] / "calibration" / "search"
 
 
 def score_trace(path, settings):

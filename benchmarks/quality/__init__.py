@@ -1,0 +1,1 @@
+"""Hit rates and error rates on recorded and simulated traffic."""
