@@ -7,8 +7,8 @@ import argparse
 from dataclasses import replace
 
 from semcache.declaring.config import Config, load_config
-from semcache.evaluation.replaying.blame import blame
-from semcache.evaluation.replaying.player import play
+from semcache.evaluation.replay.player import play
+from semcache.evaluation.replay.stale_hits import blame
 from semcache.evaluation.traces.reading import read_trace
 from semcache.policy import Policy
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.fixtures.queries import queries
 from semcache import Cache, Semantic
-from semcache.evaluation.replaying.labels import is_labelled, is_useful
+from semcache.evaluation.replay.labels import is_labelled, is_useful
 from semcache.evaluation.traces.reading import read_calls
 from semcache.evaluation.traces.records import Record
 

@@ -13,8 +13,8 @@ from semcache.errors import ConfigError, InputError
 from semcache.support.words import counted
 
 if TYPE_CHECKING:
-    from semcache.evaluation.calibration.pairs import Pair
-    from semcache.evaluation.calibration.results import Calibration
+    from semcache.evaluation.calibrate.pairs import Pair
+    from semcache.evaluation.calibrate.results import Calibration
     from semcache.semantic.settings import Semantic
 
 Option = typer.Option
@@ -43,8 +43,8 @@ def calibrate(
 ) -> None:
     """Find the threshold with the most right hits that keeps within an error budget."""
     from semcache.cli.calibration_text import show
-    from semcache.evaluation.calibration.sources import is_trace
-    from semcache.evaluation.replaying.variants import changed
+    from semcache.evaluation.calibrate.sources import is_trace
+    from semcache.evaluation.replay.variants import changed
 
     if check and write:
         raise ConfigError("--check tests the stored threshold and --write replaces it; use one")
@@ -77,7 +77,7 @@ def calibrate(
             show(result, checks)
     finally:  # the files are written even if a pager has closed the pipe
         if report:
-            from semcache.evaluation.reports.calibration import write_report
+            from semcache.evaluation.calibrate.report import write_report
 
             write_report(result, report, source.name)
             typer.echo(f"Wrote {report}.", err=True)
@@ -112,7 +112,7 @@ def _from_trace(job: _Job) -> "tuple[Calibration, dict[str, Semantic]]":
     from semcache.cli.calibration_text import progress
     from semcache.declaring.config import load_config
     from semcache.evaluation.calibrate import calibrate_trace
-    from semcache.evaluation.replaying.variants import with_semantic
+    from semcache.evaluation.replay.variants import with_semantic
 
     assert job.config
     job.targets(list(semantic_tools(job.config)))  # to refuse now what would be refused later
@@ -133,8 +133,8 @@ def _from_pairs(job: _Job, one_tool: bool) -> "tuple[Calibration, dict[str, Sema
     from semcache.cli.calibration_text import progress
     from semcache.evaluation.calibrate import DEFAULTS
     from semcache.evaluation.calibrate import calibrate as sweep
-    from semcache.evaluation.calibration.pairs import read_pairs
-    from semcache.evaluation.replaying.variants import changed
+    from semcache.evaluation.calibrate.pairs import read_pairs
+    from semcache.evaluation.replay.variants import changed
 
     configured = semantic_tools(job.config) if job.config else {}
     pairs, notes = read_pairs(job.source)
@@ -189,7 +189,7 @@ def _assigned(
 
 
 def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -> None:
-    from semcache.evaluation.calibration.thresholds import write_settings
+    from semcache.evaluation.calibrate.thresholds import write_settings
 
     stored = semantic_tools(path)
     updates: dict[str, dict[str, Any]] = {}

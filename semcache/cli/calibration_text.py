@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from semcache.evaluation.calibration.results import (
+from semcache.evaluation.calibrate.results import (
     MODE_NAMES,
     Calibration,
     Check,

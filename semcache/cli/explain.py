@@ -28,7 +28,7 @@ def explain(
     """Say whether two texts would share a result, why, and which setting would change that."""
     from semcache.cli.calibration_text import printable
     from semcache.evaluation.explain import explain as put_through
-    from semcache.evaluation.replaying.variants import changed
+    from semcache.evaluation.replay.variants import changed
 
     settings = _settings(config, tool)
     if search and not settings.search:

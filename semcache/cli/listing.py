@@ -44,7 +44,7 @@ def list_entries(
     """List what a shared store holds."""
     import msgspec
 
-    from semcache.evaluation.reports.service import duration
+    from semcache.evaluation.stats.report import duration
     from semcache.operating import listing
     from semcache.stores.base import Owner
     from semcache.telemetry.snapshots import snapshot

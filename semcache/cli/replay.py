@@ -84,7 +84,7 @@ def replay(
         for tool, path in judge_files.items():
             outcome.semantic.cache.save_judge(tool, path)
         if report:
-            from semcache.evaluation.reports.replay import write_report
+            from semcache.evaluation.replay.report import write_report
 
             write_report(outcome, ", ".join(path.name or str(path) for path in trace), report)
 
@@ -115,7 +115,7 @@ def _show(outcome: "Replay") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from semcache.evaluation.reports import replay_summary as summary
+    from semcache.evaluation.replay import summary
 
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
@@ -140,7 +140,7 @@ def _show(outcome: "Replay") -> None:
 
 
 def _show_examples(outcome: "Replay", console: "Console") -> None:
-    from semcache.evaluation.reports.replay_summary import brief, contrast, place
+    from semcache.evaluation.replay.summary import brief, contrast, place
     from semcache.support.words import printable
 
     player = outcome.semantic

@@ -28,7 +28,7 @@ def stats(
     """Show what a shared store holds, and the hit rates of all its workers."""
     import msgspec
 
-    from semcache.evaluation.reports import service
+    from semcache.evaluation.stats import report as service
     from semcache.operating import counts
     from semcache.operating.switches import Switches
 

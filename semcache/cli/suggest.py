@@ -51,7 +51,7 @@ def suggest(
         except OSError as error:
             raise InputError(f"can't write {output}: {error.strerror}") from None
     if report:
-        from semcache.evaluation.reports.suggest import write_report
+        from semcache.evaluation.suggest.report import write_report
 
         write_report(found, ", ".join(path.name for path in trace), report)
     if as_json:
@@ -66,7 +66,7 @@ def suggest(
 
 
 def _show(found: "Suggestion", err: bool) -> None:
-    from semcache.evaluation.reports import suggest_summary as summary
+    from semcache.evaluation.suggest import summary
     from semcache.support.words import printable
 
     def say(line: str = "", bold: bool = False, colour: str | None = None) -> None:

@@ -75,7 +75,7 @@ def as_data(switches: "list[Switch]") -> list[dict[str, Any]]:
 
 
 def sentences(switches: "list[Switch]") -> list[str]:
-    from semcache.evaluation.reports.service import moment
+    from semcache.evaluation.stats.report import moment
 
     def sentence(switch: "Switch") -> str:
         what = "Semantic matching" if switch.semantic else "Caching"

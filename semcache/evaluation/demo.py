@@ -13,7 +13,7 @@ from typing import Any
 
 from semcache.cache import Cache
 from semcache.declaring.config import Config
-from semcache.evaluation.replaying import player
+from semcache.evaluation.replay import player
 from semcache.evaluation.suggest import suggest
 from semcache.evaluation.traces.reading import read_trace
 from semcache.events import Event

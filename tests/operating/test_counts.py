@@ -6,7 +6,7 @@ import time
 
 from semcache import Cache
 from semcache.driver import SYNC, run
-from semcache.evaluation.reports import service
+from semcache.evaluation.stats import report as service
 from semcache.operating import background, counts, summary
 from semcache.options import Options
 from semcache.stores.opening import open_store

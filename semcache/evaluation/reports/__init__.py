@@ -1,1 +1,1 @@
-"""Self-contained HTML reports: `page` renders a template and `plots` draws for it."""
+"""What the HTML reports share: `page` renders a template, and `plots` draws for it."""

@@ -15,7 +15,7 @@ from semcache.support.words import percent
 def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
     """Templates extend page.html, and have the filters `percent`, `count` and `code`."""
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=PackageLoader("semcache.evaluation", package_path=""),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

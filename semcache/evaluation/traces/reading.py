@@ -12,7 +12,7 @@ from semcache.evaluation.traces.agent_logs import AgentLogs
 from semcache.evaluation.traces.conversations import Conversations, conversation_in, is_call
 from semcache.evaluation.traces.files import Paths, files, listed, values
 from semcache.evaluation.traces.messages import is_message
-from semcache.evaluation.traces.pages import Pages, has_next
+from semcache.evaluation.traces.paging import Pages, has_next
 from semcache.evaluation.traces.records import Record, arguments_of, context_of, labels_of
 from semcache.evaluation.traces.spans import is_export, spans_in
 from semcache.evaluation.traces.tables import is_table

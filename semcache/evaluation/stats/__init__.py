@@ -1,0 +1,1 @@
+"""The numbers of a running service, as `semcache stats` shows them."""

@@ -1,1 +1,0 @@
-"""The steps from recorded calls to a policy."""
