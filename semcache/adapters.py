@@ -19,6 +19,7 @@ from semcache.keys import digests
 from semcache.keys.sessions import Session
 from semcache.policy import Policy, ResultPattern
 from semcache.reasons import Reason
+from semcache.support.hashing import json_digest
 from semcache.values.codec import Unstorable
 from semcache.values.results import may_still_commit, says_timed_out
 
@@ -36,6 +37,7 @@ __all__ = [
     "Usage",
     "can_be_keyed",
     "do_not_store",
+    "json_digest",
     "may_still_commit",
     "run",
     "says_timed_out",

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from semcache.errors import InputError
-from semcache.integrations.extras import require
+from semcache.integrations import require
 
 Command = Annotated[
     list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What starts a stdio server.")
@@ -91,7 +91,7 @@ def check_server(command: list[str] | None, url: str | None, header: list[str] |
     if header and url is None:
         raise InputError("--header needs --url; a stdio server takes secrets from its environment")
     if url is not None:
-        _load("link")
+        _load("transport")
 
 
 def _load(module: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from semcache.declaring import sql, sql_state
+from semcache.declaring.sql import connection_state, statements
 from semcache.policy import ReadIf
 
 Arguments = Mapping[str, Any]
@@ -12,14 +12,14 @@ Arguments = Mapping[str, Any]
 _USUAL_SQL_ARGUMENTS = ("sql", "sql_query", "statement", "query")
 
 
-def likely_connection_change(arguments: Arguments) -> sql_state.Change | None:
+def likely_connection_change(arguments: Arguments) -> connection_state.ConnectionChange | None:
     """What a write that isn't declared to take SQL seems to do to its connection, if anything.
 
     Agents often have one tool for queries and another for all other statements.
     """
     for name in _USUAL_SQL_ARGUMENTS:
         text = arguments.get(name)
-        if isinstance(text, str) and any(change := sql_state.change_if_sql(text)):
+        if isinstance(text, str) and any(change := connection_state.change_if_sql(text)):
             return change
     return None
 
@@ -28,7 +28,7 @@ class ReadTest:
     def __init__(self, rule: ReadIf | Callable[[dict[str, Any]], Any]) -> None:
         self._rule = rule
         if isinstance(rule, ReadIf) and rule.sql:
-            sql.check_dialect(rule.dialect)
+            statements.check_dialect(rule.dialect)
 
     def writes(self, arguments: Arguments) -> bool:
         rule = self._rule
@@ -53,7 +53,7 @@ class ReadTest:
     def is_setting(self, arguments: Arguments) -> bool:
         return (statement := self._statement(arguments)) is not None and statement.kind == "setting"
 
-    def connection_change(self, arguments: Arguments) -> sql_state.Change | None:
+    def connection_change(self, arguments: Arguments) -> connection_state.ConnectionChange | None:
         """What a write does to the state of its connection, if anything."""
         rule = self._rule
         if not isinstance(rule, ReadIf) or not rule.sql:
@@ -63,14 +63,14 @@ class ReadTest:
         text = arguments.get(rule.sql)
         # A list of statements, or a library's object around one, may hold a BEGIN too.
         texts = text if isinstance(text, list | tuple) else [text]
-        change = sql_state.change_of("\n;".join(map(str, texts)), rule.dialect)
+        change = connection_state.change_of("\n;".join(map(str, texts)), rule.dialect)
         change = change._replace(setting=change.setting or self.is_setting(arguments))
         return change if any(change) else None
 
     def tables(self, arguments: Arguments) -> tuple[str, ...] | None:
         return statement.tables if (statement := self._statement(arguments)) else None
 
-    def _statement(self, arguments: Arguments) -> sql.Statement | None:
+    def _statement(self, arguments: Arguments) -> statements.Statement | None:
         if isinstance(rule := self._rule, ReadIf) and rule.sql:
-            return sql.classify(arguments.get(rule.sql), rule.dialect)
+            return statements.classify(arguments.get(rule.sql), rule.dialect)
         return None

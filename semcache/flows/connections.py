@@ -21,7 +21,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from semcache.calls.call import Call, WriteCall
-from semcache.declaring.sql_state import Change, says_none_is_open
+from semcache.declaring.sql.connection_state import ConnectionChange, says_none_is_open
 from semcache.driver import Driver, Flow
 from semcache.freshness.reach import Reach
 from semcache.keys.sessions import Session
@@ -66,7 +66,7 @@ class _Connections:
         # These wait for a COMMIT of their own, since another session's may be another connection's.
         self.in_transaction: weakref.WeakSet[Session] = weakref.WeakSet()
 
-    def begin(self, session: Session, change: Change) -> None:
+    def begin(self, session: Session, change: ConnectionChange) -> None:
         if change.setting or change.begins or change.saves:
             user = self.users.setdefault(session.tenant, {}).setdefault(session.user, _User())
             user.has_setting |= change.setting
@@ -105,7 +105,7 @@ class ConnectionStates:
         self,
         io: Driver,
         call: WriteCall,
-        change: Change,
+        change: ConnectionChange,
         perform: Callable[[Driver, WriteCall], Flow[Any]],
     ) -> Any:
         """Perform a write that changes a connection's state.

@@ -16,7 +16,7 @@ from typing import Any, TypeVar, get_origin, get_type_hints
 from semcache.adapters import CallInfo, Identify, session_for, usage_of
 from semcache.cache import Cache
 from semcache.errors import ConfigError
-from semcache.integrations.extras import require
+from semcache.integrations import require
 
 with require("openai-agents"):
     from agents import Agent, AgentHooks, FunctionTool, Handoff, RunContextWrapper, function_tool

@@ -7,8 +7,7 @@ import msgspec
 
 from semcache.cache import Cache
 from semcache.events import Event
-from semcache.integrations.extras import require
-from semcache.integrations.labels import SECONDS, labels, tool_label
+from semcache.integrations import DURATION_BUCKETS, outcome_labels, require, tool_label
 
 with require("otel"):
     from opentelemetry import metrics, trace
@@ -29,7 +28,7 @@ def instrument(
     tracer = trace.get_tracer("semcache", tracer_provider=tracer_provider)
     meter = metrics.get_meter("semcache", meter_provider=meter_provider)
     duration = meter.create_histogram(
-        "gen_ai.execute_tool.duration", "s", explicit_bucket_boundaries_advisory=SECONDS
+        "gen_ai.execute_tool.duration", "s", explicit_bucket_boundaries_advisory=DURATION_BUCKETS
     )
     calls = meter.create_counter("semcache.calls", "{call}", "Calls, by what the cache did")
     saved = meter.create_counter("semcache.time_saved", "s", "Tool time that hits avoided")
@@ -39,7 +38,7 @@ def instrument(
 
     def record(event: Event) -> None:
         tool = {"gen_ai.tool.name": tool_label(event)}
-        ours = {f"semcache.{name}": value for name, value in labels(event).items()}
+        ours = {f"semcache.{name}": value for name, value in outcome_labels(event).items()}
         if event.outcome == "notice":
             notices.add(1, tool | ours)
             return

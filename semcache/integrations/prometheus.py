@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from semcache.cache import Cache
 from semcache.events import Event
-from semcache.integrations.extras import require
-from semcache.integrations.labels import SECONDS, labels, tool_label
+from semcache.integrations import DURATION_BUCKETS, outcome_labels, require, tool_label
 
 with require("prometheus"):
     from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, Metric
@@ -30,7 +29,7 @@ class SemcacheCollector:
             "The cache's own time",
             ["tool"],
             registry=None,
-            buckets=SECONDS,
+            buckets=DURATION_BUCKETS,
         )
         for cache in caches:
             cache.on_event(self._record)
@@ -47,7 +46,7 @@ class SemcacheCollector:
         if event.outcome == "notice":
             self._notices.labels(tool, event.reason).inc()
             return
-        self._calls.labels(tool=tool, **labels(event)).inc()
+        self._calls.labels(tool=tool, **outcome_labels(event)).inc()
         self._overhead.labels(tool).observe(event.overhead)
         if event.outcome == "hit":
             self._saved.labels(tool).inc(max(event.fetch_seconds or 0.0, 0.0))

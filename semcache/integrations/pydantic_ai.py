@@ -13,11 +13,10 @@ from typing import Any
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from semcache.adapters import CallInfo, Identify, do_not_store, session_for, usage_of
+from semcache.adapters import CallInfo, Identify, do_not_store, json_digest, session_for, usage_of
 from semcache.cache import Cache
 from semcache.errors import IdempotencyError
-from semcache.integrations.extras import require
-from semcache.support.hashing import json_digest
+from semcache.integrations import require
 
 with require("pydantic-ai"):
     from pydantic_ai import (

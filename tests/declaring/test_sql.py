@@ -8,9 +8,9 @@ import pytest
 import sqlglot
 
 from semcache import ConfigError
-from semcache.declaring import sql
-from semcache.declaring.sql import check_dialect, classify
-from semcache.declaring.sql_state import change_of
+from semcache.declaring.sql import statements as sql
+from semcache.declaring.sql.connection_state import change_of
+from semcache.declaring.sql.statements import check_dialect, classify
 
 DIALECTS = [None, "mysql", "postgres", "sqlite"]
 
@@ -325,5 +325,5 @@ def test_dialects_are_checked(monkeypatch):
 
 
 def test_sqlglot_is_imported_only_on_use():
-    code = "import sys, semcache.declaring.sql; sys.exit('sqlglot' in sys.modules)"
+    code = "import sys, semcache.declaring.sql.statements; sys.exit('sqlglot' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

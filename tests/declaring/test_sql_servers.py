@@ -8,8 +8,8 @@ import pymysql
 import pytest
 
 from semcache import Cache
-from semcache.declaring.sql import classify
-from semcache.declaring.sql_state import change_of
+from semcache.declaring.sql.connection_state import change_of
+from semcache.declaring.sql.statements import classify
 from tests.declaring import databases
 from tests.declaring.databases import run
 

@@ -41,7 +41,8 @@ def test_the_example_runs_and_its_repeat_hits(name):
 
 @pytest.mark.parametrize("adapter", ["langchain", "pydantic_ai", "openai_agents", "fastmcp"])
 def test_an_adapter_uses_only_what_an_outsider_can(adapter):
-    files = (EXAMPLES.parent / "semcache/integrations").glob(f"{adapter}*.py")
+    folder = EXAMPLES.parent / "semcache/integrations"
+    files = [*folder.glob(f"{adapter}.py"), *folder.glob(f"{adapter}/*.py")]
     source = "".join(path.read_text("utf-8") for path in files)
     imported = set(re.findall(r"from semcache\.(\w+)", source))
     assert {"adapters"} <= imported <= {"adapters", "cache", "errors", "integrations"}

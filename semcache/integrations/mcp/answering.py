@@ -13,7 +13,7 @@ from semcache.adapters import CallInfo, Reason
 from semcache.errors import SemcacheError
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.connection import Connection
-from semcache.integrations.mcp.framing import Line, Outlet
+from semcache.integrations.mcp.framing import MessageLine, Outlet
 from semcache.integrations.mcp.messages import Json, as_object
 from semcache.integrations.mcp.server_cache import ServerCache
 from semcache.integrations.mcp.tasks import Tasks, task_of
@@ -50,7 +50,7 @@ class Caller:
 class Request:
     """A request of the client's, from its arrival until the server's reply."""
 
-    line: Line
+    line: MessageLine
     method: Any
     params: Json
     id: Any
@@ -61,9 +61,11 @@ class Request:
     sent: bool = False
     spoiled: bool = False  # it overlapped a request from the server, or another with its id
     cancelled_at: float | None = None
-    substitute: Line | None = None  # an old result, to pass on in place of the server's error
+    substitute: MessageLine | None = (
+        None  # an old result, to pass on in place of the server's error
+    )
     task: asyncio.Task[None] | None = None  # if it goes through the cache
-    reply: asyncio.Future[tuple[Line, Json]] = field(default_factory=asyncio.Future)
+    reply: asyncio.Future[tuple[MessageLine, Json]] = field(default_factory=asyncio.Future)
     placed: asyncio.Event = field(default_factory=asyncio.Event)  # sent, or never will be
     settled: asyncio.Event = field(default_factory=asyncio.Event)  # its reply may be passed on
 
@@ -176,7 +178,7 @@ class Answerer:
             return text
         raise ToolError(reply)
 
-    async def send_blind(self, line: Line, caller: Caller) -> None:
+    async def send_blind(self, line: MessageLine, caller: Caller) -> None:
         """Send what may be any write, with an end that can't be recognised."""
 
         async def execute() -> None:

@@ -24,7 +24,7 @@ _INCIDENTAL = frozenset(
 )
 
 
-def fingerprint(command: Sequence[str]) -> str:
+def command_id(command: Sequence[str]) -> str:
     """Stands for the server that this process would start with a command."""
     environment = {name: value for name, value in os.environ.items() if name not in _INCIDENTAL}
     account = os.getuid() if hasattr(os, "getuid") else None

@@ -9,19 +9,19 @@ MAX_LINE = 16 * 2**20  # a longer line is passed on in pieces, unread
 Write = Callable[[bytes], Awaitable[None]]
 
 
-class Line(NamedTuple):
+class MessageLine(NamedTuple):
     head: bytes  # all of it with its newline, unless there is a rest
     rest: AsyncIterator[bytes] | None = None
 
 
-async def lines(reader: asyncio.StreamReader) -> AsyncIterator[Line]:
+async def lines(reader: asyncio.StreamReader) -> AsyncIterator[MessageLine]:
     """The lines of a stream. One that is past the reader's limit comes with a `rest`."""
     while True:
         head, more = await _piece(reader)
         if not head:
             return
         rest = _rest(reader) if more else None
-        yield Line(head, rest)
+        yield MessageLine(head, rest)
         if rest:
             async for _ in rest:  # whatever the caller left is no start of a line
                 pass
@@ -50,7 +50,7 @@ class Outlet:
         self._write = write
         self._lock = asyncio.Lock()
 
-    async def send(self, line: Line, on_start: Callable[[], None] | None = None) -> None:
+    async def send(self, line: MessageLine, on_start: Callable[[], None] | None = None) -> None:
         """`on_start` is called once cancelling can no longer hold the line back."""
         async with self._lock:
             if on_start:

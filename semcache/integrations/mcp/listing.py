@@ -35,14 +35,14 @@ async def list_tools(command: Sequence[str], timeout: float) -> Listing:
 
 
 async def list_remote_tools(url: str, headers: Mapping[str, str], timeout: float) -> Listing:
-    from semcache.integrations.mcp.network.link import Link
+    from semcache.integrations.mcp.network.transport import ReconnectingTransport
     from semcache.integrations.mcp.network.upstreams import Remote
 
-    link = Link(Remote(url, headers, timeout + 1))
+    transport = ReconnectingTransport(Remote(url, headers, timeout + 1))
     try:
-        return await _list(link.reader, link.write, timeout)
+        return await _list(transport.reader, transport.write, timeout)
     finally:
-        await link.close()
+        await transport.close()
 
 
 class _Ended(Exception):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from semcache.adapters import may_still_commit
-from semcache.integrations.mcp.framing import Line
+from semcache.integrations.mcp.framing import MessageLine
 from semcache.keys.digests import MAX_ARGUMENT_BYTES
 
 Json = dict[str, Any]
@@ -65,7 +65,7 @@ _exact = json.JSONDecoder(parse_float=Decimal, strict=False).decode
 _plain = json.JSONDecoder(strict=False).decode
 
 
-def parse(line: Line) -> Any:
+def parse(line: MessageLine) -> Any:
     """The value of a line, or None if it isn't JSON.
 
     As lenient as any peer, so that no write which a server accepts goes unnoticed.
@@ -99,7 +99,7 @@ def keyed_meta(meta: Mapping[str, Any], ignored: Collection[str]) -> Json:
     return {k: v for k, v in meta.items() if k not in _PER_CALL_META and k not in ignored}
 
 
-def raw_id(request: Line) -> bytes | None:
+def raw_id(request: MessageLine) -> bytes | None:
     """The id as the client spelled it, or None unless the request is strict JSON."""
     try:
         return bytes(_slice(request.head).id)
@@ -111,10 +111,10 @@ def reply_id(start: bytes, end: bytes) -> Hashable | None:
     """The id of a reply that can't be parsed, from its first and last bytes, if it is there."""
     start, end = start[:END_BYTES], end[-END_BYTES:]
     found = _ID_FIRST.match(start) or (_BODY_FIRST.match(start) and _ID_LAST.search(end))
-    return as_id(parse(Line(found[1]))) if found else None
+    return as_id(parse(MessageLine(found[1]))) if found else None
 
 
-def raw_result(reply: Line) -> str | None:
+def raw_result(reply: MessageLine) -> str | None:
     """The result as the server spelled it, or None unless the reply is strict JSON."""
     try:
         return bytes(_slice(reply.head).result).decode()
@@ -122,24 +122,24 @@ def raw_result(reply: Line) -> str | None:
         return None
 
 
-def line_of(**message: Any) -> Line:
-    return Line(json.dumps({"jsonrpc": "2.0", **message}, default=float).encode() + b"\n")
+def line_of(**message: Any) -> MessageLine:
+    return MessageLine(json.dumps({"jsonrpc": "2.0", **message}, default=float).encode() + b"\n")
 
 
-def result_line(id: bytes, result: str) -> Line:
-    return Line(b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (id, result.encode()))
+def result_line(id: bytes, result: str) -> MessageLine:
+    return MessageLine(b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (id, result.encode()))
 
 
-def reply_line(id: bytes, reply: Json) -> Line:
+def reply_line(id: bytes, reply: Json) -> MessageLine:
     """A reply's result or error under another id."""
     kind = "error" if "error" in reply else "result"
     body = json.dumps(reply.get(kind), default=float)
-    return Line(b'{"jsonrpc":"2.0","id":%b,"%b":%b}\n' % (id, kind.encode(), body.encode()))
+    return MessageLine(b'{"jsonrpc":"2.0","id":%b,"%b":%b}\n' % (id, kind.encode(), body.encode()))
 
 
-def error_line(id: bytes, message: str, code: int = _INTERNAL_ERROR) -> Line:
+def error_line(id: bytes, message: str, code: int = _INTERNAL_ERROR) -> MessageLine:
     error = json.dumps({"code": code, "message": message}).encode()
-    return Line(b'{"jsonrpc":"2.0","id":%b,"error":%b}\n' % (id, error))
+    return MessageLine(b'{"jsonrpc":"2.0","id":%b,"error":%b}\n' % (id, error))
 
 
 def server_info(handshake: Json) -> Json:

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from semcache.declaring.config import Config
 from semcache.integrations.mcp import settings
-from semcache.integrations.mcp.connection import fingerprint
+from semcache.integrations.mcp.connection import command_id
 from semcache.integrations.mcp.pipes import Server, Stdin, Stdout
 from semcache.integrations.mcp.relay import Relay
 from semcache.integrations.mcp.settings import ProxySettings
@@ -25,7 +25,7 @@ def run_proxy(
     config: Config, command: Sequence[str], server_id: str | None, ignore_meta: Collection[str]
 ) -> NoReturn:
     """Live as long as the server, and end the same way."""
-    name = server_id or fingerprint(command)  # before a library can change the environment
+    name = server_id or command_id(command)  # before a library can change the environment
     _exit_as(asyncio.run(_serve(config, command, name, ignore_meta)))
 
 
@@ -38,33 +38,36 @@ def run_bridge(
     ignore_meta: Collection[str],
 ) -> NoReturn:
     """Serve an HTTP server to a stdio client, for as long as that stays."""
-    from semcache.integrations.mcp.network.link import Link
+    from semcache.integrations.mcp.network.transport import ReconnectingTransport
     from semcache.integrations.mcp.network.upstreams import Remote
 
     async def serve() -> None:
-        link, credentials = Link(remote), json_digest(headers) if headers else None
+        transport, credentials = (
+            ReconnectingTransport(remote),
+            json_digest(headers) if headers else None,
+        )
         name, out = server_id or remote.id, Stdout().write
         relay = Relay(
             config,
             name,
             out,
-            link.write,
+            transport.write,
             ignore_meta,
             credentials=credentials,
-            keeps_state=link.keeps_state,
+            keeps_state=transport.keeps_state,
         )
 
         async def upstream() -> None:
             await relay.from_client(Stdin().reader)
-            await link.finish(LAST_REPLIES_SECONDS)
+            await transport.finish(LAST_REPLIES_SECONDS)
 
-        pump, feeding = map(asyncio.create_task, (relay.from_server(link.reader), upstream()))
+        pump, feeding = map(asyncio.create_task, (relay.from_server(transport.reader), upstream()))
         if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, feeding.cancel)
         with contextlib.suppress(asyncio.CancelledError):
             await feeding
-        await link.close()
+        await transport.close()
         await pump
         await relay.close()
 

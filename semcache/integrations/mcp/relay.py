@@ -16,7 +16,7 @@ from semcache.freshness.resources import default_writes
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.answering import UNREADABLE, Answerer, Caller, Request
 from semcache.integrations.mcp.connection import HANDSHAKES, Connection
-from semcache.integrations.mcp.framing import Line, Outlet, Write, lines
+from semcache.integrations.mcp.framing import MessageLine, Outlet, Write, lines
 from semcache.integrations.mcp.messages import Json, Unreadable, as_id, as_list, as_object
 from semcache.integrations.mcp.server_cache import ServerCache
 from semcache.integrations.mcp.settings import ProxySettings
@@ -98,7 +98,7 @@ class Relay:
         for request in list(self._running):
             await request.placed.wait()
 
-    async def take(self, line: Line, caller: Caller) -> None:
+    async def take(self, line: MessageLine, caller: Caller) -> None:
         """Returns once the client's next line may follow."""
         try:
             await self._on_client(line, messages.parse(line), caller)
@@ -107,7 +107,7 @@ class Relay:
             self._note_unknown_change()
             await self._answerer.send_blind(line, caller)
 
-    async def _on_client(self, line: Line, value: Any, caller: Caller) -> None:
+    async def _on_client(self, line: MessageLine, value: Any, caller: Caller) -> None:
         message = as_object(value)
         method, params = message.get("method"), as_object(message.get("params"))
         id = as_id(message.get("id"))
@@ -212,7 +212,7 @@ class Relay:
     def _on_done(self, request: Request) -> None:
         request.placed.set()
         request.settled.set()
-        request.task, request.line, request.params = None, Line(b""), {}  # it may stay open
+        request.task, request.line, request.params = None, MessageLine(b""), {}  # it may stay open
         self._running.discard(request)
         self._unplaced.discard(request)
         if not request.sent and self._open.get(request.id) is request:
@@ -244,7 +244,7 @@ class Relay:
             else:
                 await self._to_client.send(line)
 
-    async def _pass_unread(self, line: Line) -> None:
+    async def _pass_unread(self, line: MessageLine) -> None:
         """Pass on a line that is past a limit, and give up on the call that it answers."""
         end = line.head[-messages.END_BYTES :]
 
@@ -255,7 +255,7 @@ class Relay:
                 yield piece
 
         waiting = [request for request in self._running if request.sent]
-        await self._to_client.send(Line(line.head, line.rest and watched(line.rest)))
+        await self._to_client.send(MessageLine(line.head, line.rest and watched(line.rest)))
         if (id := messages.reply_id(line.head, end)) is not None:
             if request := self._open.get(id):
                 request.spoiled = True
@@ -265,7 +265,7 @@ class Relay:
                 if not request.reply.done():
                     self._abandon(request)
 
-    async def _on_server(self, line: Line, message: Json) -> Line | None:
+    async def _on_server(self, line: MessageLine, message: Json) -> MessageLine | None:
         """Gives a line only if the client is to get that in place of the message."""
         method, params = message.get("method"), as_object(message.get("params"))
         id = as_id(message.get("id"))
@@ -288,7 +288,7 @@ class Relay:
             self._answerer.tasks.see(params)
         return None
 
-    async def _on_reply(self, id: Hashable, line: Line, reply: Json) -> Line | None:
+    async def _on_reply(self, id: Hashable, line: MessageLine, reply: Json) -> MessageLine | None:
         request = self._open.pop(id) if id in self._open and self._open[id].sent else None
         if request is None or id in self._reused or self._outlived_its_lease(request):
             await self._shared.flush(*default_writes())  # a write may have ended just now

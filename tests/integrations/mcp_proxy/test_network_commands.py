@@ -121,7 +121,7 @@ def test_flags_that_do_not_fit_are_explained(tmp_path, flags, message):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.delitem(sys.modules, "semcache.integrations.mcp.network.link")
+    monkeypatch.delitem(sys.modules, "semcache.integrations.mcp.network.transport")
     monkeypatch.setitem(sys.modules, "httpx2", None)
     with pytest.raises(InputError, match=r"pip install .\.\[gateway\]"):
         check_server(None, "any", None)

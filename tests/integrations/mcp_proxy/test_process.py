@@ -8,7 +8,7 @@ from subprocess import PIPE
 
 import pytest
 
-from semcache.integrations.mcp.connection import fingerprint
+from semcache.integrations.mcp.connection import command_id
 from semcache.integrations.mcp.framing import MAX_LINE
 from tests.integrations.mcp_proxy.processes import SEMCACHE, proxied, script
 from tests.integrations.mcp_proxy.wire import call_line
@@ -92,14 +92,14 @@ main()
 
 
 def test_a_server_is_known_by_command_folder_and_environment(tmp_path, monkeypatch):
-    seen = [fingerprint(["a", "b"])]
+    seen = [command_id(["a", "b"])]
     monkeypatch.setenv("SHLVL", "99")
-    assert fingerprint(["a", "b"]) == seen[0]
-    seen += [fingerprint(["a b"]), fingerprint(["a", "c"])]
+    assert command_id(["a", "b"]) == seen[0]
+    seen += [command_id(["a b"]), command_id(["a", "c"])]
     monkeypatch.setenv("ANY_ACCOUNT", "other")
-    seen.append(fingerprint(["a", "b"]))
+    seen.append(command_id(["a", "b"]))
     monkeypatch.chdir(tmp_path)
-    seen.append(fingerprint(["a", "b"]))
+    seen.append(command_id(["a", "b"]))
     assert len(set(seen)) == 5
 
 

@@ -30,7 +30,7 @@ class KeysUnavailable(Exception):
     """A token could not be checked, because the issuer's keys could not be fetched."""
 
 
-class Verifier(JWTVerifier):
+class StrictJWTVerifier(JWTVerifier):
     """Also refuses a token that doesn't say who its bearer is, or when it expires."""
 
     def __init__(self, auth: Auth) -> None:
@@ -121,7 +121,7 @@ def report_missing_keys(app: ASGIApp) -> ASGIApp:
     return reporting
 
 
-class Callers:
+class CallerResolver:
     def __init__(self, settings: ProxySettings, upstream: Upstream, options: Mapping[str, Any]):
         self._auth, self._static = settings.auth, upstream.headers
         self._tenant, self._user = options.get("tenant", LOCAL), options.get("user", LOCAL)

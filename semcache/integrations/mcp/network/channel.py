@@ -19,7 +19,7 @@ from pydantic import RootModel
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.answering import Caller
 from semcache.integrations.mcp.messages import Json, as_id, as_object
-from semcache.integrations.mcp.network.link import Link
+from semcache.integrations.mcp.network.transport import ReconnectingTransport
 from semcache.integrations.mcp.relay import Relay
 
 MAX_BACKLOG = 1000  # notifications for one slow client; more are dropped
@@ -48,19 +48,19 @@ class Channel:
 
     def __init__(
         self,
-        link: Link,
+        transport: ReconnectingTransport,
         relay: Callable[..., Relay],
         session: ServerSession | None = None,
         private: bool = True,
     ) -> None:
-        self.link = link
-        self._relay = relay(self._on_data, link.write, keeps_state=link.keeps_state)
+        self.transport = transport
+        self._relay = relay(self._on_data, transport.write, keeps_state=transport.keeps_state)
         self._session, self._private = session, private
         self._ids, self._pieces = itertools.count(1), list[bytes]()
         self._open: dict[Any, _Exchange] = {}  # by the id that the server knows
         self._questions: dict[Any, asyncio.Task[None]] = {}  # the server's, by its id
         self._tasks: set[asyncio.Task[None]] = set()
-        self._pump = asyncio.create_task(self._relay.from_server(link.reader))
+        self._pump = asyncio.create_task(self._relay.from_server(transport.reader))
         self._used_at = time.monotonic()
         self.greeted = False  # whether the server has said who it is
 
@@ -72,7 +72,7 @@ class Channel:
         for question in self._questions.values():
             question.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self.link.close()
+        await self.transport.close()
         await self._pump
         await self._relay.close()
 

@@ -25,10 +25,14 @@ from semcache.integrations.mcp.answering import Caller
 from semcache.integrations.mcp.framing import MAX_LINE
 from semcache.integrations.mcp.messages import Json, as_object
 from semcache.integrations.mcp.network.browsers import allow_origins
-from semcache.integrations.mcp.network.callers import Callers, Verifier, report_missing_keys
+from semcache.integrations.mcp.network.callers import (
+    CallerResolver,
+    StrictJWTVerifier,
+    report_missing_keys,
+)
 from semcache.integrations.mcp.network.channel import Channel
 from semcache.integrations.mcp.network.headers import sent_with
-from semcache.integrations.mcp.network.link import Link
+from semcache.integrations.mcp.network.transport import ReconnectingTransport
 from semcache.integrations.mcp.network.upstreams import Remote, Upstream
 from semcache.integrations.mcp.relay import Relay
 from semcache.integrations.mcp.server_cache import ServerCache
@@ -57,8 +61,8 @@ class Gateway:
     ) -> None:
         self._settings, self._upstream = settings, upstream
         self._is_remote = isinstance(upstream, Remote)
-        self._verifier = Verifier(settings.auth) if settings.auth else None
-        self._callers = Callers(settings, upstream, config.options)
+        self._verifier = StrictJWTVerifier(settings.auth) if settings.auth else None
+        self._callers = CallerResolver(settings, upstream, config.options)
         server = server_id or upstream.id
         has_tenants = bool(settings.auth and settings.auth.tenant_claim)
         self._shared = ServerCache(config, server, has_tenants and not self._callers.forwarded)
@@ -168,7 +172,7 @@ class Gateway:
         if id not in self._channels:
             if ctx.method != "initialize":
                 raise MCPError(INVALID_REQUEST, "semcache: the handshake failed; connect again")
-            self._channels[id] = Channel(self._link(), self._relay, ctx.session)
+            self._channels[id] = Channel(self._transport(), self._relay, ctx.session)
             connection.exit_stack.callback(self._drop, id)
         return id
 
@@ -176,7 +180,7 @@ class Gateway:
         key = (caller.tenant, caller.user) if self._is_remote else None
         if key not in self._channels:
             private = self._is_remote or not self._verifier
-            self._channels[key] = Channel(self._link(), self._relay, private=private)
+            self._channels[key] = Channel(self._transport(), self._relay, private=private)
         channel = self._channels[key]
         if ctx.method == "tools/call" and not channel.greeted:
             # The server's version is in every key, and the client may have asked another gateway.
@@ -188,12 +192,12 @@ class Gateway:
             sent_with.reset(headers)
         return channel
 
-    def _link(self) -> Link:
+    def _transport(self) -> ReconnectingTransport:
         if len(self._channels) >= self._limit:
             self._drop_idle(0)
         if len(self._channels) >= self._limit:
             raise MCPError(INTERNAL_ERROR, f"semcache: max_sessions ({self._limit}) are in use")
-        return Link(self._upstream, partial(setattr, self, "_reached"))
+        return ReconnectingTransport(self._upstream, partial(setattr, self, "_reached"))
 
     def _drop(self, key: Any) -> None:
         if channel := self._channels.pop(key, None):

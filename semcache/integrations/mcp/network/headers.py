@@ -18,7 +18,7 @@ class Headers:
     routing: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-# Lines reach a link through the relay, but in the context of whoever sent them.
+# Lines reach a transport through the relay, but in the context of whoever sent them.
 sent_with: ContextVar[Headers] = ContextVar("semcache.headers")
 
 

@@ -12,7 +12,7 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import LAST_EVENT_ID, MCP_SESSION_ID, streamable_http_client
 
 from semcache.errors import InputError
-from semcache.integrations.mcp.connection import fingerprint
+from semcache.integrations.mcp.connection import command_id
 from semcache.integrations.mcp.messages import LISTEN
 from semcache.integrations.mcp.network.notifications import MAX_EVENT, NotificationStream
 from semcache.support.hashing import json_digest
@@ -20,17 +20,17 @@ from semcache.support.hashing import json_digest
 CONNECT_SECONDS = 10.0
 
 
-class Refusal(NamedTuple):
+class HttpRefusal(NamedTuple):
     status: int
     session_gone: bool
 
 
 class Wire:
-    """What a link and its HTTP client tell each other, where the SDK's messages have no room."""
+    """State that the transport shares with its HTTP client, which the SDK's messages can't hold."""
 
     def __init__(self) -> None:
         self.credentials: Mapping[str, str] = {}  # the latest, for what belongs to no message
-        self.refusals: dict[Any, Refusal] = {}  # by request id
+        self.refusals: dict[Any, HttpRefusal] = {}  # by request id
         self.has_session = False  # whether the server has given a session's id, or a cookie
 
 
@@ -96,7 +96,7 @@ class _Client(httpx2.AsyncClient):
             message = json.loads(await request.aread())
             if "method" in message and "id" in message:
                 gone = MCP_SESSION_ID in request.headers and await _disowns(response)
-                self._wire.refusals[message["id"]] = Refusal(response.status_code, gone)
+                self._wire.refusals[message["id"]] = HttpRefusal(response.status_code, gone)
         return response
 
     def _notification_stream(self, request: httpx2.Request) -> httpx2.Response:
@@ -138,7 +138,7 @@ class Command:
             command=command[0], args=list(command[1:]), env=environment
         )
         self.headers: Mapping[str, str] = {}
-        self.id = fingerprint(command)
+        self.id = command_id(command)
 
     def connect(self, wire: Wire) -> contextlib.AbstractAsyncContextManager[Any]:
         return stdio_client(self._parameters)

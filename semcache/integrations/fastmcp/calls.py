@@ -15,8 +15,8 @@ from pydantic import BaseModel
 
 from semcache.adapters import CallInfo, Policy, Reason, ResultPattern, do_not_store
 from semcache.cache import Cache
-from semcache.integrations.fastmcp_tools import Target
-from semcache.integrations.fastmcp_upstreams import Upstreams
+from semcache.integrations.fastmcp.tools import ResolvedTool
+from semcache.integrations.fastmcp.upstreams import Upstreams
 from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.messages import Json
 from semcache.integrations.mcp.tasks import Tasks, task_of
@@ -34,7 +34,7 @@ _WHY_UNKNOWN = (
 log = logging.getLogger("semcache")
 
 
-class Calls:
+class CallRunner:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._tasks, self._upstreams = Tasks(), Upstreams()
@@ -45,7 +45,7 @@ class Calls:
         request: fastmcp.Context,
         name: str,
         given: Json,
-        target: Target | None,
+        target: ResolvedTool | None,
         run: Run,
         bypass: Reason | None,
     ) -> Any:
@@ -103,7 +103,7 @@ class Calls:
     def see_task(self, result: Any) -> None:
         self._tasks.see(_as_json(result))
 
-    async def _context(self, target: Target, request: fastmcp.Context) -> dict[str, Any]:
+    async def _context(self, target: ResolvedTool, request: fastmcp.Context) -> dict[str, Any]:
         return await target.context(request) | self._upstreams.context(target.upstream)
 
     async def _write(self, run: Run, as_write: Callable[[Run], Awaitable[Any]]) -> Any:

@@ -12,22 +12,21 @@ from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from semcache.declaring import sql_state, sql_tables
-from semcache.declaring import sql_words as words
+from semcache.declaring.sql import connection_state, tables, words
 from semcache.errors import ConfigError
 from semcache.support.validation import suggestion
 
 MAX_LENGTH = 20_000  # characters; longer text is a write
 _NODES_PER_TOKEN = 20  # the parser would otherwise backtrack without bound
 
-Kind = Literal["read", "volatile", "write", "setting"]
-_KINDS: tuple[Kind, ...] = ("read", "volatile", "write", "setting")  # the later one prevails
+Effect = Literal["read", "volatile", "write", "setting"]
+_EFFECTS: tuple[Effect, ...] = ("read", "volatile", "write", "setting")  # the later one prevails
 
 
 class Statement(NamedTuple):
     """A "volatile" one changes nothing but can't be stored. A "setting" changes later ones."""
 
-    kind: Kind
+    kind: Effect
     tables: tuple[str, ...] | None = None  # bare names in lower case, or None for any
 
 
@@ -69,13 +68,13 @@ def classify(text: object, dialect: str | None = None) -> Statement:
     if not isinstance(text, str):
         return _UNKNOWN
     if len(text) > MAX_LENGTH:
-        return _SETTING if sql_state.change_of(text, dialect).setting else _UNKNOWN
+        return _SETTING if connection_state.change_of(text, dialect).setting else _UNKNOWN
     return _remembered(text, dialect or None)
 
 
 @functools.lru_cache(maxsize=4096)
 def _remembered(text: str, dialect: str | None) -> Statement:
-    if sql_state.change_of(text, dialect).setting:
+    if connection_state.change_of(text, dialect).setting:
         return _SETTING
     logging.getLogger("sqlglot").addFilter(_is_not_ours)
     outer = _parsing.set(True)
@@ -110,7 +109,7 @@ def _classify(text: str, dialect: str | None) -> Statement:
 
 
 def _joined(*parts: Statement) -> Statement:
-    kind = max((part.kind for part in parts), key=_KINDS.index)
+    kind = max((part.kind for part in parts), key=_EFFECTS.index)
     if any(part.tables is None for part in parts):
         return Statement(kind)
     return Statement(
@@ -236,7 +235,7 @@ def _effects(tree: Any) -> Iterator[Statement]:
 def _table(table: Any) -> Statement:
     if table.this is None:
         return Statement("read")
-    return Statement("volatile" if sql_tables.is_live(table) else "read", sql_tables.names(table))
+    return Statement("volatile" if tables.is_live(table) else "read", tables.names(table))
 
 
 def _word_effects(

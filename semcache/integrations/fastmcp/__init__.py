@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, cast
 
-from semcache.adapters import Reason, Session
+from semcache.adapters import Reason, Session, json_digest
 from semcache.cache import Cache
-from semcache.integrations.extras import require
+from semcache.integrations import require
 from semcache.integrations.mcp import messages
-from semcache.support.hashing import json_digest
 
 with require("fastmcp"):
     import fastmcp
@@ -19,9 +18,9 @@ with require("fastmcp"):
     from fastmcp.server.providers.addressing import parse_hashed_backend_name
     from fastmcp.tools import Tool, ToolResult
 
-    from semcache.integrations.fastmcp_calls import Calls
-    from semcache.integrations.fastmcp_contexts import RENEWED_CLAIMS
-    from semcache.integrations.fastmcp_tools import Target
+    from semcache.integrations.fastmcp.calls import CallRunner
+    from semcache.integrations.fastmcp.contexts import RENEWED_CLAIMS
+    from semcache.integrations.fastmcp.tools import ResolvedTool
 
 DEFAULT_TENANT = "default"
 
@@ -43,7 +42,7 @@ class SemcacheMiddleware(Middleware):
     ) -> None:
         self._cache, self._identity = cache, identity or self._each_alone
         self._ignored = frozenset([ignore_meta] if isinstance(ignore_meta, str) else ignore_meta)
-        self._calls = Calls(cache)
+        self._calls = CallRunner(cache)
         self._own_tenant = cache.session().tenant or DEFAULT_TENANT
         cache.load_models(wait=False)
 
@@ -64,7 +63,7 @@ class SemcacheMiddleware(Middleware):
         assert request
         was_last = self._go_last(request.fastmcp)
         name, arguments = params.name, params.arguments or {}
-        target = await Target.find(request.fastmcp, name, params.meta)
+        target = await ResolvedTool.find(request.fastmcp, name, params.meta)
         if target is None and was_last and not parse_hashed_backend_name(name):
             return await run()  # to be refused
         session = self._session(request, target.tool if target else None)

@@ -24,10 +24,10 @@ from mcp_types import (
 from pydantic import ValidationError
 
 from semcache.integrations.mcp import messages
-from semcache.integrations.mcp.framing import Line
+from semcache.integrations.mcp.framing import MessageLine
 from semcache.integrations.mcp.messages import Json, as_id, as_object
 from semcache.integrations.mcp.network.headers import Headers, Routing, sent_with
-from semcache.integrations.mcp.network.upstreams import Refusal, Remote, Upstream, Wire
+from semcache.integrations.mcp.network.upstreams import HttpRefusal, Remote, Upstream, Wire
 
 HANDSHAKE_SECONDS = 60.0
 CLOSE_SECONDS = 5.0
@@ -69,7 +69,7 @@ class _Outgoing:
         return as_object(getattr(self.message, "params", None))
 
 
-class Link:
+class ReconnectingTransport:
     """Every request gets a reply on `reader`: the server's, or an error that says what happened."""
 
     def __init__(self, upstream: Upstream, on_contact: Callable[[bool], None] | None = None):
@@ -117,7 +117,7 @@ class Link:
         try:
             message = jsonrpc_message_adapter.validate_json(text, by_name=False)
         except ValueError:
-            id = messages.raw_id(Line(text)) or b"null"
+            id = messages.raw_id(MessageLine(text)) or b"null"
             words = "semcache can send only single, well-formed JSON-RPC messages over HTTP"
             return self.reader.feed_data(messages.error_line(id, words, INVALID_REQUEST).head)
         out = _Outgoing(message, sent_with.get(Headers()))
@@ -248,7 +248,7 @@ class Link:
                 self._fail(out, words)
 
     def _on_error(
-        self, out: _Outgoing, message: JSONRPCError, refusal: Refusal | None, cause: Any
+        self, out: _Outgoing, message: JSONRPCError, refusal: HttpRefusal | None, cause: Any
     ) -> None:
         error, status = message.error, refusal.status if refusal else 200
         if refusal and refusal.session_gone and not out.retried:

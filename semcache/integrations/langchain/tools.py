@@ -13,8 +13,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.utils.pydantic import model_json_schema
 from pydantic_core import to_jsonable_python
 
-from semcache.adapters import ASYNC, SYNC, Driver, Flow, run
-from semcache.support.hashing import json_digest
+from semcache.adapters import ASYNC, SYNC, Driver, Flow, json_digest, run
 
 _schemas: dict[int, str] = {}  # digests by id, as tools can't be hashed
 

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 
-class Change(NamedTuple):
+class ConnectionChange(NamedTuple):
     """What a text does to its connection."""
 
     setting: bool = False  # it changes what later statements mean, as USE and SET do
@@ -76,10 +76,10 @@ _SEMICOLON = re.compile(";")
 _NONE_IS_OPEN = re.compile(r"no transaction is active|no corresponding BEGIN", re.IGNORECASE)
 
 
-def change_of(text: str, dialect: str | None) -> Change:
+def change_of(text: str, dialect: str | None) -> ConnectionChange:
     """Where the text can be read in two ways, a transaction ends only if it does in both."""
     changes = [_change(statements) for statements in _readings(text, dialect)]
-    return Change(
+    return ConnectionChange(
         setting=any(change.setting for change in changes),
         begins=any(change.begins for change in changes),
         saves=any(change.saves for change in changes),
@@ -87,7 +87,7 @@ def change_of(text: str, dialect: str | None) -> Change:
     )
 
 
-def change_if_sql(text: str) -> Change:
+def change_if_sql(text: str) -> ConnectionChange:
     """As `change_of`, for a text that may not be SQL at all."""
     statements = _statements(_WITH_ESCAPES.sub(_blank, text), _SEMICOLON)
     return _change([statement for statement in statements if _SURELY_SQL.match(statement)])
@@ -98,7 +98,7 @@ def says_none_is_open(error: str) -> bool:
     return bool(_NONE_IS_OPEN.search(error))
 
 
-def _change(statements: list[str]) -> Change:
+def _change(statements: list[str]) -> ConnectionChange:
     begins = saves = ends = False
     has_block = False  # as in a trigger's body, whose END commits nothing
     for statement in statements:
@@ -112,7 +112,7 @@ def _change(statements: list[str]) -> Change:
             ends = ends or not has_block
         elif _BLOCK.search(statement):
             has_block = True
-    return Change(any(map(_SETTING.match, statements)), begins, saves, ends)
+    return ConnectionChange(any(map(_SETTING.match, statements)), begins, saves, ends)
 
 
 def _readings(text: str, dialect: str | None) -> list[list[str]]:

@@ -16,14 +16,14 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from semcache.adapters import can_be_keyed
-from semcache.integrations.fastmcp_contexts import ContextUse
+from semcache.integrations.fastmcp.contexts import ContextUse
 from semcache.integrations.mcp.messages import Json, as_object
 
 _HOOKS = ("__call__", "on_message", "on_request", "on_call_tool")
 _context_use = functools.lru_cache(maxsize=4096)(ContextUse)
 
 
-class Target:
+class ResolvedTool:
     """A tool, followed through mounts and transforms to the one that does the work."""
 
     def __init__(self, server: FastMCP[Any], tool: Tool) -> None:
@@ -34,7 +34,7 @@ class Target:
         self._transforms: list[TransformedTool] = []
 
     @classmethod
-    async def find(cls, server: FastMCP[Any], name: str, meta: Any) -> "Target | None":
+    async def find(cls, server: FastMCP[Any], name: str, meta: Any) -> "ResolvedTool | None":
         """This is where a tool's own `auth=` and its visibility are checked."""
         tool = await server.get_tool(name, _requested_version(as_object(meta)))
         target = cls(server, tool) if tool else None

@@ -19,7 +19,7 @@ from semcache.adapters import (
     session_for,
 )
 from semcache.cache import Cache
-from semcache.integrations.extras import require
+from semcache.integrations import require
 
 with require("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
@@ -28,7 +28,7 @@ with require("langchain"):
     from langgraph.errors import GraphInterrupt
     from langgraph.types import Command
 
-    from semcache.integrations.langchain_tools import (
+    from semcache.integrations.langchain.tools import (
         Invocation,
         defaults_of,
         schema_digest,

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from semcache.declaring import sql_words as words
+from semcache.declaring.sql import words
 
 # Schemas and name prefixes in which servers show themselves.
 _SYSTEM_SCHEMA = re.compile(
