@@ -1,37 +1,47 @@
-"""Many callers share out a stream of calls: wall time with semantic matching against exact only.
+"""Time many concurrent callers with semantic matching, against exact matching alone.
 
-    python -m benchmarks.speed.concurrency [TRACE] [--tool MS ...] [--callers KIND ...] [--judge]
-        [--count N]
-
-Callers never pause, and each run has a process of its own. A stall is how late a 1 ms timer fires.
+The callers share out one stream of calls and never pause, and the tool sleeps for a fixed time.
+Each run has a process of its own. Semantic hits are also given as a share of what a single caller
+gets. A stall is how late a 1 ms timer fires on the callers' event loop.
 """
 
-import argparse
 import asyncio
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext
 from multiprocessing import get_context
 from time import perf_counter
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
 
+from benchmarks.commands import parser_for
 from benchmarks.speed.streams import TRACE_HELP, read_stream
 
 
+class Outcome(NamedTuple):
+    seconds: float
+    hits: int  # semantic ones
+    wrong: int
+    shed: int  # calls that skipped the semantic search because the process was busy
+    stalls: list[float]  # in seconds
+
+
 class Run:
-    def __init__(self, stream, semantic, seconds, store, count):
-        self.stream, self.callers = stream, count
-        self.calls, self.seconds = iter(stream.calls), seconds
+    """One pass over the stream. `alone`, `threads` and `tasks` are the three ways to make it."""
+
+    def __init__(self, stream, semantic, *, tool_seconds, store, callers):
+        self.stream, self.callers, self.seconds = stream, callers, tool_seconds
+        self.calls = iter(stream.calls)  # shared, so that each call is made by one caller
         self.cache = stream.cache(semantic, store=store, namespace=uuid4().hex)
-        self.hits = self.busy = 0
+        self.hits = self.shed = 0
         self.stalls, self.answers = [], []
         self.cache.on_event(self.count)
 
     def count(self, event):
         self.hits += event.tier == "semantic"
-        self.busy += event.reason in ("semantic_busy", "items_pending")
+        self.shed += event.reason in ("semantic_busy", "items_pending")
 
     def alone(self):
         for args, truth in self.calls:
@@ -40,7 +50,7 @@ class Run:
             self.answers.append((args, answer, truth))
 
     def session(self):
-        """Each search is another agent's, so that none is taken for a retry."""
+        """Give each search a session of its own, so that none is taken for a retry."""
         return self.cache.session() if self.stream.searches else nullcontext()
 
     def tool(self, truth):
@@ -71,45 +81,52 @@ class Run:
         asyncio.run(main())
 
 
-def play(options, semantic, callers, milliseconds):
+def play(options, semantic, kind, tool_ms):
+    stream = read_stream(options.trace)
     run = Run(
-        read_stream(options.trace), semantic, milliseconds / 1000, options.store, options.count
+        stream, semantic, tool_seconds=tool_ms / 1000, store=options.store, callers=options.count
     )
     began = perf_counter()
-    getattr(run, callers)()
+    getattr(run, kind)()
     seconds = perf_counter() - began
     run.cache.close()
-    wrong = sum(not run.stream.is_right(*each) for each in run.answers)
-    return seconds, run.hits, wrong, run.busy, run.stalls
+    wrong = sum(not stream.is_right(args, answer, truth) for args, answer, truth in run.answers)
+    return Outcome(seconds=seconds, hits=run.hits, wrong=wrong, shed=run.shed, stalls=run.stalls)
 
 
-def main(options):
-    def apart(*args):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            return pool.submit(play, options, *args).result()
+def play_in_new_process(options, semantic, kind, tool_ms):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(play, options, semantic, kind, tool_ms).result()
+
+
+def main():
+    parser = parser_for("speed.concurrency", __doc__)
+    add, kinds = parser.add_argument, ["tasks", "threads"]
+    add("trace", nargs="?", help=TRACE_HELP)
+    add("--tool", type=float, nargs="+", default=[100, 20], metavar="MS", help="the tool's times")
+    add("--callers", nargs="+", choices=kinds, default=kinds)
+    add("--judge", action="store_true", help="with max_error=0.05")
+    add("--count", type=int, default=64, help="how many callers (default: %(default)s)")
+    add("--store", help="a store's URL (default: memory)")
+    options = parser.parse_args()
 
     semantic = {"max_error": 0.05} if options.judge else {}
-    _, most, wrong, _, _ = apart(semantic, "alone", 0)
-    print(f"one caller: {most} semantic hits, {wrong} wrong answers")
-    for callers in options.callers:
-        for tool in options.tool:
-            exact = apart(None, callers, tool)[0]
-            seconds, hits, wrong, busy, stalls = apart(semantic, callers, tool)
-            stall = f", stall p99 {np.percentile(stalls, 99) * 1000:.1f} ms" if stalls else ""
-            print(
-                f"{callers}, {tool:g} ms tool: {seconds:.2f} s against {exact:.2f} s, "
-                f"{seconds / exact:.2f} times; {hits} semantic hits ({hits / most:.0%}), "
-                f"{wrong} wrong answers, {busy} stepped aside{stall}"
+    alone = play_in_new_process(options, semantic, kind="alone", tool_ms=0)
+    print(f"one caller: {alone.hits} semantic hits, {alone.wrong} wrong answers")
+    for kind in options.callers:
+        for tool_ms in options.tool:
+            exact = play_in_new_process(options, None, kind, tool_ms)
+            ours = play_in_new_process(options, semantic, kind, tool_ms)
+            line = (
+                f"{kind}, {tool_ms:g} ms tool: {ours.seconds:.2f} s against {exact.seconds:.2f} s, "
+                f"{ours.seconds / exact.seconds:.2f} times; {ours.hits} semantic hits "
+                f"({ours.hits / max(alone.hits, 1):.0%}), {ours.wrong} wrong answers, "
+                f"{ours.shed} skipped the search"
             )
+            if ours.stalls:
+                line += f", stall p99 {np.percentile(ours.stalls, 99) * 1000:.1f} ms"
+            print(line, flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trace", nargs="?", help=TRACE_HELP)
-    parser.add_argument("--tool", type=float, nargs="+", default=[100, 20], metavar="MS")
-    kinds = ["tasks", "threads"]
-    parser.add_argument("--callers", nargs="+", choices=kinds, default=kinds)
-    parser.add_argument("--judge", action="store_true", help="with max_error=0.05")
-    parser.add_argument("--count", type=int, default=64, help="how many callers")
-    parser.add_argument("--store")
-    main(parser.parse_args())
+    main()

@@ -1,14 +1,10 @@
-"""What the gateway adds to a miss, as a ratio to what FastMCP's proxy with no cache adds.
+"""Time what the HTTP gateway adds to a miss, against what FastMCP's proxy with no cache adds.
 
-    python -m benchmarks.speed.gateway
-    python -m benchmarks.speed.gateway --mode legacy --upstream stdio
-
-One server answers at once. The official client calls it directly and through each front in turn,
-so that all meet the same noise. Each is a process of its own, on loopback. Prints one JSON
-object, with round trips in milliseconds.
+One MCP server answers at once. The official client calls it directly and through each proxy in
+turn, so that all meet the same noise. Each is a process of its own, on loopback. It prints the
+round trips as JSON, in milliseconds.
 """
 
-import argparse
 import asyncio
 import contextlib
 import json
@@ -21,6 +17,7 @@ from time import perf_counter
 
 from mcp import Client, StdioServerParameters
 
+from benchmarks.commands import parser_for
 from benchmarks.speed.proxy import CONFIG, summary
 
 WARM_UP = 30
@@ -44,7 +41,7 @@ proxy.run("http", port=int(port), show_banner=False, log_level="ERROR")
 
 
 async def start(stack, command_for):
-    """Run a command on a free port, and give its URL once it listens."""
+    """Run a command on a free port, and return its URL once it listens."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     process = stack.enter_context(subprocess.Popen([sys.executable, *command_for(str(port))]))
@@ -93,7 +90,7 @@ async def compare(settings):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = parser_for("speed.gateway", __doc__)
     parser.add_argument("--calls", type=int, default=300)
     parser.add_argument("--result-bytes", type=int, default=1000)
     parser.add_argument("--store", default="memory://")

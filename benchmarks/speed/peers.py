@@ -1,12 +1,13 @@
-"""One result, and other caches set up to serve it as their users would."""
+"""The other caches that semcache is timed against, set up as their users would set them up.
+
+Those of the `bench` extra are imported on use, so that --help works without them.
+"""
 
 import copy
-import json
 
 import cachetools
-import diskcache
-from cashews import Cache as Cashews
 
+# 825 bytes as JSON.
 ORDER = {
     "order_id": "#W4923227",
     "user_id": "customer_6490",
@@ -24,7 +25,6 @@ ORDER = {
     ],
     "payments": [{"amount": 1290.72}],
 }
-RESULT_BYTES = len(json.dumps(ORDER))
 
 
 def get_order(order_id: str, verbose: bool = False):
@@ -42,18 +42,22 @@ def with_cachetools():
 
 
 def with_diskcache(folder):
+    import diskcache
+
     return diskcache.Cache(folder).memoize(expire=3600)(get_order)
 
 
 def with_cashews(url):
-    cache = Cashews()
+    import cashews
+
+    cache = cashews.Cache()
     # Pickling is what makes its memory back end return a private copy.
     cache.setup(url, pickle_type="default")
     return cache(ttl=3600)(aget_order)
 
 
 def with_gptcache(model, folder):
-    """Gives `put` and `get` over SQLite and FAISS, with a sentence-transformers model."""
+    """Return GPTCache's `put` and `get` over SQLite and FAISS, embedding with `model`."""
     from gptcache import Cache
     from gptcache.adapter import api
     from gptcache.manager import manager_factory

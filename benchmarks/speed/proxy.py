@@ -1,13 +1,9 @@
-"""What `semcache proxy` adds to a call, against the same server with no proxy.
+"""Time a call through `semcache proxy`, against the same MCP server with no proxy.
 
-    python -m benchmarks.speed.proxy
-    python -m benchmarks.speed.proxy --store sqlite --result-bytes 100000
-
-The server answers at once. Direct and proxied calls take turns, so that both meet the same
-noise. Prints one JSON object, with round trips in milliseconds.
+The server answers at once, over stdio. Direct calls, misses, hits and writes take turns, so that
+all meet the same noise. It prints the round trips as JSON, in milliseconds.
 """
 
-import argparse
 import contextlib
 import json
 import statistics
@@ -16,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 from time import perf_counter
+
+from benchmarks.commands import parser_for
 
 WARM_UP = 200
 SERVER = """
@@ -34,6 +32,7 @@ tools.put.writes = ["orders/{{id}}"]
 
 
 def round_trip(process, id, tool, order):
+    """Send one tool call, and return the milliseconds until its reply."""
     params = {"name": tool, "arguments": {"id": order}, "_meta": {"progressToken": id}}
     request = {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
     data = json.dumps(request).encode() + b"\n"
@@ -65,7 +64,7 @@ def summary(values):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = parser_for("speed.proxy", __doc__)
     parser.add_argument("--calls", type=int, default=3000)
     parser.add_argument("--result-bytes", type=int, default=1000)
     parser.add_argument("--store", default="memory://", help="a store URL, or sqlite")

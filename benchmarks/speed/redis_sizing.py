@@ -1,11 +1,13 @@
-"""Count what each kind of call costs a Redis server: round trips, commands, bytes and memory.
+"""Count what a miss, a hit and a write cost a Redis server: round trips, bytes and memory.
 
-python -m benchmarks.speed.redis_sizing
+It makes 2,000 calls of each kind, with an 825-byte result and one resource, against a server of its
+own. It reads the server's statistics, and prints the means for one call as JSON.
 """
 
 import json
 import tempfile
 
+from benchmarks.commands import parser_for
 from benchmarks.fixtures.redis_servers import PATIENT, Server
 from semcache import Cache
 
@@ -14,6 +16,7 @@ RESULT = "x" * 825
 
 
 def counters(client):
+    """Return the server's totals since its statistics were reset."""
     info, commands = client.info(), client.info("commandstats")
     del commands["cmdstat_config|resetstat"]
     return {
@@ -27,6 +30,7 @@ def counters(client):
 
 
 def measure(client, call):
+    """Return the mean cost of one call."""
     memory = client.info()["used_memory"]
     client.config_resetstat()
     for number in range(CALLS):
@@ -36,6 +40,7 @@ def measure(client, call):
 
 
 def main():
+    parser_for("speed.redis_sizing", __doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
         cache = Cache(server.url + PATIENT, tenant="acme", user="u42")
         get_order = cache.read(name="get_order", ttl=300, reads=["orders/{n}"])(lambda n: RESULT)

@@ -1,11 +1,11 @@
-"""One caller's semantic hits on a stream, beside the peers, and what a miss pays for the search.
+"""Time one caller's semantic hits, beside sentence-transformers and GPTCache.
 
-    python -m benchmarks.speed.semantic [TRACE] [--judge] [--no-peers]
-
-The peers are timed on texts that semcache hit. GPTCache holds 1,000 entries.
+A stream of calls is played through an empty cache, and background work is finished between the
+calls. Hits that needed an embedding are reported apart from those that did not. It also times what
+the search adds to a miss. The peers are timed on texts that semcache hit, and GPTCache holds 1,000
+entries. They need the `bench` and `sentence-transformers` extras.
 """
 
-import argparse
 import atexit
 import shutil
 import tempfile
@@ -15,6 +15,8 @@ from time import perf_counter
 from typing import NamedTuple
 from unittest.mock import patch
 
+from benchmarks.commands import parser_for
+from benchmarks.speed import peers
 from benchmarks.speed.streams import TRACE_HELP, read_stream
 from semcache.semantic.models.onnx_embedder import OnnxEmbedder
 
@@ -23,6 +25,7 @@ MISSES, TOOL_SECONDS = 500, 0.02
 
 
 def timed(function, *args):
+    """Return the milliseconds that a call took, and its result."""
     began = perf_counter()
     result = function(*args)
     return (perf_counter() - began) * 1000, result
@@ -37,7 +40,7 @@ class Hit(NamedTuple):
 
 
 def hits(stream, semantic):
-    """Each semantic hit, and each miss's ms. Background work is done between the calls."""
+    """Play the stream, and return each semantic hit and the milliseconds of each miss."""
     events, texts, rows, misses, embedded = [], {}, [], [], []
     cache = stream.cache(semantic, on_event=events.append, seed=0)
     backlog, embed = cache._runtime.semantic.backlog, OnnxEmbedder.embed
@@ -50,14 +53,16 @@ def hits(stream, semantic):
 
     with patch.object(OnnxEmbedder, "embed", timed_embed):
         for args, truth in stream.calls:
-            embedded.clear(), events.clear()
+            embedded.clear()
+            events.clear()
             with cache.session():
                 ms, answer = timed(cache.call, "ask", args, lambda truth=truth: truth)
             event, text = events[-1], args[stream.field]
             texts[event.key] = text
             if event.tier == "semantic":
                 right = stream.is_right(args, answer, truth)
-                rows.append(Hit(ms, sum(embedded), right, text, texts[event.source]))
+                source = texts[event.source]
+                rows.append(Hit(ms, sum(embedded), right=right, text=text, source=source))
             elif event.outcome == "miss":
                 misses.append(ms)
             backlog.finish()
@@ -65,7 +70,7 @@ def hits(stream, semantic):
 
 
 def beside_a_tool(stream, semantic):
-    """The median time of a miss, less its tool's."""
+    """Return the median milliseconds of a miss, less those of its tool."""
     cache, own, added = stream.cache(semantic), [], []
     for args, _ in stream.calls[:MISSES]:
         ms, _ = timed(cache.call, "ask", args, lambda: own.append(timed(time.sleep, TOOL_SECONDS)))
@@ -74,9 +79,8 @@ def beside_a_tool(stream, semantic):
 
 
 def peer_times(stream, rows):
+    """Yield each peer's name and median milliseconds, on a sample of the texts that we hit."""
     from sentence_transformers import SentenceTransformer
-
-    from benchmarks.speed import peers
 
     model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
     rows = rows[:: max(1, len(rows) // PEER_ROUNDS)][:PEER_ROUNDS]
@@ -91,7 +95,12 @@ def peer_times(stream, rows):
     yield "GPTCache", median(ms for ms, hit in (timed(get, row.text) for row in rows) if hit)
 
 
-def main(options):
+def main():
+    parser = parser_for("speed.semantic", __doc__)
+    parser.add_argument("trace", nargs="?", help=TRACE_HELP)
+    parser.add_argument("--judge", action="store_true", help="with max_error=0.05")
+    parser.add_argument("--no-peers", dest="peers", action="store_false", help="time only semcache")
+    options = parser.parse_args()
     stream, semantic = read_stream(options.trace), {"max_error": 0.05} if options.judge else {}
     rows, misses = hits(stream, semantic)
     ours = median(row.ms for row in rows)
@@ -109,12 +118,9 @@ def main(options):
     print(f"added to a miss: {added:.2f} ms beside a {TOOL_SECONDS * 1000:g} ms tool")
     print(f"a whole miss of a tool that takes no time: {median(misses):.2f} ms")
     for name, ms in peer_times(stream, rows) if options.peers else ():
-        print(f"{name}: {ms:.2f} ms, {ms / ours:.1f} times as long")
+        line = f"{name}: {ms:.2f} ms, {ms / ours:.1f} times our median hit"
+        print(f"{line}, {ms / whole:.1f} times one that needs an embedding" if needy else line)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trace", nargs="?", help=TRACE_HELP)
-    parser.add_argument("--judge", action="store_true", help="with max_error=0.05")
-    parser.add_argument("--no-peers", dest="peers", action="store_false")
-    main(parser.parse_args())
+    main()

@@ -1,4 +1,4 @@
-"""What semcache is compared with. All keep callers apart as the workload's scope demands."""
+"""The caches that semcache is compared with. All keep tenants and users apart as semcache does."""
 
 import json
 import math
@@ -15,6 +15,8 @@ PLAIN_TTL = 300.0
 
 
 class NoCache:
+    """Runs every call. The other baselines override `_read`."""
+
     def __init__(self, workload: Workload) -> None:
         self._private = workload.scope == "user"
 
@@ -62,7 +64,7 @@ class Memo(NoCache):
 
 
 class PlainRedis(Memo):
-    """GET and SET. The expiry is in the value, as the server can't follow a simulated clock."""
+    """A memo on Redis. The expiry is in the value, as Redis can't follow a simulated clock."""
 
     def __init__(self, workload: Workload, url: str) -> None:
         super().__init__(workload, ttl=PLAIN_TTL)
@@ -80,7 +82,7 @@ class PlainRedis(Memo):
 
 
 class Ceiling(NoCache):
-    """Sees through rewordings, and hits whenever a result is within its lifetime and still true."""
+    """An ideal cache. It hits on any wording while a result is true and within its lifetime."""
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)

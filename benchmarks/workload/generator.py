@@ -1,4 +1,4 @@
-"""The stream of requests, with the true answer to each call."""
+"""Generates the workload's seeded streams of requests, with the true answer to each call."""
 
 import functools
 import random
@@ -15,16 +15,30 @@ GAPS = {"short": 160 / REQUESTS, "long": 1.0}  # seconds between requests
 
 @dataclass(frozen=True)
 class Workload:
+    """The settings from which streams of requests are generated."""
+
     setting: str = "long"
     requests: int = REQUESTS
-    writes: float = 0.04
-    keys: float | Literal["uniform", "80/20"] = 1.5  # a number is a Zipf exponent
-    repeats: float = 0.10
+    writes: float = 0.04  # the share of calls
+    keys: float | Literal["uniform"] = 1.5  # a number is a Zipf exponent
+    repeats: float = 0.10  # the share of requests that repeat an earlier one
     scope: Literal["tenant", "user"] = "tenant"
     tenants: int = 1  # more than one share the requests, and run at once on Redis
 
 
+# Each variant changes one setting of the main workload.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "main": {},
+    "writes": {"writes": 0.30},
+    "uniform": {"keys": "uniform"},
+    "private": {"scope": "user"},
+    "tenants": {"tenants": 15},
+}
+
+
 class Request(NamedTuple):
+    """One user's task: one or more calls, with the true answer to each."""
+
     time: float
     user: int
     steps: list[Step]
@@ -33,14 +47,15 @@ class Request(NamedTuple):
 
 @functools.cache
 def _cumulative(keys: float | str, count: int) -> list[float]:
+    """Return the cumulative weights with which `count` keys are drawn."""
     if keys == "uniform":
         return list(accumulate([1.0] * count))
-    if keys == "80/20":  # a fifth of the keys take four fifths of the calls
-        return list(accumulate(16.0 if rank < count / 5 else 1.0 for rank in range(count)))
     return list(accumulate((rank + 1) ** -float(keys) for rank in range(count)))
 
 
 class _Draw:
+    """Draws one tenant's requests at random."""
+
     def __init__(self, workload: Workload, seed: str) -> None:
         self._workload, self._random = workload, random.Random(seed)
         self._earlier: list[tuple[int, list[Step]]] = []
@@ -51,6 +66,7 @@ class _Draw:
         self._shares = list(accumulate(shares))
 
     def request(self) -> tuple[int, list[Step]]:
+        """Return the next request's user and calls. A repeated search is reworded."""
         draw = self._random
         if draw.random() < self._workload.repeats and self._earlier:
             user, steps = draw.choice(self._earlier)
@@ -59,7 +75,7 @@ class _Draw:
                 self._step(step.tool, step.subject, wording)
                 for step, wording in zip(steps, wordings, strict=True)
             ]
-        # Of what is no repeat, seven parts are single calls and two are workflows.
+        # Seven in nine new requests are single calls, and the others are workflows.
         length = 1 if draw.random() < 7 / 9 else draw.randint(2, 4)
         user = self._key(USERS)
         steps = [
@@ -85,7 +101,7 @@ class _Draw:
 
 
 def generate(workload: Workload, seed: int) -> dict[str, list[Request]]:
-    """Each tenant's requests, in order."""
+    """Return each tenant's requests, in order."""
     streams: dict[str, list[Request]] = {}
     for number in range(workload.tenants):
         tenant = f"tenant-{number}"

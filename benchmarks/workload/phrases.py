@@ -1,4 +1,7 @@
-"""The 5,000 product searches. Each is one word away from 67 others that have other answers."""
+"""The workload's 5,000 product searches, each with six rewordings.
+
+Each search is one word away from 67 others that have other answers.
+"""
 
 import functools
 import itertools

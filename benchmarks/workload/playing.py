@@ -1,4 +1,4 @@
-"""Playing a stream through one configuration, and checking every answer."""
+"""Plays streams of requests through one cache, and checks every answer against the truth."""
 
 import threading
 from collections import Counter
@@ -19,7 +19,7 @@ class Clock(threading.local):
 
 
 class Backend:
-    """One tenant's tools, with a bill of what was run."""
+    """Runs one tenant's tools, and counts their calls, time and cost."""
 
     def __init__(self, tenant: str, clock: Clock) -> None:
         self.tenant, self.clock = tenant, clock
@@ -37,14 +37,20 @@ class Backend:
 
 
 class Configuration(Protocol):
+    """A cache under test. It answers a request, and runs on the back end what it must."""
+
     def answer(self, request: Request, backend: Backend) -> list[Any]: ...
 
     def finish(self) -> dict[str, float]:
-        """Close, and give any counts of its own."""
+        """Close the cache, and return any counts that it kept itself."""
 
 
 def fault(step: Step, answer: Any, truth: Any) -> str:
-    """Why an answer is untrue. No source both changes by itself and is written to."""
+    """Classify an untrue answer.
+
+    It is "wrong" if it answers another question or tenant, "outdated" if its source has changed by
+    itself, and "stale" if a write changed it. No source changes in both ways.
+    """
     if answer[:2] != truth[:2]:
         return "wrong"
     return "outdated" if TOOLS[step.tool].drifts else "stale"
@@ -53,6 +59,8 @@ def fault(step: Step, answer: Any, truth: Any) -> str:
 def play(
     streams: dict[str, list[Request]], configuration: Configuration, clock: Clock
 ) -> Counter[str]:
+    """Play each tenant's requests on a thread of its own, and return the total counts."""
+
     def serve(tenant: str) -> dict[str, float]:
         backend = Backend(tenant, clock)
         counts = backend.counts

@@ -1,98 +1,71 @@
-"""From counts to Markdown tables and significance tests."""
+"""Turns the counts of the workload's runs into Markdown tables, with significance tests."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 import numpy as np
 from scipy import stats
 
+from benchmarks.commands import print_header, print_row
 from benchmarks.intervals import percent, spread
-from benchmarks.workload.generator import Workload
-from benchmarks.workload.grid import ABLATIONS, CONFIGURATIONS, cells
-from benchmarks.workload.results import Results
+from benchmarks.workload.configurations import ABLATIONS, CONFIGURATIONS
 
 Counts = Counter[str]
-FAULTS = ("stale", "outdated", "wrong")
-_FAULT_TITLES = ["Stale after a write", "Outdated", "Wrong"]
+Runs = dict[str, list[Counts]]  # for each configuration, the counts of each seed
+
+_FAULTS = {"stale": "Stale after a write", "outdated": "Outdated", "wrong": "Wrong"}
+_CHANGES = {
+    "lookups": "Lookups",
+    "workflow_hits": "Workflow hits",
+    "semantic_hits": "Semantic hits",
+    "outdated": "Outdated",
+}
 
 
 def avoided(run: Counts) -> float:
+    """Return the share of all calls, writes included, that never reached a tool."""
     return 1 - run["tool_calls"] / run["calls"]
 
 
-def paired(
-    results: Results, workload: Workload, first: str, second: str
-) -> list[tuple[Counts, Counts]]:
-    """Two configurations' runs on the seeds that both have."""
-    a, b = results.of(workload, first), results.of(workload, second)
-    return [(a[seed], b[seed]) for seed in a if seed in b]
+def print_summary(runs: Runs) -> None:
+    """Print what each configuration saved, and how many untrue answers it gave in a run."""
+    print_header(["Configuration", "Calls avoided", "Speed-up", "Cost saved", *_FAULTS.values()])
+    for name, seeds in runs.items():
+        savings = [
+            percent([avoided(run) for run in seeds]),
+            spread([run["uncached_seconds"] / run["seconds"] for run in seeds], unit="x"),
+            percent([1 - run["cost"] / run["uncached_cost"] for run in seeds]),
+        ]
+        faults = [_mean_count([run[fault] for run in seeds]) for fault in _FAULTS]
+        print_row([CONFIGURATIONS[name], *savings, *faults])
 
 
-def _table(titles: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (titles, *rows)]
-    return "\n".join([lines[0], "|---" * len(titles) + "|", *lines[1:]])
+def _mean_count(counts: list[int]) -> str:
+    """Format a mean count. A bare 0 means none in any run, never a mean that was rounded away."""
+    if not any(counts):
+        return "0"
+    return spread(counts, digits=0 if np.mean(counts) >= 10 else 1)
 
 
-def _summary(results: Results, workload: Workload, name: str) -> list[str]:
-    runs = list(results.of(workload, name).values())
-    pairs = [pair for pair in paired(results, workload, name, "ceiling") if avoided(pair[1])]
-    return [
-        CONFIGURATIONS[name],
-        str(len(runs)),
-        percent([avoided(run) for run in runs]),
-        spread([run["uncached_seconds"] / run["seconds"] for run in runs], unit="x"),
-        percent([1 - run["cost"] / run["uncached_cost"] for run in runs]),
-        *(_count([run[fault] for run in runs]) for fault in FAULTS),
-        percent([avoided(run) / avoided(ceiling) for run, ceiling in pairs]) if pairs else "",
-    ]
-
-
-def _count(counts: list[int]) -> str:
-    """A bare 0 means none in any run, never a small mean that was rounded away."""
-    return spread(counts, 0 if np.mean(counts) >= 10 else 1) if any(counts) else "0"
-
-
-def sweep_table(results: Results, workloads: dict[str, Workload], names: list[str]) -> str:
-    titles = ["Configuration", "Seeds", "Calls avoided", "Speed-up", "Cost saved"]
-    titles += [*_FAULT_TITLES, "Share of the ceiling"]
-    rows = [
-        [label, *_summary(results, workload, name)]
-        for label, workload in workloads.items()
-        for name in names
-        if results.of(workload, name)
-    ]
-    if len(workloads) == 1:
-        return _table(titles, (row[1:] for row in rows))
-    return _table(["Workload", *titles], rows)
+def print_ablations(runs: Runs) -> None:
+    """Print what each feature adds, by comparing runs with and without it on the same seeds."""
+    rows, gains = [], []
+    for feature, without, with_it in ABLATIONS:
+        if without in runs and with_it in runs:
+            pairs = list(zip(runs[without], runs[with_it], strict=True))
+            gains.append([100 * (avoided(new) - avoided(old)) for old, new in pairs])
+            changes = [spread([new[key] - old[key] for old, new in pairs], 0) for key in _CHANGES]
+            rows.append([feature, CONFIGURATIONS[without], *changes, spread(gains[-1], 2)])
+    if rows:
+        print()
+        print_header(["Adding", "Compared with", *_CHANGES.values(), "Calls avoided (points)", "p"])
+        for row, p in zip(rows, p_values(gains), strict=True):
+            print_row([*row, f"{p:.2g}"])
 
 
 def p_values(differences: list[list[float]]) -> list[float]:
-    """Two-sided Wilcoxon signed-rank tests, with Holm's correction for making several."""
+    """Make a two-sided Wilcoxon signed-rank test of each list, with Holm's correction."""
     raw = [float(stats.wilcoxon(each).pvalue) if any(each) else 1.0 for each in differences]
     corrected, floor = [1.0] * len(raw), 0.0
     for rank, index in enumerate(np.argsort(raw)):
         floor = corrected[index] = min(1.0, max(floor, raw[index] * (len(raw) - rank)))
     return corrected
-
-
-def ablation_table(results: Results, workload: Workload) -> str:
-    rows, gains = [], []
-    for what, without, with_it in ABLATIONS:
-        if pairs := paired(results, workload, without, with_it):
-            gains.append([100 * (avoided(b) - avoided(a)) for a, b in pairs])
-            counts = ("lookups", "workflow_hits", "semantic_hits", "outdated")
-            changes = [spread([b[count] - a[count] for a, b in pairs], 0) for count in counts]
-            rows.append([what, CONFIGURATIONS[without], *changes, spread(gains[-1], 2)])
-    titles = ["Adding", "Compared with", "Lookups", "Workflow hits", "Semantic hits", "Outdated"]
-    rows = [[*row, f"{p:.2g}"] for row, p in zip(rows, p_values(gains), strict=True)]
-    return _table([*titles, "Calls avoided (points)", "p"], rows)
-
-
-def markdown(results: Results, base: Workload, sweeps: list[str], names: list[str]) -> str:
-    parts = []
-    for sweep in sweeps:
-        parts += [f"## {sweep}, {base.setting} setting"]
-        parts += [sweep_table(results, cells(sweep, base), names)]
-        if sweep == "main":
-            parts.append(ablation_table(results, base))
-    return "\n\n".join(parts) + "\n"

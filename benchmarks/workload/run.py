@@ -1,53 +1,53 @@
-"""Run the synthetic agent workload. An interrupted run goes on where it stopped."""
+"""Measure the tool calls that each cache avoids on a synthetic agent workload, and its errors.
+
+For each seed, one stream of requests is generated with the true answer to every call, and is played
+through each cache in simulated time. The tables give means over the seeds, with 95% intervals.
+The exit code is 1 if semcache gave a stale answer after a write.
+"""
 
 import argparse
 import contextlib
+import dataclasses
 import functools
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.commands import parser_for
 from benchmarks.fixtures.redis_servers import INSTALL, Server, installed
-from benchmarks.workload import grid, plots, report
-from benchmarks.workload.generator import GAPS, REQUESTS, Workload, generate
+from benchmarks.workload import chart, report
+from benchmarks.workload.configurations import CONFIGURATIONS, OURS, build
+from benchmarks.workload.generator import GAPS, REQUESTS, VARIANTS, Workload, generate
 from benchmarks.workload.playing import Clock, play
-from benchmarks.workload.results import Results
-
-SEEDS = 15
-QUICK_SEEDS, QUICK_REQUESTS, QUICK_SWEEPS = 2, 150, ["main", "tenants"]
 
 
 def _options(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.workload.run", description=__doc__)
+    parser = parser_for("workload.run", __doc__)
     add = parser.add_argument
-    add("--quick", action="store_true", help="a few short runs, to see that it all works")
-    add("--seeds", type=int, help=f"{SEEDS} by default; 0 only reports what is stored")
-    add("--sweeps", nargs="+", choices=grid.SWEEPS)
-    add("--settings", nargs="+", choices=GAPS)
-    add("--configurations", nargs="+", choices=grid.CONFIGURATIONS, default=[*grid.CONFIGURATIONS])
-    add("--again", action="store_true", help="repeat stored runs, as after a change to the cache")
-    add("--out", type=Path, default=Path(__file__).parents[1] / "results" / "workload")
+    add("--seeds", type=int, default=10, help="how many streams to play (default: %(default)s)")
+    add("--requests", type=int, default=REQUESTS, help="in each stream (default: %(default)s)")
+    add("--settings", nargs="+", choices=GAPS, default=[*GAPS], help="how fast requests arrive")
+    add("--variants", nargs="+", choices=VARIANTS, default=["main"], help="each changes one thing")
+    add("--configurations", nargs="+", choices=CONFIGURATIONS, default=[*CONFIGURATIONS])
+    add("--chart", type=Path, metavar="PNG", help="draw the first table there")
     options = parser.parse_args(arguments)
-    if options.seeds is None:
-        options.seeds = QUICK_SEEDS if options.quick else SEEDS
-    options.sweeps = options.sweeps or (QUICK_SWEEPS if options.quick else [*grid.SWEEPS])
-    options.settings = options.settings or (["long"] if options.quick else [*GAPS])
-    if not installed() and options.seeds:
+    if not installed():
         print(f"Runs that need Redis are left out. For them: {INSTALL}", file=sys.stderr)
         options.configurations = [name for name in options.configurations if name != "redis"]
-        options.sweeps = [sweep for sweep in options.sweeps if sweep != "tenants"] or ["main"]
+        options.variants = [name for name in options.variants if name != "tenants"] or ["main"]
     return options
 
 
 @contextlib.contextmanager
 def _own_redis() -> Iterator[Callable[[], str]]:
-    """Gives a function that empties a server of our own, which starts on first use."""
+    """Yield a function that empties a Redis server and returns its URL. It starts on first use."""
     with contextlib.ExitStack() as stack:
 
         @functools.cache
         def server():
-            return stack.enter_context(Server(stack.enter_context(tempfile.TemporaryDirectory())))
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            return stack.enter_context(Server(folder))
 
         def emptied() -> str:
             server().client.flushall()
@@ -56,37 +56,33 @@ def _own_redis() -> Iterator[Callable[[], str]]:
         yield emptied
 
 
-def _run(results: Results, workloads: list[Workload], options: argparse.Namespace) -> None:
-    with _own_redis() as redis:
-        for seed in range(options.seeds):  # outermost, so that a partial run covers every cell
-            print(f"seed {seed + 1} of {options.seeds}", file=sys.stderr)
-            for workload in workloads:
-                streams = None
-                for name in options.configurations:
-                    if options.again or seed not in results.of(workload, name):
-                        streams, clock = streams or generate(workload, seed), Clock()
-                        counts = play(streams, grid.build(name, workload, clock, redis), clock)
-                        results.add(workload, name, seed, counts)
+def measure(workload: Workload, configurations: list[str], seeds: int) -> report.Runs:
+    """Play the workload through each configuration, once for each seed."""
+    runs: report.Runs = {name: [] for name in configurations}
+    with _own_redis() as empty_redis:
+        for seed in range(seeds):
+            streams = generate(workload, seed)
+            for name in configurations:
+                clock = Clock()
+                runs[name].append(play(streams, build(name, workload, clock, empty_redis), clock))
+    return runs
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = _options(arguments)
-    options.again |= options.quick  # it checks the code as it is now
-    requests = QUICK_REQUESTS if options.quick else REQUESTS
-    bases = [Workload(setting, requests) for setting in options.settings]
-    sweeps = [grid.cells(sweep, base) for base in bases for sweep in options.sweeps]
-    workloads = list(dict.fromkeys(cell for sweep in sweeps for cell in sweep.values()))
-    folder = options.out / "quick" if options.quick else options.out
-    with contextlib.closing(Results(folder)) as results:
-        _run(results, workloads, options)
-        for base in bases:
-            text = report.markdown(results, base, options.sweeps, options.configurations)
-            print(text)
-            (folder / f"workload-{base.setting}.md").write_text(text, encoding="utf-8")
-            plots.draw(results, base, folder)
-        runs = [results.of(cell, name) for cell in workloads for name in grid.OURS]
-    stale = sum(run["stale"] for seeds in runs for run in seeds.values())
-    print(f"semcache gave {stale} stale answers after a write; see {folder}", file=sys.stderr)
+    tables = []
+    for setting in options.settings:
+        for variant in options.variants:
+            workload = dataclasses.replace(Workload(setting, options.requests), **VARIANTS[variant])
+            runs = measure(workload, options.configurations, options.seeds)
+            print(f"\n## {variant}, {setting} setting, {options.seeds} seeds\n")
+            report.print_summary(runs)
+            report.print_ablations(runs)
+            tables.append(runs)
+    if options.chart:
+        chart.draw(tables[0], options.chart)
+    stale = sum(run["stale"] for runs in tables for name in OURS for run in runs.get(name, []))
+    print(f"\nsemcache gave {stale} stale answers after a write")
     return 1 if stale else 0
 
 

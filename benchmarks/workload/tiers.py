@@ -1,4 +1,4 @@
-"""The configurations that run through the real cache."""
+"""Sets semcache up for the workload, so that its features can be measured one at a time."""
 
 import functools
 from collections.abc import Mapping
@@ -19,11 +19,13 @@ _running: ContextVar[tuple[Request, Backend]] = ContextVar("running")
 
 @functools.cache
 def _embedder() -> Any:
-    """The default model, made to embed each text once for all runs."""
+    """Return the default embedding model, memoized so that all runs embed a text only once."""
     return functools.cache(load_embedder().embed)
 
 
 class Tiers:
+    """A `Cache` for the workload's tools, with each feature switched on or off."""
+
     def __init__(
         self,
         workload: Workload,
@@ -91,6 +93,7 @@ class Tiers:
 
 
 def _paths(steps: list[Step]) -> list[str]:
+    """Return the resources that these calls read."""
     reads = [(step, READS[step.tool].paths) for step in steps if step.tool in READS]
     paths = [path.format(**step.arguments) for step, paths in reads for path in paths]
     return paths or ["nothing"]  # an empty list would widen to the whole tenant

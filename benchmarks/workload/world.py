@@ -1,4 +1,4 @@
-"""The tools, and the state of one tenant that they run over."""
+"""The workload's simulated tools, and the state that they read and write."""
 
 import zlib
 from collections.abc import Callable
@@ -10,10 +10,12 @@ LIFETIMES_PER_CHANGE = 10
 
 
 class Spec(NamedTuple):
+    """Describes one simulated tool."""
+
     share: float  # of reads, or of writes
-    keys: int
-    latency: tuple[float, float]
-    cost: tuple[float, float]
+    keys: int  # how many distinct things it can be asked about
+    latency: tuple[float, float]  # the least and the most, in seconds
+    cost: tuple[float, float]  # the same, in US dollars
     paths: tuple[str, ...] = ()  # what it reads or writes
     ttl: float = 0
     drifts: bool = False  # its source changes by itself
@@ -40,6 +42,7 @@ WRITES = {
     "order": Spec(0.05, USERS, _DATABASE, _QUERY, ("orders/{key}",)),
 }
 TOOLS = READS | WRITES
+# The tools whose key is the calling user.
 ABOUT_THE_CALLER = {"location", "user", "move", "edit_profile", "order"}
 
 
@@ -54,7 +57,10 @@ class Step(NamedTuple):
 
 
 class World:
-    """Every answer is `[tenant, subject, value]`, so one meant for another question shows."""
+    """Holds one tenant's true state, and answers calls from it.
+
+    Every answer is `[tenant, subject, value]`, so that an answer to another question can be told.
+    """
 
     def __init__(self, tenant: str) -> None:
         self._tenant = tenant

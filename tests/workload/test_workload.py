@@ -3,18 +3,18 @@ from collections import Counter
 import pytest
 
 from benchmarks.intervals import interval
-from benchmarks.workload import grid, plots, report
+from benchmarks.workload import report
 from benchmarks.workload import run as command
+from benchmarks.workload.configurations import CONFIGURATIONS, build
 from benchmarks.workload.generator import Workload, generate
 from benchmarks.workload.phrases import phrase
 from benchmarks.workload.playing import Clock, fault, play
-from benchmarks.workload.results import Results
 from benchmarks.workload.world import READS, WRITES, Step
 
 
 def run(name, workload):
     clock = Clock()
-    return play(generate(workload, 0), grid.build(name, workload, clock, None), clock)
+    return play(generate(workload, 0), build(name, workload, clock, None), clock)
 
 
 def test_the_stream_has_the_stated_mix():
@@ -54,25 +54,18 @@ def test_the_full_system_nears_the_ceiling_with_nothing_stale(writes):
     assert report.avoided(full) >= 0.97 * report.avoided(ceiling)
 
 
-def test_quick_mode_runs_every_configuration(tmp_path, capsys):
-    assert command.main(["--quick", "--out", str(tmp_path)]) == 0
+def test_the_command_runs_every_configuration(tmp_path, capsys):
+    chart = tmp_path / "chart.png"
+    arguments = f"--seeds 2 --requests 150 --settings long --variants main tenants --chart {chart}"
+    assert command.main(arguments.split()) == 0
     output = capsys.readouterr().out
-    assert all(title in output for title in grid.CONFIGURATIONS.values())
-    assert (tmp_path / "quick" / "workload-long.png").read_bytes().startswith(b"\x89PNG")
-    tenants = Workload("long", command.QUICK_REQUESTS, tenants=15)
-    on_redis = Results(tmp_path / "quick").of(tenants, "full")[0]
+    assert all(title in output for title in CONFIGURATIONS.values())
+    assert chart.read_bytes().startswith(b"\x89PNG")
+
+
+def test_tenants_that_share_a_redis_get_their_own_answers():
+    [on_redis] = command.measure(Workload("long", 150, tenants=15), ["full"], seeds=1)["full"]
     assert on_redis["wrong"] == 0 < report.avoided(on_redis)
-
-
-def test_a_second_command_runs_only_what_is_missing(tmp_path, monkeypatch):
-    played = []
-    monkeypatch.setattr(command, "REQUESTS", 50)
-    monkeypatch.setattr(command, "play", lambda *given: played.append(1) or play(*given))
-    monkeypatch.setattr(plots, "draw", lambda *given: None)
-    arguments = ["--sweeps", "main", "--configurations", "memo", "--out", str(tmp_path)]
-    for seeds, total in (("1", 2), ("1", 2), ("3", 6)):
-        command.main([*arguments, "--seeds", seeds])
-        assert len(played) == total
 
 
 def test_the_statistics_match_worked_examples():

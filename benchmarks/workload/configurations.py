@@ -1,8 +1,6 @@
-"""Every configuration and every sweep."""
+"""The caches that the workload is played through: semcache in several set-ups, and baselines."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
 from benchmarks.workload.baselines import PLAIN_TTL, Ceiling, Memo, NoCache, PlainRedis
 from benchmarks.workload.generator import Workload
@@ -23,6 +21,7 @@ CONFIGURATIONS = {
     "full": "Full: also the semantic tier",
     "ceiling": "Ceiling",
 }
+# The configurations that run through semcache, each with its arguments to `Tiers`.
 OURS: dict[str, dict[str, bool]] = {
     "clear": {"precise_writes": False},
     "workflow": {"tools": False, "workflows": True},
@@ -31,7 +30,7 @@ OURS: dict[str, dict[str, bool]] = {
     "adaptive": {"workflows": True, "adaptive": True},
     "full": {"workflows": True, "adaptive": True, "semantic": True},
 }
-# What is added, to which configuration, giving which.
+# Each is a feature, a configuration without it, and the same configuration with it.
 ABLATIONS = [
     ("Invalidation by resource", "clear", "tool"),
     ("Tool tier", "workflow", "both"),
@@ -40,28 +39,9 @@ ABLATIONS = [
     ("Semantic tier", "adaptive", "full"),
 ]
 
-_REPEATS = (0.85, 0.70, 0.50, 0.35, 0.10)
-SWEEPS: dict[str, dict[str, dict[str, Any]]] = {
-    "main": {"main": {}},
-    "writes": {f"{share:.0%} writes": {"writes": share} for share in (0.04, 0.10, 0.20, 0.30)},
-    "keys": {
-        **{f"Zipf {exponent}": {"keys": exponent} for exponent in (1.9, 1.5, 1.1)},
-        **{name: {"keys": name} for name in ("80/20", "uniform")},
-    },
-    "shared": {f"{share:.0%} repeats, shared": {"repeats": share} for share in _REPEATS},
-    "private": {
-        f"{share:.0%} repeats, private": {"repeats": share, "scope": "user"} for share in _REPEATS
-    },
-    "tenants": {"15 tenants on Redis": {"tenants": 15}},
-}
-
-
-def cells(sweep: str, base: Workload) -> dict[str, Workload]:
-    return {label: replace(base, **changes) for label, changes in SWEEPS[sweep].items()}
-
 
 def build(name: str, workload: Workload, clock: Clock, redis: Callable[[], str]) -> Configuration:
-    """`redis()` gives the URL of an empty server."""
+    """Make the named configuration. `redis()` returns the URL of an empty server."""
     if name in OURS:
         return Tiers(workload, clock, redis() if workload.tenants > 1 else None, **OURS[name])
     if name == "redis":
