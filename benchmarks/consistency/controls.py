@@ -11,7 +11,6 @@ from semcache.freshness.dependencies import RunningRead
 from semcache.freshness.leases import Lease
 from semcache.freshness.probes import Probe
 from semcache.freshness.transactions import OpenTransaction
-from semcache.stores import optional
 
 
 def gives(value):
@@ -31,7 +30,7 @@ async def load_even_if_invalidated(entries, io, call, key, scope, overdue=0.0, l
 
 
 REMOVALS = {
-    "suspension": (optional, "suspend", gives(None)),
+    "suspension": (Lease, "_suspend", gives(None)),
     "result_names": (Lease, "_named", lambda lease: []),
     "depend": (RunningRead, "depend", gives(None)),
     "witnesses": (resources, "witnesses", lambda *args: []),

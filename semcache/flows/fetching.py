@@ -18,7 +18,7 @@ from semcache.freshness.lifetimes import Lifetimes
 from semcache.freshness.probes import Probe
 from semcache.freshness.templates import Template
 from semcache.reasons import Reason
-from semcache.stores.base import Entry, Stamps
+from semcache.stores.base import COMPLETE_STAMPS, LATE_RESOURCES, Entry, Stamps
 from semcache.values import codec
 from semcache.values.results import why_no_answer
 
@@ -136,8 +136,8 @@ class Fetcher:
                 raise _NotStored("session_ended")
             entry = self._entry(call, ran, fetch, read, payload)
             if bucket:
-                late = read.stamps.keys() != stamped.own.keys()
-                entry = replace(entry, bucket=bucket, late_resources=late)
+                late = LATE_RESOURCES if read.stamps.keys() != stamped.own.keys() else 0
+                entry = replace(entry, bucket=bucket, flags=entry.flags | late)
             await self._put(io, call, key, entry)
         except _NotStored as refusal:
             ran = replace(ran, fetch=fetch, not_stored=refusal.reason)
@@ -243,6 +243,7 @@ class Fetcher:
             probes=tuple(read.probes),
             steps=tuple(read.oldest.items()),
             private_to=call.session.uncommitted.writer_of(read.stamps, began),
+            flags=COMPLETE_STAMPS,
         )
 
     async def _put(self, io: Driver, call: Call, key: str, entry: Entry) -> None:

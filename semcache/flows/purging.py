@@ -8,7 +8,7 @@ from semcache.driver import Driver
 from semcache.freshness import resources
 from semcache.idempotency.records import Records
 from semcache.operating.listing import Pages
-from semcache.stores import names, optional
+from semcache.stores import names
 from semcache.stores.base import Entry, Owner, Store
 
 Reaches = Callable[[Iterable[str]], bool]  # whether a read with these tokens depends on a resource
@@ -37,14 +37,14 @@ async def purge(
     if resource is not None and owner.tenant is not None and not (owner.user or owner.tool):
         in_flight = resources.tokens_of(owner.namespace, owner.tenant, resource)
         await store.delete(io, in_flight)  # so that a read which is running stores nothing
-    if resource is not None or (not everything and optional.can_scan(store)):
+    if resource is not None or not everything:
         # Whatever was built on an entry may belong to any other caller.
         async for page in Pages(io, store, Owner(owner.namespace), None):
             for key, entry, _ in page:
                 search.see(key, entry)
     keys, buckets = search.found()
     if resource is not None:
-        known = [*local_buckets, *await optional.feeds(store, io, owner)]
+        known = [*local_buckets, *await store.feeds(io, owner)]
         buckets.update(name for name in known if search.may_hold_resource(name))
     if keys or buckets:
         await store.delete(io, [*keys, *buckets])

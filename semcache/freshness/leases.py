@@ -3,7 +3,7 @@
 import os
 
 from semcache.driver import Driver
-from semcache.stores import names, optional
+from semcache.stores import names
 from semcache.stores.base import Store
 from semcache.support.renewal import Renewal, Renewer, Step
 
@@ -56,13 +56,16 @@ class Lease:
     async def _take(self, io: Driver) -> None:
         await self._store.lease(io, self._deleted, self._holder, self._seconds)
         if self._suspended:
-            await optional.suspend(self._store, io, self._suspended, self._holder, self._seconds)
+            await self._suspend(io)
+
+    async def _suspend(self, io: Driver) -> None:
+        await self._store.suspend(io, self._suspended, self._holder, self._seconds)
 
     async def _end(self, io: Driver) -> None:
         if self._suspended and self.from_result is not None and not self.gave_up:
             # As a lease, since a store that fails then owes it rather than raises.
             await self._store.release(io, self.reached, self._holder, 0.0)
-            await optional.resume(self._store, io, self._suspended, self._holder)
+            await self._store.resume(io, self._suspended, self._holder)
         else:
             await self._release(io)
         self.ended = True

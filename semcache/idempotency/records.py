@@ -36,7 +36,7 @@ def _location(store_target: object, options: Options) -> object:
     named = options.idempotency_store
     target = store_target if named is None else named
     if not isinstance(target, str):
-        is_client = isinstance(target, tuple | list) or hasattr(target, "execute_command")
+        is_client = hasattr(target, "execute_command")
         return target if is_client else None
     if is_sqlite(target):
         path = path_of(target)

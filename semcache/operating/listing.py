@@ -8,7 +8,6 @@ import msgspec
 from semcache.driver import Driver
 from semcache.freshness import resources
 from semcache.keys import digests
-from semcache.stores import optional
 from semcache.stores.base import Entry, Owner, Store
 
 STEP = 200
@@ -46,7 +45,7 @@ class Pages:
         if self._done:
             raise StopAsyncIteration
         await self._io.sleep(0)  # a store in memory never suspends by itself
-        found, cursor = await optional.scan(self._store, self._io, self._owner, self._cursor, STEP)
+        found, cursor = await self._store.scan(self._io, self._owner, self._cursor, STEP)
         self._cursor, self._done = cursor, cursor is None
         return [held for held in found if self._reaches is None or self._reaches(held[1].stamps)]
 

@@ -9,9 +9,8 @@ from typing import Any
 import msgspec
 
 from semcache.driver import Driver
-from semcache.stores.base import Entry, Owner, Scanned, Stale, Stamps, Stats
+from semcache.stores.base import MAX_MARKS, Entry, Owner, Scanned, Stale, Stamps, Stats
 from semcache.stores.finalisers import collector
-from semcache.stores.optional import MAX_MARKS
 from semcache.stores.siblings import Siblings
 from semcache.support import forks
 
@@ -205,6 +204,9 @@ class MemoryStore:
             if item and isinstance(entry := item.value, Entry) and owner.covers(entry.owner)
         ]
         return found, (names, start + count) if start + count < len(names) else None
+
+    async def feeds(self, io: Driver, owner: Owner) -> list[str]:
+        return []
 
     def close(self) -> None:
         pass

@@ -1,4 +1,7 @@
-"""From the first argument of `Cache` to a store. Each kind is imported only when it is used."""
+"""Opening the store that the first argument of `Cache` names.
+
+Each kind of store is imported only when it is used, so a program pays for no other.
+"""
 
 from collections.abc import Callable
 from typing import cast
@@ -11,9 +14,10 @@ _CHOICES = "memory://, sqlite:///path, redis://host:port/db, rediss://host:port/
 
 
 def open_store(target: object, options: Options, clock: Callable[[], float]) -> Store:
-    """Open a URL, a redis-py client, a (sync, asyncio) pair of them, or a store of your own.
+    """Return the store for a URL, a redis-py client or a store of the user's own.
 
-    No server is contacted here, so a program can start while its store is down.
+    A shared store is wrapped in `Resilient`. No server is contacted here, so a program can start
+    while its store is down.
     """
     store = _open(target, options, clock)
     if not store.shared:
@@ -43,11 +47,17 @@ def _open(target: object, options: Options, clock: Callable[[], float]) -> Store
             )
     elif isinstance(target, Store):
         return target
-    elif not isinstance(target, tuple | list) and not hasattr(target, "execute_command"):
-        raise ConfigError(
-            f"store: expected a URL ({_CHOICES}), a redis-py client or a Store,"
-            f" not {type(target).__name__}"
-        )
+    elif not hasattr(target, "execute_command"):
+        raise ConfigError(f"store: {_why_not_a_store(target)}")
     from semcache.stores.redis import RedisStore
 
     return RedisStore(target, options)
+
+
+def _why_not_a_store(target: object) -> str:
+    name = type(target).__name__
+    if hasattr(target, "stamp"):  # it is meant to be one
+        members = ["shared", *(member for member in vars(Store) if not member.startswith("_"))]
+        missing = ", ".join(member for member in members if not hasattr(target, member))
+        return f"{name} lacks {missing}, which semcache.stores.base.Store describes"
+    return f"expected a URL ({_CHOICES}), one redis-py client or a Store, not {name}"

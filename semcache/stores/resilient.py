@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 from semcache.driver import SYNC, Driver, Flow, run
 from semcache.errors import SemcacheError, StoreError
 from semcache.options import Options
-from semcache.stores import optional
 from semcache.stores.base import (
     MAX_STAMPS,
     Entry,
@@ -103,17 +102,13 @@ class Resilient:
         await self._hold(tokens, lambda group: self.inner.lease(io, group, holder, seconds))
 
     async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
-        await self._hold(
-            tokens, lambda group: optional.suspend(self.inner, io, group, holder, seconds)
-        )
+        await self._hold(tokens, lambda group: self.inner.suspend(io, group, holder, seconds))
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
         # Each step that wasn't acknowledged is owed, and may be the one that made this safe.
         if self._backlog or collector.running:
             return await self.release(io, tokens, holder, 0.0)
-        await self._invalidate(
-            tokens, lambda group: optional.resume(self.inner, io, group, holder), holder
-        )
+        await self._invalidate(tokens, lambda group: self.inner.resume(io, group, holder), holder)
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
         if collector.running:
@@ -129,10 +124,10 @@ class Resilient:
         return await _or_store_error(self.inner.stats(io, namespace))
 
     async def scan(self, io: Driver, owner: Owner, cursor: Any, count: int) -> Scanned:
-        return await _or_store_error(optional.scan(self.inner, io, owner, cursor, count))
+        return await _or_store_error(self.inner.scan(io, owner, cursor, count))
 
     async def feeds(self, io: Driver, owner: Owner) -> list[str]:
-        return await _or_store_error(optional.feeds(self.inner, io, owner))
+        return await _or_store_error(self.inner.feeds(io, owner))
 
     def close(self) -> None:
         self._recovery.close()

@@ -7,9 +7,9 @@ import msgspec
 import pytest
 
 from semcache.driver import ASYNC, SYNC, run
+from semcache.errors import ConfigError
 from semcache.options import Options
-from semcache.stores import optional
-from semcache.stores.base import Entry, Owner, Stale, Store
+from semcache.stores.base import MAX_MARKS, Entry, Owner, Stale, Store
 from semcache.stores.opening import open_store
 from tests.servers import eventually
 
@@ -221,7 +221,7 @@ def test_entries_miss_until_every_writer_has_resumed(s, token):
 
 def test_whatever_deletes_a_suspended_token_is_final(s):
     def crowd():
-        holders = [str(number) for number in range(optional.MAX_MARKS)]
+        holders = [str(number) for number in range(MAX_MARKS)]
         for holder in holders:
             s.suspend([ROOT], holder, LONG)
         for holder in holders:
@@ -261,30 +261,35 @@ def test_a_dead_writers_mark_invalidates(shared):
     assert shared.get(KEY) == made
 
 
-class Plain:
-    """A store with only the methods that the protocol requires."""
+class Own:
+    """A user's own store, which borrows its methods from one of ours."""
 
-    def __init__(self, store):
-        self._store = store
+    def __init__(self, store, without=()):
         for name in dir(store):
-            if name[0] != "_" and name not in ("suspend", "resume", "scan"):
+            if name[0] != "_" and name not in without:
                 setattr(self, name, getattr(store, name))
 
 
-def test_a_store_that_cannot_suspend_deletes(store, drive):
-    plain = open_store(Plain(store), Options(), time.time)
-    s = drive(plain)
+def test_a_store_that_lacks_methods_is_told_which(store):
+    with pytest.raises(ConfigError, match="Own lacks suspend, resume, scan, feeds, which"):
+        open_store(Own(store, ["suspend", "resume", "scan", "feeds"]), Options(), time.time)
+
+
+def test_a_store_may_lease_in_place_of_suspending(store, drive):
+    own = Own(store)
+    own.suspend = store.lease
+    own.resume = lambda io, tokens, holder: store.release(io, tokens, holder, 0.0)
+    s = drive(open_store(own, Options(), time.time))
     fill(s)
-    run(optional.suspend(plain, SYNC, [ROOT], "writer", LONG))
+    s.suspend([ROOT], "writer", LONG)
     assert s.stamp([ROOT], LONG) is None
-    run(optional.resume(plain, SYNC, [ROOT], "writer"))
+    s.resume([ROOT], "writer")
     assert s.get(KEY) == Stale(ROOT)
     assert s.stamp([ROOT], LONG)
 
 
 def test_nothing_is_resumed_while_a_deletion_is_owed(shared_store, drive):
-    failing = Plain(shared_store)
-    failing.suspend, failing.resume = shared_store.suspend, shared_store.resume
+    failing = Own(shared_store)
     failing.delete = lambda io, names: 1 / 0
     wrapped = open_store(failing, Options(), time.time)
     writer, other = drive(wrapped), drive(shared_store)

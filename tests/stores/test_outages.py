@@ -45,7 +45,8 @@ class Flaky:
 
     get, stamp, put, delete = map(_method, ["get", "stamp", "put", "delete"])
     lease, release, lock, unlock = map(_method, ["lease", "release", "lock", "unlock"])
-    purge, stats = map(_method, ["purge", "stats"])
+    suspend, resume = map(_method, ["suspend", "resume"])
+    purge, stats, scan, feeds = map(_method, ["purge", "stats", "scan", "feeds"])
 
     def close(self):
         pass

@@ -50,8 +50,8 @@ def test_other_bad_stores():
         (6379, "not int"),
         (sentinel, "master_for"),
         (sentinel.slave_for("main"), "replica"),
-        ((redis.Redis(port=1), redis.asyncio.Redis(port=1, db=1)), "one database"),
-        (("127.0.0.1", 1), "not a redis-py client"),
+        ((redis.Redis(port=1), redis.asyncio.Redis(port=1, db=1)), "one redis-py client"),
+        (("127.0.0.1", 1), "not tuple"),
     ]:
         with pytest.raises(ConfigError, match=cause):
             Cache(target)

@@ -12,7 +12,7 @@ from semcache.errors import ConfigError, StoreError
 from semcache.options import Options
 from semcache.stores.attempts import ABSENT, TAG
 from semcache.stores.recovery import describe
-from semcache.stores.redis.link import Link, Script
+from semcache.stores.redis.router import Router, Script
 from semcache.stores.redis.store import milliseconds
 
 log = logging.getLogger("semcache")
@@ -61,7 +61,7 @@ _UNCHECKED = (
 
 class RedisAttempts:
     def __init__(self, target: Any, options: Options) -> None:
-        self._link = Link(target, max(options.store_timeout, _LEAST_TIMEOUT))
+        self._router = Router(target, max(options.store_timeout, _LEAST_TIMEOUT))
         self._prefix = f"{options.prefix}-idempotency:"
         self._may_forget = int(options.idempotency_may_forget)
         self._warned = False
@@ -71,7 +71,7 @@ class RedisAttempts:
     ) -> bytes:
         lifetime = 0 if record == ABSENT else max(1, milliseconds(ttl))
         try:
-            risk, *kept = await self._link.run(
+            risk, *kept = await self._router.run(
                 io, _SWAP, [self._prefix + name], [record, lifetime, self._may_forget, *accepted]
             )
         except (redis.RedisError, OSError) as error:
@@ -86,7 +86,7 @@ class RedisAttempts:
     async def scan(self, io: Driver) -> AsyncIterator[tuple[str, bytes]]:
         pattern = re.sub(r"[\\*?[\]]", r"\\\g<0>", self._prefix) + "*"
         try:
-            for node in await self._link.masters(io):
+            for node in await self._router.masters(io):
                 cursor = None
                 while cursor != b"0":
                     command: list[Any] = ["SCAN", cursor or 0, "MATCH", pattern, "COUNT", 500]
@@ -101,4 +101,4 @@ class RedisAttempts:
         """Redis rewrites its own files."""
 
     def close(self) -> None:
-        self._link.close()
+        self._router.close()

@@ -73,11 +73,6 @@ class Endpoint:
 def endpoint_of(target: Any, timeout: float) -> Endpoint:
     if isinstance(target, str):
         return _from_url(target, timeout)
-    if isinstance(target, tuple | list):
-        found = [_from_client(client, timeout) for client in target]
-        if len({(e.service, e.login.settings.get("db", 0)) for e in found}) != 1:
-            raise ConfigError("store: a pair of Redis clients must name one database")
-        return found[0]
     return _from_client(target, timeout)
 
 

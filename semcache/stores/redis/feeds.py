@@ -9,7 +9,7 @@ A stream would keep a deleted record's text in memory and in snapshots, and woul
 key for the head, which could be evicted without it.
 """
 
-from semcache.stores.redis.link import Script
+from semcache.stores.redis.router import Script
 from semcache.stores.redis.scripts import ALWAYS, COVERS, NOW, SERVER_ID, STORES
 
 _FEED = f"""{NOW}

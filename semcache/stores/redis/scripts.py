@@ -13,8 +13,8 @@ script may not ask for it, `server_ids` supplies one.
 Each script declares every key that it uses, but for GET, which finds its tokens in the entry.
 """
 
-from semcache.stores.optional import MAX_MARKS
-from semcache.stores.redis.link import Script
+from semcache.stores.base import MAX_MARKS
+from semcache.stores.redis.router import Script
 
 LEASES = " lease"
 ID_LENGTH = 10
@@ -178,14 +178,13 @@ local function marked(key)
 end
 """
 
-# If the lease lapsed before this renewal, an older release may have stamped with the marked value.
 SUSPEND = Script(f"""{_MARK}
 for i = 1, #KEYS, 2 do
   local leases, key = KEYS[i], KEYS[i + 1]
   local value, at = marked(key)
   if value and not at and #value < {_TOKEN_LENGTH + MAX_MARKS * _MARK_LENGTH} then
     redis.call('APPEND', key, mark)
-  elseif not at or (tonumber(redis.call('ZSCORE', leases, ARGV[1])) or 0) <= now then
+  elseif not at then
     redis.call('UNLINK', key)
   end
   hold(leases)

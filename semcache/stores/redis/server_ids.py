@@ -15,8 +15,8 @@ from typing import Any
 from redis.exceptions import NoScriptError, RedisError
 
 from semcache.driver import Driver
-from semcache.stores.redis.link import Link, Script
 from semcache.stores.redis.node import Argument, Node
+from semcache.stores.redis.router import Router, Script
 from semcache.stores.redis.scripts import ALWAYS, ID_LENGTH, SERVER_ID
 
 RECHECK_SECONDS = 5.0  # if the key was evicted, workers agree on its successor within this
@@ -39,35 +39,35 @@ def _with_id(script: Script, server_id: bytes) -> Script:
 
 
 class ServerIds:
-    def __init__(self, link: Link, prefix: str) -> None:
-        self._link, self._prefix = link, prefix
+    def __init__(self, router: Router, prefix: str) -> None:
+        self._router, self._prefix = router, prefix
         self._known: dict[Node, tuple[bytes, float]] = {}
 
     async def run(
         self, io: Driver, script: Script, keys: Sequence[str], arguments: Sequence[Argument] = ()
     ) -> Any:
-        """As `Link.run`."""
+        """As `Router.run`."""
         if SERVER_ID.encode() not in script.source:
-            return await self._link.run(io, script, keys, arguments)
-        server_id, until = self._known.get(self._link.node_for(keys[0]), (b"", 0.0))
+            return await self._router.run(io, script, keys, arguments)
+        server_id, until = self._known.get(self._router.node_for(keys[0]), (b"", 0.0))
         if time.monotonic() < until:
             with suppress(NoScriptError):
-                return await self._link.run(io, _with_id(script, server_id), keys, arguments)
-        await self._link.is_sharded(io)
-        node = self._link.node_for(keys[0])
+                return await self._router.run(io, _with_id(script, server_id), keys, arguments)
+        await self._router.is_sharded(io)
+        node = self._router.node_for(keys[0])
         script = _with_id(script, await self._agree(io, node))
         await node.send(io, ["SCRIPT", "LOAD", script.source])
-        return await self._link.run(io, script, keys, arguments)
+        return await self._router.run(io, script, keys, arguments)
 
     async def _agree(self, io: Driver, node: Node) -> bytes:
         keys = (f"{self._prefix}:{{{tag}}}:id" for tag in range(2**18))
-        key = next((key for key in keys if self._link.node_for(key) is node), None)
+        key = next((key for key in keys if self._router.node_for(key) is node), None)
         if key is None:
             raise RedisError("the cluster's slots have just moved")
-        held: bytes = await self._link.run(io, _SWAP, [key], ["", ""])
+        held: bytes = await self._router.run(io, _SWAP, [key], ["", ""])
         if await node.send(io, ["SCRIPT", "EXISTS", _with_id(_WITNESS, held).sha]) != [1]:
             fresh = os.urandom(ID_LENGTH // 2)
             await node.send(io, ["SCRIPT", "LOAD", _with_id(_WITNESS, fresh).source])
-            held = await self._link.run(io, _SWAP, [key], [held, fresh])
+            held = await self._router.run(io, _SWAP, [key], [held, fresh])
         self._known[node] = held, time.monotonic() + RECHECK_SECONDS
         return held

@@ -23,8 +23,8 @@ from semcache.stores.names import is_entry, is_switches, space_of, token
 from semcache.stores.outages import StoreFull, by_space
 from semcache.stores.records import decode_entry, encode_entry
 from semcache.stores.redis import feeds, scripts
-from semcache.stores.redis.link import Link, Script
 from semcache.stores.redis.node import Argument
+from semcache.stores.redis.router import Router, Script
 from semcache.stores.redis.server_ids import ServerIds
 from semcache.stores.spool import folder_for_server
 
@@ -44,18 +44,18 @@ class RedisStore:
         if re.search("[{}]", options.prefix):
             raise ConfigError("prefix: braces would put every tenant on one shard of a cluster")
         self._prefix = options.prefix
-        self._link = Link(target, options.store_timeout)
-        self.spool_folder = folder_for_server(f"{self._link.database} {options.prefix}")
-        self._ids = ServerIds(self._link, options.prefix)
-        self._send = self._link.run
+        self._router = Router(target, options.store_timeout)
+        self.spool_folder = folder_for_server(f"{self._router.database} {options.prefix}")
+        self._ids = ServerIds(self._router, options.prefix)
+        self._send = self._router.run
         self._reach = ""  # `_NOWHERE` if GET may not look at tokens, so that a hit takes two trips
 
     def shard(self, space: str) -> object:
         """Tells `Resilient` which spaces fail together."""
-        return self._link.cluster_node(self._key(space + ":"))
+        return self._router.cluster_node(self._key(space + ":"))
 
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
-        here = self._reach or (space_of(key) if await self._link.is_sharded(io) else "")
+        here = self._reach or (space_of(key) if await self._router.is_sharded(io) else "")
         try:
             reply = await self._send(io, scripts.GET, (self._key(key),), (self._prefix, here))
         except redis.ResponseError as error:
@@ -91,7 +91,7 @@ class RedisStore:
         return stamps
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
-        here = space_of(key) if await self._link.is_sharded(io) else ""
+        here = space_of(key) if await self._router.is_sharded(io) else ""
         lifetime = milliseconds(ttl)
         if here and await self._changed_elsewhere(io, here, entry.stamps, lifetime):
             return False
@@ -186,7 +186,7 @@ class RedisStore:
         return found
 
     def close(self) -> None:
-        self._link.close()
+        self._router.close()
 
     def _key(self, name: str) -> str:
         return f"{self._prefix}:{{{name.replace(':', '}:', 1)}"
@@ -218,7 +218,9 @@ class RedisStore:
 
     async def _groups(self, io: Driver, names: Sequence[str]) -> Iterable[Sequence[str]]:
         """The names in groups that one script can take, without holding the server up."""
-        groups = by_space(names).values() if names and await self._link.is_sharded(io) else [names]
+        groups = (
+            by_space(names).values() if names and await self._router.is_sharded(io) else [names]
+        )
         return [some[at : at + _BATCH] for some in groups for at in range(0, len(some), _BATCH)]
 
     async def _changed_elsewhere(
@@ -265,7 +267,7 @@ class RedisStore:
 
     async def _names(self, io: Driver, kind: str, cursor: Any, count: int) -> tuple[list[str], Any]:
         """The next names whose values have this Redis type, and a cursor if there are more."""
-        nodes, at = cursor or (await self._link.masters(io), 0)
+        nodes, at = cursor or (await self._router.masters(io), 0)
         pattern = re.sub(r"[\\*?[\]]", r"\\\g<0>", self._prefix) + ":{*}:*"
         at, keys = await nodes[0].send(
             io, ["SCAN", at, "MATCH", pattern, "TYPE", kind, "COUNT", count]

@@ -14,8 +14,7 @@ from typing import Literal
 
 import msgspec
 
-from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
-from semcache.stores.optional import MAX_MARKS
+from semcache.stores.base import MAX_MARKS, Entry, Owner, Page, Scanned, Stale, Stamps, Stats
 from semcache.stores.records import decode_entry
 from semcache.stores.sqlite.file import Schema
 

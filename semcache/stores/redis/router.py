@@ -48,7 +48,7 @@ class Script:
         self.sha = sha1(self.source, usedforsecurity=False).hexdigest().encode()
 
 
-class Link:
+class Router:
     """`target` is a URL or a redis-py client. Connects on first use; raises `redis.RedisError`."""
 
     def __init__(self, target: Any, timeout: float) -> None:
