@@ -7,12 +7,13 @@ loop. `SYNC` blocks instead and never suspends, so `run` can finish the flow wit
 import asyncio
 import contextlib
 import inspect
-import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Executor, Future, wait
 from contextvars import Context
 from typing import Any, Protocol, TypeVar, cast
+
+from semcache.support.threads import in_thread
 
 T = TypeVar("T")
 Flow = Coroutine[Any, Any, T]
@@ -94,27 +95,10 @@ class _SyncDriver:
         return await flow
 
     def spawn(self, flow: Flow[None], context: Context) -> None:
-        threading.Thread(target=context.run, args=(run, flow), daemon=True).start()
+        in_thread(context.run, run, flow, name="semcache-flow")
 
     def after(self, error: BaseException | None) -> Driver:
         return self
-
-
-def _in_a_thread(function: Callable[..., T], *args: Any) -> Future[T]:
-    future: Future[T] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(function(*args))
-        except BaseException as error:
-            future.set_exception(error)
-
-    future.set_running_or_notify_cancel()
-    try:
-        threading.Thread(target=work).start()
-    except RuntimeError:  # early releases of Python 3.12 refuse threads too
-        work()
-    return future
 
 
 class _AsyncDriver:
@@ -136,7 +120,11 @@ class _AsyncDriver:
         try:
             result = asyncio.get_running_loop().run_in_executor(on, function, *args)
         except RuntimeError:  # executors refuse work once the main thread has ended
-            result = asyncio.wrap_future(_in_a_thread(function, *args))
+            try:
+                running = in_thread(function, *args, name="semcache-offload", daemon=False)
+            except RuntimeError:  # early releases of Python 3.12 then refuse threads too
+                return function(*args)
+            result = asyncio.wrap_future(running)
         return await result
 
     async def wait(self, future: Future[Any], timeout: float) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from semcache.driver import SYNC, Driver
 from semcache.stores.base import SharedStore
-from semcache.support.renewal import Renewer
+from semcache.stores.renewal import Renewer
 
 
 class Locks:

@@ -23,7 +23,7 @@ from semcache.freshness.resources import Resource, write_tokens
 from semcache.idempotency.once import Idempotency
 from semcache.keys.identity import HOW_TO_IDENTIFY, Identity
 from semcache.keys.sessions import Session
-from semcache.support.renewal import Renewer
+from semcache.stores.renewal import Renewer
 from semcache.values.results import is_error, may_still_commit
 from semcache.values.results.reading import opened
 

@@ -21,8 +21,8 @@ from typing import Any
 from semcache.driver import SYNC, Driver, run
 from semcache.freshness.leases import Lease
 from semcache.keys.uncommitted import MAX_TRANSACTION_SECONDS
+from semcache.stores.renewal import Renewer
 from semcache.support import forks
-from semcache.support.renewal import Renewer
 
 POLL_SECONDS = 0.5
 

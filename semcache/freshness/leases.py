@@ -5,7 +5,7 @@ import os
 from semcache.driver import Driver
 from semcache.stores import names
 from semcache.stores.base import Store
-from semcache.support.renewal import Renewal, Renewer, Step
+from semcache.stores.renewal import Renewal, Renewer, StoreAction
 
 
 class Lease:
@@ -77,6 +77,6 @@ class Lease:
         tokens, grace = self._deleted + self._suspended, self._grace if self.gave_up else 0.0
         await self._store.release(io, tokens, self._holder, grace)
 
-    async def _protected(self, io: Driver, step: Step) -> None:
+    async def _protected(self, io: Driver, step: StoreAction) -> None:
         # A store in this process never suspends, so there is nothing to interrupt.
         await (io.protect(step(io)) if self._store.shared else step(io))

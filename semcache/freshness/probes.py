@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from hashlib import sha256
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from semcache.driver import Driver
 from semcache.freshness import files
 from semcache.keys import digests
+from semcache.support.threads import in_thread
 from semcache.values import codec
 
 # What an entry keeps: whose probe it is, how to take it again, and the version that it gave.
@@ -71,5 +71,4 @@ def _finish(pending: Any) -> Any:
     async def wait() -> Any:
         return await pending
 
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, asyncio.run, wait()).result()
+    return in_thread(copy_context().run, asyncio.run, wait(), name="semcache-probe").result()

@@ -25,7 +25,7 @@ from semcache.keys.identity import Identity, Name
 from semcache.options import MEGABYTE, Options
 from semcache.reasons import IdempotencyReason
 from semcache.stores.attempts import ABSENT, TAG, Attempt, decode_attempt, encode_attempt, new_tag
-from semcache.support.renewal import Renewal, Renewer
+from semcache.stores.renewal import Renewal, Renewer
 from semcache.values import codec
 
 log = logging.getLogger("semcache")

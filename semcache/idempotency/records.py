@@ -1,11 +1,7 @@
 """Choosing the idempotency store, and getting outcomes to it when it fails for a while."""
 
-import _thread
-import atexit
-import contextlib
 import logging
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -18,8 +14,10 @@ from semcache.errors import ConfigError, SemcacheError
 from semcache.options import Options
 from semcache.stores.attempts import ABSENT, TAG, Attempts, decode_attempt, encode_attempt
 from semcache.stores.base import Owner
+from semcache.stores.finalisers import elsewhere
 from semcache.stores.sqlite.file import is_sqlite, path_of
 from semcache.support import forks
+from semcache.support.loops import BackgroundLoop
 
 log = logging.getLogger("semcache")
 
@@ -50,13 +48,13 @@ class Records:
     def __init__(self, store_target: object, options: Options, clock: Callable[[], float]) -> None:
         self._location = _location(store_target, options)
         self._options, self._clock = options, clock
+        self._loop = BackgroundLoop(self._turn, name="semcache-records", at_exit=self.close)
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
         self._lock = threading.RLock()
         self._owed: deque[Change] = deque(maxlen=_MAX_OWED)  # the parent pays its own
-        self._paying = False
 
     @cached_property
     def attempts(self) -> Attempts:
@@ -115,10 +113,8 @@ class Records:
         """As `deliver`, for a flow that is being unwound."""
         if not isinstance(error, GeneratorExit):
             return await self.deliver(io, change())
-        # The collector may be closing it, in a thread that holds any lock. Unlike
-        # `threading.Thread`, this takes none. At exit it fails, and the claim lapses.
-        with contextlib.suppress(RuntimeError):
-            _thread.start_new_thread(lambda: run(self.deliver(SYNC, change())), ())
+        # The garbage collector may be closing it, in a thread that holds any lock.
+        elsewhere(lambda: run(self.deliver(SYNC, change())))
 
     def owe(self, change: Change) -> None:
         with self._lock:
@@ -127,10 +123,7 @@ class Records:
                 self._owed.appendleft(change)
             elif len(self._owed) < _MAX_OWED:
                 self._owed.append(change)
-            if not self._paying:
-                self._paying = True
-                atexit.register(self.close)
-                threading.Thread(target=self._work, name="semcache-records", daemon=True).start()
+            self._loop.wake()
 
     def close(self) -> None:
         if "attempts" in vars(self):
@@ -139,15 +132,9 @@ class Records:
                 self._owed.clear()
             self.attempts.close()
 
-    def _work(self) -> None:
-        while True:
-            self._pay()
-            with self._lock:
-                if not self._owed:
-                    self._paying = False
-                    atexit.unregister(self.close)
-                    return
-            time.sleep(_RETRY_SECONDS)
+    def _turn(self) -> float | None:
+        self._pay()
+        return _RETRY_SECONDS if self._owed else None
 
     def _pay(self) -> None:
         """Until one fails. Tags make it harmless to send a change twice."""

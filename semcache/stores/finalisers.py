@@ -1,18 +1,21 @@
 """Keeping the garbage collector out of the stores.
 
-It closes an abandoned call at any point of any thread, perhaps half-way through a change or a
-transaction. That call then ends its lease or lock, which can wait, so it is done later.
+The collector may close an abandoned call at any point of any thread, perhaps while that thread is
+halfway through a change to a store. The call then releases its lease or lock, which could deadlock
+or corrupt that change. So a store checks `collector.running`, and if it is set leaves the release
+for later or hands it to `elsewhere`.
 """
 
-import _thread
 import gc
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from semcache.support.threads import start_without_locks
+
 
 class _Collector(threading.local):
-    running = False  # in this thread
+    running = False  # whether this thread is inside a garbage collection
 
     def note(self, phase: str, info: object) -> None:
         self.running = phase == "start"
@@ -22,12 +25,12 @@ collector = _Collector()
 gc.callbacks.append(collector.note)
 
 
-def elsewhere(work: Callable[[], object]) -> None:
-    """Run it in a thread, which unlike `threading.Thread` starts without taking a lock."""
+def elsewhere(release: Callable[[], object]) -> None:
+    """Release a lease, lock or claim on another thread. If that fails, it is left to expire."""
 
     def quietly() -> None:
-        with suppress(Exception):  # leases and locks also expire
-            work()
+        with suppress(Exception):
+            release()
 
-    with suppress(RuntimeError):  # exiting
-        _thread.start_new_thread(quietly, ())
+    with suppress(RuntimeError):  # the program is exiting
+        start_without_locks(quietly)

@@ -4,7 +4,6 @@ Only that thread applies the backlog or probes a shard, so no request waits for 
 idle process still delivers its invalidations.
 """
 
-import atexit
 import logging
 import math
 import re
@@ -21,6 +20,7 @@ from semcache.stores.base import Owner, SharedStore
 from semcache.stores.outages import Backlog, Breaker, Debt, by_space
 from semcache.stores.spool import Spool
 from semcache.support import forks
+from semcache.support.loops import BackgroundLoop
 
 log = logging.getLogger("semcache")
 
@@ -48,13 +48,13 @@ class Recovery:
         self._fault: str | None = None  # what began the present outage
         self._warned_at = deque([-math.inf] * WARNINGS_PER_MINUTE, maxlen=WARNINGS_PER_MINUTE)
         self._closed = False
+        self._loop = BackgroundLoop(self._turn, name="semcache-recovery", at_exit=self.close)
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
         # The child keeps the backlog: it must not serve what its parent has overwritten either.
         self._lock = threading.RLock()
-        self._thread: threading.Thread | None = None
 
     def by_shard(self, names: Sequence[str]) -> Iterable[Sequence[str]]:
         groups: dict[object, list[str]] = {}
@@ -129,7 +129,7 @@ class Recovery:
         if self._closed:
             return
         settled, deadline = -1, 0.0
-        while self.backlog and self._thread:
+        while self.backlog and self._loop.active:
             if self.backlog.settled != settled:
                 settled, deadline = self.backlog.settled, time.monotonic() + PARTING_SECONDS
             elif time.monotonic() > deadline:
@@ -174,31 +174,20 @@ class Recovery:
             log.info("the store is back")
 
     def _wake(self) -> None:
-        if self._thread is None and not self._closed:
-            self._thread = threading.Thread(
-                target=self._work, name="semcache-recovery", daemon=True
-            )
-            atexit.register(self.close)
-            try:
-                self._thread.start()
-            except RuntimeError:  # out of threads, or exiting; the next call tries again
-                self._thread = None
+        if not self._closed:
+            self._loop.wake()
 
-    def _work(self) -> None:
-        while True:
-            began = time.monotonic()
-            down = self._mend()
-            with self._lock:
-                self._clear_spool()
-                for shard, breaker in list(self.breakers.items()):
-                    if began - breaker.wanted_at > IDLE_SECONDS and not self.backlog:
-                        del self.breakers[shard]  # the next call finds out for itself
-                if self._closed or not (self.breakers or self.backlog):
-                    atexit.unregister(self.close)
-                    self._thread = None
-                    return
-            if down:
-                time.sleep(max(0.0, began + RETRY_SECONDS - time.monotonic()))
+    def _turn(self) -> float | None:
+        began = time.monotonic()
+        down = self._mend()
+        with self._lock:
+            self._clear_spool()
+            for shard, breaker in list(self.breakers.items()):
+                if began - breaker.wanted_at > IDLE_SECONDS and not self.backlog:
+                    del self.breakers[shard]  # the next call finds out for itself
+            if self._closed or not (self.breakers or self.backlog):
+                return None
+        return max(0.0, began + RETRY_SECONDS - time.monotonic()) if down else 0.0
 
     def _mend(self) -> set[object]:
         """Try the backlog, then each shard that has a breaker. Gives the shards that failed."""

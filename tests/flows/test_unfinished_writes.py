@@ -12,7 +12,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from semcache import Cache
-from semcache.support.renewal import Renewer
+from semcache.stores.renewal import Renewer
 
 
 @pytest.fixture
