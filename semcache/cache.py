@@ -13,17 +13,16 @@ from typing import TYPE_CHECKING, Any, Never, ParamSpec, Self, TypeVar, cast, ov
 
 from semcache.calls.info import CallInfo
 from semcache.declaring.config import load_config
-from semcache.declaring.converters import converter_code
-from semcache.declaring.identifying import Identify, in_own_session, session_keywords
-from semcache.declaring.tools import Kind, Tool
-from semcache.declaring.wrapping import CacheBinding, F, name_of, wrapper
+from semcache.declaring.identifying import Identify
+from semcache.declaring.wrapping import F
 from semcache.driver import ASYNC, SYNC, Driver, Flow, iterate, run
 from semcache.errors import ConfigError, IdentityError
 from semcache.events import Event
-from semcache.flows import plans, purging
+from semcache.flows import pickling, plans, purging
 from semcache.flows.dispatch import Dispatcher
 from semcache.flows.reads import refreshing
-from semcache.flows.runtime import Runtime
+from semcache.flows.runtime import RegisteredType, Runtime
+from semcache.flows.wrappers import Wrappers
 from semcache.freshness import resources
 from semcache.freshness.dependencies import running_read
 from semcache.freshness.transactions import Transaction
@@ -39,7 +38,6 @@ from semcache.stores.opening import open_store
 from semcache.support.confining import confined
 from semcache.support.validation import suggestion
 from semcache.telemetry.reporting import Hook
-from semcache.values import codec
 
 if TYPE_CHECKING:
     from semcache.semantic.judge.status import JudgeStatus
@@ -68,8 +66,8 @@ class Cache:
         self._options = settings = Options(**options)
         self._runtime = Runtime(open_store(store, settings, clock), settings, clock)
         self._origin = copies.Origin.of(store, settings, clock)
-        self._types: list[tuple[Any, ...]] = []  # the arguments of each `register_type`
         self._calls = Dispatcher(self._runtime, store)
+        self._wrappers = Wrappers(self, self._runtime, self._calls)
         self._writer = self._calls.writer
         self._tools, self._sessions = self._runtime.tools, self._runtime.session
         self._reporter = self._runtime.reporter
@@ -88,20 +86,12 @@ class Cache:
         return cache
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process gets a cache on the same store. A decorated tool travels by itself."""
+        """Let another process open a cache on the same store, with the same policies."""
         copies.register(self, self._origin)
-        policies = {name: tool.policy for name, tool in self._tools.items() if not tool.binder}
-        state = policies, self._types, self._sessions.served
-        return copies.reopen, (type(self), self._origin), state
+        return copies.reopen, (type(self), self._origin), pickling.state_of(self._runtime)
 
-    def __setstate__(self, state: tuple[dict[str, Policy], list[Any], int]) -> None:
-        policies, types, served = state
-        with copies.lock:
-            for name in policies.keys() - self._tools.keys():
-                self._runtime.declare(name, policies[name].kind, policies[name])
-            for registration in types[len(self._types) :]:
-                self.register_type(*registration)
-        self._sessions.raise_served(served)
+    def __setstate__(self, state: pickling.PickledState) -> None:
+        pickling.restore(self._runtime, state)
 
     # Declaring tools
 
@@ -113,7 +103,7 @@ class Cache:
         **policy: Any,
     ) -> Callable[[F], F]:
         """Cache a function. It needs a `ttl` or a `category`; see docs/reference/settings.md."""
-        return self._decorator("read", name, identity, policy, misplaced)
+        return self._wrappers.decorator("read", name, identity, policy, misplaced)
 
     def write(
         self,
@@ -123,7 +113,7 @@ class Cache:
         **policy: Any,
     ) -> Callable[[F], F]:
         """Always run a function, and invalidate what it `writes`: by default, the whole tenant."""
-        return self._decorator("write", name, identity, policy, misplaced)
+        return self._wrappers.decorator("write", name, identity, policy, misplaced)
 
     def workflow(
         self,
@@ -133,7 +123,7 @@ class Cache:
         **policy: Any,
     ) -> Callable[[F], F]:
         """Cache a function for as long as all the cached tools that it calls would be."""
-        return self._decorator("workflow", name, identity, policy, misplaced)
+        return self._wrappers.decorator("workflow", name, identity, policy, misplaced)
 
     def declare(self, name: str, **policy: Any) -> None:
         """Give `call` a policy, as a table of the config file does."""
@@ -154,8 +144,7 @@ class Cache:
         here as on the decorators, is a function from the dict of a call's arguments to the keywords
         of `session`. The call then runs in that session, in any thread.
         """
-        tool = self._tools.wrapping(name or name_of(function), function, ignore)
-        return self._wrapper(function, tool, identity)
+        return self._wrappers.wrap(function, name, ignore, identity)
 
     def policy(self, name: str) -> Policy | None:
         """A declared tool's policy. Its `kind` is "read" or "write"."""
@@ -170,77 +159,11 @@ class Cache:
         """Whether a decorator declared this tool, so that its function caches its own calls."""
         return self._tools[name].binder is not None
 
-    def _decorator(
-        self, kind: Kind, name: str | None, identity: Identify | None, settings: Any, misplaced: Any
-    ) -> Callable[[F], F]:
-        if misplaced:
-            raise ConfigError(f"write @cache.{kind}(...) with parentheses, and settings by name")
-
-        def decorate(function: F) -> F:
-            if isinstance(function, staticmethod | classmethod):
-                return cast(F, type(function)(decorate(cast(F, function.__func__))))
-            title = name or name_of(function)
-            tool = self._runtime.declare(title, kind, Policy.of(title, settings), function)
-            return self._wrapper(function, tool, identity)
-
-        return decorate
-
-    def _wrapper(self, function: F, tool: Tool, identity: Identify | None) -> F:
-        if identity is not None and not callable(identity):
-            raise ConfigError(f"identity must be a function of the arguments, not {identity!r:.60}")
-        link = self._link(function, tool, identified=identity is not None)
-        if identity is None:
-            return wrapper(function, link)
-
-        def session_of(*args: Any, **kwargs: Any) -> Session:
-            who = session_keywords(identity, link.bind(*args, **kwargs))
-            if link.tool.scope == "session" and who.get("id") is None:
-                message = 'no call can hit at session scope until identity also returns an "id"'
-                self._reporter.warn_once(link.tool.name, "identity", message)
-            return self.session(**who)
-
-        return in_own_session(wrapper(function, link), session_of)
-
-    def _link(self, function: Any, tool: Tool, identified: bool) -> CacheBinding:
-        declared = tool.name in self._tools and self.is_decorated(tool.name)
-        relink = functools.partial(
-            self._relink, function, tool.name, tool.kind, tool.policy, declared, identified
-        )
-        return CacheBinding(
-            tool, self._start_identified if identified else self._calls.start, relink
-        )
-
-    def _relink(
-        self, function: Any, name: str, kind: Kind, policy: Policy, declared: bool, identified: bool
-    ) -> CacheBinding:
-        """Put an unpickled function under its policy again."""
-        with copies.lock:
-            if declared and name not in self._tools:
-                tool = self._runtime.declare(name, kind, policy, function)
-            else:
-                tool = self._tools.wrapping(name, function, policy.ignore)
-        return self._link(function, tool, identified)
-
-    def _start_identified(
-        self, io: Driver, tool: Tool, arguments: dict[str, Any], execute: Callable[[], Any]
-    ) -> Flow[Any]:
-        """A write's stream does its work after the call has left its session, so it takes that."""
-
-        def in_session() -> Any:
-            result = execute()
-            lazy = inspect.isgenerator(result) or inspect.isasyncgen(result)
-            return self.stream(result) if lazy else result
-
-        return self._calls.start(io, tool, arguments, in_session)
-
     def register_type(
         self, cls: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T]
     ) -> None:
         """Let a class be an argument or a result. `encode` gives any value that can be stored."""
-        codec.check_registration(cls, encode, decode)
-        code = converter_code(encode) + converter_code(decode)
-        self._runtime.codec.register_type(cls, encode, decode, code=code)
-        self._types.append((cls, encode, decode))
+        self._runtime.register_type(RegisteredType(cls, encode, decode))
 
     # Calling tools by name
 
@@ -526,7 +449,7 @@ class Cache:
         if tool not in semantic:
             hint = suggestion(tool, semantic) if semantic else ""
             raise ConfigError(f"no semantic tool is named {tool!r}{hint}")
-        (self._runtime.exact_only.discard if enabled else self._runtime.exact_only.add)(tool)
+        self._runtime.switches.set_locally(tool, semantic=True, off=not enabled)
 
     def report_wrong(self, event: Event) -> None:
         """Say that this hit was wrong. It is dropped, with all that was built on it."""

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -157,7 +157,7 @@ class Policy(Settings):
         return value
 
     @classmethod
-    def of(cls, tool: str, settings: dict[str, Any]) -> Self:
+    def of(cls, tool: str, settings: Mapping[str, Any]) -> Self:
         """Validate a tool's settings, naming the tool in any error."""
         try:
             return cls(**settings)

@@ -3,8 +3,9 @@
 import contextlib
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from semcache.declaring.converters import converter_code
 from semcache.declaring.fingerprints import sources
 from semcache.declaring.registry import Registry
 from semcache.declaring.tools import Kind, Tool
@@ -25,10 +26,18 @@ from semcache.stores import names
 from semcache.stores.base import Store
 from semcache.support.blocks import counts_as_inside
 from semcache.telemetry.reporting import Reporter
-from semcache.values.codec import Codec
+from semcache.values.codec import Codec, check_registration
 
 if TYPE_CHECKING:
     from semcache.semantic.tier import SemanticTier
+
+
+class RegisteredType(NamedTuple):
+    """The arguments of one `Cache.register_type`."""
+
+    cls: type
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
 
 
 class Runtime:
@@ -36,6 +45,7 @@ class Runtime:
         self.store, self.options, self.clock = store, options, clock
         sources.note_application()
         self.codec = Codec()
+        self.registered_types: list[RegisteredType] = []  # kept for a pickle of the cache
         self.tools = Registry(options, self.codec, store.shared)
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
@@ -47,7 +57,6 @@ class Runtime:
         self.stray_steps = StraySteps()
         self.background = Background(store, options.namespace, self._gather)
         self.switches = self.background.switches
-        self.exact_only: set[str] = set()  # tools whose semantic tier is off in this process
 
     @cached_property
     def semantic(self) -> "SemanticTier":
@@ -75,6 +84,14 @@ class Runtime:
         for template in (*tool.templates, *tool.as_write.templates):
             self.reporter.literals |= template.literals
         return tool
+
+    def register_type(self, registered: RegisteredType) -> None:
+        """Teach the codec a class. Stored values of it are tied to the code of both converters."""
+        cls, encode, decode = registered
+        check_registration(cls, encode, decode)
+        code = converter_code(encode) + converter_code(decode)
+        self.codec.register_type(cls, encode, decode, code=code)
+        self.registered_types.append(registered)
 
     def who(self, session: Session) -> Who:
         return NO_SESSION if self.session.is_outside(session) else (session.tenant, session.user)

@@ -69,8 +69,6 @@ class SimilarCalls:
                 if text is not None:  # an optional argument may be text in other calls
                     warn("fields", _not_text(field, text))
                 return miss
-        if tool.name in runtime.exact_only:
-            return miss
         try:
             query = Query(
                 tool=tool.name,

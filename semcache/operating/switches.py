@@ -1,11 +1,16 @@
-"""Which tools are switched off, for every worker on a store.
+"""The switches that stop the cache from serving a tool, or only its semantic hits.
 
-A record holds all the switches, each with the time at which it was set, and the later setting wins.
-So records can be merged in any order, and any worker can put back what the store has lost.
+`Cache.disable` sets a shared switch, which every worker on the store obeys. Each record in the
+store holds all of those, with the time at which each was set, and the later setting wins. So
+records can be merged in any order, and any worker can put back what the store has lost.
+
+`Cache.set_semantic` sets a local switch, which is never stored. A tool is off if either kind is.
 """
 
 import threading
 import time
+from collections.abc import Iterable
+from itertools import chain
 
 import msgspec
 
@@ -19,29 +24,36 @@ _KEPT_RECORDS = 8  # as many people may set switches at the same moment
 
 
 class Switch(msgspec.Struct, frozen=True, array_like=True):
+    """One setting of a shared switch, as it is stored."""
+
     tool: str | None  # None for every tool
     semantic: bool  # for that tier alone
     off: bool
-    at: float
+    at: float  # when it was set, in seconds since the epoch
 
 
-Settings = dict[tuple[str | None, bool], Switch]
+# The latest setting of each switch, by its `tool` and `semantic`.
+Latest = dict[tuple[str | None, bool], Switch]
 
 
-def _merged(*groups: list[Switch]) -> Settings:
-    settings: Settings = {}
-    for switch in sorted((each for group in groups for each in group), key=lambda s: (s.at, s.off)):
-        if switch.tool is None:  # it overrides all that came before
-            settings = {name: s for name, s in settings.items() if s.semantic != switch.semantic}
-        settings[switch.tool, switch.semantic] = switch
-    return settings
+def _merged(switches: Iterable[Switch]) -> Latest:
+    """Apply settings in the order of their times. At equal times, off wins."""
+    latest: Latest = {}
+    for switch in sorted(switches, key=lambda each: (each.at, each.off)):
+        if switch.tool is None:  # it overrides all earlier settings for its tier
+            latest = {name: old for name, old in latest.items() if old.semantic != switch.semantic}
+        latest[switch.tool, switch.semantic] = switch
+    return latest
 
 
 class Switches:
+    """What one process knows of the switches of a namespace."""
+
     def __init__(self, namespace: str) -> None:
-        self.any_off = False
+        self.any_off = False  # lets a hit skip `off` in the usual case
         self._feed = Feed(namespace, "switches", list[Switch], _KEPT_SECONDS, _KEPT_RECORDS)
-        self._settings: Settings = {}
+        self._shared: Latest = {}
+        self._off_locally: set[tuple[str, bool]] = set()
         self.after_fork()
         forks.watch(self)
 
@@ -49,41 +61,57 @@ class Switches:
         self._lock = threading.RLock()
 
     def off(self, tool: str, semantic: bool = False) -> bool:
-        settings = self._settings
-        switch = settings.get((tool, semantic)) or settings.get((None, semantic))
-        return switch is not None and switch.off
+        """Return True if the whole tool is switched off or, with `semantic`, that tier is."""
+        shared = self._shared
+        switch = shared.get((tool, semantic)) or shared.get((None, semantic))
+        return (switch is not None and switch.off) or (tool, semantic) in self._off_locally
 
     def in_force(self) -> list[Switch]:
-        """Those that are off, and those that exempt a tool from one for every tool."""
-        settings = self._settings
-        for_all = {s.semantic for s in settings.values() if s.tool is None and s.off}
-        return [s for s in settings.values() if s.off or s.semantic in for_all]
+        """Return the shared switches that are off, and the exemptions from one for every tool."""
+        switches = self._shared.values()
+        tiers_off_for_all = {each.semantic for each in switches if each.tool is None and each.off}
+        return [each for each in switches if each.off or each.semantic in tiers_off_for_all]
 
     async def load(self, io: Driver, store: Store) -> bool:
-        """Take in the store's switches. True if it lacks one that matters."""
-        stored = _merged(*await self._feed.all(io, store))
-        self._take(list(stored.values()))
-        return stored != self._settings and (self.any_off or any(s.off for s in stored.values()))
+        """Merge in the store's switches. Return True if it lacks one that should be saved again."""
+        stored = _merged(chain.from_iterable(await self._feed.all(io, store)))
+        self._merge(stored.values())
+        shared = self._shared
+        return stored != shared and any(each.off for each in (*shared.values(), *stored.values()))
 
     async def save(self, io: Driver, store: Store) -> None:
-        await self._feed.add(io, store, list(self._settings.values()))
+        """Write all the shared switches to the store, as one record."""
+        await self._feed.add(io, store, list(self._shared.values()))
 
     async def set(
         self, io: Driver, store: Store, tool: str | None, semantic: bool, off: bool
     ) -> None:
-        """It holds in this process even if the store fails."""
+        """Set a shared switch. It holds in this process even if the store fails."""
         try:
             if store.shared:
                 await self.load(io, store)
         finally:
             # Later than every setting so far, whatever the clocks of those who made them.
-            at = max([time.time(), *(switch.at + 0.001 for switch in self._settings.values())])
+            at = max([time.time(), *(switch.at + 0.001 for switch in self._shared.values())])
+            # Enabling a whole tool also enables its semantic tier.
             tiers = [semantic] if off or semantic else [False, True]
-            self._take([Switch(tool, tier, off, at) for tier in tiers])
+            self._merge(Switch(tool=tool, semantic=tier, off=off, at=at) for tier in tiers)
         if store.shared:
             await self.save(io, store)
 
-    def _take(self, switches: list[Switch]) -> None:
+    def set_locally(self, tool: str, semantic: bool, off: bool) -> None:
+        """Set a switch for this process alone, without the store."""
         with self._lock:
-            self._settings = _merged(list(self._settings.values()), switches)
-            self.any_off = any(switch.off for switch in self._settings.values())
+            if off:
+                self._off_locally.add((tool, semantic))
+            else:
+                self._off_locally.discard((tool, semantic))
+            self._update_any_off()
+
+    def _merge(self, switches: Iterable[Switch]) -> None:
+        with self._lock:
+            self._shared = _merged([*self._shared.values(), *switches])
+            self._update_any_off()
+
+    def _update_any_off(self) -> None:
+        self.any_off = bool(self._off_locally) or any(each.off for each in self._shared.values())

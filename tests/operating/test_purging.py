@@ -32,7 +32,7 @@ def searching(mode, store, reads="customers/{id}", **policy):
     return app
 
 
-@pytest.mark.parametrize("then", ["audited", "exact_only", "dropped", "changed"])
+@pytest.mark.parametrize("then", ["audited", "switched_off", "dropped", "changed"])
 async def test_text_goes_whatever_became_of_its_entry(mode, shared_url, tmp_path, then):
     reads = "customers/{@result}" if then == "changed" else "customers/{id}"
     app = searching(mode, shared_url, reads, audit=float(then == "audited"))

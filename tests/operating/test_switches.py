@@ -21,7 +21,9 @@ def workers(shared_url, monkeypatch):
             shared_url, tenant="t", user="u", store_timeout=10, on_event=events.append, **options
         )
         cache.declare("get", ttl=60), cache.declare("other", ttl=60)
-        cache.reason = lambda tool="get": (cache.call(tool, {}, int), events[-1].reason)[1]
+        cache.reason = lambda tool="get", **args: (cache.call(tool, args, int), events[-1].reason)[
+            1
+        ]
         made.append(cache)
         return cache
 
@@ -70,6 +72,44 @@ async def test_the_semantic_tier_alone(app):
     await switch(app, "disable", "ask", semantic=True)
     assert (await flow(), app.events[-2].reason) == ("own", "disabled")
     assert await app.call("ask", first) == "borrowed"
+
+
+async def test_set_semantic_also_stops_a_workflow_that_was_built_on_a_semantic_hit(app):
+    app.cache.declare("ask", ttl=60, semantic=Semantic("q"))
+
+    @app.workflow()
+    async def flow():
+        return await app.call("ask", {"q": "How do I reset my password?"}, "own")
+
+    await app.call("ask", {"q": "how do I reset my password"}, "borrowed")
+    assert await flow() == "borrowed"
+    app.cache.set_semantic("ask", False)
+    assert (await flow(), app.events[-2].reason) == ("own", "disabled")
+
+
+def test_set_semantic_stays_in_its_process_and_apart_from_the_shared_switches(workers):
+    def is_off(cache):
+        cache.purge()
+        return cache.reason("ask", q="reset my password") == "disabled"
+
+    here, there = workers(), workers()
+    for cache in (here, there):
+        cache.declare("ask", ttl=60, semantic=Semantic("q"))
+    here.set_semantic("ask", False)
+    here.disable("get")  # which saves this process's shared switches
+    eventually(lambda: there.reason() == "disabled")
+    assert (is_off(here), is_off(there)) == (True, False)
+    here.enable(None)
+    assert is_off(here)
+    here.disable("ask", semantic=True)
+    here.set_semantic("ask", True)
+    assert is_off(here)
+
+
+def test_set_semantic_needs_no_store(tmp_path):
+    with Cache(f"unix://{tmp_path}/none.sock") as cache:
+        cache.declare("ask", ttl=60, semantic=Semantic("q"))
+        cache.set_semantic("ask", False)
 
 
 def test_every_worker_obeys_and_a_later_one_at_once(workers, shared_url):
