@@ -13,9 +13,9 @@ from semcache.declaring.tools import Tool
 from semcache.driver import Driver, Flow
 from semcache.events import Event
 from semcache.flows import plans
-from semcache.flows.connections import ConnectionStates
 from semcache.flows.reads import Reader
 from semcache.flows.runtime import Runtime
+from semcache.flows.sql_connections import ConnectionStates
 from semcache.flows.writes import Writer
 from semcache.policy import Policy
 from semcache.reasons import Reason

@@ -8,14 +8,14 @@ from semcache.calls.outcomes import Hit, Miss, Ran
 from semcache.declaring import contexts
 from semcache.declaring.wrapping import TurnedOutAsync
 from semcache.driver import Driver
-from semcache.flows import steps
+from semcache.flows import workflow_steps
 from semcache.flows.comparing import Comparer
 from semcache.flows.entries import Entries
 from semcache.flows.fetching import Fetcher
-from semcache.flows.flights import Flights
 from semcache.flows.refresh_ahead import RefreshAhead
 from semcache.flows.runtime import Runtime
 from semcache.flows.similar import SimilarCalls
+from semcache.flows.single_flight import SingleFlight
 from semcache.freshness.dependencies import running_read
 from semcache.policy import Scope
 from semcache.stores import names
@@ -34,7 +34,7 @@ class Reader:
         self._fetcher = Fetcher(runtime)
         self._similar = SimilarCalls(runtime, self._entries, self._fetcher.usual_seconds)
         self._comparer = Comparer(runtime, self._fetcher)
-        self._flights = Flights(runtime, self._entries, self._fetcher)
+        self._flights = SingleFlight(runtime, self._entries, self._fetcher)
         self._refresh_ahead = RefreshAhead(runtime, self._fetcher)
 
     async def _answer(self, io: Driver, call: Call, key: str) -> Hit | Ran:
@@ -70,11 +70,13 @@ class Reader:
             if call.tool.searches and key:
                 await self._similar.note_given(io, call, key, outcome)
             if outer or self._stray_steps.logs:
-                step = await steps.ended(io, self._runtime, call, outcome, nested=outer is not None)
+                step = await workflow_steps.ended(
+                    io, self._runtime, call, outcome, nested=outer is not None
+                )
         except TurnedOutAsync:
             raise  # the call begins again, under the other driver
         except BaseException as error:  # a cancellation or an interrupt; a tool's error is a `Ran`
-            step = steps.failed(self._runtime, call, nested=outer is not None)
+            step = workflow_steps.failed(self._runtime, call, nested=outer is not None)
             cut_short = Ran(Miss(key, "not_found"), error=error, not_stored="error")
             self._reporter.interrupted(call, cut_short)
             raise

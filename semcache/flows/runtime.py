@@ -12,7 +12,7 @@ from semcache.declaring.tools import Kind, Tool
 from semcache.driver import Driver
 from semcache.errors import ConfigError, InputError
 from semcache.events import Event
-from semcache.flows.codes import CodeFinder
+from semcache.flows.code_versions import CodeFinder
 from semcache.freshness import transactions
 from semcache.freshness.databases import OpenDatabases
 from semcache.freshness.dependencies import NO_SESSION, StraySteps, Who

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from semcache.calls.call import WriteCall
 from semcache.driver import ASYNC, SYNC, Driver, Flow, run
 from semcache.errors import IdentityError
-from semcache.flows import streams
+from semcache.flows import write_streams
 from semcache.flows.runtime import Runtime
 from semcache.freshness import dependencies
 from semcache.freshness.databases import is_in_memory, open_connections
@@ -156,7 +156,7 @@ class _ToolWrite(_RunningWrite):
             return result
         if isinstance(result, asyncio.Future | Future):  # the real write is still running
             result.add_done_callback(self._when_done)
-        elif (stream := streams.watched(result, self.end)) is not None:
+        elif (stream := write_streams.watched(result, self.end)) is not None:
             return stream
         elif inspect.iscoroutine(result):  # it hasn't begun, and takes a lease of its own
             self.lease.from_result = []
@@ -173,7 +173,7 @@ class _ToolWrite(_RunningWrite):
             gave_up = (
                 inspect.isawaitable(result)
                 or bool(info.timed_out(result))
-                or streams.holds_work(outside)
+                or write_streams.holds_work(outside)
                 or may_still_commit(outside, self._call.tool.name)
             )
             if self._named_by and info.accepts(result) and not is_error(outside):

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from semcache import Cache
-from semcache.flows import flights
+from semcache.flows import single_flight
 
 
 async def following(app, count, call):
@@ -147,7 +147,7 @@ async def test_followers_give_up_on_a_hung_leader():
 
 
 async def test_a_read_cancelled_at_any_point_leaves_no_lock(shared_url, monkeypatch):
-    monkeypatch.setattr(flights, "LOCK_SECONDS", 600)
+    monkeypatch.setattr(single_flight, "LOCK_SECONDS", 600)
     with Cache(shared_url, tenant="t", user="u", store_timeout=10, flight_timeout=600) as cache:
         cache.declare("get", ttl=60)
         for turns in range(25):
@@ -192,7 +192,7 @@ async def test_followers_share_the_failure_once_the_retries_are_spent(stored_app
     gate.open()
     errors = await asyncio.gather(*tasks, return_exceptions=True)
     assert [type(error) for error in errors] == [ConnectionError] * 6
-    assert len(app.runs) == flights.MAX_ELECTIONS
+    assert len(app.runs) == single_flight.MAX_ELECTIONS
     assert app.cache.stats().entries == 0
 
 

@@ -5,15 +5,15 @@ import asyncio
 import pytest
 
 from semcache import Cache
-from semcache.flows import patience
+from semcache.flows import flight_timeouts
 from semcache.options import Options
 
 
 @pytest.fixture
 def impatient(monkeypatch):
     for name in ("FIRST_SECONDS", "LEAST_SECONDS"):
-        monkeypatch.setattr(patience, name, 0.1)
-    monkeypatch.setattr(patience, "BURST_SECONDS", 0.0)
+        monkeypatch.setattr(flight_timeouts, name, 0.1)
+    monkeypatch.setattr(flight_timeouts, "BURST_SECONDS", 0.0)
 
 
 async def test_a_retry_overtakes_a_hung_call(stored_app, impatient):
@@ -53,7 +53,7 @@ async def test_a_retry_in_another_worker_overtakes_it_too(shared_url, impatient)
 
 @pytest.mark.parametrize(("burst", "most_runs"), [(0.0, 4), (60.0, 1)])
 async def test_a_slow_tool_runs_only_a_few_times(impatient, monkeypatch, burst, most_runs):
-    monkeypatch.setattr(patience, "BURST_SECONDS", burst)
+    monkeypatch.setattr(flight_timeouts, "BURST_SECONDS", burst)
     cache, runs = Cache(tenant="acme", user="u1"), []
 
     @cache.read(ttl=60)
@@ -66,8 +66,9 @@ async def test_a_slow_tool_runs_only_a_few_times(impatient, monkeypatch, burst, 
     assert len(runs) <= most_runs
 
 
-def test_patience_follows_the_tool_unless_the_user_fixed_it():
-    learning, fixed = patience.Patience(Options()), patience.Patience(Options(flight_timeout=45))
+def test_the_timeout_follows_the_tool_unless_the_user_fixed_it():
+    learning = flight_timeouts.FlightTimeouts(Options())
+    fixed = flight_timeouts.FlightTimeouts(Options(flight_timeout=45))
     for each in (learning, fixed):
         each.learn("slow", 5.0)
         each.learn("quick", 0.01)

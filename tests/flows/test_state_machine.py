@@ -19,7 +19,7 @@ from benchmarks.consistency.controls import REMOVALS, gives
 from semcache import IdentityError, Semantic
 from semcache.declaring import contexts
 from semcache.driver import run
-from semcache.flows import streams
+from semcache.flows import write_streams
 from semcache.flows.runtime import Runtime
 from semcache.keys import sessions
 from semcache.stores.memory import MemoryStore
@@ -470,7 +470,7 @@ CONTROLS = REMOVALS | {
     "contexts": (contexts, "variables", lambda fingerprint: {}),
     "stamps": (MemoryStore, "stamp", gives({})),
     "isolation": (Runtime, "open_transaction", None),
-    "streams": (streams, "watched", lambda *args: None),
+    "streams": (write_streams, "watched", lambda *args: None),
     "default_caller": (sessions.Callers, "note", lambda *args: None),
     "doubt": (sessions, "_agreed", lambda session, rivals: session),
     "generators": (generators, "holder", lambda frame: None),

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from semcache import Cache
-from semcache.flows import flights
+from semcache.flows import single_flight
 from tests.semantic.tier_support import Worker
 from tests.stores.processes import FORK, finish, started
 
@@ -21,7 +21,7 @@ def cache(shared_url):
 
 
 def test_four_processes_run_the_tool_once(cache, monkeypatch):
-    monkeypatch.setattr(flights, "LOCK_SECONDS", 600)
+    monkeypatch.setattr(single_flight, "LOCK_SECONDS", 600)
     barrier, runs = FORK.Barrier(4), FORK.Value("i")
 
     def slow():
@@ -39,7 +39,7 @@ def test_four_processes_run_the_tool_once(cache, monkeypatch):
 
 
 def test_a_follower_takes_over_from_a_killed_leader(cache, monkeypatch):
-    monkeypatch.setattr(flights, "LOCK_SECONDS", 0.3)
+    monkeypatch.setattr(single_flight, "LOCK_SECONDS", 0.3)
     leader = started(cache.call, "get", {}, lambda: os.kill(os.getpid(), signal.SIGKILL))
     leader.join(120)
     assert leader.exitcode == -signal.SIGKILL

@@ -22,8 +22,8 @@ from semcache.calls.outcomes import Hit, Miss, Ran
 from semcache.driver import Driver
 from semcache.flows.entries import Entries
 from semcache.flows.fetching import Fetcher, Stamped
-from semcache.flows.locks import Locks
-from semcache.flows.patience import Patience
+from semcache.flows.flight_locks import FlightLocks
+from semcache.flows.flight_timeouts import FlightTimeouts
 from semcache.flows.runtime import Runtime
 from semcache.freshness.dependencies import running_read
 from semcache.keys import digests
@@ -58,13 +58,13 @@ class _Flight:
         return None
 
 
-class Flights:
+class SingleFlight:
     def __init__(self, runtime: Runtime, entries: Entries, fetcher: Fetcher) -> None:
         self._runtime, self._entries, self._fetcher = runtime, entries, fetcher
         self._timeout = runtime.options.flight_timeout
-        self._patience = Patience(runtime.options)
+        self._patience = FlightTimeouts(runtime.options)
         store = cast(SharedStore, runtime.store)
-        self._locks = Locks(store, LOCK_SECONDS, self._timeout) if store.shared else None
+        self._locks = FlightLocks(store, LOCK_SECONDS, self._timeout) if store.shared else None
         self.after_fork()
         forks.watch(self)
 

@@ -13,7 +13,7 @@ BURST_SECONDS = 0.25
 BURST_WAIT_SECONDS = 10.0
 
 
-class Patience:
+class FlightTimeouts:
     """Learns how long each tool takes. A `flight_timeout` of the user's own is used instead."""
 
     def __init__(self, options: Options) -> None:

@@ -10,7 +10,7 @@ from semcache.stores.base import SharedStore
 from semcache.stores.renewal import Renewer
 
 
-class Locks:
+class FlightLocks:
     def __init__(self, store: SharedStore, seconds: float, timeout: float) -> None:
         self._store, self._seconds, self._timeout = store, seconds, timeout
         self._renewer = Renewer(seconds / 5)
