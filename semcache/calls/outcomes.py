@@ -7,7 +7,7 @@ import msgspec
 from semcache.events import Tier
 from semcache.policy import Scope
 from semcache.reasons import Reason
-from semcache.semantic.search import Search
+from semcache.semantic.query import Search
 from semcache.stores.base import Entry
 
 

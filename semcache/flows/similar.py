@@ -15,7 +15,7 @@ from semcache.flows.entries import Entries
 from semcache.flows.runtime import Runtime
 from semcache.keys import nested
 from semcache.reasons import Reason
-from semcache.semantic.search import Asker, Found, Query
+from semcache.semantic.query import Asker, Found, Query
 from semcache.stores import names
 from semcache.values.objects import fields_of
 

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Awaitable, Callable, Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from semcache.driver import Driver
 from semcache.reasons import Reason
+from semcache.semantic.fit import Fit
 from semcache.semantic.guard import Verdict
 from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.index.neighbours import Nearby, Neighbours
 from semcache.semantic.matcher import Matcher
-from semcache.semantic.relevance import Contest, Fit
-from semcache.semantic.retries import Given, RecentSearches
-from semcache.semantic.search import Fetch, Found, Query, Search
+from semcache.semantic.query import Fetch, Found, Query, Search
 
 
 class Refusal(NamedTuple):
@@ -81,10 +80,6 @@ class Lookup(Question):
     neighbours: Neighbours
     fetch: Fetch
     barred: Container[tuple[str, str]]  # the pairs of keys that were reported wrong
-    # The rest is for search mode.
-    recent: RecentSearches
-    elsewhere: list[Given] = field(default_factory=list)  # the session's searches in any worker
-    contest: Contest | None = None
 
     async def live(self, io: Driver, candidate: Candidate) -> Found | None:
         """The candidate's entry, if it is still good."""

@@ -6,15 +6,17 @@ from semcache.semantic import stages
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.judge.choosing import Choice
 from semcache.semantic.lookup import SKIP, Lookup, Match, Refusal
-from semcache.semantic.search import Search
+from semcache.semantic.query import Search
+from semcache.semantic.search_mode.retries import RecentSearches
 
 
 class Pipeline:
     """One call's search. Without a judge, the most similar candidate that passes is served."""
 
-    def __init__(self, lookup: Lookup, judge: Choice | None = None) -> None:
+    def __init__(self, lookup: Lookup, recent: RecentSearches, judge: Choice | None = None) -> None:
         self._lookup, self._judge = lookup, judge
-        self._stages = stages.in_order(lookup.query.settings, judge.screen if judge else None)
+        screen = judge.screen if judge else None
+        self._stages = stages.in_order(lookup.query.settings, recent, screen)
         self._refused: list[tuple[Match, Refusal]] = []
 
     async def run(self, io: Driver) -> Search | None:

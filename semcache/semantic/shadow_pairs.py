@@ -8,7 +8,7 @@ from semcache.driver import Driver
 from semcache.semantic.comparators import NotComparable, is_empty
 from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import reaches
-from semcache.semantic.search import Query
+from semcache.semantic.query import Query
 
 
 async def record_pair(

@@ -13,7 +13,8 @@ from semcache.semantic.comparators import is_empty
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.lookup import SKIP, Lookup, Match, Question, Refusal, Stage
 from semcache.semantic.matcher import Matcher, reaches
-from semcache.semantic.search_stages import not_retry, relevant
+from semcache.semantic.search_mode.retries import RecentSearches
+from semcache.semantic.search_mode.stages import SearchStages
 from semcache.semantic.settings import Semantic
 from semcache.stores.base import Owner
 
@@ -87,22 +88,22 @@ async def verifier(io: Driver, question: Question, match: Match) -> Refusal | No
     return None
 
 
-def in_order(settings: Semantic, screen: Stage | None = None) -> Sequence[Stage]:
-    """Every stage, the cheapest first.
+def in_order(settings: Semantic, recent: RecentSearches, screen: Stage | None) -> Sequence[Stage]:
+    """Return the stages for one call, the cheapest first.
 
-    A judge gives `screen`, to spare the guard and the store the candidates that it has no use for.
-    It asks the verifier itself, about its best match alone.
+    A judge gives `screen`, a stage that drops the candidates it has no use for before they cost
+    the guard or the store any work. A judge also asks the verifier itself, about its best match.
     """
-    return (
-        threshold,
-        not_reported,
-        *([screen] if screen else []),
-        guard,
-        entry,
-        not_empty,
-        *([relevant, not_retry] if settings.search else []),
-        *([verifier] if settings.verifier and not screen else []),
-    )
+    stages: list[Stage] = [threshold, not_reported]
+    if screen:
+        stages.append(screen)
+    stages += [guard, entry, not_empty]
+    if settings.search:
+        search_mode = SearchStages(recent)
+        stages += [search_mode.relevant, search_mode.not_retry]
+    if settings.verifier and not screen:
+        stages.append(verifier)
+    return stages
 
 
 class Decision(NamedTuple):

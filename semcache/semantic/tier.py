@@ -25,8 +25,8 @@ from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import LONGEST_TEXT
 from semcache.semantic.models.threads import Exiting, ForkSafeLock
 from semcache.semantic.pipeline import Pipeline
-from semcache.semantic.retries import RecentSearches
-from semcache.semantic.search import Fetch, Learn, Query, Search
+from semcache.semantic.query import Fetch, Learn, Query, Search
+from semcache.semantic.search_mode.retries import RecentSearches
 from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair
 from semcache.stores.base import Entry, Owner, Store
@@ -113,7 +113,6 @@ class SemanticTier:
             neighbours=self._neighbours,
             fetch=fetch,
             barred=self._wrong,
-            recent=self.recent,
         )
         try:
             answer = await self._choose(io, lookup) if match else None
@@ -134,7 +133,7 @@ class SemanticTier:
     async def _choose(self, io: Driver, lookup: Lookup) -> Search | None:
         """None if the tool has to run, whatever an embedding will show."""
         judge = await self._judges.choice(io, lookup) if lookup.judged else None
-        search = await Pipeline(lookup, judge).run(io)
+        search = await Pipeline(lookup, self.recent, judge).run(io)
         if search and judge:
             search.learn = judge.learn
         return search
@@ -180,7 +179,7 @@ class SemanticTier:
             raise ranking
         lookup.nearby = ranking
         if search.reason != "refresh":
-            why = await Pipeline(lookup).describe_miss(io)
+            why = await Pipeline(lookup, self.recent).describe_miss(io)
             search.reason, search.detail, search.similarity = why.reason, why.detail, why.similarity
             search.source = miss.source = why.source
             _name_match(search, ranking)

@@ -4,7 +4,7 @@ import json
 
 from semcache.events import Event
 from semcache.reasons import Reason
-from semcache.semantic.search import Search
+from semcache.semantic.query import Search
 
 WORDS: dict[Reason, str] = {
     "same_arguments": "same arguments",

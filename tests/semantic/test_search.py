@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from semcache import Cache, ConfigError, Semantic
-from semcache.semantic import retries
 from semcache.semantic.index import neighbours
+from semcache.semantic.search_mode import retries
 from tests.semantic.search_support import PAGES, PASSWORD, REWORDED, Counting, Desk, retrieve
 
 LOOK_ALIKES = Path(__file__).parents[2] / "calibration" / "search" / "look-alikes.jsonl"

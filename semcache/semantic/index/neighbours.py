@@ -19,7 +19,7 @@ from semcache.semantic.items import Item, items_of
 from semcache.semantic.load_limit import LoadLimit, tool_seconds
 from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.models.embedding import Embedding, joined
-from semcache.semantic.search import Fetch, Found, Query
+from semcache.semantic.query import Fetch, Found, Query
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Entry, Owner, SharedStore, Store
 

@@ -11,7 +11,7 @@ from semcache.semantic.judge.profiles import Profile
 from semcache.semantic.judge.tables import Agreements, Table
 from semcache.semantic.judge.tool import ToolJudge
 from semcache.semantic.lookup import Lookup, Match
-from semcache.semantic.search import Found, Query
+from semcache.semantic.query import Found, Query
 
 
 class Option(NamedTuple):

@@ -17,7 +17,7 @@ from semcache.semantic.judge.tables import Table
 from semcache.semantic.judge.tool import ToolJudge
 from semcache.semantic.lookup import SKIP, Lookup, Match, Refusal
 from semcache.semantic.matcher import reaches
-from semcache.semantic.search import Found
+from semcache.semantic.query import Found
 from semcache.stores.base import Entry
 
 GROUPS = 3  # that are scored

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from semcache.semantic.fit import WEIGHTS, Fit
 from semcache.semantic.judge.lexicon import Edits, Lexicon
 from semcache.semantic.judge.profiles import Answer, Profile, Text, alignment, code
 from semcache.semantic.models.embedding import Vectors
-from semcache.semantic.relevance import WEIGHTS, Fit
 
 _SIDE = ("weakest", "content", "function", "name", "number", "length", "result_gap", "result_form")
 # These compare two texts and need nothing else, so they serve a new tenant or process too.

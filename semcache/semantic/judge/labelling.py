@@ -13,7 +13,7 @@ from semcache.semantic.judge.common import Asked
 from semcache.semantic.judge.labels import Label, Trial
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
 from semcache.semantic.models.embedding import unit
-from semcache.semantic.search import Found
+from semcache.semantic.query import Found
 from semcache.stores.base import Entry
 
 WITNESSES = 3  # strangers that are asked

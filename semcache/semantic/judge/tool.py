@@ -15,7 +15,7 @@ from semcache.semantic.judge.budget import Allowance
 from semcache.semantic.judge.labels import Label
 from semcache.semantic.judge.learner import Learner
 from semcache.semantic.judge.sharing import LabelFeed, hashed
-from semcache.semantic.search import Query
+from semcache.semantic.query import Query
 from semcache.semantic.settings import Semantic
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Owner, SharedStore, Store

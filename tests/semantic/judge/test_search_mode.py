@@ -2,10 +2,10 @@
 
 import random
 
+from semcache.semantic.fit import Fit
 from semcache.semantic.judge import model, saving
 from semcache.semantic.judge.features import SEARCH, Pairing, of_search
 from semcache.semantic.judge.labels import Example
-from semcache.semantic.relevance import Fit
 from tests.semantic.judge.support import App, name
 
 POPULAR = {"id": "faq", "text": "frequently asked questions"}

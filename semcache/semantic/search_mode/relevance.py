@@ -9,9 +9,9 @@ cached one, where the few words that differ are likely to be the point, is held 
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from semcache.reasons import Reason
+from semcache.semantic.fit import Fit
 from semcache.semantic.guard import Verdict
 from semcache.semantic.index.buckets import Candidate, Neighbour
 from semcache.semantic.index.neighbours import RIVALS
@@ -32,33 +32,6 @@ _OF_ORDER: frozenset[Reason] = frozenset({"order_differs", "roles_differ", "no_r
 _NEARLY_VETOES: frozenset[Reason] = frozenset(
     {"negation_differs", "number_differs", "identifier_differs", "opposites"}
 )
-
-
-class Fit(NamedTuple):
-    """How well a cached result suits a new query. Each number is evidence for or against."""
-
-    margin: float  # its best item's score, less that of the best item outside it
-    vote: float  # the share of similar earlier queries whose first item it holds
-    drop: float  # its best cosine with its own query, less that with the new one
-    similarity: float  # of the two queries
-    unknown: float  # the share of the query's words that neither it nor such queries have
-    sparseness: float  # near 1 while the bucket has too few items for the margin to mean much
-    doubt: float  # 1 if just one query has a negation, a number or the like, and otherwise 0
-
-    @property
-    def score(self) -> float:
-        """Zero or more is good enough to serve."""
-        return sum(map(float.__mul__, WEIGHTS, self)) + BIAS
-
-    def describe(self) -> str:
-        lead = f"{'leads' if self.margin >= 0 else 'trails'} all others by {abs(self.margin):.2f}"
-        return f"the result scores {self.score:+.1f}, where it needs 0: its best item {lead}"
-
-
-WEIGHTS = Fit(
-    margin=15.0, vote=2.0, drop=-7.0, similarity=10.0, unknown=-3.0, sparseness=-2.0, doubt=-1.0
-)
-BIAS = -7.25
 
 
 class Contest:

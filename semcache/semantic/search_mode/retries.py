@@ -13,7 +13,7 @@ from cachetools import LRUCache
 
 from semcache.driver import Driver
 from semcache.semantic.models.threads import ForkSafeLock
-from semcache.semantic.search import Asker
+from semcache.semantic.query import Asker
 from semcache.stores.base import Owner, SharedStore, Store
 
 RECENT_SEARCHES = 4
