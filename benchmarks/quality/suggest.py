@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.fixtures.worlds import WORLDS, save
-from semcache.evaluation.demo import as_a_memo
 from semcache.evaluation.replay.player import play
+from semcache.evaluation.replay.variants import as_a_memo
 from semcache.evaluation.suggest import suggest
 from semcache.evaluation.traces.reading import read_trace
 

@@ -19,6 +19,14 @@ def test_the_demo_shows_each_case():
     assert learned["hits"] > learned["reads"] / 2
     assert learned["memo_stale"] > 0 == learned["stale"]
 
+    search = printed["search"]
+    exact, strict, calibrated = search["exact"], search["uncalibrated"], search["calibrated"]
+    assert search["threshold"] < 0.8
+    assert exact["hits"] < strict["hits"] < calibrated["hits"] / 1.5
+    assert calibrated["hits"] > search["baselines"]["cosine 0.80"]["hits"]
+    assert exact["wrong"] == 0
+    assert calibrated["wrong"] <= 0.05 * calibrated["semantic_hits"]
+
 
 def test_without_the_model_it_says_so_and_exact_caching_goes_on(tmp_path):
     done = semcache("demo", env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)})

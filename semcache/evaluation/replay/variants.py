@@ -20,6 +20,13 @@ def with_semantic(
     return replace(config, tools=policies)
 
 
+def as_a_memo(config: Config) -> Config:
+    """Return the config with the same reads and lifetimes, but with no invalidation by writes."""
+    reads = {name: policy for name, policy in config.tools.items() if policy.kind == "read"}
+    blind = {name: policy.model_copy(update={"reads": ()}) for name, policy in reads.items()}
+    return replace(config, tools=config.tools | blind)
+
+
 def changed(settings: Semantic, changes: Mapping[str, Any]) -> Semantic:
     """A checked copy. With search mode turned on or off, what was chosen for the other goes."""
     given = settings.given()
