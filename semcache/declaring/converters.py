@@ -4,22 +4,19 @@ The name is stored in idempotency records, which outlive a deploy. So it is no t
 it covers only the functions, their helpers and their constants, and its recipe must not change.
 """
 
-import dis
 import functools
 import inspect
 import re
 from collections.abc import Iterator
 from hashlib import sha256
 from operator import attrgetter, itemgetter, methodcaller
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from semcache.declaring.fingerprints import sources
+from semcache.declaring.fingerprints import bytecode, sources
 from semcache.declaring.fingerprints.descriptions import is_data
-from semcache.values import codec
 
-MAX_HELPERS = 100
-MAX_BYTES = 32 * 2**20  # of one value
+MAX_HELPERS = 100  # the most functions whose globals are followed
 
 
 def converter_code(function: Any) -> str:
@@ -37,7 +34,7 @@ def _held(value: Any, functions: list[FunctionType]) -> Iterator[object]:
         if value in functions:
             return
         functions.append(value)
-        yield _bytecode(value.__code__)
+        yield bytecode.code_digest(value.__code__)
         parts = [*inspect.getclosurevars(value).nonlocals.values(), *_defaults(value)]
     elif isinstance(value, functools.partial):
         parts = [value.func, *value.args, *sorted(value.keywords.items())]
@@ -53,7 +50,7 @@ def _held(value: Any, functions: list[FunctionType]) -> Iterator[object]:
         yield value.pattern, value.flags
     elif isinstance(value, range | slice | itemgetter | attrgetter | methodcaller):
         yield repr(value)
-    elif (plain := _plain(value)) is None:
+    elif (plain := bytecode.value_digest(value)) is None:
         yield from _constant(value)
     elif is_data(value) or isinstance(value, frozenset):
         yield sha256(repr([plain if isinstance(value, list) else repr(plain)]).encode()).digest()
@@ -70,8 +67,9 @@ def _named(own: list[FunctionType]) -> Iterator[Any]:
     functions = own.copy()
     for function in functions:
         code, module = function.__code__, function.__globals__
-        for name in dict.fromkeys(_globals(code)):
-            if name not in module or name in sources.code_of(code).rebound:
+        loads = [step for step in bytecode.instructions(code) if step.opname == "LOAD_GLOBAL"]
+        for name in dict.fromkeys(step.argval for step in loads):  # in order of first use
+            if name not in module or name in bytecode.summarise(code).rebound:
                 continue
             value = module[name]
             helper = inspect.unwrap(value) if isinstance(value, FunctionType) else None
@@ -88,14 +86,16 @@ def _constant(value: Any) -> Iterator[object]:
         yield value.__name__
     elif isinstance(value, FunctionType):
         if isinstance(inner := inspect.unwrap(value), FunctionType):
-            yield _bytecode(inner.__code__)
-            yield [_plain(default) for default in _defaults(inner) if _is_hashable(default)]
+            yield bytecode.code_digest(inner.__code__)
+            defaults = filter(_is_hashable, _defaults(inner))
+            yield [bytecode.value_digest(default) for default in defaults]
     elif isinstance(value, re.Pattern | functools.partial):
         yield list(_held(value, []))
     elif inspect.isbuiltin(value):
         yield value.__qualname__
     else:
-        yield (_plain(value) if _is_hashable(value) else None) or type(value).__name__
+        digest = bytecode.value_digest(value) if _is_hashable(value) else None
+        yield digest or type(value).__name__
 
 
 def _defaults(function: FunctionType) -> list[Any]:
@@ -108,34 +108,3 @@ def _is_hashable(value: Any) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _plain(value: Any) -> bytes | None:
-    try:
-        return sha256(codec.encode(value, MAX_BYTES, canonical=True)).digest()
-    except codec.Unstorable:
-        return None
-
-
-def _globals(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _globals(constant)
-
-
-def _bytecode(code: CodeType) -> bytes:
-    constants = [
-        _bytecode(value) if isinstance(value, CodeType) else _plain(value) or repr(value)
-        for value in code.co_consts
-    ]
-    steps = [
-        (
-            step.opname,
-            constants[step.arg or 0] if step.opcode in dis.hasconst else step.argrepr or step.arg,
-        )
-        for step in dis.get_instructions(code)
-        if step.opname != "NOP"
-    ]
-    parameters = code.co_varnames, code.co_argcount, code.co_kwonlyargcount
-    return sha256(repr([steps, parameters, code.co_exceptiontable]).encode()).digest()

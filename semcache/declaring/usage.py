@@ -5,7 +5,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
-from semcache.declaring.fingerprints import Fingerprint, sources
+from semcache.declaring.fingerprints import Fingerprint, bytecode, sources
 from semcache.declaring.fingerprints.first_seen import ByIdentity
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
@@ -42,7 +42,7 @@ class Usage:
         """The strings that it calls a method of this name with, or None if it may compute one."""
         found = set()
         for function in filter(None, (reference() for reference in self._functions)):
-            steps = sources.steps_of(function.__code__)
+            steps = bytecode.instructions(function.__code__)
             for step, given, call in zip(steps, steps[1:], steps[2:], strict=False):
                 if step.opname in _ATTRIBUTE_LOADS and step.argval == method:
                     is_global = given.opname == "LOAD_GLOBAL" and given.argval.isupper()
@@ -69,7 +69,7 @@ def usage_of(function: Any) -> Usage:
 def _attributes(code: CodeType, variable: str) -> frozenset[str] | None:
     """The attributes that code takes from a variable, or None if it also hands the variable on."""
     found = set()
-    for step, after in pairwise(sources.steps_of(code)):
+    for step, after in pairwise(bytecode.instructions(code)):
         loaded = step.argval if type(step.argval) is tuple else (step.argval,)
         if ("LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF") and variable in loaded:
             if loaded[-1] != variable or after.opname not in _ATTRIBUTE_LOADS:

@@ -21,7 +21,7 @@ from zlib import crc32
 
 from semcache.declaring.fingerprints import environment, sources
 from semcache.declaring.fingerprints.descriptions import Describer, Rules, is_code
-from semcache.declaring.fingerprints.reach import Reach
+from semcache.declaring.fingerprints.reach import ReachableCode
 
 
 class Fingerprint:
@@ -47,7 +47,11 @@ class Fingerprint:
         self._added: dict[tuple[str, str, int], Any] = {}
         self._settings: list[tuple[str, str, str]] = []  # the owner, name and description of each
         self._files: dict[str, str] = {}
-        self.found, self.data, self.reach = self._describer.found, self._describer.data, Reach()
+        self.found, self.data, self.reach = (
+            self._describer.found,
+            self._describer.data,
+            ReachableCode(),
+        )
         held = [self._describer.variable("the tool", part) for part in parts]
         try:
             for owner, name, value in self.reach.variables(self._describer):

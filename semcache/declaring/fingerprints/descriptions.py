@@ -39,16 +39,14 @@ from zlib import crc32
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from semcache.declaring.fingerprints import libraries, sources
+from semcache.declaring.fingerprints import bytecode, libraries, sources
 from semcache.declaring.fingerprints.first_seen import ByIdentity
 from semcache.declaring.fingerprints.libraries import Opaque
-from semcache.values import codec
 
 # Past these, an object is opaque.
 MAX_ITEMS = 500_000
 MAX_LIBRARY_ITEMS = 20_000  # of one object of a library
 MAX_DEPTH = 60
-MAX_BYTES = 32 * 2**20  # of an array or a frame
 MAX_COMPARED_ITEMS = 2000  # larger data is treated as an instance, and so is never read again
 
 _SCALARS = frozenset({str, bytes, float, bool, complex, type(None)})
@@ -93,7 +91,7 @@ class Findings:
         self.checksums.update(other.checksums)
 
 
-class Data(NamedTuple):
+class SeenData(NamedTuple):
     """Data that holds no instance, as it was first seen."""
 
     name: str
@@ -123,7 +121,7 @@ class Describer:
 
     def __init__(self, rules: Rules, inside: str | None = None) -> None:
         self.found = Findings()
-        self.data: list[Data] = []
+        self.data: list[SeenData] = []
         self._rules = rules
         self._inside = inside  # "data" or "instance", while one is being described
         self._name = "the tool"  # of the variable or attribute that is being described
@@ -191,8 +189,9 @@ class Describer:
             shown = [value.pattern, value.flags] if cls is re.Pattern else [vars_of(value)]
             return self._join(cls.__name__, [value.value] if isinstance(value, Enum) else shown)
         kind = "data" if is_data(value) else "instance"
-        if kind == "instance" and not hasattr(cls, "__setitem__") and (plain := _encoded(value)):
-            return plain
+        is_immutable = kind == "instance" and not hasattr(cls, "__setitem__")
+        if is_immutable and (digest := bytecode.value_digest(value)):
+            return digest.hex()  # such as a date or a path
         if self._inside in ("instance", kind):
             return self._object(value)
         return self._as_first_seen(value, kind)
@@ -212,7 +211,7 @@ class Describer:
         if kind == "instance" or found.opaque:
             self.found.instances[record.serial] = self._name
         elif not found.instances:
-            self.data.append(Data(self._name, value, text))
+            self.data.append(SeenData(self._name, value, text))
         return text
 
     def afresh(self, value: Any) -> str:
@@ -245,10 +244,11 @@ class Describer:
             self.found.code.append(weakref.ref(function))
         else:
             self._note_library(module, code.co_name)
-        parts = [] if self._rules.versioned else [sources.code_of(code).digest]
+        summary = bytecode.summarise(code)
+        parts = [] if self._rules.versioned else [summary.digest.hex()]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # a variable that has no value yet
-                if not is_counter(name, cell.cell_contents, sources.code_of(code).rebound):
+                if not is_counter(name, cell.cell_contents, summary.rebound):
                     parts.append(self.variable(name, cell.cell_contents))
         if is_own:  # a default is in the key as well, unless its argument is ignored
             names = reversed(code.co_varnames[: code.co_argcount])
@@ -286,8 +286,9 @@ class Describer:
         cls = type(value)
         if sources.package_of(cls.__module__) in libraries.MACHINERY:
             return cls.__name__
-        if not is_data(value) and hasattr(cls, "__setitem__") and (plain := _encoded(value)):
-            return plain  # an array or a frame
+        is_container = not is_data(value) and hasattr(cls, "__setitem__")
+        if is_container and (digest := bytecode.value_digest(value)):
+            return digest.hex()  # an array or a frame
         name = self.describe(cls)
         if is_data(value) or self._is_open(cls):
             return name + self._state(value)
@@ -415,14 +416,6 @@ def _native_base(cls: type) -> type:
 
 def _has_native_state(cls: type) -> bool:
     return _native_base(cls) not in (object, SimpleNamespace)
-
-
-def _encoded(value: Any) -> str | None:
-    """For the values that can be stored, such as dates, paths and arrays."""
-    try:
-        return sha256(codec.encode(value, MAX_BYTES, canonical=True)).hexdigest()
-    except codec.Unstorable:
-        return None
 
 
 def _short(text: str) -> str:

@@ -18,7 +18,7 @@ from zlib import crc32
 from cachetools import LRUCache
 
 from semcache.declaring.fingerprints import Fingerprint
-from semcache.declaring.fingerprints.descriptions import Data, Describer, serial_of
+from semcache.declaring.fingerprints.descriptions import Describer, SeenData, serial_of
 from semcache.support import forks
 
 MAX_KEPT = 256  # of the functions under one name
@@ -31,7 +31,7 @@ class _Holder(NamedTuple):
     """The objects of the first function that had some fingerprint."""
 
     instances: frozenset[bytes]
-    data: list[Data]
+    data: list[SeenData]
 
 
 class Codes:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from semcache.declaring.fingerprints import sources
+from semcache.declaring.fingerprints import bytecode, sources
 from semcache.declaring.fingerprints.descriptions import Describer, is_counter
 
 MAX_REACHED = 3000  # functions, classes and modules
@@ -18,7 +18,7 @@ _REFLECTION = frozenset(
 _CONSTANTS = (str, bytes, int, float, bool, tuple, frozenset)
 
 
-class Reach:
+class ReachableCode:
     """What the user's code mentions, starting from the functions that a `Describer` has found."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class Reach:
                 yield from self._members(namespace)
 
     def _globals(self, function: FunctionType) -> Iterator[tuple[str, str, Any]]:
-        code, variables = sources.code_of(function.__code__), function.__globals__
+        code, variables = bytecode.summarise(function.__code__), function.__globals__
         module = str(variables.get("__name__"))
         self.modules.add(module)
         self.functions.append(weakref.ref(function))
@@ -67,8 +67,8 @@ class Reach:
 
     def _imports(self, function: FunctionType, describer: Describer) -> list[ModuleType]:
         """The user's modules that a function gets hold of as it runs, if they are loaded."""
-        code, variables = sources.code_of(function.__code__), function.__globals__
-        imports = sources.imports_of(function.__code__, variables.get("__package__"))
+        code, variables = bytecode.summarise(function.__code__), function.__globals__
+        imports = bytecode.imports(function.__code__, variables.get("__package__"))
         if code.names & {"import_module", "modules"}:
             imports |= {text for text in code.literals if text.replace(".", "_").isidentifier()}
         if code.globals & {"globals", "eval"}:

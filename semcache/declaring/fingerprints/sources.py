@@ -3,7 +3,6 @@
 Comments, docstrings and line numbers are left out. Nothing is imported or run.
 """
 
-import dis
 import functools
 import importlib.util
 import inspect
@@ -11,39 +10,28 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
 from hashlib import sha256
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from types import CodeType
 from typing import NamedTuple
+
+from semcache.declaring.fingerprints import bytecode
 
 _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _LIBRARY_ROOTS = tuple(
     os.path.join(folder, "")
     for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages())
 )
-_IMPORT_NAME = dis.opmap["IMPORT_NAME"]
-_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
-_REBINDINGS = ("STORE_GLOBAL", "STORE_DEREF")
 
+# The packages that have made a `Cache`. They are the user's even if they were installed.
 _applications: set[str] = set()
 
 
-class Code(NamedTuple):
-    """What a function's code is and mentions, with the functions nested in it."""
-
+class FileSummary(NamedTuple):
     digest: str
-    globals: frozenset[str]  # the variables of its module that it reads
-    rebound: frozenset[str]  # those, and the variables of its closure, that it assigns
-    names: frozenset[str]  # of the variables, attributes and modules that it uses
-    literals: frozenset[str]  # its strings
-
-
-class File(NamedTuple):
-    digest: str
-    imports: frozenset[str]
-    names: frozenset[str]
-    literals: frozenset[str]
+    imports: frozenset[str] = frozenset()
+    names: frozenset[str] = frozenset()
+    literals: frozenset[str] = frozenset()
 
 
 def package_of(module: str | None) -> str:
@@ -94,43 +82,11 @@ def _is_install_path(path: str) -> bool:
     return not _INSTALL_FOLDERS.isdisjoint(path.split(os.sep))
 
 
-@functools.lru_cache(4096)
-def code_of(code: CodeType) -> Code:
-    steps = steps_of(code)
-    return Code(
-        digest=_digest(code),
-        globals=frozenset(step.argval for step in steps if step.opname in _GLOBAL_LOADS),
-        rebound=frozenset(step.argval for step in steps if step.opname in _REBINDINGS),
-        names=_names(code),
-        literals=_literals(code),
-    )
-
-
-def steps_of(code: CodeType) -> list[dis.Instruction]:
-    """The instructions of a function, and then those of the functions nested in it."""
-    steps = (step for part in _nested(code) for step in dis.get_instructions(part))
-    return [step for step in steps if step.opname != "EXTENDED_ARG"]
-
-
-@functools.lru_cache(4096)
-def imports_of(code: CodeType, package: str | None) -> frozenset[str]:
-    """The modules that the code's import statements may load, wherever they stand."""
-    found = set()
-    for part in _nested(code):
-        if _IMPORT_NAME not in part.co_code[::2]:
-            continue
-        steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
-        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opcode == _IMPORT_NAME and (package or not level.argval):
-                name = importlib.util.resolve_name("." * level.argval + step.argval, package)
-                found |= {name, *(f"{name}.{member}" for member in members.argval or ())}
-    return frozenset(found)
-
-
 def digests_from(module: str) -> dict[str, str]:
     """The hash of a module's file, and of each of the user's that it imports, at any remove."""
-    digests, queue, queued = {}, [module], {module}
-    for name in queue:
+    digests: dict[str, str] = {}
+    queue, queued = [module], {module}
+    for name in queue:  # which grows as imports are found
         is_own = not is_library(name)
         if not (is_own or name == module) or not (file := file_of(name)):
             continue
@@ -142,7 +98,7 @@ def digests_from(module: str) -> dict[str, str]:
     return digests
 
 
-def file_of(module: str) -> File | None:
+def file_of(module: str) -> FileSummary | None:
     if loaded := sys.modules.get(module):
         path, package = vars(loaded).get("__file__"), vars(loaded).get("__package__")
     elif spec := _find(module):
@@ -157,18 +113,28 @@ def file_of(module: str) -> File | None:
 
 
 @functools.lru_cache(4096)
-def _read(path: str, package: str | None, _modified: int, _size: int) -> File:
+def _read(path: str, package: str | None, _modified: int, _size: int) -> FileSummary:
     with open(path, "rb") as file:
         content = file.read()
     if path.endswith((".pyc", *EXTENSION_SUFFIXES)):
-        return File(sha256(content).hexdigest(), frozenset(), frozenset(), frozenset())
+        return FileSummary(digest=sha256(content).hexdigest())
     code = compile(content, path, "exec", dont_inherit=True, optimize=2)  # without docstrings
+    # The raw bytecode is hashed, since disassembling a whole file would be slow.
     parts = [
         (part.co_code, part.co_names, part.co_varnames, part.co_exceptiontable, _constants(part))
-        for part in _nested(code)
+        for part in bytecode.with_nested(code)
     ]
-    digest = sha256(ascii(parts).encode()).hexdigest()
-    return File(digest, imports_of.__wrapped__(code, package), _names(code), _literals(code))
+    return FileSummary(
+        digest=sha256(ascii(parts).encode()).hexdigest(),
+        imports=bytecode.imports.__wrapped__(code, package),  # uncached, so the code is let go
+        names=bytecode.names(code),
+        literals=bytecode.literals(code),
+    )
+
+
+def _constants(code: CodeType) -> list[bytes | str]:
+    own = [value for value in code.co_consts if not isinstance(value, CodeType)]
+    return [bytecode.constant_digest(value) for value in own]
 
 
 def _find(module: str) -> ModuleSpec | None:
@@ -182,44 +148,3 @@ def _find(module: str) -> ModuleSpec | None:
         return PathFinder.find_spec(module, list(folders)) if folders else None
     except (ImportError, ValueError, KeyError):
         return None
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def _names(code: CodeType) -> frozenset[str]:
-    return frozenset(name for part in _nested(code) for name in part.co_names)
-
-
-def _literals(code: CodeType) -> frozenset[str]:
-    constants = [constant for part in _nested(code) for constant in part.co_consts]
-    constants += [item for c in constants if isinstance(c, tuple | frozenset) for item in c]
-    return frozenset(constant for constant in constants if isinstance(constant, str))
-
-
-def _digest(code: CodeType) -> str:
-    """Of the constants that it loads, which leaves out its docstring."""
-    steps: list[tuple[str, object]] = []
-    for step in dis.get_instructions(code):
-        if step.opcode in dis.hasconst:
-            steps.append((step.opname, _constant(code.co_consts[step.arg or 0])))
-        elif step.opname not in ("NOP", "EXTENDED_ARG"):
-            steps.append((step.opname, step.argrepr or step.arg))
-    parameters = code.co_varnames, code.co_argcount, code.co_kwonlyargcount
-    return sha256(repr([steps, parameters, code.co_exceptiontable]).encode()).hexdigest()
-
-
-def _constants(code: CodeType) -> list[object]:
-    return [_constant(value) for value in code.co_consts if not isinstance(value, CodeType)]
-
-
-def _constant(value: object) -> object:
-    if isinstance(value, CodeType):
-        return _digest(value)
-    if isinstance(value, frozenset):  # whose order differs between processes
-        return sorted(map(repr, value))
-    return hex(value) if type(value) is int else value
