@@ -1,4 +1,7 @@
-"""Noticing a read that asks a person. Their answer is for that call alone, so it is not stored."""
+"""Noticing a read that asks a person something.
+
+Their answer is for that call alone, so its result is not stored.
+"""
 
 import sys
 
@@ -23,20 +26,25 @@ _CONTEXT_MEMBERS = {
 
 
 def way_of_asking(fingerprint: Fingerprint, has_adapter: bool) -> str | None:
-    """The name by which a tool's code may ask a person, if nothing can tell when it does."""
-    found = [
-        n for package, names in _PROMPTS.items() for n in names if fingerprint.uses(package, n)
-    ]
+    """Return the name, such as "input", by which a tool's code may ask a person, or None.
+
+    With `has_adapter`, questions through a framework's context are left to the adapter, which sees
+    whether a call really asks.
+    """
+    found = []
+    for package, names in _PROMPTS.items():
+        found += [name for name in names if fingerprint.uses(package, name)]
     if not has_adapter:
-        loaded = (names for package, names in _CONTEXT_MEMBERS.items() if package in sys.modules)
-        found += [name for names in loaded for name in names if name in fingerprint.names]
+        for package, names in _CONTEXT_MEMBERS.items():
+            if package in sys.modules:
+                found += [name for name in names if name in fingerprint.names]
     return next((name for name in found if name not in fingerprint.rules.ignored), None)
 
 
 def graph_holds_an_answer() -> bool:
-    """Whether this call is in a LangGraph step that was resumed with an answer to `interrupt()`.
+    """Return True inside a LangGraph step that was resumed with an answer to `interrupt()`.
 
-    LangGraph has no public way to say, so its extra has an upper bound.
+    This reads LangGraph's private state, which is why its extra has an upper bound.
     """
     if (module := sys.modules.get("langgraph.config")) is None:
         return False

@@ -1,4 +1,4 @@
-"""Refusing a policy that contradicts itself or its function. Each check raises `ConfigError`."""
+"""Checks that refuse a policy which contradicts itself or its function, with `ConfigError`."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -12,11 +12,13 @@ from semcache.keys.binding import Binder
 from semcache.policy import Policy, ReadIf
 from semcache.support.validation import suggestion
 
+# The settings that only a write takes, and those that any tool takes. The rest are for reads.
 _WRITE_ONLY = {"writes", "idempotency_key"}
 _ANY_KIND = {"version", "cost", "ignore", "instance_key"}
 
 
 def of_kind(kind: str, policy: Policy) -> None:
+    """Refuse settings that don't suit the kind of tool, such as `semantic` on a write."""
     given = {key for key, value in policy.given().items() if value is not None}
     if kind == "write":
         for key in sorted(given - _WRITE_ONLY - _ANY_KIND):
@@ -34,12 +36,16 @@ def of_kind(kind: str, policy: Policy) -> None:
 
 
 def loosely_matched(policy: Policy) -> dict[str, str]:
-    """The arguments in which a hit may differ from the call that fetched it, each with its kind."""
+    """Return the arguments in which a hit may differ from the call that stored it.
+
+    Each maps to the setting that allows this, which is "semantic" or "limit".
+    """
     semantic = dict.fromkeys(policy.semantic.fields if policy.semantic else (), "semantic")
     return semantic | ({policy.limit: "limit"} if policy.limit else {})
 
 
 def of_paths(kind: str, policy: Policy, templates: list[Template]) -> None:
+    """Refuse an argument that has conflicting roles, such as ignored but named in `reads`."""
     loose = loosely_matched(policy)
     fields = set(policy.semantic.fields) if policy.semantic else set()
     if policy.limit in fields:
@@ -72,7 +78,11 @@ def of_function(
     function: Callable[..., Any],
     binder: Binder,
 ) -> str | None:
-    """Returns the argument that `instance_key` stands in for."""
+    """Refuse a function that can't be cached, or that lacks an argument which the policy names.
+
+    Returns the name of the argument that `instance_key` stands in for, or None if there is no
+    `instance_key`.
+    """
     for layer in (function, inspect.unwrap(function), type(function).__call__):
         if inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer):
             raise ConfigError("a generator does its work after it returns; return a list")
@@ -80,9 +90,8 @@ def of_function(
     if not binder.extra:
         _check_names("a path", _arguments(templates), known)
         _check_names("files", policy.files, known)
-        _check_names(
-            "read_if", [rule.sql or rule.argument or ""] if isinstance(rule, ReadIf) else (), known
-        )
+        if isinstance(rule, ReadIf):
+            _check_names("read_if", [rule.sql or rule.argument or ""], known)
         if isinstance(policy.refresh_if, dict):
             flags = [name.partition(".")[0] for name in policy.refresh_if]
             _check_names("refresh_if", flags, known)

@@ -1,4 +1,4 @@
-"""Reading a config file."""
+"""Reading and checking a TOML config file."""
 
 import os
 import tomllib
@@ -17,6 +17,8 @@ _TOP_LEVEL = ["store", "tools", "proxy", *Options.model_fields]
 
 @dataclass(frozen=True)
 class Config:
+    """A checked config file: the store's URL, the cache's options, and each tool's policy."""
+
     store: str | None = field(repr=False)  # URLs may hold passwords
     options: dict[str, Any] = field(repr=False)
     tools: dict[str, Policy]
@@ -24,7 +26,7 @@ class Config:
 
 
 def load_config(path: str | os.PathLike[str]) -> Config:
-    """Raises `ConfigError`, naming the file and the line, tool or key."""
+    """Read a config file. Raises `ConfigError`, naming the file and the line, tool or key."""
     path = Path(path)
     try:
         return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
@@ -39,6 +41,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
 
 
 def _parse(document: dict[str, Any], folder: Path) -> Config:
+    """Check a parsed file. Relative paths of recordings and judges start from `folder`."""
     for key in document.keys() - set(_TOP_LEVEL):
         if key in Policy.model_fields or _looks_like_a_tool(document[key]):
             raise ConfigError(f"{key!r} is out of place; a tool's settings go under [tools.NAME]")
@@ -55,7 +58,7 @@ def _parse(document: dict[str, Any], folder: Path) -> Config:
     tools = {name: _policy(name, table, folder) for name, table in tables.items()}
     for name, policy in tools.items():
         Tool(name, policy.kind, policy, options)  # so that its errors name the file too
-    return Config(store, document, tools, proxy)
+    return Config(store=store, options=document, tools=tools, proxy=proxy)
 
 
 def _looks_like_a_tool(value: Any) -> bool:
@@ -63,6 +66,7 @@ def _looks_like_a_tool(value: Any) -> bool:
 
 
 def _policy(name: str, table: Any, folder: Path) -> Policy:
+    """Make the policy for one `[tools.NAME]` table."""
     if not isinstance(table, dict):
         raise ConfigError(f"tool {name!r} must be a table: [tools.{name}]")
     for key in table.keys() - Policy.model_fields.keys():

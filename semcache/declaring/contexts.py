@@ -1,7 +1,7 @@
-"""A call's context: what a tool gets from its framework or its thread, and not as an argument.
+"""Keying a call's context: what a tool gets from its framework or thread, not as an argument.
 
-Each field of a context has a dotted name, such as `ctx.deps.customer_id`. Its value is part of the
-call, unless the tool's `ignore` lists it.
+Each field of a context has a dotted name, such as `ctx.deps.customer_id`. Calls share an entry only
+if their fields are equal, apart from those that the tool's `ignore` lists.
 """
 
 import contextlib
@@ -25,16 +25,17 @@ from semcache.declaring.fingerprints.descriptions import is_data, serial_of, var
 from semcache.keys import digests
 from semcache.values.codec import Codec, Unstorable
 
-Reader = Callable[[Fingerprint], Mapping[str, Any]]
+# Gives the fields of a context, by name, as a framework would give them to the tool now.
+ContextReader = Callable[[Fingerprint], Mapping[str, Any]]
 
-# In the name of an argument, or of its class.
+# An argument is taken for a context if this is found in its name or its class's.
 _CONTEXT = re.compile(r"ctx|context|runtime|runnableconfig|deps|\w+store$", re.IGNORECASE)
 _PLAIN = (str, bytes, int, float, Decimal, UUID, Enum, PurePath, date, ZoneInfo)
 _MAX_DEPTH = 4  # of the fields and items in a context variable
 
 
 class Unkeyable(Exception):
-    """A field of a context can't be part of a key."""
+    """Raised for a field of a context whose value can't be part of a key."""
 
     def __init__(self, name: str, value: Any) -> None:
         self.name, self.kind = name, type(value).__name__
@@ -43,7 +44,7 @@ class Unkeyable(Exception):
 def keyed(
     context: Mapping[str, Any], ignore: Collection[str], arguments: Collection[str], codec: Codec
 ) -> dict[str, bytes]:
-    """A digest for each field that is not ignored. Raises `Unkeyable`."""
+    """Return a digest for each field of a context that is not ignored. Raises `Unkeyable`."""
     found = {}
     for name, value in _fields(context):
         if not _is_ignored(name, ignore, arguments):
@@ -55,7 +56,7 @@ def keyed(
 
 
 def why_unkeyable(arguments: Mapping[str, Any], error: Unstorable, codec: Codec) -> str:
-    """What to tell the user, whose remedy is another if the argument is a framework's context."""
+    """Explain why arguments can't be keyed, with a remedy if one is a framework's context."""
     for name, value in arguments.items():
         if _CONTEXT.search(f"{name} {type(value).__name__}"):
             try:
@@ -70,7 +71,11 @@ def why_unkeyable(arguments: Mapping[str, Any], error: Unstorable, codec: Codec)
 
 
 def _is_ignored(name: str, ignore: Collection[str], arguments: Collection[str]) -> bool:
-    """`ctx.deps.db` goes by any run of its parts, but not by one that is an argument's name."""
+    """Return True if `ignore` covers a field of the context.
+
+    `ctx.deps.db` is covered by any run of its parts, such as "ctx.deps" or "db". A run that doesn't
+    start at the beginning counts only if no argument has that name.
+    """
     return any(
         f"{name}.".startswith(f"{given}.")
         or (f".{given}." in f"{name}." and given not in arguments)
@@ -79,7 +84,7 @@ def _is_ignored(name: str, ignore: Collection[str], arguments: Collection[str]) 
 
 
 def _fields(context: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """One level down, so that a client among plain fields can be ignored on its own."""
+    """Yield the fields one level down, so that a client among them can be ignored alone."""
     for name, value in context.items():
         fields = _fields_of(value)
         if fields is None:
@@ -90,6 +95,7 @@ def _fields(context: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _fields_of(value: Any) -> Mapping[str, Any] | None:
+    """Return the fields of a dict, dataclass or model, or None for any other value."""
     if type(value) is dict:
         return value if all(type(key) is str for key in value) else None
     if isinstance(value, Collection) or not is_data(value):
@@ -105,11 +111,12 @@ def _fields_of(value: Any) -> Mapping[str, Any] | None:
 
 
 def has_surroundings(fingerprint: Fingerprint) -> bool:
+    """Return True if the code reads a context variable, thread-local or framework context."""
     return bool(fingerprint.found.per_call or _readers(fingerprint))
 
 
 def framework_context(fingerprint: Fingerprint) -> dict[str, Any]:
-    """What the framework functions that the tool calls, such as `get_runtime`, would give now."""
+    """Return what the framework functions that the tool calls, such as `get_runtime`, give."""
     context: dict[str, Any] = {}
     for reader in _readers(fingerprint):
         with contextlib.suppress(RuntimeError):  # called outside of a run
@@ -118,10 +125,10 @@ def framework_context(fingerprint: Fingerprint) -> dict[str, Any]:
 
 
 def variables(fingerprint: Fingerprint) -> dict[str, bytes]:
-    """The plain values in the context variables and thread-locals that the tool reads.
+    """Describe the current values of the context variables and thread-locals that the tool reads.
 
-    Those say whose data is meant, and so may a client or a request, which counts as that very
-    object. A database connection or a span is new for each request, and is left out.
+    Plain values count, because they may say whose data is meant. So does a client or a request, by
+    its identity. A database connection or a span is new for each request, and is left out.
     """
     found: dict[str, bytes] = {}
     named = fingerprint.names | fingerprint.reach.literals
@@ -130,15 +137,15 @@ def variables(fingerprint: Fingerprint) -> dict[str, bytes]:
         plain = _plain_part(value, named, _MAX_DEPTH)
         # A thread-local, like a dict, holds its clients under names.
         held = [value[key] for key in sorted(named & value.keys())] if type(value) is dict else []
-        plain += "".join(
-            serial_of(each).hex() for each in (value, *held) if _may_select_account(each)
-        )
+        for each in (value, *held):
+            if _may_select_account(each):
+                plain += serial_of(each).hex()
         found[name] = found.get(name, b"") + plain.encode()  # two may have one name
     return found
 
 
 def _may_select_account(value: Any) -> bool:
-    """Whether it is an object that sends or carries a request, whose fields can't all be read."""
+    """Return True for what looks like a client or a request, which may carry credentials."""
     cls = type(value)
     if value is None or issubclass(cls, _PLAIN) or is_data(value):
         return False
@@ -148,7 +155,11 @@ def _may_select_account(value: Any) -> bool:
 
 
 def _plain_part(value: Any, named: set[str], depth: int) -> str:
-    """Of an object, the fields that the tool names. Data that it passes on whole counts whole."""
+    """Describe the plain values inside a value, down to `depth` levels.
+
+    Of an object, only the fields that the tool names count. If it names none, all the fields of
+    data count, since the tool may pass it on whole.
+    """
     cls = type(value)
     if issubclass(cls, _PLAIN):
         return ascii(value)
@@ -167,6 +178,7 @@ def _plain_part(value: Any, named: set[str], depth: int) -> str:
 
 
 def _value_of(variable: Any) -> Any:
+    """Return the current value of a context variable, thread-local or Flask proxy, if any."""
     if type(variable) is ContextVar:
         with contextlib.suppress(LookupError):
             return variable.get()
@@ -205,12 +217,17 @@ def _fastmcp_headers(fingerprint: Fingerprint) -> Mapping[str, Any]:
 
 
 def _fastmcp_state(fingerprint: Fingerprint) -> Mapping[str, Any]:
-    """Only the middleware can key it, and puts its values in place of this."""
+    """Return the context itself, which can't be keyed, if the tool reads session state.
+
+    FastMCP's middleware replaces this field with the state's values. Without it the call is not
+    cached.
+    """
     context = importlib.import_module("fastmcp.server.dependencies").get_context()
     return {"ctx.state": context} if "get_state" in fingerprint.names else {}
 
 
-_READERS: dict[tuple[str, str], Reader] = {
+# The functions by which a tool gets its context from a framework, by package and name.
+_READERS: dict[tuple[str, str], ContextReader] = {
     ("langgraph", "get_runtime"): _langgraph_runtime,
     ("langgraph", "get_store"): _langgraph_store,
     ("langgraph", "get_config"): _langchain_config,
@@ -223,7 +240,8 @@ _READERS: dict[tuple[str, str], Reader] = {
 }
 
 
-def _readers(fingerprint: Fingerprint) -> set[Reader]:
+def _readers(fingerprint: Fingerprint) -> set[ContextReader]:
+    """Return the readers for the framework functions that a tool's code can reach."""
     return {
         reader for (package, name), reader in _READERS.items() if fingerprint.uses(package, name)
     }

@@ -1,7 +1,9 @@
-"""Naming the two functions that `register_type` is given, so that no others decode their values.
+"""Hashing the `encode` and `decode` functions that are given to `Cache.register_type`.
 
-The name is stored in idempotency records, which outlive a deploy. So it is no tool's fingerprint:
-it covers only the functions, their helpers and their constants, and its recipe must not change.
+The hash is stored with each value of the type, so that no other function is asked to decode it.
+Those values are also in idempotency records, which must outlive a deploy. So unlike a tool's
+fingerprint, the hash covers only the functions, their helpers and their constants, and its recipe
+must not change, however odd a detail of it looks.
 """
 
 import functools
@@ -20,7 +22,7 @@ MAX_HELPERS = 100  # the most functions whose globals are followed
 
 
 def converter_code(function: Any) -> str:
-    """A hash of a function's bytecode, the plain values that it holds, and those that it names."""
+    """Return a hash of a function's bytecode, the values that it holds and the globals it names."""
     functions: list[FunctionType] = []
     held = list(_held(function, functions))
     named = [part for value in _named(functions) for part in _constant(value)]
@@ -28,7 +30,10 @@ def converter_code(function: Any) -> str:
 
 
 def _held(value: Any, functions: list[FunctionType]) -> Iterator[object]:
-    """Adds the functions that it meets to `functions`."""
+    """Yield a description of a callable and of what it holds, such as its closure and defaults.
+
+    Each Python function that is met on the way is appended to `functions`.
+    """
     parts: list[Any] = []
     if isinstance(value, FunctionType):
         if value in functions:
@@ -63,7 +68,11 @@ def _held(value: Any, functions: list[FunctionType]) -> Iterator[object]:
 
 
 def _named(own: list[FunctionType]) -> Iterator[Any]:
-    """What the functions name in their modules, and their helpers' helpers and constants."""
+    """Yield the values of the globals that these functions read.
+
+    The user's helpers are followed too, but of their globals only functions and upper-case
+    constants count.
+    """
     functions = own.copy()
     for function in functions:
         code, module = function.__code__, function.__globals__
@@ -82,6 +91,7 @@ def _named(own: list[FunctionType]) -> Iterator[Any]:
 
 
 def _constant(value: Any) -> Iterator[object]:
+    """Yield a shallow description of a value. A mutable one counts only by its type."""
     if isinstance(value, ModuleType | type):
         yield value.__name__
     elif isinstance(value, FunctionType):

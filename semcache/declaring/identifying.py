@@ -1,4 +1,7 @@
-"""`identity=`: a tool that finds its caller in its arguments, and needs no session around it."""
+"""Support for `identity=`, with which a tool finds its caller in its own arguments.
+
+Each call of such a tool opens a session for that caller, so it needs none around it.
+"""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
@@ -14,7 +17,10 @@ Identify = Callable[[Any], Mapping[str, Any]]
 
 
 def session_keywords(identity: Identify, source: Any) -> Mapping[str, Any]:
-    """Ask the user's function who is calling. An empty answer is nobody, not the default caller."""
+    """Call the user's `identity` function, and return its checked keywords for `cache.session`.
+
+    An empty answer means an unknown caller, and not the cache's default one.
+    """
     who = identity(source)
     if inspect.iscoroutine(who):
         who.close()

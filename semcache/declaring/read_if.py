@@ -1,4 +1,7 @@
-"""Telling the reads of a tool that also writes. A call in doubt is a write."""
+"""Applying `read_if`, which picks out the reads of a tool that also writes.
+
+A call that is in doubt is a write.
+"""
 
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -13,9 +16,9 @@ _USUAL_SQL_ARGUMENTS = ("sql", "sql_query", "statement", "query")
 
 
 def likely_connection_change(arguments: Arguments) -> connection_state.ConnectionChange | None:
-    """What a write that isn't declared to take SQL seems to do to its connection, if anything.
+    """Guess whether a write that isn't declared to take SQL changes its connection's state.
 
-    Agents often have one tool for queries and another for all other statements.
+    Agents often have one tool for queries, and another for all other statements, including BEGIN.
     """
     for name in _USUAL_SQL_ARGUMENTS:
         text = arguments.get(name)
@@ -25,12 +28,15 @@ def likely_connection_change(arguments: Arguments) -> connection_state.Connectio
 
 
 class ReadTest:
+    """Answers questions about a call by a tool's `read_if`, which is a rule or a function."""
+
     def __init__(self, rule: ReadIf | Callable[[dict[str, Any]], Any]) -> None:
         self._rule = rule
         if isinstance(rule, ReadIf) and rule.sql:
             statements.check_dialect(rule.dialect)
 
     def writes(self, arguments: Arguments) -> bool:
+        """Return True unless the call is surely a read. If the test raises, it is a write."""
         rule = self._rule
         if statement := self._statement(arguments):
             return statement.kind not in ("read", "volatile")
@@ -46,15 +52,17 @@ class ReadTest:
             return True
 
     def is_volatile(self, arguments: Arguments) -> bool:
-        return (
-            statement := self._statement(arguments)
-        ) is not None and statement.kind == "volatile"
+        """Return True for SQL that changes nothing but can't be stored, like `SELECT now()`."""
+        statement = self._statement(arguments)
+        return statement is not None and statement.kind == "volatile"
 
     def is_setting(self, arguments: Arguments) -> bool:
-        return (statement := self._statement(arguments)) is not None and statement.kind == "setting"
+        """Return True for SQL that changes what later statements mean, such as USE or SET."""
+        statement = self._statement(arguments)
+        return statement is not None and statement.kind == "setting"
 
     def connection_change(self, arguments: Arguments) -> connection_state.ConnectionChange | None:
-        """What a write does to the state of its connection, if anything."""
+        """Return what a write does to the state of its connection, or None if nothing."""
         rule = self._rule
         if not isinstance(rule, ReadIf) or not rule.sql:
             return likely_connection_change(arguments)
@@ -68,9 +76,11 @@ class ReadTest:
         return change if any(change) else None
 
     def tables(self, arguments: Arguments) -> tuple[str, ...] | None:
+        """Return the tables that the call's SQL names, or None if it may touch any."""
         return statement.tables if (statement := self._statement(arguments)) else None
 
     def _statement(self, arguments: Arguments) -> statements.Statement | None:
+        """Classify the call's SQL, or return None if the tool isn't declared to take SQL."""
         if isinstance(rule := self._rule, ReadIf) and rule.sql:
             return statements.classify(arguments.get(rule.sql), rule.dialect)
         return None

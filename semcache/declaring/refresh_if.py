@@ -19,12 +19,13 @@ _OPPOSITES = {"true": False, "false": True}
 
 
 def _spellings(name: str) -> set[str]:
+    """Return the ways to write a name: no_cache, no-cache, nocache and noCache."""
     first, *rest = name.split("_")
     camel = first + "".join(map(str.title, rest))
     return {name, name.replace("_", "-"), name.replace("_", ""), camel}
 
 
-# The arguments that ask for fresh data without being named in a policy, and the value that does.
+# The flags that work without being named in a policy, each with the value that asks for fresh data.
 USUAL_FLAGS = {
     spelling: value
     for names, value in ((_REFRESH_IF_TRUE, True), (_REFRESH_IF_FALSE, False))
@@ -34,7 +35,7 @@ USUAL_FLAGS = {
 
 
 class RefreshTest:
-    """Applies a `refresh_if`: a function of the arguments, or a table of arguments and values."""
+    """Applies `refresh_if`, which is a function of the arguments or a table of flags."""
 
     def __init__(self, rule: Rule) -> None:
         self._function = rule if callable(rule) else None
@@ -43,7 +44,7 @@ class RefreshTest:
         self._arguments = frozenset(name.partition(".")[0] for name in flags)
 
     def asks(self, arguments: Arguments) -> bool:
-        """Whether the call must go to the tool. If the user's function raises, it must."""
+        """Return True if the call asks for fresh data, or if the user's function raises."""
         if self._function is None:
             return not self._arguments.isdisjoint(arguments) and bool(self._raised(arguments))
         try:
@@ -52,9 +53,10 @@ class RefreshTest:
             return True
 
     def plain_forms(self, arguments: Arguments) -> list[dict[str, Any]]:
-        """The same call without the request: with its flags left out, None or turned off.
+        """Return the same call with its refresh flags left out, set to None, and turned off.
 
-        Their entries are older than what the caller is about to see, so a refresh drops them.
+        The entries of those calls are older than what the caller is about to see, so a refresh
+        drops them.
         """
         absent = unset = off = dict(arguments)
         for name in self._raised(arguments):
@@ -64,18 +66,18 @@ class RefreshTest:
         return [absent, unset, off]
 
     def _raised(self, arguments: Arguments) -> list[str]:
-        """The flags that have their value in this call."""
+        """Return the names of the flags that ask for fresh data in this call."""
         return [name for name, text in self._flags.items() if _text(_get(arguments, name)) == text]
 
 
 def refresh_test(rule: Rule | None, binder: Binder | None) -> RefreshTest | None:
-    """The test for a tool, or None if no call of it can ask for fresh data."""
+    """Return the test for a tool, or None if no call of it can ask for fresh data."""
     if callable(rule):
         return RefreshTest(rule)
     if rule == {}:  # the way to turn the usual flags off; any other table adds to them
         return None
     usual = USUAL_FLAGS
-    if binder:  # a flag that is raised by default is no request of the caller's
+    if binder:  # a flag whose default asks for fresh data is not the caller's request
         defaults = binder.with_defaults({})
         usual = {
             name: value
@@ -86,10 +88,11 @@ def refresh_test(rule: Rule | None, binder: Binder | None) -> RefreshTest | None
     return RefreshTest(flags) if flags else None
 
 
-_ABSENT = object()
+_ABSENT = object()  # tells `_replaced` to leave a field out
 
 
 def _text(value: Any) -> str:
+    """Normalise a flag's value, so that True, 1 and "yes" all compare equal."""
     if isinstance(value, Enum):
         value = value.value
     text = str(value).lower() if isinstance(value, str | int) else ""
@@ -97,14 +100,14 @@ def _text(value: Any) -> str:
 
 
 def _get(value: Any, name: str) -> Any:
-    """An argument, or with a name such as "options.refresh" a field of one."""
+    """Return an argument, or for a name such as "options.refresh" a field of one."""
     for step in name.split("."):
         value = value.get(step) if isinstance(value, Mapping) else getattr(value, step, None)
     return value
 
 
 def _replaced(fields: Any, name: str, value: Any) -> Any:
-    """A copy of nested dicts, with one field changed or left out. Objects stay as they are."""
+    """Copy nested dicts with one field changed or left out. Other objects stay as they are."""
     if not isinstance(fields, Mapping):
         return fields
     step, _, rest = name.partition(".")

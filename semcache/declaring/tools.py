@@ -1,4 +1,4 @@
-"""A declared tool: its policy, checked against its function, with what each call needs."""
+"""`Tool`: a policy that has been checked against its function, ready for use in calls."""
 
 import copy
 import inspect
@@ -28,6 +28,7 @@ from semcache.values.codec import BUILT_IN, Codec
 
 Kind = Literal["read", "write", "workflow"]
 
+# The lifetime in seconds that each built-in `category=` stands for.
 CATEGORIES = {
     "weather": 1800.0,
     "location": 600.0,
@@ -36,14 +37,33 @@ CATEGORIES = {
     "filesystem": 600.0,
     "computation": 3600.0,
 }
-WORKFLOW_TTL = 300.0
-_ANY_LIMIT = "\0any limit"
+WORKFLOW_TTL = 300.0  # seconds, for a workflow that states no lifetime
+_ANY_LIMIT = "\0any limit"  # stands in a key for the value of the `limit` argument
 
-_RECENT_KEYS, _SHORT = 64, 256  # that a session remembers, and the bytes of their arguments
+_RECENT_KEYS = 64  # how many keys a session remembers, to save hashing them again
+_MAX_REMEMBERED_BYTES = 256  # of the arguments of such a key
 
 
 class Tool:
-    _reads: list[Template] | None = None  # of the tool whose write half this is
+    """A declared tool. It gives each call its key, and the resources that it reads or writes.
+
+    Whatever doesn't depend on the call is worked out once, here, to keep hits fast. A bad policy
+    raises `ConfigError`.
+
+    Attributes:
+        ttl: The fixed lifetime in seconds, or the cap on one that is computed from the result.
+        max_ttl: The longest that an entry may live, even if it was stored under an earlier policy.
+        scope: Who shares entries. A path with `{@user}` or `{@session}` narrows the policy's.
+        templates: The paths in `reads`, or for a write those in `writes`.
+        definition: A short hash of the name, kind, version and paths.
+        keys_all: Whether every argument goes into the key as it is.
+        watches_hits: Whether a hit needs more work, for shadow mode, an audit or a lifetime.
+        wraps_async: Whether the function is a sync decorator over an async function.
+        fixed_code: The code of every call, once it is known not to depend on the call.
+        as_write: The tool for the calls that `read_if` doesn't pass, or else this tool itself.
+    """
+
+    _reads: list[Template] | None = None  # on an `as_write` copy, the paths of the read half
 
     def __init__(
         self,
@@ -57,16 +77,20 @@ class Tool:
     ) -> None:
         if not isinstance(name, str):
             raise ConfigError(f"a tool's name must be text, not {name!r:.60}")
-        self.name, self.kind, self.policy, self.codec = name, kind, policy, values
+        self.name = name
+        self.kind = kind
+        self.policy = policy
+        self.codec = values
         self.tier: Tier = "workflow" if kind == "workflow" else "exact"
         self.binder = Binder(function) if function else None
         self.wraps_async = bool(
             function and not is_async(function) and is_async(inspect.unwrap(function))
         )
         self.semantic = semantic = policy.semantic
-        self.limit, self.searches = policy.limit, bool(semantic and semantic.search)
+        self.limit = policy.limit
+        self.searches = bool(semantic and semantic.search)
         self.shadow = options.shadow or policy.shadow or bool(semantic and semantic.shadow)
-        # A workflow often ends in a model's words, which differ from one run to the next.
+        # A workflow isn't audited by default: a model's words differ from one run to the next.
         usual = options.audit if kind == "read" else 0.0
         self.audit = usual if policy.audit is None else policy.audit
         self.watches_hits = bool(
@@ -86,13 +110,13 @@ class Tool:
             self.templates = [Template(path) for path in self._paths()]
             self.scope = self._scope()
             checks.of_paths(kind, policy, self.templates)
-            both = self.templates + (writes := self._write_templates())
+            writes = self._write_templates()
             self._instance = None  # the argument that `instance_key` stands in for
             if function and self.binder:
-                self._instance = checks.of_function(kind, policy, both, function, self.binder)
+                templates = self.templates + writes
+                self._instance = checks.of_function(kind, policy, templates, function, self.binder)
         except ConfigError as error:
             raise ConfigError(f"tool {name!r}: {error}") from None
-        # What an entry from before a change of policy is held to.
         self.max_ttl = policy.adaptive.max_ttl if policy.adaptive else self.ttl
         self.keys_all = not policy.ignore and not self._instance
         self.namesakes = namesakes or Namesakes()
@@ -101,31 +125,34 @@ class Tool:
         self.definition = sha256(self._prefix).digest()[:8]
         self._function = function if kind != "write" else None
         self._codes: Codes | None = None
-        self.fixed_code: str | None = None  # set once it is known to be the same for every call
-        self.as_write = self  # takes the calls that `read_if` doesn't pass
+        self.fixed_code: str | None = None
+        self.as_write = self
         if self.read_if:
-            half = self.as_write = copy.copy(self)
-            half.kind, half.templates, half._reads = "write", writes, self.templates
+            self.as_write = copy.copy(self)
+            self.as_write.kind = "write"
+            self.as_write.templates = writes
+            self.as_write._reads = self.templates
 
     def codes_of(self, source: tuple[Any, ...] = ()) -> Codes | None:
-        """The codes of what an adapter says is behind the tool, or else of its own function.
+        """Return the codes for what an adapter says is behind the tool, or for its own function.
 
-        They are found at the first call, when all that the function names has been defined.
+        The fingerprint is taken at the first call, when all that the function names has been
+        defined.
         """
         if source:
             return self.namesakes.remembered(source, self.has_version)
         if function := self._function:
             self._codes = self.namesakes.codes((function,), self.has_version)
-            self._function = None  # which may hold a request's connection
+            self._function = None  # let it go, as it may hold a request's connection
         return self._codes
 
     def find_code(self) -> str | None:
-        """The code of its own function, without any call's context."""
+        """Return the code of the tool's own function, without any call's context."""
         codes = self.codes_of()
         return codes.usual if codes else None
 
     def _write_templates(self) -> list[Template]:
-        """For a tool that both reads and writes."""
+        """Return the paths that a tool with `read_if` writes. Any other tool has none."""
         paths = self.policy.writes if self.read_if else ()
         if paths is None:
             paths = default_writes(self.scope, self._paths())
@@ -134,7 +161,7 @@ class Tool:
         return templates
 
     def _lifetime(self, categories: Mapping[str, float]) -> float:
-        """The fixed lifetime, or the cap on one that is computed from the result."""
+        """Return the fixed lifetime, or the cap on one that is computed from the result."""
         ttl, category, adaptive = self.policy.ttl, self.policy.category, self.policy.adaptive
         if category is not None and category not in categories:
             raise ConfigError(f"unknown category {category!r}{suggestion(category, categories)}")
@@ -149,6 +176,7 @@ class Tool:
         return WORKFLOW_TTL if self.kind == "workflow" else float("inf")
 
     def _paths(self) -> tuple[str, ...]:
+        """Return the paths that a read reads or a write writes, with the defaults if unset."""
         paths = self.policy.writes if self.kind == "write" else self.policy.reads
         if paths is not None:
             return paths
@@ -157,6 +185,7 @@ class Tool:
         return () if self.kind == "workflow" else default_reads(self.policy.scope)
 
     def _scope(self) -> Scope:
+        """Return the policy's scope, narrowed if a path names the caller's user or session."""
         scope = self.policy.scope
         if self.kind == "workflow" and scope not in ("user", "session"):
             raise ConfigError("a workflow's scope is 'user' or 'session'")
@@ -169,34 +198,37 @@ class Tool:
         return narrowest(scope, "user") if "@user" in used else scope
 
     def complete(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments of a call by name, with the function's defaults if there is one."""
+        """Return the arguments of a call by name, with the function's defaults filled in."""
         if type(arguments) is not dict and not isinstance(arguments, Mapping):
             given = type(arguments).__name__
             raise TypeError(f"{self.name}: give the arguments as a dict by name, not as a {given}")
         return self.binder.with_defaults(arguments) if self.binder else dict(arguments)
 
     def keyed(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that tell one call from another."""
+        """Return the arguments without the ignored ones, and with `instance_key` applied."""
         keyed = {name: value for name, value in arguments.items() if name not in self.policy.ignore}
         key = self.policy.instance_key
         if key is not None and self._instance in arguments:
-            keyed[self._instance] = (attrgetter(key) if isinstance(key, str) else key)(
-                arguments[self._instance]
-            )
+            key_of = attrgetter(key) if isinstance(key, str) else key
+            keyed[self._instance] = key_of(arguments[self._instance])
         return keyed
 
     def limit_of(self, arguments: Mapping[str, Any]) -> int | None:
-        """How many items a call asks for. None for any other value, which is matched exactly."""
+        """Return how many items a call asks for, or None if that is no positive integer."""
         asked = nested.get(arguments, self.limit) if self.limit else None
         return asked if type(asked) is int and 0 < asked < 2**31 else None
 
     def _any_limit(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Calls that differ only in their limit share a key. The entry says what its own was."""
+        """Blank the limit, so that calls which differ only in it share a key.
+
+        The entry records the limit with which it was fetched.
+        """
         if self.limit and self.limit_of(arguments):
             return nested.replaced(arguments, self.limit, _ANY_LIMIT)
         return arguments
 
     def key(self, caller: Identity, arguments: dict[str, Any], scope: Scope) -> str:
+        """Return the name of a call's entry in the store. The caller remembers recent ones."""
         if self.limit:
             arguments = self._any_limit(arguments)
         data = digests.encode(arguments if self.keys_all else self.keyed(arguments), self.codec)
@@ -204,53 +236,66 @@ class Tool:
             return key
         space, who = caller.scoped(scope, self.name)
         key = names.entry(space, sha256(who + self._prefix + data).hexdigest())
-        if len(data) <= _SHORT:
+        if len(data) <= _MAX_REMEMBERED_BYTES:
             if len(caller.keys) >= _RECENT_KEYS:  # a cachetools cache would cost what this saves
                 caller.keys.clear()
             caller.keys[scope, self._prefix, data] = key
         return key
 
     def bucket(self, caller: Identity, arguments: dict[str, Any], code: str | None) -> str:
-        """Where calls that differ only in semantic fields meet. Never shared between tenants."""
+        """Return the name of the semantic index's bucket for a call.
+
+        Calls that differ only in their semantic fields share a bucket. Tenants never do.
+        """
         assert self.semantic
-        fields, (_, who) = self.semantic.fields, caller.scoped(self.scope, self.name)
+        fields = self.semantic.fields
+        _, who = caller.scoped(self.scope, self.name)
         keyed = self.keyed(self._any_limit(arguments))
         others = {name: value for name, value in keyed.items() if name not in fields}
         for field in fields:
-            others = others if field in keyed else nested.replaced(others, field, None)
+            if field not in keyed:  # a dotted path into an argument
+                others = nested.replaced(others, field, None)
         prefix = who + self._prefix + digests.part(caller.tenant, fields)
         bucket = names.bucket(caller.space, digests.digest(prefix, others, self.codec))
-        # Namesakes would each take the other's neighbours for dead, and drop them.
+        # Functions with different codes need different buckets. Each would otherwise find the
+        # other's candidates unusable, and drop them from the index.
         return bucket if not code or self.namesakes.is_first(code) else names.for_code(bucket, code)
 
     def is_read(self, arguments: Mapping[str, Any]) -> bool:
+        """Return True if this call is a read. With `read_if`, that depends on its arguments."""
         return self.kind != "write" and not (self.read_if and self.read_if.writes(arguments))
 
     def is_relative(self, arguments: Mapping[str, Any]) -> bool:
-        """Whether the tool's name or these arguments say today, next week or the like."""
+        """Return True if the tool's name or arguments mention a date such as "today"."""
         keyed = {n: v for n, v in arguments.items() if n not in self.policy.ignore}
         return midnight.is_relative({"name": self.name, "arguments": keyed})
 
     def resources(
         self, caller: Identity, arguments: Mapping[str, Any]
     ) -> tuple[list[Resource], list[Resource]]:
-        """Those that the call names, and those below which its result will name some."""
+        """Return the resources that a call names, and the parents of those its result will name.
+
+        For the path `orders/{@result.id}`, the parent is `orders`.
+        """
         if self._reads is not None and self.read_if and self.read_if.is_setting(arguments):
             return self.whole_reach(), []  # it changes what any later statement means
         values = self._values(caller, arguments)
         named: list[Resource] = []
         parents: list[Resource] = []
         for template in self.templates:
-            (parents if template.needs_result else named).extend(template.fill(values))
+            if template.needs_result:
+                parents += template.fill(values)
+            else:
+                named += template.fill(values)
         return named, parents
 
     def whole_reach(self) -> list[Resource]:
-        """All that any call of a write tool may write, or read if the tool does both."""
+        """Return all that any call may write, and all that it may read if it has `read_if`."""
         templates = (*self.templates, *(self._reads or ()))
         return [resource for template in templates for resource in template.fill({})]
 
     def apart(self, label: str, scope: Scope) -> "Tool":
-        """A copy that shares entries only with copies of the same label and scope."""
+        """Return a copy that shares entries only with copies of the same label and scope."""
         other = copy.copy(self)
         other._prefix, other.scope = self._prefix + digests.part(label), scope
         return other
@@ -258,7 +303,10 @@ class Tool:
     def result_resources(
         self, caller: Identity, arguments: Mapping[str, Any]
     ) -> Callable[[Any], list[Resource]] | None:
-        """A function from the call's result to the resources that it names, if any path asks."""
+        """Return a function from the call's result to the resources that the result names.
+
+        Returns None if no path uses `{@result}`.
+        """
         if not (templates := [template for template in self.templates if template.needs_result]):
             return None
         values = self._values(caller, arguments)
@@ -266,7 +314,7 @@ class Tool:
         return lambda result: [found for fill in later for found in fill(result)]
 
     def _values(self, caller: Identity, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """What placeholders stand for. An argument can't pose as one of ours."""
+        """Return the values of a path's placeholders. No argument can replace an `@` name."""
         ours = {"@user": caller.user, "@session": caller.session}
         tables = self.read_if.tables(arguments) if self.read_if else None
         return {**arguments, **ours, "@tables": tables, RESULT: None}

@@ -1,4 +1,7 @@
-"""What a tool's code mentions, from which an adapter can tell what it reads of a context."""
+"""Finding out from a tool's bytecode which parts of a framework's context it reads.
+
+An adapter puts only those parts into the key, as the rest may differ at every call.
+"""
 
 import inspect
 from itertools import pairwise
@@ -12,34 +15,41 @@ _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
 class Usage:
-    """What a function mentions, with the user's helpers that it calls.
+    """What a function mentions, together with the user's helpers that it calls.
+
+    Get one from `usage_of`.
 
     Attributes:
-        names: Its variables, attributes and imports.
-        literals: Its strings.
+        names: The names of the variables, attributes and imports that it uses.
+        literals: Its string constants.
         is_cached: Whether it is under one of the cache's own decorators.
     """
 
     def __init__(self, function: Any) -> None:
         fingerprint = Fingerprint(function, versioned=True)
-        self.names, self.literals = (
-            frozenset(fingerprint.names),
-            frozenset(fingerprint.reach.literals),
-        )
+        self.names = frozenset(fingerprint.names)
+        self.literals = frozenset(fingerprint.reach.literals)
         self.is_cached = _is_ours(inspect.unwrap(function, stop=_is_ours))
         self._packages, self._functions = fingerprint.packages, fingerprint.reach.functions
         self._code = getattr(inspect.unwrap(function), "__code__", None)
         self._attributes: dict[str, frozenset[str]] = {}
 
     def attributes(self, parameter: str) -> frozenset[str]:
-        """What it reads of an argument. If it hands the argument on, that may be any name."""
+        """Return the attributes that the function reads from one of its parameters.
+
+        If it passes the parameter on, this is every name that it or its helpers use.
+        """
         if parameter not in self._attributes:
             found = _attributes(self._code, parameter) if self._code else None
             self._attributes[parameter] = self.names if found is None else found
         return self._attributes[parameter]
 
     def literal_arguments(self, method: str) -> frozenset[str] | None:
-        """The strings that it calls a method of this name with, or None if it may compute one."""
+        """Return the constant strings with which the code calls any method of this name.
+
+        For `ctx.get_state("cart")` and the method "get_state", this is `{"cart"}`. It is None if an
+        argument may be computed, or if no call was found.
+        """
         found = set()
         for function in filter(None, (reference() for reference in self._functions)):
             steps = bytecode.instructions(function.__code__)
@@ -54,7 +64,7 @@ class Usage:
         return frozenset(found) or None
 
     def uses(self, package: str) -> bool:
-        """Whether it names anything of an installed package."""
+        """Return True if the code uses anything from this installed package."""
         return package in self._packages
 
 
@@ -62,12 +72,21 @@ _known = ByIdentity[Usage]()
 
 
 def usage_of(function: Any) -> Usage:
-    """Read a function's code, once."""
+    """Return what a function's code mentions. The code is read only once.
+
+    Example:
+        ```python
+        def get_cart(ctx):
+            return carts[ctx.user_id]
+
+        assert usage_of(get_cart).attributes("ctx") == {"user_id"}
+        ```
+    """
     return _known.get(function) or _known.setdefault(function, Usage(function))
 
 
 def _attributes(code: CodeType, variable: str) -> frozenset[str] | None:
-    """The attributes that code takes from a variable, or None if it also hands the variable on."""
+    """Return the attributes that code reads from a variable, or None if it passes it on."""
     found = set()
     for step, after in pairwise(bytecode.instructions(code)):
         loaded = step.argval if type(step.argval) is tuple else (step.argval,)
@@ -79,6 +98,7 @@ def _attributes(code: CodeType, variable: str) -> frozenset[str] | None:
 
 
 def _is_ours(function: Any) -> bool:
+    """Return True for a wrapper that semcache made."""
     function = getattr(function, "__func__", function)
     module = function.__globals__.get("__name__") if type(function) is FunctionType else None
     return sources.package_of(module) == "semcache"

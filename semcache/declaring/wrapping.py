@@ -1,4 +1,4 @@
-"""Putting a function's calls through a flow, with the driver that suits the function."""
+"""The wrapper that a decorator returns, which sends a function's calls through the cache."""
 
 import asyncio
 import inspect
@@ -12,32 +12,40 @@ from semcache.errors import ConfigError
 from semcache.keys.binding import is_async
 
 F = TypeVar("F", bound=Callable[..., Any])
+# Starts the flow of a call, given the driver, the tool, its arguments and a way to run it.
 Start = Callable[[Driver, Tool, dict[str, Any], Callable[[], Any]], Flow[Any]]
 
 
 class TurnedOutAsync(BaseException):
-    """Leaves the sync flow with the coroutine that a function gave in place of a result."""
+    """Leaves the sync flow when a function returns a coroutine in place of a result.
+
+    The wrapper catches it and starts again in the async flow. It is no `Exception`, so that the
+    flow doesn't take it for the tool's failure.
+    """
 
     def __init__(self, pending: Coroutine[Any, Any, Any]) -> None:
         self.pending = pending
 
 
 class CacheBinding:
-    """All that ties a wrapper to its cache, kept apart so that cloudpickle can take the wrapper.
+    """Ties a wrapper to its tool and cache, in a way that cloudpickle can handle.
 
     A pickle holds only `rebind`, which makes the binding again from the other process's cache.
     """
 
     def __init__(self, tool: Tool, start: Start, rebind: Callable[[], "CacheBinding"]) -> None:
         assert tool.binder
-        self.tool, self.start, self.bind, self.rebind = tool, start, tool.binder.bind, rebind
+        self.tool = tool
+        self.start = start
+        self.bind = tool.binder.bind
+        self.rebind = rebind
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (_UnpickledBinding,), {"rebind": self.rebind}
 
 
 class _UnpickledBinding(CacheBinding):
-    """Waits for the first call, since the function isn't whole until unpickling has ended."""
+    """Rebinds at the first call, since the function isn't whole until unpickling has ended."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("tool", "start", "bind"):
@@ -47,6 +55,8 @@ class _UnpickledBinding(CacheBinding):
 
 
 def wrapper(function: F, binding: CacheBinding) -> F:
+    """Return a function that looks like `function`, sync or async, and goes through the cache."""
+
     def call(*args: Any, **kwargs: Any) -> Any:
         arguments = binding.bind(*args, **kwargs)
         return run(binding.start(SYNC, binding.tool, arguments, lambda: function(*args, **kwargs)))
@@ -58,7 +68,10 @@ def wrapper(function: F, binding: CacheBinding) -> F:
         )
 
     def either(*args: Any, **kwargs: Any) -> Any:
-        """A plain decorator over an async function may hand its coroutine on, or run it."""
+        """Handle a sync decorator over an async function, which may run it or not.
+
+        Whether it returns a coroutine is learnt at the first call, and remembered.
+        """
         case = binding.tool.find_code(), asyncio._get_running_loop() is not None
         if case in binding.tool.namesakes.gives_coroutine:
             return acall(*args, **kwargs)
@@ -84,16 +97,13 @@ def wrapper(function: F, binding: CacheBinding) -> F:
         finally:
             pending.close()  # a hit never awaits it
 
-    return cast(
-        F,
-        wraps(function)(
-            acall if is_async(function) else either if binding.tool.wraps_async else call
-        ),
-    )
+    if is_async(function):
+        return cast(F, wraps(function)(acall))
+    return cast(F, wraps(function)(either if binding.tool.wraps_async else call))
 
 
 def name_of(function: Any) -> str:
-    """A function's name, with its class for a method."""
+    """Return the default name of a tool: its function's name, with the class for a method."""
     name = getattr(function, "__qualname__", None)
     if name is None:
         raise ConfigError(f"{function!r} has no name; give it name=...")

@@ -1,4 +1,4 @@
-"""Describing a value in a way that is the same in every process that builds an equal one.
+"""Describing a value as text that is the same in every process that builds an equal value.
 
 There are three kinds of value:
 
@@ -8,7 +8,8 @@ There are three kinds of value:
   has a serial number, which tells it from an equal one in this process.
 
 Data and instances are described once, when they are first seen. So a function is still the same
-function after it has added to a counter or a table.
+function after it has added to a counter or a table. A value that is too large, or whose state can't
+be read, is *opaque*: only its serial number identifies it.
 """
 
 import contextlib
@@ -43,7 +44,7 @@ from semcache.declaring.fingerprints import bytecode, libraries, sources
 from semcache.declaring.fingerprints.first_seen import ByIdentity
 from semcache.declaring.fingerprints.libraries import Opaque
 
-# Past these, an object is opaque.
+# An object that exceeds one of the first three limits is opaque.
 MAX_ITEMS = 500_000
 MAX_LIBRARY_ITEMS = 20_000  # of one object of a library
 MAX_DEPTH = 60
@@ -59,7 +60,7 @@ _HEAP_TYPE = 1 << 9  # in a class's `__flags__`
 
 
 class Rules(NamedTuple):
-    """What a description leaves out."""
+    """The choices that decide what a description includes."""
 
     home: str | None = None  # the tool's own module, if that is a library's
     ignored: frozenset[str] = frozenset()  # names of variables and attributes
@@ -68,14 +69,14 @@ class Rules(NamedTuple):
 
 @dataclasses.dataclass
 class Findings:
-    """What a description came across, and a fingerprint must look at further."""
+    """What turned up while values were being described, for the fingerprint to follow up."""
 
     # The user's functions, classes and modules. Weak, as these may refer to what was described.
     code: list[weakref.ref[Any]] = dataclasses.field(default_factory=list)
     modules: set[str] = dataclasses.field(default_factory=set)  # of libraries
     names: set[str] = dataclasses.field(default_factory=set)  # of libraries' functions and classes
     instances: dict[bytes, str] = dataclasses.field(default_factory=dict)  # names, by serial number
-    opaque: list[str] = dataclasses.field(default_factory=list)  # names
+    opaque: list[str] = dataclasses.field(default_factory=list)  # names of unreadable values
     # Context variables and thread-locals, whose values belong to a call.
     per_call: list[tuple[str, Any]] = dataclasses.field(default_factory=list)
     # A checksum for each variable and attribute, only to say which of them differs.
@@ -92,7 +93,7 @@ class Findings:
 
 
 class SeenData(NamedTuple):
-    """Data that holds no instance, as it was first seen."""
+    """A list, dict or other data that holds no instance, with its description when first seen."""
 
     name: str
     value: Any
@@ -100,6 +101,8 @@ class SeenData(NamedTuple):
 
 
 class _Seen(NamedTuple):
+    """What is remembered about an object: its serial number, and how it first looked."""
+
     serial: bytes
     descriptions: dict[Rules, tuple[str, Findings]]
 
@@ -108,7 +111,7 @@ _seen = ByIdentity[_Seen]()
 
 
 def serial_of(value: Any) -> bytes:
-    """Stands for this very object, in this process and those that are forked from it later."""
+    """Return a random id for this very object, which also holds in processes forked later."""
     return _record_of(value).serial
 
 
@@ -125,12 +128,14 @@ class Describer:
         self._rules = rules
         self._inside = inside  # "data" or "instance", while one is being described
         self._name = "the tool"  # of the variable or attribute that is being described
-        self._in_library = False
-        self._left, self._depth = MAX_ITEMS, 0
+        self._in_library = False  # whether that is inside an object of a library
+        self._left = MAX_ITEMS  # how many more items may be described
+        self._depth = 0
+        # Descriptions by id. Holding the value too keeps its id from being reused.
         self._done: dict[int, tuple[Any, str]] = {}
 
     def variable(self, name: str, value: Any) -> str:
-        """Describe a value that has a name, by which a warning or `ignore_settings` knows it."""
+        """Describe a named value. Warnings and `ignore_settings` refer to it by that name."""
         if name in self._rules.ignored:
             return ""
         if self._in_library:
@@ -148,6 +153,7 @@ class Describer:
         return text
 
     def describe(self, value: Any) -> str:
+        """Return a value's description. Raises `Opaque` if it is too large or can't be read."""
         cls = type(value)
         self._left -= 1 + len(value) // 64 if cls is str or cls is bytes else 1
         if self._left < 0 or self._depth > MAX_DEPTH:
@@ -167,6 +173,7 @@ class Describer:
         return self._done[id(value)][1]
 
     def _by_kind(self, value: Any) -> str:
+        """Describe a value that is no scalar, in the way that suits its type."""
         # Classes are compared, as `isinstance` would run the code of a proxy or a lazy object.
         cls = type(value)
         if cls is FunctionType:
@@ -185,9 +192,12 @@ class Describer:
             return cls.__name__
         if cls is tuple or cls is frozenset:
             return self._contents(value)
-        if issubclass(cls, Enum | re.Pattern) or cls is object:
-            shown = [value.pattern, value.flags] if cls is re.Pattern else [vars_of(value)]
-            return self._join(cls.__name__, [value.value] if isinstance(value, Enum) else shown)
+        if issubclass(cls, Enum):
+            return self._join(cls.__name__, [value.value])
+        if cls is re.Pattern:
+            return self._join(cls.__name__, [value.pattern, value.flags])
+        if cls is object:  # a sentinel
+            return cls.__name__
         kind = "data" if is_data(value) else "instance"
         is_immutable = kind == "instance" and not hasattr(cls, "__setitem__")
         if is_immutable and (digest := bytecode.value_digest(value)):
@@ -197,6 +207,7 @@ class Describer:
         return self._as_first_seen(value, kind)
 
     def _as_first_seen(self, value: Any, kind: str) -> str:
+        """Return the description that data or an instance was given when it was first seen."""
         record = _record_of(value)
         if self._rules not in record.descriptions:
             inner = Describer(self._rules, inside=kind)
@@ -204,7 +215,8 @@ class Describer:
             text = inner.afresh(value)
             if self._left - inner._left > MAX_COMPARED_ITEMS:
                 inner.found.instances[record.serial] = self._name
-            self._left = max(inner._left, 0) if self._inside else self._left
+            if self._inside:
+                self._left = max(inner._left, 0)
             record.descriptions.setdefault(self._rules, (text, inner.found))
         text, found = record.descriptions[self._rules]
         self.found.add(found)
@@ -215,13 +227,14 @@ class Describer:
         return text
 
     def afresh(self, value: Any) -> str:
-        """Describe data or an instance as it is now."""
+        """Describe data or an instance as it is now, and not as it was first seen."""
         try:
             return self.describe(value)
         except Opaque:
             return self._opaque(value)
 
     def _opaque(self, value: Any) -> str:
+        """Note that a value can't be described, and return its class's name in its place."""
         if self._left < 0 and self._depth:
             raise Opaque  # too large as a whole, through no fault of this part
         self._left = max(self._left, MAX_LIBRARY_ITEMS)
@@ -233,9 +246,11 @@ class Describer:
     # Code
 
     def is_own(self, module: str | None) -> bool:
+        """Return True if a module's code counts as the user's, and so is followed."""
         return module == self._rules.home or not sources.is_library(module)
 
     def _function(self, function: FunctionType) -> str:
+        """Describe a function by its bytecode, closure and defaults."""
         module, code = function.__globals__.get("__name__"), function.__code__
         if sources.package_of(module) == "semcache":
             return self.describe(vars(function).get("__wrapped__"))
@@ -262,6 +277,7 @@ class Describer:
         return ",".join(parts)
 
     def _namespace(self, value: type | ModuleType) -> str:
+        """Describe a class or module by its name. `ReachableCode` adds the members in use."""
         if isinstance(value, ModuleType):
             if self.is_own(value.__name__):
                 self.found.code.append(weakref.ref(value))
@@ -283,6 +299,7 @@ class Describer:
     # Data and instances
 
     def _object(self, value: Any) -> str:
+        """Describe data or an instance: the user's by all its state, a library's by settings."""
         cls = type(value)
         if sources.package_of(cls.__module__) in libraries.MACHINERY:
             return cls.__name__
@@ -296,26 +313,29 @@ class Describer:
             return name + self._settings(value)
         if self._rules.versioned and not hasattr(cls, "get_secret_value"):
             return name
-        left, self._left, self._in_library = self._left, min(self._left, MAX_LIBRARY_ITEMS), True
-        allowed = self._left
+        # A library's object has a smaller budget, and what it uses comes out of the overall one.
+        overall, allowed = self._left, min(self._left, MAX_LIBRARY_ITEMS)
+        self._left, self._in_library = allowed, True
         try:
             return name + self._settings(value)
         except Opaque:
             self.found.opaque.append(self._name)
             return name
         finally:
-            self._left, self._in_library = left - (allowed - self._left), False
+            self._left, self._in_library = overall - (allowed - self._left), False
 
     def _is_open(self, cls: type) -> bool:
-        """Whether all of an instance's attributes count, as they do for the user's classes."""
+        """Return True if all of an instance's attributes count, as for the user's classes."""
         return not sources.is_library(cls.__module__) and not libraries.settings_reader(cls)
 
     def _settings(self, value: Any) -> str:
+        """Describe a library's object without its running state, such as open connections."""
         if reader := libraries.settings_reader(type(value)):
             return self.describe(reader(value))
         return self._state(value, skip=libraries.RUNNING_STATE)
 
     def _state(self, value: Any, skip: re.Pattern[str] | None = None) -> str:
+        """Describe an object by its attributes, its items, and any state in native code."""
         cls, attributes = type(value), vars_of(value)
         parts = [
             f"{name}={self.variable(name, attributes[name])}"
@@ -331,6 +351,7 @@ class Describer:
         return f"({','.join(parts)})"
 
     def _contents(self, value: Any) -> str:
+        """Describe the items of a built-in container."""
         cls = type(value)
         if len(value) > self._left:
             self._left = -1
@@ -349,10 +370,12 @@ class Describer:
 
 
 def is_code(value: Any) -> bool:
+    """Return True for a function, class, module or the like."""
     return issubclass(type(value), _CODE)
 
 
 def is_data(value: Any) -> bool:
+    """Return True for a plain container, a dataclass or a pydantic model."""
     cls = type(value)
     if issubclass(cls, _CONTAINERS):
         return cls.__module__ in ("builtins", "collections") or issubclass(cls, tuple)
@@ -360,12 +383,12 @@ def is_data(value: Any) -> bool:
 
 
 def is_counter(name: str, value: Any, rebound: frozenset[str]) -> bool:
-    """Whether a variable is a number that the function itself assigns."""
+    """Return True for a number that the function itself assigns, which is no setting."""
     return name in rebound and type(value) in (int, float, bool)
 
 
 def vars_of(value: Any) -> dict[str, Any]:
-    """An object's attributes and slots, read without running any of its code."""
+    """Return an object's attributes and slots, without running any of its code."""
     attributes: dict[str, Any] = {}
     with contextlib.suppress(AttributeError):
         attributes.update(object.__getattribute__(value, "__dict__"))
@@ -383,7 +406,7 @@ def _slots(cls: type) -> Iterator[tuple[str, MemberDescriptorType]]:
 
 
 def _parts_of_callable(value: Any) -> list[Any] | None:
-    """What a bound method, a partial or another thin wrapper is made of."""
+    """Return the parts of a bound method, partial or other thin wrapper, or else None."""
     cls = type(value)
     if cls is MethodType or cls is BuiltinFunctionType:
         return [getattr(value, "__func__", value.__name__), value.__self__]
@@ -405,7 +428,7 @@ def _parts_of_callable(value: Any) -> list[Any] | None:
 
 
 def _native_base(cls: type) -> type:
-    """The nearest class that keeps state outside of attributes, or else `object`."""
+    """Return the nearest base class that keeps state in native code, or else `object`."""
     for base in cls.__mro__[:-1]:
         adds_state = base.__basicsize__ > (base.__base__ or object).__basicsize__
         declared = {"__slots__", "__dict__", "__weakref__"} & vars(base).keys()

@@ -1,4 +1,4 @@
-"""The environment variables that a tool's results may depend on."""
+"""Choosing the environment variables that a tool's results may depend on."""
 
 import contextlib
 import os
@@ -30,7 +30,11 @@ _INCIDENTAL = re.compile(
 
 
 def variables(named: Set[str], others: Mapping[str, str]) -> dict[str, str]:
-    """Those that the code names, as they are now, and those `others` that are not incidental."""
+    """Return the variables that belong in a fingerprint, with the content of `.env`.
+
+    Those that the code mentions (`named`) have their current values. The rest come from `others`,
+    without the ones that only say which terminal, process or machine this is.
+    """
     found = {name: value for name, value in others.items() if not _INCIDENTAL.fullmatch(name)}
     found |= {name: value for name, value in os.environ.copy().items() if name in named}
     if others and os.path.isfile(".env"):  # which settings libraries read as if it were set

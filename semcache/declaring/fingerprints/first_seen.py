@@ -1,4 +1,4 @@
-"""Remembering something about an object for as long as it lives, without keeping it alive."""
+"""A map keyed by object identity, which remembers how an object looked when first seen."""
 
 import sys
 import threading
@@ -10,12 +10,16 @@ from semcache.support import forks
 
 T = TypeVar("T")
 
-MAX_HELD = 4096  # lists, dicts and other objects that can't be referred to weakly
-_RECENT = 16  # of those, as a request's own objects are soon let go
+MAX_HELD = 4096  # objects that can't be referred to weakly
+_RECENT = 16  # how many of the latest every sweep checks, as a request's objects soon die
 
 
 class ByIdentity(Generic[T]):
-    """A map from objects, hashable or not, to values that must not refer to them."""
+    """A map from objects, hashable or not, to values. An entry goes when its object does.
+
+    Lists, dicts and some other objects can't be referred to weakly. They are held, and dropped once
+    their reference count shows that nothing else holds them. A value must not refer to its object.
+    """
 
     def __init__(self) -> None:
         self._values: dict[int, T] = {}
@@ -48,9 +52,12 @@ class ByIdentity(Generic[T]):
         self._held.pop(key, None)
 
     def _sweep(self) -> None:
-        """Let go of what nothing else holds, and look at all only when their number has doubled."""
+        """Drop the held objects that nothing else refers to.
+
+        Only the latest few are checked, unless their number has doubled since the last full sweep.
+        """
         is_due = len(self._held) >= self._sweep_at
-        alone = _references({0: object()}, 0)
+        alone = _references({0: object()}, 0)  # the count of an object that only a dict holds
         for key in list(islice(reversed(self._held), None if is_due else _RECENT)):
             if _references(self._held, key) <= alone:
                 self._forget(key)

@@ -1,4 +1,7 @@
-"""Telling the settings of a library's object, such as an HTTP client, from its running state."""
+"""Telling the settings of a library's object, such as an HTTP client, from its running state.
+
+A base URL or a key belongs in a fingerprint. A connection pool or a counter does not.
+"""
 
 import re
 import sqlite3
@@ -20,10 +23,11 @@ RUNNING_STATE = re.compile(
 
 
 class Opaque(Exception):
-    """An object doesn't show what it is connected to."""
+    """Raised for an object whose settings can't be read, such as a database in memory."""
 
 
 def _sqlite_files(connection: sqlite3.Connection) -> object:
+    """Return the files that a SQLite connection has open, and its row factory."""
     cursor = sqlite3.Cursor(connection)  # which leaves out the connection's row factory
     files = [(name, path) for _, name, path in cursor.execute("PRAGMA database_list")]
     if not files[0][1]:  # in memory
@@ -32,6 +36,7 @@ def _sqlite_files(connection: sqlite3.Connection) -> object:
 
 
 def _engine(engine: Any) -> object:
+    """Return the URL, options and connection arguments of a SQLAlchemy engine."""
     if engine.url.database in (None, "", ":memory:") and not engine.url.host:
         raise Opaque
     # `connect_args` and `creator` are held only by the function that makes connections.
@@ -42,6 +47,7 @@ def _engine(engine: Any) -> object:
 
 
 def _boto(client: Any) -> object:
+    """Return the endpoint, region and fixed access key of an AWS client."""
     meta, credentials = client.meta, client._get_credentials()
     # A role's keys are new for each worker, and the environment or the profile chose that role.
     fixed = credentials and type(credentials).__name__ == "Credentials" and credentials.access_key
@@ -73,6 +79,6 @@ _SETTINGS: dict[str, Callable[[Any], object]] = {
 
 
 def settings_reader(cls: type) -> Callable[[Any], object] | None:
-    """A function that gives the settings of this class's objects, if its attributes won't do."""
+    """Return the function that reads the settings of this class's objects, if one is listed."""
     names = (f"{base.__module__.partition('.')[0]}.{base.__name__.title()}" for base in cls.__mro__)
     return next((_SETTINGS[name] for name in names if name in _SETTINGS), None)

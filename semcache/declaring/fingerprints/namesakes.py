@@ -1,7 +1,9 @@
-"""Giving each function that goes by one tool's name the code under which its entries are kept.
+"""Keeping apart the entries of *namesakes*: different functions that use one tool's name.
 
-A code is the function's fingerprint, as long as no other function in this cache has taken that
-fingerprint for other objects. Two clients may look alike and still be different clients.
+Each entry is stored with a *code*, and is served only to a call with the same code. A code is made
+from the function's fingerprint and the call's context. Two clients may look alike and still be
+different clients, so a function whose fingerprint was first taken with other objects in this
+process gets a code of its own.
 """
 
 import base64
@@ -22,7 +24,7 @@ from semcache.declaring.fingerprints.descriptions import Describer, SeenData, se
 from semcache.support import forks
 
 MAX_KEPT = 256  # of the functions under one name
-_PROCESS = os.urandom(12)
+_PROCESS = os.urandom(12)  # for a code that no other process may share
 _SKETCH_BYTES = 30
 _CODE = re.compile(r"(?P<source>\w{8})\.(?P<sketch>[A-Za-z0-9+/]{40})\.")
 
@@ -35,10 +37,14 @@ class _Holder(NamedTuple):
 
 
 class Codes:
-    """The codes that one function's calls get.
+    """Makes the codes for one function's calls.
 
-    A code has three parts: a hash of the source files, a sketch of the settings by which a warning
-    can say which of them differs, and the hash that decides.
+    A code has three parts, joined by dots: a hash of the source files, a sketch of the settings,
+    and the hash that decides. The sketch holds a one-byte checksum for each setting, so that a
+    warning can say which of them differs.
+
+    Attributes:
+        usual: The code of a call that has no context.
     """
 
     def __init__(self, fingerprint: Fingerprint, first: _Holder) -> None:
@@ -49,23 +55,32 @@ class Codes:
         self.distinct = sorted({instances[serial] for serial in instances.keys() - first.instances})
         self.changed: str | None = None  # the name of a copy of data that has come to differ
         serials = sorted(instances) + [serial_of(data.value) for data in fingerprint.data]
-        self._own = self._code({"": b"".join(serials) or _PROCESS})  # which no other function has
+        self._own = self._code({"": b"".join(serials) or _PROCESS})  # unique to these objects
         is_alone = (self.distinct or fingerprint.found.opaque) and not fingerprint.rules.versioned
         self.usual = self._own if is_alone else self._code({})
-        mine, theirs = ({id(data.value) for data in held.data} for held in (fingerprint, first))
+        mine = {id(data.value) for data in fingerprint.data}
+        theirs = {id(data.value) for data in first.data}
         # Equal data in other objects, such as two tables that began alike, is compared each time.
         self.has_copies = not is_alone and mine != theirs
 
     def now(self, context: Mapping[str, bytes]) -> str:
-        """The code for a call with this context, which has a digest for each name."""
-        for data in (*self.fingerprint.data, *self._first.data) if self.has_copies else ():
-            describer = Describer(self.fingerprint.rules, inside="data")
-            if describer.afresh(data.value) != data.description:
-                self.usual, self.changed, self.has_copies = self._own, data.name, False
-                break
+        """Return the code for a call, given a digest for each field of its context."""
+        if self.has_copies:
+            self._check_copies()
         return self._code(context, self.usual) if context else self.usual
 
+    def _check_copies(self) -> None:
+        """Stop sharing entries with the first function once its data or this one's has changed."""
+        for data in (*self.fingerprint.data, *self._first.data):
+            describer = Describer(self.fingerprint.rules, inside="data")
+            if describer.afresh(data.value) != data.description:
+                self.usual = self._own
+                self.changed = data.name
+                self.has_copies = False
+                return
+
     def _code(self, more: Mapping[str, bytes], base: str = "") -> str:
+        """Make a code from the fingerprint, an earlier code (`base`) and more named digests."""
         fingerprint = self.fingerprint
         checksums = Counter({name: crc32(digest) for name, digest in more.items() if name})
         checksums.update(fingerprint.found.checksums)
@@ -77,9 +92,10 @@ class Codes:
 
 
 class Namesakes:
-    """What the functions that are put under one tool's name know of each other.
+    """The functions that have been put under one tool's name in this process.
 
-    `ignored` is the cache's `ignore_settings`. With `is_shared`, other processes use the store.
+    `ignored` is the cache's `ignore_settings`. `is_shared` says whether other processes use the
+    store.
     """
 
     def __init__(self, ignored: Iterable[str] = (), is_shared: bool = True) -> None:
@@ -88,7 +104,8 @@ class Namesakes:
         self._remembered: LRUCache[tuple[bytes, ...], Codes] = LRUCache(MAX_KEPT)
         self._first: str | None = None
         self._environment: dict[str, str] = {}
-        # By code, and by whether a loop is running.
+        # The cases in which a sync wrapper returned a coroutine: its code, and whether an event
+        # loop was running.
         self.gives_coroutine: set[tuple[str | None, bool]] = set()
         self.after_fork()
         forks.watch(self)
@@ -97,8 +114,9 @@ class Namesakes:
         self._lock = threading.RLock()
 
     def codes(self, parts: tuple[Any, ...], versioned: bool) -> Codes:
-        """Take the fingerprint of the functions or objects behind a tool."""
-        # Libraries set variables as they load, which must not part one wrapping from the next.
+        """Take the fingerprint of the functions or objects behind a tool, and return its codes."""
+        # The environment is copied once. Libraries set variables as they load, which would
+        # otherwise give each later wrapping of one function another fingerprint.
         self._environment = self._environment or os.environ.copy()
         fingerprint = Fingerprint(
             *parts,
@@ -114,7 +132,7 @@ class Namesakes:
             return Codes(fingerprint, self._holders.setdefault(fingerprint.digest, holder))
 
     def remembered(self, parts: tuple[Any, ...], versioned: bool) -> Codes:
-        """As `codes`, for an adapter, which names the same parts again at each call."""
+        """Like `codes`, but memoised, since an adapter gives the same parts at each call."""
         key = tuple(serial_of(each) for part in parts for each in _unbound(part))
         with self._lock:
             codes = self._remembered.get(key)
@@ -125,23 +143,25 @@ class Namesakes:
         return codes
 
     def is_first(self, code: str) -> bool:
-        """Whether this was the first code to ask in this process."""
+        """Return True if this is the first code that was passed here in this process."""
         self._first = self._first or code
         return self._first == code
 
 
 def rule_out(first: str | None, second: str | None) -> bool:
-    """Whether two unequal codes keep a call from an entry.
+    """Return True if two unequal codes keep a call from using an entry.
 
-    Only a remote tool may lack one on either side, as before its server has listed its schema.
+    They do, unless one is missing and the other is a remote tool's schema hash. A remote tool has
+    no code until its server has listed it.
     """
     return bool((first and second) or _CODE.match(first or second or ""))
 
 
 def differing(mine: str, other: str, names: Iterable[str]) -> list[str]:
-    """Those of a function's settings that may differ between two codes of the same source.
+    """Return the `names` of the settings that may explain why two codes differ.
 
-    Several names share each byte of a sketch, so not all of these need differ.
+    Several names share each byte of a sketch, so not all of these need differ. The list is empty if
+    the source files differ.
     """
     first, second = _CODE.match(mine), _CODE.match(other)
     if not (first and second) or first["source"] != second["source"]:
@@ -151,8 +171,10 @@ def differing(mine: str, other: str, names: Iterable[str]) -> list[str]:
 
 
 def _place(name: str) -> int:
+    """Return the index of the byte of a sketch that holds a setting's checksum."""
     return crc32(ascii(name).encode()) % _SKETCH_BYTES
 
 
 def _unbound(part: Any) -> tuple[Any, ...]:
+    """Split a bound method, which is a new object at each access, into parts that last."""
     return (part.__func__, part.__self__) if type(part) is MethodType else (part,)

@@ -1,4 +1,4 @@
-"""Following a tool's code to all that it can reach: helpers, classes, modules and their values."""
+"""Following a tool's code to the user's helpers, classes and modules, and to their variables."""
 
 import sys
 import weakref
@@ -19,7 +19,7 @@ _CONSTANTS = (str, bytes, int, float, bool, tuple, frozenset)
 
 
 class ReachableCode:
-    """What the user's code mentions, starting from the functions that a `Describer` has found."""
+    """The user's code that a tool can reach, and the names and strings that it mentions."""
 
     def __init__(self) -> None:
         self.names: set[str] = set()  # of variables, attributes and imports
@@ -29,9 +29,10 @@ class ReachableCode:
         self.functions: list[weakref.ref[FunctionType]] = []
 
     def variables(self, describer: Describer) -> Iterator[tuple[str, str, Any]]:
-        """The module or class, name and value of each variable that the code can read.
+        """Yield the owner (a module or class), name and value of each variable that the code reads.
 
-        The caller describes each in turn, which may find more code to follow.
+        The walk starts from the functions that `describer` has found. The caller describes each
+        value as it is yielded, which may add more code to follow.
         """
         found = describer.found
         met: dict[int, Any] = {}
@@ -54,6 +55,7 @@ class ReachableCode:
                 yield from self._members(namespace)
 
     def _globals(self, function: FunctionType) -> Iterator[tuple[str, str, Any]]:
+        """Note what a function mentions, and yield the globals that it reads."""
         code, variables = bytecode.summarise(function.__code__), function.__globals__
         module = str(variables.get("__name__"))
         self.modules.add(module)
@@ -66,7 +68,7 @@ class ReachableCode:
                 yield module, name, variables[name]
 
     def _imports(self, function: FunctionType, describer: Describer) -> list[ModuleType]:
-        """The user's modules that a function gets hold of as it runs, if they are loaded."""
+        """Note the imports inside a function, and return the user's modules that are loaded."""
         code, variables = bytecode.summarise(function.__code__), function.__globals__
         imports = bytecode.imports(function.__code__, variables.get("__package__"))
         if code.names & {"import_module", "modules"}:
@@ -85,6 +87,7 @@ class ReachableCode:
         return [module for name in own if (module := sys.modules.get(name))]
 
     def _members(self, namespace: type | ModuleType) -> Iterator[tuple[str, str, Any]]:
+        """Yield the attributes of a class or module that the code seen so far may use."""
         reflects = not _REFLECTION.isdisjoint(self.names)
         is_class = isinstance(namespace, type)
         self.modules.add(namespace.__module__ if is_class else namespace.__name__)

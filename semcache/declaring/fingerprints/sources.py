@@ -1,6 +1,6 @@
-"""Hashing code: one function's bytecode, and all the user's modules that a module imports.
+"""Telling the user's modules from libraries, and hashing the user's source files.
 
-Comments, docstrings and line numbers are left out. Nothing is imported or run.
+A file's hash leaves out comments, docstrings and line numbers. Nothing is imported or run.
 """
 
 import functools
@@ -28,6 +28,8 @@ _applications: set[str] = set()
 
 
 class FileSummary(NamedTuple):
+    """A source file's hash, and the modules, names and strings that it mentions."""
+
     digest: str
     imports: frozenset[str] = frozenset()
     names: frozenset[str] = frozenset()
@@ -35,11 +37,12 @@ class FileSummary(NamedTuple):
 
 
 def package_of(module: str | None) -> str:
+    """Return a module's top-level package: "a" for "a.b.c"."""
     return str(module).partition(".")[0]
 
 
 def is_standard(module: str | None) -> bool:
-    """Whether a module is Python's or semcache's, and so is no part of what the user deploys."""
+    """Return True for a module of Python or semcache, which is no part of the user's code."""
     package = package_of(module)
     if package not in sys.stdlib_module_names:
         return package == "semcache"
@@ -48,7 +51,7 @@ def is_standard(module: str | None) -> bool:
 
 
 def is_library(module: str | None) -> bool:
-    """Whether a module is standard, or was installed and is not the application's own."""
+    """Return True for a module that is standard, or installed and not the application's own."""
     package = package_of(module)
     return is_standard(module) or (
         package not in _applications and _is_install_path(_path_of(package))
@@ -56,7 +59,7 @@ def is_library(module: str | None) -> bool:
 
 
 def is_installed(module: str | None) -> bool:
-    """Whether a module is a library's, and not a standard one."""
+    """Return True for a module of a third-party library."""
     return is_library(module) and not is_standard(module)
 
 
@@ -70,6 +73,7 @@ def note_application() -> None:
 
 
 def _path_of(package: str) -> str:
+    """Return where a package lives on disk, without importing it."""
     if loaded := sys.modules.get(package):
         names = vars(loaded)
         return str(names.get("__file__") or next(iter(names.get("__path__", ())), ""))
@@ -83,7 +87,10 @@ def _is_install_path(path: str) -> bool:
 
 
 def digests_from(module: str) -> dict[str, str]:
-    """The hash of a module's file, and of each of the user's that it imports, at any remove."""
+    """Return the file hashes of a module and of the user's modules that it imports, by name.
+
+    Imports are followed at any depth, but not through libraries.
+    """
     digests: dict[str, str] = {}
     queue, queued = [module], {module}
     for name in queue:  # which grows as imports are found
@@ -99,6 +106,7 @@ def digests_from(module: str) -> dict[str, str]:
 
 
 def file_of(module: str) -> FileSummary | None:
+    """Return the summary of a module's file, or None if it has none that could be run."""
     if loaded := sys.modules.get(module):
         path, package = vars(loaded).get("__file__"), vars(loaded).get("__package__")
     elif spec := _find(module):
@@ -114,6 +122,7 @@ def file_of(module: str) -> FileSummary | None:
 
 @functools.lru_cache(4096)
 def _read(path: str, package: str | None, _modified: int, _size: int) -> FileSummary:
+    """Compile and summarise a file. The last two arguments only keep `lru_cache` up to date."""
     with open(path, "rb") as file:
         content = file.read()
     if path.endswith((".pyc", *EXTENSION_SUFFIXES)):
@@ -138,7 +147,7 @@ def _constants(code: CodeType) -> list[bytes | str]:
 
 
 def _find(module: str) -> ModuleSpec | None:
-    """As `importlib.util.find_spec`, which would import the packages above the module."""
+    """Like `importlib.util.find_spec`, but without importing the packages above the module."""
     parent = module.rpartition(".")[0]
     try:
         if not parent or "__path__" in getattr(sys.modules.get(parent), "__dict__", ()):

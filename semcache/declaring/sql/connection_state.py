@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 
 class ConnectionChange(NamedTuple):
-    """What a text does to its connection."""
+    """What a SQL text does to the state of its connection."""
 
     setting: bool = False  # it changes what later statements mean, as USE and SET do
-    begins: bool = False  # a transaction
-    saves: bool = False  # a savepoint, which in SQLite begins a transaction if none is open
+    begins: bool = False  # it begins a transaction
+    saves: bool = False  # it sets a savepoint, which in SQLite begins one if none is open
     ends: bool = False  # if all of it runs, it leaves no transaction open
 
 
+# The dialects in which a backslash in a string is an ordinary character.
 _NO_BACKSLASH_ESCAPES = ("duckdb", "oracle", "postgres", "sqlite", "trino", "tsql")
 
 _COMMENTS_AND_NAMES = r"""
@@ -31,7 +32,8 @@ _ESCAPED_STRING = r"'(?:[^'\\]|\\.)*+'?"
 _WITH_ESCAPES = re.compile(rf"{_COMMENTS_AND_NAMES} | {_ESCAPED_STRING}", _FLAGS)
 _WITHOUT_ESCAPES = re.compile(rf"{_COMMENTS_AND_NAMES} | \be{_ESCAPED_STRING} | '[^']*'?", _FLAGS)
 
-# Snowflake chains statements with ->>. Without a dialect, the text may also be T-SQL.
+# Where one statement ends and another starts. Snowflake chains statements with ->>.
+# Without a dialect, the text may also be T-SQL.
 _BOUNDARIES = r"""; | ->>[ ](?=set[ ]) | (?<![^ ])(?=
     (?:begin|start)[ ](?:distributed[ ])?tran(?:saction)?\b | use[ ](?!index\b|key\b|hint\b)
 )"""
@@ -57,7 +59,8 @@ _BEGIN = re.compile(
     re.VERBOSE,
 )
 _END = re.compile(r"(?:xa )?(?:commit|rollback|abort)\b")
-# These leave it open. In T-SQL, a name after ROLLBACK may be a savepoint's.
+# These look like an end, but leave the transaction open.
+# In T-SQL, a name after ROLLBACK may be a savepoint's.
 _NO_END = re.compile(r".* (?:to|and chain|prepared)\b|rollback tran(?:saction)? \S+$")
 _END_AS_COMMIT = re.compile(r"end(?: transaction| work)?")
 _BLOCK = re.compile(r"\bbegin\b")
@@ -77,7 +80,11 @@ _NONE_IS_OPEN = re.compile(r"no transaction is active|no corresponding BEGIN", r
 
 
 def change_of(text: str, dialect: str | None) -> ConnectionChange:
-    """Where the text can be read in two ways, a transaction ends only if it does in both."""
+    """Return what a SQL text does to its connection.
+
+    If the text can be read in two ways, a change counts when either reading has it, but the end of
+    a transaction only when both do.
+    """
     changes = [_change(statements) for statements in _readings(text, dialect)]
     return ConnectionChange(
         setting=any(change.setting for change in changes),
@@ -88,7 +95,7 @@ def change_of(text: str, dialect: str | None) -> ConnectionChange:
 
 
 def change_if_sql(text: str) -> ConnectionChange:
-    """As `change_of`, for a text that may not be SQL at all."""
+    """Like `change_of`, but for a text that may be prose: only unmistakable SQL counts."""
     statements = _statements(_WITH_ESCAPES.sub(_blank, text), _SEMICOLON)
     return _change([statement for statement in statements if _SURELY_SQL.match(statement)])
 
@@ -99,6 +106,7 @@ def says_none_is_open(error: str) -> bool:
 
 
 def _change(statements: list[str]) -> ConnectionChange:
+    """Sum up statements, which are in lower case with strings and comments blanked."""
     begins = saves = ends = False
     has_block = False  # as in a trigger's body, whose END commits nothing
     for statement in statements:
@@ -112,11 +120,15 @@ def _change(statements: list[str]) -> ConnectionChange:
             ends = ends or not has_block
         elif _BLOCK.search(statement):
             has_block = True
-    return ConnectionChange(any(map(_SETTING.match, statements)), begins, saves, ends)
+    setting = any(map(_SETTING.match, statements))
+    return ConnectionChange(setting=setting, begins=begins, saves=saves, ends=ends)
 
 
 def _readings(text: str, dialect: str | None) -> list[list[str]]:
-    """The text's statements. With no dialect, a backslash may or may not escape a quote."""
+    """Split a text into statements, once for each way in which a server might read it.
+
+    With no dialect, a backslash may or may not escape a quote.
+    """
     patterns = [_WITHOUT_ESCAPES if dialect in _NO_BACKSLASH_ESCAPES else _WITH_ESCAPES]
     if not dialect and "\\" in text:
         patterns.append(_WITHOUT_ESCAPES)
@@ -125,6 +137,7 @@ def _readings(text: str, dialect: str | None) -> list[list[str]]:
 
 
 def _blank(found: re.Match[str]) -> str:
+    """Replace a comment with a space, and a string or quoted name with a question mark."""
     return " " if found[0][0] in "-#/*" else " ? "
 
 

@@ -1,4 +1,4 @@
-"""Telling what a SQL text does.
+"""Classifying a SQL text as a read or a write, and finding its tables, with sqlglot.
 
 Only what is known to be harmless is a read. A parse is trusted only if it accounts for the whole
 text. Any other text is a write to every table.
@@ -19,18 +19,21 @@ from semcache.support.validation import suggestion
 MAX_LENGTH = 20_000  # characters; longer text is a write
 _NODES_PER_TOKEN = 20  # the parser would otherwise backtrack without bound
 
+# A "volatile" statement changes nothing but can't be stored, like `SELECT now()`. A "setting"
+# changes what later statements mean, like USE.
 Effect = Literal["read", "volatile", "write", "setting"]
-_EFFECTS: tuple[Effect, ...] = ("read", "volatile", "write", "setting")  # the later one prevails
+_EFFECTS: tuple[Effect, ...] = ("read", "volatile", "write", "setting")  # weakest first
 
 
 class Statement(NamedTuple):
-    """A "volatile" one changes nothing but can't be stored. A "setting" changes later ones."""
+    """What a SQL text, or one part of it, does and to which tables."""
 
     kind: Effect
     tables: tuple[str, ...] | None = None  # bare names in lower case, or None for any
 
 
-_UNKNOWN, _SETTING = Statement("write"), Statement("setting")
+_UNKNOWN = Statement("write")  # to any table
+_SETTING = Statement("setting")
 
 _EXECUTABLE_COMMENT = re.compile(r"/\*M?!", re.IGNORECASE)  # MySQL runs what it holds
 # Servers disagree on where such a string or comment ends.
@@ -40,13 +43,14 @@ _EXPLAIN_OPTIONS = re.compile(r"(?:\s*(?:\([\w\s,]*\)|analy[sz]e\b|verbose\b|que
 _CLOCK_TEXT = re.compile(
     r"(\W*[a-z/_]*|.*\d.*)\W*(?<![a-z])(now|today|tomorrow|yesterday|subsec(ond)?)(?![a-z])"
 )
-_BEFORE_A_NAME = ("ALIAS", "COMMA", "L_PAREN", "WITH")
+_BEFORE_A_NAME = ("ALIAS", "COMMA", "L_PAREN", "WITH")  # tokens after which no statement starts
 _LONGEST_DATE = 80  # characters in a string that a server may read as a date
 
 _parsing = ContextVar("semcache.parsing_sql", default=False)
 
 
 def check_dialect(dialect: str | None) -> None:
+    """Raise `ConfigError` if sqlglot is not installed or doesn't know this dialect."""
     try:
         from sqlglot.dialects.dialect import Dialect, Dialects
     except ModuleNotFoundError:
@@ -64,7 +68,10 @@ def check_dialect(dialect: str | None) -> None:
 
 
 def classify(text: object, dialect: str | None = None) -> Statement:
-    """Never raises: whatever can't be understood is a write to any table."""
+    """Return what a SQL text does. Whatever can't be understood is a write to any table.
+
+    This never raises.
+    """
     if not isinstance(text, str):
         return _UNKNOWN
     if len(text) > MAX_LENGTH:
@@ -87,10 +94,12 @@ def _remembered(text: str, dialect: str | None) -> Statement:
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
+    """A logging filter that drops sqlglot's warnings about our texts, which quote them."""
     return not _parsing.get()  # sqlglot's warnings quote the text
 
 
 def _classify(text: str, dialect: str | None) -> Statement:
+    """Split a text at semicolons and classify it. Several statements are always a write."""
     from sqlglot.dialects.dialect import Dialect
 
     if _EXECUTABLE_COMMENT.search(text) or (not dialect and _NEEDS_DIALECT.search(text)):
@@ -109,6 +118,7 @@ def _classify(text: str, dialect: str | None) -> Statement:
 
 
 def _joined(*parts: Statement) -> Statement:
+    """Combine parts into the strongest of their effects, on all of their tables."""
     kind = max((part.kind for part in parts), key=_EFFECTS.index)
     if any(part.tables is None for part in parts):
         return Statement(kind)
@@ -118,6 +128,7 @@ def _joined(*parts: Statement) -> Statement:
 
 
 def _statement(tokens: list[Any], text: str, reader: Any, dialect: str | None) -> Statement:
+    """Classify one statement from its tokens. `reader` is sqlglot's object for the dialect."""
     said = [token.text.lower() for token in tokens]
     if said[0] == "pragma":
         return _pragma(said)
@@ -145,7 +156,7 @@ def _statement(tokens: list[Any], text: str, reader: Any, dialect: str | None) -
 
 
 def _bare_words(tokens: list[Any]) -> set[str]:
-    """The words that are not quoted, qualified, given as an alias with AS, or called."""
+    """Return the words that are not quoted, qualified, given as an alias with AS, or called."""
     kinds = ["", *(token.token_type.name for token in tokens), ""]
     return {
         token.text.lower()
@@ -173,13 +184,14 @@ def _swallowed_a_statement(tree: Any, tokens: list[Any]) -> bool:
 
 
 def _pragma(said: list[str]) -> Statement:
+    """Classify SQLite's PRAGMA, which is a read only if it describes the schema."""
     name, *argument = said[3 if said[2:3] == ["."] else 1 :]
     is_whole = not argument or (len(argument) == 3 and argument[::2] == ["(", ")"])
     return Statement("read") if name in words.DESCRIBING_PRAGMAS and is_whole else _UNKNOWN
 
 
 def _show(text: str, reader: Any, dialect: str | None) -> Statement:
-    """Judge the text after SHOW, which the parser doesn't read in most dialects."""
+    """Classify the text after SHOW, which the parser doesn't read in most dialects."""
     tokens = reader.tokenize(text)
     kinds = [token.token_type.name for token in tokens]
     if "WHERE" in kinds:  # the condition may do all that a query's can
@@ -196,7 +208,7 @@ def _show(text: str, reader: Any, dialect: str | None) -> Statement:
 
 
 def _effects(tree: Any) -> Iterator[Statement]:
-    """What each part of a parsed statement does."""
+    """Yield the effect of each node of a parsed statement."""
     from sqlglot import exp
 
     changes = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
@@ -233,6 +245,7 @@ def _effects(tree: Any) -> Iterator[Statement]:
 
 
 def _table(table: Any) -> Statement:
+    """Return the effect of naming a table, which is volatile for one that changes by itself."""
     if table.this is None:
         return Statement("read")
     return Statement("volatile" if tables.is_live(table) else "read", tables.names(table))
@@ -241,7 +254,11 @@ def _table(table: Any) -> Statement:
 def _word_effects(
     tokens: list[Any], said: list[str], tree: Any, parser: Any
 ) -> Iterator[Statement]:
-    """Functions go by the name that was written, which the tree doesn't keep."""
+    """Yield the effects of function calls, keywords and strings such as 'today'.
+
+    These are found in the tokens, because the tree doesn't keep a function's name as it was
+    written.
+    """
     from sqlglot import exp
 
     unknown = {node.name.lower() for node in tree.find_all(exp.Anonymous, exp.AnonymousAggFunc)}
@@ -266,12 +283,14 @@ def _word_effects(
 
 
 def _is_volatile_word(word: str, quoted: bool, dialect: Any) -> bool:
+    """Return True for a word that reads the clock or the connection, like CURRENT_DATE."""
     if quoted:
         return word == "now"  # which SQLite takes for text
     return word in words.VOLATILE_WORDS or (word == "user" and dialect not in ("mysql", "sqlite"))
 
 
 def _function(name: str, kinds: list[str], opening: int) -> Statement:
+    """Return the effect of calling a function. `opening` is the index of its parenthesis."""
     if name == "set_config" or (name == "last_insert_id" and _arguments(kinds, opening)):
         return _SETTING
     if name in words.VOLATILE or (
@@ -284,7 +303,7 @@ def _function(name: str, kinds: list[str], opening: int) -> Statement:
 
 
 def _arguments(kinds: list[str], opening: int) -> int:
-    """How many a call has: none, one, or 2 for more."""
+    """Count the arguments of a call as 0, 1, or 2 for any more."""
     depth = 0
     for at in range(opening, len(kinds)):
         depth += (kinds[at] == "L_PAREN") - (kinds[at] == "R_PAREN")

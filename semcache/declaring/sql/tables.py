@@ -1,4 +1,7 @@
-"""What a name after FROM stands for: a table, the catalog, or something that no write explains."""
+"""Telling what a name after FROM stands for: a table, a CTE, a system view or a file.
+
+Each function takes one of sqlglot's `Table` nodes.
+"""
 
 import re
 from typing import Any
@@ -31,7 +34,7 @@ def is_live(table: Any) -> bool:
 
 
 def names(table: Any) -> tuple[str, ...] | None:
-    """The table's bare name in lower case, no name for a CTE, or None if it may be any table."""
+    """Return a table's bare name in lower case, () for a CTE, or None if it may be any table."""
     name = table.name.lower()
     if table.this.key != "identifier" or _is_system(_parts(table)):
         return None
@@ -42,7 +45,7 @@ def names(table: Any) -> tuple[str, ...] | None:
 
 
 def _parts(table: Any) -> list[str]:
-    """BigQuery keeps dots inside one quoted name."""
+    """Split a qualified name at every dot, since BigQuery keeps dots inside one quoted name."""
     return ".".join(part.name for part in table.parts).lower().split(".")
 
 
@@ -51,7 +54,7 @@ def _is_system(parts: list[str]) -> bool:
 
 
 def _is_cte(table: Any) -> bool:
-    """Whether a CTE of this name is in sight. Within its own body, the name may be a table's."""
+    """Return True if a CTE of this name is in scope. In its own body, it may be a table."""
     if table.db or table.parent.key not in ("from", "join"):
         return False
     node = table
