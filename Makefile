@@ -45,9 +45,11 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+# The timings that need no outside data. benchmarks/README.md lists the other scripts.
+BENCHMARKS ?= speed.exact speed.semantic speed.proxy speed.redis_sizing
 bench: .venv/installed-dev redis
 	$(BIN)/pip install --quiet -e ".[bench]"
-	$(BIN)/pytest benchmarks $(ARGS)
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 docs: .venv/installed
 	$(BIN)/pip install --quiet -e ".[docs]"

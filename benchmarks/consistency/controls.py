@@ -1,6 +1,7 @@
-"""Mechanisms to take out of the cache, so that a history check can show that it notices.
+"""The controls of the consistency checks, each of which takes one mechanism out of the cache.
 
-Each is the arguments of a `setattr`.
+A check that still finds no stale result would be blind to faults in that mechanism. Each value of
+`REMOVALS` is the arguments of a `setattr`.
 """
 
 from semcache.calls.outcomes import Hit
@@ -14,6 +15,8 @@ from semcache.freshness.transactions import OpenTransaction
 
 
 def gives(value):
+    """Return an async method that does nothing but return the value."""
+
     async def method(*args):
         return value
 
@@ -21,7 +24,7 @@ def gives(value):
 
 
 async def load_even_if_invalidated(entries, io, call, key, scope, overdue=0.0, load=Entries.load):
-    """When the tool has failed, any earlier hit will do."""
+    """Stand in for `Entries.load`, and serve any earlier hit once the tool has failed."""
     hits = vars(entries).setdefault("earlier_hits", {})
     found = await load(entries, io, call, key, scope, overdue)
     if isinstance(found, Hit):

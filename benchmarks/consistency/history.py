@@ -1,12 +1,13 @@
-"""Look for stale and foreign results among four processes while their store misbehaves.
+"""Look for stale and foreign results among four processes, while their store misbehaves.
 
-    python -m benchmarks.consistency.history --operations 1000000
-    python -m benchmarks.consistency.history --store cluster
+The workers read and write through one store, and check each result against the true versions in
+shared memory. Some are killed in the middle of a write. A Redis server is in turn made to evict,
+filled, flushed of its scripts, restarted from an old snapshot and frozen. With --disable, one
+mechanism of the cache is taken out, and the check must then find stale results.
 
-Prints one JSON object, and exits with 1 if it found any.
+It prints its counts as JSON, and exits with 1 if any result was stale or foreign.
 """
 
-import argparse
 import contextlib
 import json
 import multiprocessing
@@ -16,6 +17,7 @@ import tempfile
 import time
 from collections import Counter
 
+from benchmarks.commands import parser_for
 from benchmarks.consistency.controls import REMOVALS
 from benchmarks.consistency.worker import COUNTS, DOUBLES, WORKERS, Worker, World
 from benchmarks.fixtures.redis_servers import Cluster, Server, eventually
@@ -23,6 +25,8 @@ from semcache import Cache
 
 
 class Run:
+    """Keeps the workers going, and puts a server through each kind of fault in turn."""
+
     def __init__(self, settings, url, servers):
         self.settings, self.url, self.servers = settings, url, servers
         self.world, self.random = World(), random.Random(settings.seed)
@@ -30,6 +34,7 @@ class Run:
         self.faults = Counter()
 
     def check(self):
+        """Run every phase, and return the workers' counts with those of the faults."""
         phases = [self.calm]
         if self.servers and not self.settings.calm and self.settings.disable not in REMOVALS:
             phases += [self.evict, self.fill, self.flush_scripts, self.restart, self.freeze]
@@ -50,6 +55,7 @@ class Run:
         return {name: self.world.total(name) for name in COUNTS} | {"faults": self.faults}
 
     def short_of(self, operations):
+        """Return True if the workers should go on to reach this many operations."""
         found = self.settings.stop_at_first and self.world.total("stale")
         return not found and self.world.total("operations") < operations
 
@@ -77,6 +83,7 @@ class Run:
 
     @contextlib.contextmanager
     def losing_leases(self):
+        """Tell the workers that the store may lose leases while this block runs."""
         self.world.upsets[0] += 1
         yield
         self.world.upsets[0] += 1
@@ -102,6 +109,7 @@ class Run:
         self.faults["refused_when_full"] += refused() - before
 
     def _squeeze(self, server, policy):
+        """Hold the server's memory limit below what it uses, under this eviction policy."""
         client = server.client
         client.config_set("maxmemory-policy", policy)
         for _ in range(2):
@@ -138,8 +146,8 @@ class Run:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--operations", type=int, default=1_000_000)
+    parser = parser_for("consistency.history", __doc__)
+    parser.add_argument("--operations", type=int, default=30_000, help="default: %(default)s")
     parser.add_argument("--store", choices=["redis", "cluster", "sqlite"], default="redis")
     parser.add_argument("--write-share", type=float, default=0.025, help="of operations")
     parser.add_argument("--kill-share", type=float, default=0.01, help="of writes")

@@ -36,11 +36,12 @@ PADDING = "x" * 500
 
 
 def _numbers(count):
+    """Return an array of integers in memory that forked processes share."""
     return memoryview(mmap.mmap(-1, 8 * count)).cast("q")
 
 
 class World:
-    """Made before forking. Outlives any worker."""
+    """The true versions and the counts. It is made before forking, and outlives any worker."""
 
     def __init__(self):
         self.versions = _numbers(UNREPORTED + 1)
@@ -68,12 +69,12 @@ class World:
 
 
 def disable_leases(store):
-    """A write still deletes its tokens before and after, but doesn't hold them meanwhile."""
+    """Make a write delete its tokens before and after it runs, but not hold them meanwhile."""
     store.lease = lambda io, tokens, holder, seconds: store.delete(io, tokens)
 
 
 def disable_stamps(store):
-    """Tokens are taken when the result is stored, not before it is fetched."""
+    """Make a read take its stamps when its result is stored, not before it is fetched."""
     put = store.put
 
     async def put_with_new_stamps(io, key, entry, ttl):
@@ -83,10 +84,13 @@ def disable_stamps(store):
     store.put = put_with_new_stamps
 
 
+# The controls that alter a store. Those that alter the cache are in controls.py.
 DOUBLES = {"leases": disable_leases, "stamps": disable_stamps}
 
 
 class Worker:
+    """One process, which makes random calls through its own cache and checks each result."""
+
     def __init__(self, world, number, url, seed, settings):
         self.world, self.number, self.settings = world, number, settings
         self.random = random.Random(seed)
@@ -112,6 +116,7 @@ class Worker:
         self._declare()
 
     def _watch(self, name):
+        """Wrap a method of the store, to note the tokens for which it succeeded."""
         method = getattr(self.store, name)
 
         async def watched(io, tokens, *rest):
@@ -255,6 +260,7 @@ class Worker:
         self.world.count(name, self.number)
 
     def _dawdle(self):
+        """Sometimes pause for a moment, so that the workers interleave in many ways."""
         if self.random.random() < 0.2:
             time.sleep(self.random.random() * 0.004)
 
@@ -268,6 +274,7 @@ class Worker:
         return rows
 
     def _read(self, call, item, shape):
+        """Make a read, and count its result as foreign or stale if it is."""
         world = self.world
         parts = {
             "one": [(self.first + item, self.user)],
@@ -308,6 +315,7 @@ class Worker:
         self._settle([UNREPORTED], self.world.lift(self.world.versions, [UNREPORTED]), True)
 
     def _commit(self, items, death=None):
+        """Raise the items' versions. Sometimes the process then dies, counted under `death`."""
         dies = self.random.random() < self.settings.kill_share
         time.sleep(0.02) if dies else self._dawdle()
         versions = self.world.lift(self.world.versions, items)
@@ -323,6 +331,7 @@ class Worker:
         return items, versions
 
     def _kept_its_lease(self, suspends):
+        """Return True if the store still holds the dying write's lease, and so must honour it."""
         tokens = self.acknowledged["lease"] + self.acknowledged["suspend"]
         if self.settings.disable in REMOVALS:
             return True  # the server is left alone, so nothing is excused
@@ -336,6 +345,7 @@ class Worker:
             return False
 
     def _settle(self, items, versions, acknowledged):
+        """Record a finished write, by raising the floors below which a read is stale."""
         world = self.world
         self._count("writes")
         if acknowledged:

@@ -1,17 +1,21 @@
-"""Adaptive lifetimes against the best fixed one, over simulated weeks, through the real cache."""
+"""Count the tool calls that adaptive lifetimes save over the best fixed lifetime.
 
-import argparse
-from pathlib import Path
+A simulated week of reads is played through the real cache, against sources that change by
+themselves. The fixed lifetime is chosen in hindsight, to give the same share of stale answers.
+The figures are means over the seeds, with 95% intervals.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.commands import parser_for, print_header, print_row
 from benchmarks.intervals import percent
 from benchmarks.quality.weeks import DAY, WEEKS, Request, simulate
 from semcache import Adaptive, Cache
 
 FIRST_TTL, MIN_TTL, MAX_TTL = 300, 10, DAY
-HEADLINE = ("mixed rates", 0.05)
+HEADLINE = "mixed rates"  # the week whose fixed lifetime is also played through the real cache
 
 
 class Outcome(NamedTuple):
@@ -30,6 +34,7 @@ class Comparison(NamedTuple):
 
 
 def play(requests: list[Request], **lifetime: Any) -> Outcome:
+    """Play the requests through a real cache, whose tool has these lifetime settings."""
     request, calls, reads, stale = requests[0], 0, 0, 0
     cache = Cache(clock=lambda: request.time, tenant="acme", user="ada")
 
@@ -49,7 +54,7 @@ def play(requests: list[Request], **lifetime: Any) -> Outcome:
 
 
 def matching_ttl(requests: list[Request], stale_share: float) -> float:
-    """The fixed lifetime at which stale answers reach this share, erring on the long side."""
+    """Bisect for the fixed lifetime that gives this share of stale answers. It errs long."""
     short, long = float(MIN_TTL), MAX_TTL
     while long / short > 1.005:
         middle = (short * long) ** 0.5
@@ -59,7 +64,7 @@ def matching_ttl(requests: list[Request], stale_share: float) -> float:
 
 
 def reckon(requests: list[Request], ttl: float) -> Outcome:
-    """What `play` gives for a fixed lifetime, by arithmetic that is quick enough to search with."""
+    """Compute what `play` gives for a fixed lifetime, with no cache, which is much quicker."""
     expiry: dict[int, float] = {}
     stored: dict[int, int] = {}
     calls = stale = writes = 0
@@ -74,60 +79,40 @@ def reckon(requests: list[Request], ttl: float) -> Outcome:
 
 
 def compare(requests: list[Request], target: float, confirm: bool = False) -> Comparison:
-    """With `confirm`, the fixed lifetime goes through the real cache too."""
+    """Compare adaptive lifetimes with the fixed one that is as often stale.
+
+    With `confirm`, the fixed lifetime goes through the real cache too.
+    """
     settings = Adaptive(min_ttl=MIN_TTL, max_ttl=MAX_TTL, stale_share=target)
     adaptive = play(requests, ttl=FIRST_TTL, adaptive=settings)
     ttl = matching_ttl(requests, adaptive.stale_share)
     return Comparison(adaptive, play(requests, ttl=ttl) if confirm else reckon(requests, ttl), ttl)
 
 
-def _row(name: str, target: float, runs: list[Comparison]) -> str:
-    cells = [
-        name,
-        f"{target:.0%}",
+def _cells(runs: list[Comparison]) -> list[str]:
+    return [
         percent([run.adaptive.stale_share for run in runs]),
         percent([run.fixed.stale_share for run in runs]),
         f"{np.mean([run.adaptive.calls for run in runs]):,.0f}",
         f"{np.mean([run.fixed.calls for run in runs]):,.0f}",
         percent([run.saving for run in runs]),
     ]
-    return f"| {' | '.join(cells)} |"
-
-
-def _plot(curve: list[list[Comparison]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6, 3.4), layout="constrained")
-    axes = figure.subplots()
-    for field, label in (("fixed", "Best fixed lifetime"), ("adaptive", "Adaptive lifetimes")):
-        calls, stale = np.mean([[getattr(run, field) for run in runs] for runs in curve], 1).T
-        axes.plot(100 * stale, calls, marker="o", label=label)
-    axes.set(xlabel="Stale answers (%)", ylabel="Tool calls in the week", xlim=0, ylim=0)
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(path, dpi=90)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.quality.adaptive", description=__doc__
-    )
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--plot", type=Path, help="where to draw the first week's curve")
-    parser.add_argument("--weeks", nargs="+", choices=WEEKS, default=[*WEEKS])
-    parser.add_argument("--aims", nargs="+", type=float, default=[0.05], help="stale shares")
+    parser = parser_for("quality.adaptive", __doc__)
+    parser.add_argument("--seeds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--weeks", nargs="+", choices=WEEKS, default=[*WEEKS], metavar="WEEK")
+    parser.add_argument("--aim", type=float, default=0.05, help="the share of stale answers")
     options = parser.parse_args()
-    sides = "Stale, adaptive | Stale, fixed | Calls, adaptive | Calls, fixed"
-    print(f"| Week | Aim | {sides} | Fewer calls |\n{'|---' * 7}|")
+    sides = ["Stale, adaptive", "Stale, fixed", "Calls, adaptive", "Calls, fixed"]
+    print_header(["Week", *sides, "Fewer calls"])
     for name in options.weeks:
-        streams = [simulate(WEEKS[name], seed) for seed in range(options.seeds)]
-        curve = []
-        for aim in options.aims:
-            confirm = (name, aim) == HEADLINE
-            curve.append([compare(requests, aim, confirm) for requests in streams])
-            print(_row(name, aim, curve[-1]), flush=True)
-        if options.plot and name == options.weeks[0]:
-            _plot(curve, options.plot)
+        runs = [
+            compare(simulate(WEEKS[name], seed), options.aim, confirm=name == HEADLINE)
+            for seed in range(options.seeds)
+        ]
+        print_row([name, *_cells(runs)])
 
 
 if __name__ == "__main__":

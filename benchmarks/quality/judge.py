@@ -1,45 +1,30 @@
-"""How the judge does on recorded traffic, in cold passes through the real cache.
+"""Count semantic hits and wrong hits with no judge, and with one at error budgets of 5% and 1%.
 
-    python -m benchmarks.quality.judge FOLDER [PART...]
-
-FOLDER holds NAME.jsonl for each trace, and NAME.toml for all but those of search mode, whose calls
-have a `query` and the ids of their `relevant` items. It prints one line of counts for each pass.
-With --held-out, a trace starts from the weights that models/fit_judge.py fitted without it.
-Passes share their embeddings, which depend on the texts alone.
+Each pass plays a recorded trace once through an empty cache, with a fixed seed. An audit counts as
+a miss. It prints a line for each pass, which also says how far the wrong hits ever ran over the
+budget. Searches are played in search mode, at 5% only.
 """
 
-import random
 from dataclasses import dataclass, field
-from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 from unittest import mock
 
 import msgspec
-import typer
-from msgspec.structs import replace
 
+from benchmarks.commands import parser_for
 from semcache import Cache, Event, Semantic
 from semcache.declaring.config import load_config
 from semcache.semantic.judge import model as judge_model
 from semcache.semantic.models.embedders import load_embedder
 
 BUDGETS = (0.05, 0.01)
-SHORT = 400  # calls
-NOISES = (0.1, 0.3, 1.0)  # the shares of calls that get a result of their own
-DRIFT = 0.3
-
-
-class Part(StrEnum):
-    RECORDED = "recorded"  # with no judge, and at each budget
-    SHUFFLES = "shuffles"
-    NOISY = "noisy"  # short shuffled streams, noisy from the first call
-    DRIFT = "drift"  # shuffled, and noisy from half way
-    SEARCH = "search"  # the traces of search mode, alone and at the first budget
 
 
 class Call(msgspec.Struct):
+    """One line of a trace. A search lists the ids of its `relevant` items."""
+
     tool: str
     args: dict[str, Any]
     result: Any
@@ -51,7 +36,7 @@ class Call(msgspec.Struct):
 
 
 class SharedEmbedder:
-    """The default model, which embeds each text once over all the passes."""
+    """The default model, memoized so that all passes embed a text only once."""
 
     def __init__(self) -> None:
         model = load_embedder()
@@ -60,6 +45,8 @@ class SharedEmbedder:
 
 @dataclass
 class Outcome:
+    """The counts of one pass over a trace."""
+
     budget: float | None
     rewordings: int | None  # None in search mode, where two wordings rarely share a whole result
     hits: int = 0
@@ -91,6 +78,8 @@ class Outcome:
 
 
 class Trace:
+    """One tool's recorded calls, which can be played with and without a judge."""
+
     def __init__(
         self, path: Path, model: SharedEmbedder, held_out: Path | None, *, search: bool = False
     ) -> None:
@@ -103,21 +92,18 @@ class Trace:
         if not search:
             self._fields = load_config(path.with_suffix(".toml")).tools[self._tool].semantic.fields
 
-    def shuffled(self, seed: int) -> list[Call]:
-        return random.Random(seed).sample(self.calls, len(self.calls))
-
-    def play(self, title: str, calls: list[Call], budget: float | None, seed: int = 0) -> Outcome:
+    def report(self, budget: float | None) -> None:
         with mock.patch.object(judge_model, "starting", lambda: self._start):
-            outcome = self._play(calls, budget, seed)
+            outcome = self._play(budget)
         setting = f"judge at {budget:.0%}" if budget else "no judge"
-        typer.echo(f"{self.name}, {title}, {setting}: {outcome}")
-        return outcome
+        print(f"{self.name}, {setting}: {outcome}", flush=True)
 
-    def _play(self, calls: list[Call], budget: float | None, seed: int) -> Outcome:
+    def _play(self, budget: float | None) -> Outcome:
+        calls = self.calls
         events: list[Event] = []
         semantic = Semantic(*self._fields, model=self._model, search=self._search, max_error=budget)
         outcome = Outcome(budget, None if self._search else rewordings(calls, self._fields))
-        with Cache(clock=lambda: 0.0, seed=seed, on_event=events.append) as store:
+        with Cache(clock=lambda: 0.0, seed=0, on_event=events.append) as store:
             store.declare(self._tool, ttl=3600, scope="tenant", reads=[], semantic=semantic)
             for index, call in enumerate(calls):
                 with store.session(tenant="t", user="u", id=call.session):
@@ -134,7 +120,7 @@ class Trace:
 
 
 def rewordings(calls: list[Call], fields: tuple[str, ...]) -> int:
-    """Calls with new text whose result an earlier call with the same other arguments had."""
+    """Count the calls with a new text, but the result and other arguments of an earlier call."""
     asked, answered, count = set(), set(), 0
     for call in calls:
         others = {name: value for name, value in call.args.items() if name not in fields}
@@ -145,57 +131,20 @@ def rewordings(calls: list[Call], fields: tuple[str, ...]) -> int:
     return count
 
 
-def with_noise(calls: list[Call], share: float, seed: int, start: int = 0) -> list[Call]:
-    """From `start` on, a share of the calls have a result that no other call has."""
-    draws = random.Random(f"noise {seed}")
-    return [
-        replace(call, result=f"{call.result} #{index}")
-        if index >= start and draws.random() < share
-        else call
-        for index, call in enumerate(calls)
-    ]
-
-
-def streams(trace: Trace, part: Part, seed: int) -> dict[str, list[Call]]:
-    """The calls of each pass that a part makes from one shuffle, by its title."""
-    calls = trace.shuffled(seed)
-    if part is Part.NOISY:
-        return {f"{share:.0%} noise": with_noise(calls[:SHORT], share, seed) for share in NOISES}
-    if part is Part.DRIFT:
-        return {"drift": with_noise(calls, DRIFT, seed, start=len(calls) // 2)}
-    return {"shuffled": calls}
-
-
-def measure(trace: Trace, part: Part, seeds: int) -> None:
-    if part in (Part.RECORDED, Part.SEARCH):
-        for budget in (None, *BUDGETS[: 1 if part is Part.SEARCH else None]):
-            trace.play("as recorded", trace.calls, budget)
-        return
-    excesses = [
-        round(trace.play(f"{title}, seed {seed}", calls, budget, seed).excess, 1)
-        for seed in range(1, seeds + 1)
-        for title, calls in streams(trace, part, seed).items()
-        for budget in BUDGETS
-    ]
-    typer.echo(f"{trace.name}, {part}: wrong hits over the budget, at most: {sorted(excesses)}")
-
-
-def main(
-    folder: Path,
-    parts: Annotated[list[Part] | None, typer.Argument(help="Default: all.")] = None,
-    traces: Annotated[
-        str, typer.Option(help="Names, with commas.")
-    ] = "spider,weather,geography,atis,web_search",
-    search_traces: Annotated[str, typer.Option(help="Names, with commas.")] = "stackfaq,bankfaq",
-    held_out: Annotated[Path | None, typer.Option(help="As fit_judge.py wrote it.")] = None,
-    seeds: Annotated[int, typer.Option(min=1)] = 3,
-) -> None:
+def main() -> None:
+    parser = parser_for("quality.judge", __doc__)
+    add = parser.add_argument
+    add("traces", nargs="+", type=Path, help="each NAME.jsonl, with its policy in NAME.toml")
+    add("--search", action="store_true", help="labelled searches, which need no policy")
+    add("--held-out", type=Path, help="start from the weights that fit_judge.py fitted without it")
+    options = parser.parse_args()
     model = SharedEmbedder()
-    for part in parts or list(Part):
-        search = part is Part.SEARCH
-        for name in (search_traces if search else traces).split(","):
-            measure(Trace(folder / f"{name}.jsonl", model, held_out, search=search), part, seeds)
+    budgets = BUDGETS[:1] if options.search else BUDGETS
+    for path in options.traces:
+        trace = Trace(path, model, options.held_out, search=options.search)
+        for budget in (None, *budgets):
+            trace.report(budget)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

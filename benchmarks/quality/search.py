@@ -1,42 +1,62 @@
-"""Search mode beside exact matching, the guard and plain cosine, on traces with labels.
+"""Compare exact matching, plain cosine, the guard and search mode on the same labelled searches.
 
-With no file it scores those of calibration/search. A trace has one tool, with a `query` argument.
-Hits are a share of the calls that were no exact hit, and the other figures are shares of the hits.
+Each mode plays the whole trace through a cache that starts empty. A cell gives the share of all
+calls that hit, exactly or semantically, and then the number of worse hits and of better ones. A hit
+is worse if the labels call the tool's own result useful and the served one not, and better in the
+opposite case. With no file, it scores the traces and look-alikes in calibration/search.
 """
 
-import argparse
 import json
 from pathlib import Path
 
+from benchmarks.commands import parser_for, print_header, print_row
 from semcache import Cache, Semantic
 from semcache.declaring.config import Config
 from semcache.evaluation.replay import replay
 from semcache.evaluation.traces.reading import read_calls
 from semcache.policy import Policy
 
-OWN = Path(__file__).parents[2] / "calibration" / "search"
+BUNDLED = Path(__file__).parents[2] / "calibration" / "search"
+# The columns, by the names that replay gives its modes.
+MODES = {
+    "exact": "Exact",
+    "cosine 0.92": "Cosine, 0.92",
+    "cosine 0.80": "Cosine, 0.80",
+    "guard": "The guard",
+    "search": "Search mode",
+}
 
 
-def score_trace(path, settings):
+def play_every_mode(path, settings):
+    """Return each mode's counts on the same calls."""
     tool = read_calls(path)[0].tool
     policy = Policy(ttl=3600, scope="tenant", semantic=settings)
     outcome = replay(path, Config(None, {}, {tool: policy}), baselines=True)
-    for mode, player in {"search": outcome.semantic, **outcome.baselines}.items():
-        counts = player.total
-        calls, hits = counts.reads - player.reasons["same_arguments"], counts.semantic_hits
-        worse, better, wrong = (
-            f"{count / max(hits, 1):.1%}"
-            for count in (counts.semantic_worse, counts.semantic_better, counts.semantic_wrong)
+    players = {"exact": outcome.exact, "search": outcome.semantic, **outcome.baselines}
+    return {mode: players[mode].total for mode in MODES}
+
+
+def cell(counts):
+    """Format the hit rate, and then how many of the hits were worse and how many better."""
+    return f"{counts.hits / counts.reads:.1%}: {counts.worse}, {counts.better}"
+
+
+def score_traces(paths, settings):
+    print_header(["Trace", "Calls", *MODES.values()])
+    notes = []
+    for path in paths:
+        name, counts = path.name.partition(".")[0], play_every_mode(path, settings)
+        ours = counts["search"]
+        print_row([name, f"{ours.reads:,}", *map(cell, counts.values())])
+        notes.append(
+            f"{name}: search mode has {ours.hits} hits, of which {ours.semantic_hits} are semantic."
+            f" The comparator calls {ours.error_rate or 0:.1%} of those wrong."
         )
-        print(
-            f"{path.name}, {mode}: {hits} hits in {calls} calls ({hits / calls:.1%}), "
-            f"{worse} worse, {better} better, {wrong} wrong by the comparator",
-            flush=True,
-        )
+    print("", *notes, sep="\n")
 
 
 def score_look_alikes(path, settings):
-    """Each pair is asked both ways round, in a cache that holds only the first search."""
+    """Ask each pair both ways round, in a cache that holds only the other search of the pair."""
     cases = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
     with Cache(seed=0) as cache:
         cache.declare("search", ttl=3600, scope="tenant", semantic=settings)
@@ -50,18 +70,24 @@ def score_look_alikes(path, settings):
     print(f"{path.name}: {served} of {asked} look-alikes served ({served / asked:.1%})")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", nargs="*", type=Path)
-    parser.add_argument("--look-alikes", nargs="+", type=Path, default=[])
-    parser.add_argument("--model")
-    parser.add_argument("--relevance", action="store_true", help="compare by a cross-encoder")
+def main():
+    parser = parser_for("quality.search", __doc__)
+    add = parser.add_argument
+    add("traces", nargs="*", type=Path, help="each of one tool, with a `query` argument")
+    add("--look-alikes", nargs="+", type=Path, default=[], help="pairs that need different pages")
+    add("--model", help="another embedding model")
+    add("--relevance", action="store_true", help="use a cross-encoder as the comparator")
     options = parser.parse_args()
     if not options.traces and not options.look_alikes:
-        options.traces, options.look_alikes = sorted(OWN.glob("*.gz")), sorted(OWN.glob("*.jsonl"))
+        options.traces = sorted(BUNDLED.glob("*.gz"))
+        options.look_alikes = sorted(BUNDLED.glob("*.jsonl"))
     comparator = "relevance" if options.relevance else None
-    semantic = Semantic("query", search=True, model=options.model, same_result=comparator)
-    for trace in options.traces:
-        score_trace(trace, semantic)
+    settings = Semantic("query", search=True, model=options.model, same_result=comparator)
+    if options.traces:
+        score_traces(options.traces, settings)
     for pairs in options.look_alikes:
-        score_look_alikes(pairs, semantic)
+        score_look_alikes(pairs, settings)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,14 +1,15 @@
-"""What a suggested policy does on calls that it never saw, and how long suggesting takes."""
+"""Count the hits and stale hits of a suggested policy, on calls that it was not fitted to.
 
-import argparse
-import os
-import subprocess
-import sys
+`semcache suggest` drafts a policy from the first half of each trace, and the second half is
+replayed with it. Two baselines cache the same tools: in one any write clears everything, and the
+other is a memo that ignores writes.
+"""
+
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.fixtures.worlds import WORLDS, save
+from benchmarks.commands import parser_for, print_header, print_row
 from semcache.evaluation.replay.player import play
 from semcache.evaluation.replay.variants import as_a_memo
 from semcache.evaluation.suggest import suggest
@@ -16,7 +17,7 @@ from semcache.evaluation.traces.reading import read_trace
 
 
 def halves(trace: Path, folder: Path):
-    """The suggestion from the first half, and the records of the second."""
+    """Return the suggestion from the trace's first half, and the records of its second half."""
     lines = trace.read_bytes().splitlines(keepends=True)
     first, second = folder / "first.jsonl", folder / "second.jsonl"
     first.write_bytes(b"".join(lines[: len(lines) // 2]))
@@ -25,47 +26,32 @@ def halves(trace: Path, folder: Path):
 
 
 def compare(traces: list[Path], folder: Path) -> None:
-    print("| Trace | Reads | Suggested: hits / stale | Any write clears all | A memo |")
-    print("|---" * 5 + "|")
-    taken = []
+    print_header(["Trace", "Reads", "Suggested: hits / stale", "Any write clears all", "A memo"])
+    notes = []
     for trace in traces:
         found, later = halves(trace, folder)
         tools = found.config.tools
-        wide = {n: p.model_copy(update={"reads": None}) for n, p in tools.items() if p.ttl}
-        configs = found.config, replace(found.config, tools=wide), as_a_memo(found.config)
+        # With no resources named, a read depends on every write of its tenant.
+        wide_reads = {
+            name: policy.model_copy(update={"reads": None})
+            for name, policy in tools.items()
+            if policy.ttl
+        }
+        configs = found.config, replace(found.config, tools=wide_reads), as_a_memo(found.config)
         totals = [play(later, config).total for config in configs]
-        cells = " | ".join(f"{total.hits:,} / {total.wrong:,}" for total in totals)
-        print(f"| {trace.stem} | {totals[0].reads:,} | {cells} |", flush=True)
-        taken.append(f"Writes in {trace.stem}: {', '.join(sorted(tools.keys() - wide.keys()))}")
-    print("", *taken, sep="\n")
-
-
-def scale(calls: int, folder: Path) -> None:
-    for size in (calls // 10, calls):
-        lines = [line for world in WORLDS.values() for line in world(0).trace(size // len(WORLDS))]
-        trace = save(sorted(lines, key=lambda line: line["time"]), folder / "large.jsonl")
-        before = sum(os.times()[2:4])
-        command = [sys.executable, "-m", "semcache", "suggest", trace, "--json"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        print(f"{len(lines):,} calls: {sum(os.times()[2:4]) - before:.1f} CPU seconds", flush=True)
+        cells = [f"{total.hits:,} / {total.wrong:,}" for total in totals]
+        print_row([trace.stem, f"{totals[0].reads:,}", *cells])
+        uncached = sorted(tools.keys() - wide_reads.keys())
+        notes.append(f"Not cached in {trace.stem}: {', '.join(uncached)}")
+    print("", *notes, sep="\n")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", nargs="*", type=Path)
-    parser.add_argument("--worlds", type=int, metavar="CALLS")
-    parser.add_argument("--scale", type=int, metavar="CALLS")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder, traces = Path(name), options.traces
-        for title, world in WORLDS.items() if options.worlds else ():
-            lines = world(options.seed).trace(options.worlds)
-            traces.append(save(lines, folder / f"{title}.jsonl"))
-        if traces:
-            compare(traces, folder)
-        if options.scale:
-            scale(options.scale, folder)
+    parser = parser_for("quality.suggest", __doc__)
+    parser.add_argument("traces", nargs="+", type=Path)
+    traces = parser.parse_args().traces
+    with tempfile.TemporaryDirectory() as folder:
+        compare(traces, Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,22 @@
-"""Exact against semantic hit rates, with their wrong answers, on each trace in a folder.
+"""Count the hits and wrong hits of exact and of semantic matching on recorded traces.
 
-A trace NAME.jsonl is played with the policies in NAME.toml beside it.
+Each NAME.jsonl in the folder is replayed through an empty cache, with the policies in the NAME.toml
+beside it. A hit is wrong if it differs from the result that was recorded for that call.
 """
 
-import argparse
 from pathlib import Path
 
+from benchmarks.commands import parser_for, print_header, print_row
 from semcache.declaring.config import load_config
 from semcache.evaluation.replay import replay
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for("quality.traces", __doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--threshold", type=float)
-    parser.add_argument("--no-guard", action="store_true")
+    parser.add_argument("names", nargs="*", help="default: every trace that has a policy")
+    parser.add_argument("--threshold", type=float, help="in place of the configured one")
+    parser.add_argument("--no-guard", action="store_true", help="match by cosine alone")
     parser.add_argument("--ignore-writes", action="store_true", help="as a plain memo does")
     options = parser.parse_intermixed_args()
     change = {"threshold": options.threshold} if options.threshold else {}
@@ -28,8 +29,8 @@ def main() -> None:
     if not traces:
         parser.error(f"{options.folder} has no NAME.jsonl with a NAME.toml beside it")
 
-    print("| Trace | Reads | Exact mode: hits | wrong | Semantic mode: hits | wrong |", end="")
-    print(" Semantic hits | wrong | Error rate |\n" + "|---" * 9 + "|")
+    modes = ["Exact mode: hits", "wrong", "Semantic mode: hits", "wrong"]
+    print_header(["Trace", "Reads", *modes, "Semantic hits", "wrong", "Error rate"])
     for trace in traces:
         config = load_config(trace.with_suffix(".toml"))
         for name, policy in config.tools.items():
@@ -44,7 +45,7 @@ def main() -> None:
             cells += [f"{counts.hits:,} ({counts.hits / max(counts.reads, 1):.1%})", counts.wrong]
         rate = "" if total.error_rate is None else f"{total.error_rate:.1%}"
         cells += [total.semantic_hits, total.semantic_wrong, rate]
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        print_row(cells)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Simulated weeks of requests to sources that change by themselves."""
+"""Simulates a week of requests to sources that change by themselves, to test adaptive lifetimes."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -10,6 +10,8 @@ MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86_400.0, 604_800.0
 
 @dataclass(frozen=True)
 class Week:
+    """The settings of one simulated week."""
+
     sources: int = 200
     requests: int = 100_000
     zipf: float = 1.0  # of popularity, which is unrelated to how often a source changes
@@ -41,6 +43,7 @@ class Request(NamedTuple):
 
 
 def simulate(week: Week, seed: int) -> list[Request]:
+    """Return the week's requests in order of time, each with its true answer."""
     random = np.random.default_rng(seed)
     # Traffic at noon is four times that at midnight.
     minutes = np.arange(0, WEEK, MINUTE)
@@ -54,6 +57,7 @@ def simulate(week: Week, seed: int) -> list[Request]:
     gaps = np.exp(random.uniform(np.log(week.fastest), np.log(week.slowest), (2, week.sources)))
     versions = np.zeros(week.requests, int)
     order = np.argsort(sources, kind="stable")
+    # `own` holds the positions of one source's requests.
     for own in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
         expected = _expected_changes(week, times[own], *gaps[:, sources[own[0]]])
         if week.changes == "scheduled":
@@ -65,7 +69,7 @@ def simulate(week: Week, seed: int) -> list[Request]:
 
 
 def _expected_changes(week: Week, times: np.ndarray, gap: float, later_gap: float) -> np.ndarray:
-    """From the start of the week to each of the times."""
+    """Return how often a source is expected to have changed by each of the times."""
     if week.changes == "swapped":
         before = np.minimum(times, WEEK / 2)
         return before / gap + (times - before) / later_gap

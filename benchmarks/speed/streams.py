@@ -1,4 +1,4 @@
-"""The calls that the semantic benchmarks play: a recorded trace, or made-up ones."""
+"""The calls that the semantic timings play: a recorded trace, or generated queries."""
 
 import random
 import tomllib
@@ -18,6 +18,8 @@ TRACE_HELP = (
 
 
 class Stream(NamedTuple):
+    """The calls of one tool, with their true results."""
+
     field: str  # the text argument
     calls: list[tuple[dict[str, Any], Any]]  # arguments, and the true result
     searches: dict[str, Record] | None = None  # a labelled trace's calls, by their text
@@ -27,14 +29,14 @@ class Stream(NamedTuple):
         return {"search": True} if self.searches else {}
 
     def is_right(self, arguments, answer, truth):
-        """For a search, whether the answer is no worse than the tool's own, by the labels."""
+        """Return True if the answer is the true one or, for a search, no worse by the labels."""
         if not self.searches:
             return answer == truth
         call = self.searches[arguments[self.field]]
         return is_useful(answer, call) or not is_useful(truth, call)
 
     def cache(self, semantic, **options):
-        """A cache for the tool "ask". `semantic` holds its settings, or is None for exact only."""
+        """Return a cache for the tool "ask", with these semantic settings, or exact for None."""
         cache = Cache(tenant="acme", user="ann", **options)
         settings = None if semantic is None else Semantic(self.field, **self.settings, **semantic)
         cache.declare("ask", ttl=3600, semantic=settings)
@@ -43,7 +45,7 @@ class Stream(NamedTuple):
 
 
 def read_stream(trace):
-    """With no trace, 3,000 made-up texts and a rewording of each, shuffled."""
+    """Read a trace. With None, make up 3,000 texts and a rewording of each, shuffled."""
     if trace is None:
         calls = [({"query": text}, pair[0]) for pair in queries(3000) for text in pair]
         random.Random(0).shuffle(calls)
