@@ -1,5 +1,6 @@
 """What the cache reports about each call."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
@@ -51,3 +52,7 @@ class Event(msgspec.Struct, omit_defaults=True):
         if self.reason != "audit" or self.right is None:
             return None
         return "semantic" if self.source else "exact"
+
+
+# What `Cache.on_event` takes. It may be an async function.
+Hook = Callable[[Event], object]

@@ -3,14 +3,14 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Required, Self, TypedDict, Unpack
 
 import msgspec
 from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, field_validator, model_validator
 
 from semcache.errors import ConfigError
 from semcache.semantic.settings import Semantic
-from semcache.support.validation import Names, Rate, Seconds, Settings, Share
+from semcache.support.validation import Duration, Names, Rate, Seconds, Settings, Share
 
 Scope = Literal["session", "user", "tenant", "public"]
 SCOPES: tuple[Scope, ...] = ("session", "user", "tenant", "public")  # narrowest first
@@ -73,12 +73,23 @@ _READ_IF_FORMS = (
 )
 
 
+class AdaptiveKeywords(TypedDict, total=False):
+    """The keywords of `Adaptive`, for editors and type checkers."""
+
+    min_ttl: Required[Duration]
+    max_ttl: Required[Duration]
+    stale_share: float
+
+
 class Adaptive(Settings):
     """Let lifetimes move between two bounds, aiming at a share of stale answers."""
 
     min_ttl: Seconds
     max_ttl: Seconds
     stale_share: Share = 0.05
+
+    def __init__(self, /, **settings: Unpack[AdaptiveKeywords]) -> None:
+        super().__init__(**settings)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

@@ -4,8 +4,8 @@ Codes are plain strings that quote no argument or result, so they are safe to lo
 labels of metrics. Whatever carries one is annotated with `Reason` or one of its groups, so that
 mypy rejects an unknown code. Always write a code out in full, so that a search finds it.
 
-A new code also needs a row in docs/reference/events.md and, unless it is a `CandidateReason` or a
-`NoticeReason`, its words in `telemetry/explanations.py`. Tests check both.
+A new code also needs a row in docs/reference/events.md and, unless its group comes with its own
+words, an entry in `telemetry/explanations.py`. Tests check both.
 """
 
 from typing import Literal
@@ -109,8 +109,6 @@ CandidateReason = Literal[
     "judge_stopped",
     "judge_doubts",
     "common_result",
-    # Only `semcache explain` gives this: search mode can't decide without the earlier result.
-    "result_needed",
 ]
 
 # Why a write with an idempotency key, or `Cache.resolve`, raised `IdempotencyError`.
@@ -148,6 +146,10 @@ NotStoredReason = Literal[
 # "judge_stopped" and "model_unavailable" are also given as notices.
 NoticeReason = Literal["judge_serving", "judge_tightened", "judge_unusable"]
 
+# Only `semcache explain` gives these, with its own words: the two texts are equal, or search mode
+# can't decide without the first one's result.
+ExplainReason = Literal["exact", "result_needed"]
+
 Reason = Literal[
     HitReason,
     MissReason,
@@ -157,4 +159,5 @@ Reason = Literal[
     WriteReason,
     NotStoredReason,
     NoticeReason,
+    ExplainReason,
 ]

@@ -2,20 +2,50 @@
 
 import inspect
 import os
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
 
 from pydantic import Field, field_validator, model_validator
 
 from semcache.semantic.comparators import SameResult, as_relevant, share_a_first_item
 from semcache.semantic.text import normalise
-from semcache.support.validation import Names, Seconds, Settings, Share
+from semcache.support.validation import Duration, Names, OneOrMore, Seconds, Settings, Share
 from semcache.values import equality
 
 _LONGEST_SYNONYM = 100
 SEARCH_THRESHOLD = 0.45
 
 Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
+
+
+class SameResultTable(TypedDict, total=False):
+    """`same_result` as a dict, for editors and type checkers."""
+
+    ignore: OneOrMore
+    overlap: float | None
+
+
+class SemanticKeywords(TypedDict, total=False):
+    """The keywords of `Semantic`, or a dict in its place, for editors and type checkers."""
+
+    fields: OneOrMore
+    search: bool
+    items: str | Callable[[Any], object] | None
+    threshold: float
+    guard: bool
+    shadow: bool
+    keywords: bool
+    synonyms: Sequence[Sequence[str]]
+    model: Any
+    device: str | None
+    calibrated_on: str | None
+    verifier: Literal["nli"] | Callable[[str, str], object] | None
+    verifier_timeout: Duration
+    max_error: float | None
+    confidence: float
+    candidate_threshold: float
+    same_result: Literal["relevance"] | SameResultTable | Callable[[Any, Any], object] | None
+    judge: str | os.PathLike[str] | None
 
 
 class Semantic(Settings):
@@ -44,8 +74,9 @@ class Semantic(Settings):
     same_result: Literal["relevance"] | Callable[[Any, Any], Any] | None = None
     judge: str | None = None  # a saved judge to start from
 
-    def __init__(self, /, *fields: str, **values: Any) -> None:
-        super().__init__(**({"fields": fields} if fields else {}), **values)
+    def __init__(self, /, *names: str, **settings: Unpack[SemanticKeywords]) -> None:
+        positional: dict[str, Any] = {"fields": names} if names else {}
+        super().__init__(**positional, **settings)
 
     @field_validator("synonyms", mode="before")
     @classmethod

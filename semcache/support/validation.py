@@ -1,6 +1,7 @@
 """The base of every settings model, with errors that a user can act on."""
 
 import difflib
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -18,6 +19,10 @@ Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
 Rate = Annotated[float, Field(ge=0, le=1, strict=True)]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 Count = Annotated[int, Field(gt=0, strict=True)]
+
+# What a caller may pass for `Seconds` and for `Names`, before validation converts it.
+Duration = float | timedelta
+OneOrMore = str | Collection[str]
 
 
 def suggestion(word: str, choices: Any) -> str:

@@ -5,14 +5,14 @@ import contextlib
 import contextvars
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from time import perf_counter
 from typing import Any
 
 from semcache.calls.call import Call, WriteCall
 from semcache.calls.outcomes import Hit, Ran
 from semcache.driver import ASYNC, Driver
-from semcache.events import Event
+from semcache.events import Event, Hook
 from semcache.freshness import resources
 from semcache.ledger import MAX_TOOLS, Ledger
 from semcache.options import Options
@@ -21,7 +21,6 @@ from semcache.telemetry import explanations, recording
 from semcache.telemetry.building import event_of
 from semcache.telemetry.recent_writes import RecentWrites
 
-Hook = Callable[[Event], object]
 Unfinished = Sequence[tuple[str, Awaitable[object]]]  # of async hooks, with the tool's name
 
 log = logging.getLogger("semcache")
