@@ -1,13 +1,29 @@
-"""Every name in a store. Each is `SPACE:KIND:REST`, and all but the last part are plain ASCII.
+"""The names of everything in a store. Each has the form `SPACE:KIND:REST`.
 
-The space is a hash that stands for one tenant of one namespace, or for its public data.
+The space is a hash that stands for one tenant of one namespace, or for its public data. A sharded
+store keeps each space on one shard. The space and the kind are plain ASCII.
+
+    KIND       What it names
+    e          an entry
+    n, b       a resource's two tokens (see `freshness/resources.py`)
+    m          the token that ties a workflow to the entry of one of its steps
+    f          the lock of a flight
+    v          the feed of one bucket's vectors and texts
+    judge      the feed of one judge's labels
+    searches   the feed of one session's latest searches
+    service    a feed of switches or counts
 """
 
 from hashlib import sha256
 from typing import Literal
 
-# A resource's tokens: this node was written, and something at or below it was.
+# A resource's tokens: "this node was written", and "something at or below it was".
 TokenKind = Literal["n", "b"]
+
+# The first segment of the paths in each side tree. No real segment has a capital letter.
+VALUES_TREE = "V"
+TEXTS_TREE = "T"
+SIDE_TREES = (VALUES_TREE, TEXTS_TREE)
 
 
 def space_of(name: str) -> str:
@@ -31,7 +47,7 @@ def is_entry(name: str) -> bool:
 
 
 def for_code(name: str, code: str) -> str:
-    """Where a function keeps what a namesake with other code has under this entry or bucket."""
+    """Name a second entry or bucket, for a function whose namesake already uses the first."""
     return f"{space_of(name)}:{kind_of(name)}:{sha256((name + code).encode()).hexdigest()}"
 
 
@@ -40,12 +56,15 @@ def token(space: str, kind: TokenKind, path: str) -> str:
 
 
 def roots(space: str) -> tuple[str, str]:
-    """Every stamped read in a space holds one of these two tokens."""
+    """Name the root's tokens. Every read of a resource in the space holds one of the two."""
     return token(space, "n", ""), token(space, "b", "")
 
 
 def reuse_token(key: str) -> str:
-    """Held by whatever was built from the result that answered this key."""
+    """Name the token that a workflow holds if it was built on the entry under this key.
+
+    It is deleted when that entry proves to be wrong, which ends the workflow's entry too.
+    """
     return f"{space_of(key)}:m:{rest_of(key)}"
 
 
@@ -54,6 +73,7 @@ def is_reuse_token(name: str) -> bool:
 
 
 def bucket(space: str, digest: str) -> str:
+    """Name the feed of the calls that may match each other by meaning."""
     return f"{space}:v:{digest}"
 
 
@@ -62,23 +82,25 @@ def is_bucket(name: str) -> bool:
 
 
 def flight(space: str, digest: str) -> str:
+    """Name the lock that lets one process run the tool for identical reads."""
     return f"{space}:f:{digest}"
 
 
 def service(space: str, topic: str) -> str:
-    """A feed of switches or counts."""
+    """Name a feed of switches or counts."""
     return f"{space}:service:{topic}"
 
 
 def searches(space: str, digest: str) -> str:
-    """The feed of one session's latest searches with one tool."""
+    """Name the feed of one session's latest searches with one tool."""
     return f"{space}:searches:{digest}"
 
 
 def is_switches(feed: str) -> bool:
-    """Whether this is the feed behind `disable`, which must take a record even in a full store."""
+    """Return True for the feed behind `disable`, which must take a record even in a full store."""
     return feed.endswith(":service:switches")
 
 
 def labels(space: str, judge: str) -> str:
+    """Name the feed of the labels that one judge learns from."""
     return f"{space}:judge:{judge}"

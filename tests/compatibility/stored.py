@@ -76,15 +76,19 @@ def fill(url):
             cache.call("pay", {"key": "timed out", "amount": 5}, time_out)
 
 
+def save_snapshot(server, folder):
+    for key in server.client.scan_iter():
+        server.client.persist(key)
+    server.client.save()
+    shutil.copy(server.folder / "dump.rdb", folder)
+
+
 def make(folder):
     folder.mkdir()
     fill(f"sqlite:///{folder}/cache.sqlite")
     with tempfile.TemporaryDirectory() as scratch, Server(scratch) as server:
         fill(server.url + PATIENT)
-        for key in server.client.scan_iter():
-            server.client.persist(key)
-        server.client.save()
-        shutil.copy(server.folder / "dump.rdb", folder)
+        save_snapshot(server, folder)
 
 
 if __name__ == "__main__":

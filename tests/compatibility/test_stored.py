@@ -17,7 +17,7 @@ def adopt(client):
 
     Otherwise its entries would all miss, as they must after a restart.
     """
-    tokens, entries = client.keys("semcache:*}:[nb]:*"), client.keys("semcache:*}:e:*")
+    tokens, entries = client.keys("semcache:*}:[nbm]:*"), client.keys("semcache:*}:e:*")
     old, new = client.get(tokens[0])[:10], str(client.info()["master_replid"]).encode()[:10]
     for key in tokens + entries:
         value = client.get(key).replace(old, new)

@@ -3,6 +3,7 @@
 import pytest
 
 from semcache import Cache
+from semcache.freshness.resources import tokens_of
 
 URL = "https://x.example/a/b/c/d/e/f/g/h/i/j/k/l/m"
 
@@ -54,3 +55,19 @@ def test_a_change_reaches_its_reader(template, arguments, change):
 )
 def test_and_no_sibling(template, arguments, change):
     assert survives(template, arguments, change)
+
+
+@pytest.mark.parametrize("depended_on", ["r/x/y", "r/x%2Fy", "r/x\N{FULLWIDTH SOLIDUS}y"])
+@pytest.mark.parametrize("invalidated", ["r/x/y", "r/x%2Fy"])
+def test_two_texts_for_one_value_meet(depended_on, invalidated):
+    cache = Cache(tenant="t", user="u")
+    cache.declare("get", ttl=60, reads=[])
+    cache.call("get", {}, lambda: cache.depend(depended_on) or "old")
+    assert cache.call("get", {}, lambda: "new") == "old"
+    cache.invalidate(invalidated)
+    assert cache.call("get", {}, lambda: "new") == "new"
+
+
+@pytest.mark.parametrize(("path", "count"), [("a", 6), ("a/b/c/d/e/f", 16)])
+def test_an_invalidation_deletes_two_tokens_for_each_segment_and_four_more(path, count):
+    assert len(tokens_of("app", "acme", path)) == count

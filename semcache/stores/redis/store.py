@@ -18,7 +18,8 @@ from redis.exceptions import OutOfMemoryError, TryAgainError
 from semcache.driver import Driver
 from semcache.errors import ConfigError
 from semcache.options import Options
-from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
+from semcache.stores.base import COMPLETE_STAMPS, Entry, Owner, Page, Scanned, Stale, Stamps, Stats
+from semcache.stores.migration import added_token
 from semcache.stores.names import is_entry, is_switches, space_of, token
 from semcache.stores.outages import StoreFull, by_space
 from semcache.stores.records import decode_entry, encode_entry
@@ -72,6 +73,8 @@ class RedisStore:
             await self.delete(io, [key])  # or its damaged fetch time could keep a new one out
         elif changed:
             return Stale(changed.decode())
+        elif not entry.flags & COMPLETE_STAMPS and (name := added_token(entry)):
+            return Stale(name)  # the script saw only the stamps that were stored
         elif here and (name := await self._changed_elsewhere(io, here, entry.stamps)):
             return Stale(name)
         return entry
