@@ -1,9 +1,9 @@
 """Compare exact matching, plain cosine, the guard and search mode on the same labelled searches.
 
 Each mode plays the whole trace through a cache that starts empty. A cell gives the share of all
-calls that hit, exactly or semantically, and then the number of worse hits and of better ones. A hit
-is worse if the labels call the tool's own result useful and the served one not, and better in the
-opposite case. With no file, it scores the traces and look-alikes in calibration/search.
+calls that hit, exactly or semantically, and then the shares of the hits that were worse and better.
+A hit is worse if the labels call the tool's own result useful and the served one not, and better in
+the opposite case. With no file, it scores the traces and look-alikes in calibration/search.
 """
 
 import json
@@ -37,8 +37,11 @@ def play_every_mode(path, settings):
 
 
 def cell(counts):
-    """Format the hit rate, and then how many of the hits were worse and how many better."""
-    return f"{counts.hits / counts.reads:.1%}: {counts.worse}, {counts.better}"
+    """Format the hit rate, and then the shares of the hits that were worse and better."""
+    if not counts.hits:
+        return "0%"
+    worse, better = counts.worse / counts.hits, counts.better / counts.hits
+    return f"{counts.hits / counts.reads:.1%}: {worse:.1%}, {better:.1%}"
 
 
 def score_traces(paths, settings):
