@@ -52,6 +52,16 @@ class _User:
     # The ids of the sessions that began a transaction which is still open.
     resumable: set[str] = field(default_factory=set)
     unnamed: list[str] = field(default_factory=list)
+    # For those ids, how many more T-SQL transactions are open inside the outermost one.
+    nested: dict[str, int] = field(default_factory=dict)
+
+    def began(self, session_id: str) -> bool:
+        """Return True if the session with this id began a transaction that is still open."""
+        return session_id in self.resumable or session_id in self.unnamed
+
+    def transaction_of(self, session: Session) -> str:
+        """Return the id of the session that began the transaction which this one would end."""
+        return session.id if self.began(session.id) or not self.unnamed else self.unnamed[0]
 
     def is_in_transaction(self, session: Session) -> bool:
         return bool(self.unnamed) or session.id in self.resumable
@@ -70,6 +80,9 @@ class _Connections:
         if change.setting or change.begins or change.saves:
             user = self.users.setdefault(session.tenant, {}).setdefault(session.user, _User())
             user.has_setting |= change.setting
+            inner_levels = change.levels_added - (0 if user.began(session.id) else 1)
+            if inner_levels > 0:
+                user.nested[session.id] = user.nested.get(session.id, 0) + inner_levels
             if change.begins or (change.saves and not user.is_in_transaction(session)):
                 if session.is_resumable:
                     user.resumable.add(session.id)
@@ -77,14 +90,27 @@ class _Connections:
                     user.unnamed.append(session.id)
                     self.in_transaction.add(session)
 
+    def commit_nested(self, session: Session, commits: int) -> bool:
+        """Close inner transactions, and return True if the commits left the outermost one open."""
+        user = self.users.get(session.tenant, {}).get(session.user)
+        if not (user and commits):
+            return False
+        owner = user.transaction_of(session)
+        left = user.nested.pop(owner, 0) - commits
+        if left > 0:
+            user.nested[owner] = left
+        return left >= 0
+
     def end_transaction(self, session: Session) -> None:
         self.in_transaction.discard(session)
         users = self.users.get(session.tenant, {})
         if user := users.get(session.user):
-            if session.id in user.resumable:
-                user.resumable.remove(session.id)
+            owner = user.transaction_of(session)
+            user.nested.pop(owner, None)
+            if owner in user.resumable:
+                user.resumable.remove(owner)
             elif user.unnamed:
-                user.unnamed.remove(session.id if session.id in user.unnamed else user.unnamed[0])
+                user.unnamed.remove(owner)
             if user == _User():
                 del users[session.user]
             if not users:
@@ -119,18 +145,19 @@ class ConnectionStates:
                 connections = _Connections(tool.name, Reach(tool.whole_reach()))
                 self.by_tool = {**self.by_tool, tool.name: connections}  # reads take no lock
             connections.begin(call.session, change)
-        has_ended = False
         try:
             result = await perform(io, call)
-            has_ended = change.ends and _has_ended(call, result)
-            return result
         except Exception as error:
-            has_ended = change.ends and says_none_is_open(str(error))
-            raise
-        finally:
-            if has_ended:
+            if change.ends and says_none_is_open(str(error)):
                 with self._lock:
                     connections.end_transaction(call.session)
+            raise
+        if (change.ends or change.commits) and _has_ended(call, result):
+            with self._lock:
+                is_still_open = connections.commit_nested(call.session, change.commits)
+                if change.ends and not is_still_open:
+                    connections.end_transaction(call.session)
+        return result
 
     def keep_apart(self, call: Call) -> None:
         """Narrow who shares this read, or keep it out of the cache."""

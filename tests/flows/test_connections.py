@@ -167,3 +167,30 @@ async def test_random_histories_of_two_workers(mode, connect, owner):
         for connection in connections.values():
             connection.close()
     assert hits > 50
+
+
+@pytest.mark.parametrize("conversation", [None, "chat"])
+@pytest.mark.parametrize(
+    ("dialect", "texts", "is_open"),
+    [
+        ("tsql", ["BEGIN TRANSACTION", "BEGIN TRANSACTION", "COMMIT"], True),
+        ("tsql", ["BEGIN TRAN", "BEGIN TRAN", "COMMIT", "COMMIT"], False),
+        ("tsql", ["BEGIN TRAN", "BEGIN TRAN DELETE FROM stock COMMIT"], True),
+        ("tsql", ["BEGIN TRAN BEGIN TRAN COMMIT"], True),
+        ("tsql", ["BEGIN TRAN BEGIN TRAN COMMIT", "COMMIT"], False),
+        ("tsql", ["BEGIN TRAN BEGIN TRAN", "ROLLBACK"], False),
+        ("tsql", ["BEGIN TRAN BEGIN TRAN", "ROLLBACK", "BEGIN TRAN", "COMMIT"], False),
+        ("tsql", ["BEGIN TRAN", "COMMIT BEGIN TRAN", "COMMIT"], False),
+        (None, ["BEGIN TRANSACTION", "BEGIN TRAN", "COMMIT"], True),
+        ("postgres", ["BEGIN", "BEGIN", "COMMIT"], False),
+    ],
+)
+async def test_a_commit_ends_only_one_level_of_a_nested_transaction(
+    mode, conversation, dialect, texts, is_open
+):
+    app = Worker(mode)
+    app.cache.declare("nesting", ttl=60, read_if={"sql": "query", "dialect": dialect})
+    with app.session("ann", conversation):
+        for text in (*texts, STOCK):
+            await app.run(lambda: "done", text, tool="nesting")
+    assert (app.last.reason == "in_transaction") == is_open

@@ -14,7 +14,10 @@ class ConnectionChange(NamedTuple):
     setting: bool = False  # it changes what later statements mean, as USE and SET do
     begins: bool = False  # it begins a transaction
     saves: bool = False  # it sets a savepoint, which in SQLite begins one if none is open
-    ends: bool = False  # if all of it runs, it leaves no transaction open
+    ends: bool = False  # if all of it runs, it ends the transaction, unless that is nested
+    # In T-SQL each BEGIN TRAN adds a level, each COMMIT removes one, and ROLLBACK removes all.
+    levels_added: int = 0
+    commits: int = 0
 
 
 # The dialects in which a backslash in a string is an ordinary character.
@@ -58,6 +61,7 @@ _BEGIN = re.compile(
     | start[ ]transaction\b | xa[ ](?:begin|start)\b""",
     re.VERBOSE,
 )
+_ONLY_IN_TSQL = re.compile(r"begin (?:distributed|tran)\b")
 _END = re.compile(r"(?:xa )?(?:commit|rollback|abort)\b")
 # These look like an end, but leave the transaction open.
 # In T-SQL, a name after ROLLBACK may be a savepoint's.
@@ -85,12 +89,14 @@ def change_of(text: str, dialect: str | None) -> ConnectionChange:
     If the text can be read in two ways, a change counts when either reading has it, but the end of
     a transaction only when both do.
     """
-    changes = [_change(statements) for statements in _readings(text, dialect)]
+    changes = [_change(statements, dialect) for statements in _readings(text, dialect)]
     return ConnectionChange(
         setting=any(change.setting for change in changes),
         begins=any(change.begins for change in changes),
         saves=any(change.saves for change in changes),
         ends=all(change.ends for change in changes),
+        levels_added=max(change.levels_added for change in changes),
+        commits=min(change.commits for change in changes),
     )
 
 
@@ -105,23 +111,34 @@ def says_none_is_open(error: str) -> bool:
     return bool(_NONE_IS_OPEN.search(error))
 
 
-def _change(statements: list[str]) -> ConnectionChange:
+def _change(statements: list[str], dialect: str | None = None) -> ConnectionChange:
     """Sum up statements, which are in lower case with strings and comments blanked."""
     begins = saves = ends = False
+    levels_added = commits = 0
     has_block = False  # as in a trigger's body, whose END commits nothing
     for statement in statements:
         if _BEGIN.match(statement):
             begins, ends = True, False
+            if dialect == "tsql" or _ONLY_IN_TSQL.match(statement):
+                levels_added += 1
         elif statement.startswith("savepoint "):
             saves, ends = True, False
         elif _END.match(statement):
-            ends = ends or not _NO_END.match(statement)
+            if not _NO_END.match(statement):
+                ends = True
+                commits += statement.startswith("commit")
         elif _END_AS_COMMIT.fullmatch(statement):
             ends = ends or not has_block
         elif _BLOCK.search(statement):
             has_block = True
-    setting = any(map(_SETTING.match, statements))
-    return ConnectionChange(setting=setting, begins=begins, saves=saves, ends=ends)
+    return ConnectionChange(
+        setting=any(map(_SETTING.match, statements)),
+        begins=begins,
+        saves=saves,
+        ends=ends,
+        levels_added=levels_added,
+        commits=commits,
+    )
 
 
 def _readings(text: str, dialect: str | None) -> list[list[str]]:
