@@ -1,4 +1,4 @@
-"""numpy's scalars and arrays, as parts that the codec can store."""
+"""Take numpy's scalars and arrays apart for the codec, and build them again."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from semcache.values.unstorable import Unstorable, unsupported
+from semcache.values.codec import Unstorable, unsupported
 
 
 def least_bytes(value: Any) -> int:
+    """Return a lower bound on the encoded size, to refuse a huge array before copying it."""
     if type(value) is not np.ndarray:
         return 0
     return value.size if value.dtype.hasobject else value.nbytes
 
 
 def take_apart(value: Any) -> list[Any]:
-    """The name of a builder, then its arguments."""
+    """Return the name of one of `BUILDERS`, followed by the arguments that rebuild the value."""
     cls = type(value)
     if cls is np.str_:
         return ["str", "".join(value)]
@@ -33,6 +34,7 @@ def take_apart(value: Any) -> list[Any]:
 
 
 def _described(dtype: Any) -> Any:
+    """Return a dtype as plain data. Raises `Unstorable` if that would lose any of it."""
     if not dtype.hasobject and dtype.metadata is None and not dtype.isalignedstruct:
         description = dtype_to_descr(dtype)
         rebuilt = descr_to_dtype(description)
@@ -47,6 +49,7 @@ def _array(description: Any, data: bytes, shape: list[int]) -> Any:
 
 
 def _items(kind: str, items: list[Any], shape: list[int]) -> Any:
+    """Build an array of Python objects (kind "O") or of variable-width strings (kind "T")."""
     if kind == "T":
         return np.array(items, "T").reshape(shape)
     return np.fromiter(items, object, len(items)).reshape(shape)  # which leaves lists whole

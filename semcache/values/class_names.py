@@ -1,4 +1,4 @@
-"""Naming the user's classes in stored values, and finding them again without importing anything."""
+"""Name the user's classes in stored values, and find them again without importing anything."""
 
 import dataclasses
 import os
@@ -20,6 +20,11 @@ def _describe(cls: Any) -> str:
 
 
 def name_of(cls: type) -> str:
+    """Return the name under which a class is stored, such as "shop:Order:id,total".
+
+    A second class with the same module, name and fields gets a random suffix, so only this process
+    can read its values.
+    """
     name = _names.get(cls)
     if name is None:
         name = _describe(cls)
@@ -31,7 +36,7 @@ def name_of(cls: type) -> str:
 
 
 def named(name: str) -> Any:
-    """The class of this name, if this process has already loaded it."""
+    """Return the class that `name_of` gave this name. Raises if this process has not loaded it."""
     found: Any = _classes.get(name)
     if found is None:
         module, path, _ = name.split(":", 2)

@@ -1,7 +1,7 @@
-"""Python values to bytes and back, with their exact types and without pickle.
+"""Turn Python values into bytes and back, with their exact types and without pickle.
 
-JSON-like values are plain MessagePack. Every other supported type is an extension that holds
-`[tag, data]`. Subclasses of supported types are refused, since they would come back changed.
+JSON-like values are plain MessagePack. Every other supported type is an extension that holds `[tag,
+data]`. Subclasses of supported types are refused, since they would come back changed.
 """
 
 import dataclasses
@@ -26,8 +26,6 @@ from pydantic_core import TzInfo
 
 from semcache.errors import ConfigError
 from semcache.values import class_names, shapes
-from semcache.values.unstorable import Unstorable as Unstorable
-from semcache.values.unstorable import unsupported
 
 MAX_DEPTH = 100
 
@@ -35,7 +33,9 @@ _COLLECTIONS = {cls.__name__: cls for cls in (tuple, set, frozenset)}
 _MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, Counter)}
 # Types that are rebuilt from their own text.
 _TEXTUAL = (Decimal, Fraction, UUID, complex, ipaddress.IPv4Address, ipaddress.IPv6Address)
+# The tags of the user's own classes, whose values are stored with a digest of their field types.
 _WITH_FIELDS = {"enum", "model", "dataclass", "namedtuple"}
+# The module that handles each library's values. Each has `least_bytes`, `take_apart`, `BUILDERS`.
 _LIBRARIES = {
     "numpy": "semcache.values.arrays",
     "pandas": "semcache.values.frames",
@@ -46,7 +46,19 @@ _LIBRARIES = {
 _dumps = msgspec.msgpack.Encoder().encode
 
 
+class Unstorable(Exception):
+    """A value can't be encoded so that it comes back unchanged, or is too large or too deep."""
+
+
+def unsupported(cls: type) -> Unstorable:
+    """Return the error for a class that the codec doesn't know."""
+    name = f"{cls.__module__}.{cls.__qualname__}"
+    return Unstorable(f"it holds a {name}, which needs cache.register_type")
+
+
 class _Registered(NamedTuple):
+    """A type that the user registered, with their functions to convert it and convert it back."""
+
     name: str
     cls: type
     encode: Callable[[Any], Any]
@@ -54,7 +66,7 @@ class _Registered(NamedTuple):
 
 
 class Codec:
-    """Knows the built-in types, and those that were registered with it."""
+    """Encodes and decodes the built-in types, and any that were registered with it."""
 
     def __init__(self) -> None:
         self._by_class: dict[type, _Registered] = {}
@@ -65,7 +77,11 @@ class Codec:
     def register_type(
         self, cls: type, encode: Callable[[Any], Any], decode: Callable[[Any], Any], code: str = ""
     ) -> None:
-        """`code` identifies the two functions, so that no others are given what these stored."""
+        """Store instances of `cls` as what `encode` returns, and rebuild them with `decode`.
+
+        `code` identifies the two functions. A value that was stored under another `code` fails to
+        decode, and so is a miss.
+        """
         check_registration(cls, encode, decode)
         new = _Registered(f"{class_names.name_of(cls)}:{code}", cls, encode, decode)
         known = self._by_class.setdefault(cls, new)
@@ -76,9 +92,11 @@ class Codec:
     def encode(
         self, value: Any, limit: int, *, canonical: bool = False, typed: bool = True
     ) -> bytes:
-        """With `canonical`, the order of a plain dict's keys is left out, as a cache key needs.
+        """Return the value as at most `limit` bytes, or raise `Unstorable`.
 
-        Otherwise, with `typed`, it decodes only while its classes' fields keep their types.
+        `canonical` makes equal values give equal bytes, as a cache key needs, by sorting dicts and
+        sets. Otherwise `typed` stores a digest of each class's field types, so that the value no
+        longer decodes once they change.
         """
         packer = _Packer(limit, canonical, typed and not canonical, self._by_class)
         try:
@@ -92,6 +110,7 @@ class Codec:
         return data
 
     def _rebuild(self, code: int, packed: memoryview) -> Any:
+        """Decode one MessagePack extension, which holds `[tag, data]`."""
         tag, data = self.decode(packed)
         if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](data)
@@ -109,6 +128,7 @@ class Codec:
 
 
 def check_registration(cls: object, encode: object, decode: object) -> None:
+    """Raise `ConfigError` unless these are valid arguments for `register_type`."""
     if not isinstance(cls, type):
         raise ConfigError(f"register_type takes a class first, not {cls!r:.60}")
     if cls in (str, bytes, int, float, bool, list, dict, type(None)):
@@ -127,11 +147,13 @@ def check_registration(cls: object, encode: object, decode: object) -> None:
 
 
 def _library(name: str) -> Any:
-    """The module for a library's values. It imports that library, so it is loaded on first use."""
+    """Import the module for a library's values. That imports the library, so it is done late."""
     return importlib.import_module(_LIBRARIES[name])
 
 
 class _Packer:
+    """Converts one value into what MessagePack can hold, within the limits on size and depth."""
+
     def __init__(
         self, limit: int, canonical: bool, typed: bool, registered: dict[type, _Registered]
     ) -> None:
@@ -160,6 +182,7 @@ class _Packer:
         return msgspec.msgpack.Ext(1, _dumps(self._tagged(value, depth)))
 
     def _tagged(self, value: Any, depth: int) -> tuple[str, Any]:
+        """Return the tag and the packed data for a value that is not JSON-like."""
         cls = type(value)
         if known := self._registered.get(cls):
             return "registered", [known.name, self.pack(known.encode(value), depth)]
@@ -186,12 +209,13 @@ class _Packer:
 
 
 def _is_textual(cls: type) -> bool:
+    """Return True if `cls(str(value))` rebuilds a value of this class."""
     if cls.__module__.startswith("pydantic"):
         return issubclass(cls, pydantic.AnyUrl)  # which is slow to import
     return cls in _TEXTUAL or (issubclass(cls, PurePath) and cls.__module__.startswith("pathlib"))
 
 
-def _is_record(cls: type) -> bool:
+def _is_plain_dataclass(cls: type) -> bool:
     # One that also derives from list or Exception, say, has state that its fields don't show.
     return dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__
 
@@ -201,6 +225,7 @@ def _is_named_tuple(cls: type) -> bool:
 
 
 def _take_apart(value: Any) -> tuple[str, list[Any]]:
+    """Return the tag of one of `_BUILDERS`, and the arguments that rebuild the value."""
     cls = type(value)
     if cls is int:
         return "int", [hex(value)]
@@ -224,7 +249,7 @@ def _take_apart(value: Any) -> tuple[str, list[Any]]:
         return "enum", [class_names.name_of(cls), value.value]
     if isinstance(value, BaseModel):
         return "model", [class_names.name_of(cls), value.__getstate__()]
-    if _is_record(cls):
+    if _is_plain_dataclass(cls):
         state: Any = object.__getstate__(value)  # attributes, or those and slots
         attributes, slots = state if type(state) is tuple else (state, {})
         return "dataclass", [class_names.name_of(cls), {**(attributes or {}), **slots}]
@@ -234,6 +259,7 @@ def _take_apart(value: Any) -> tuple[str, list[Any]]:
 
 
 def _class(name: str, check: Callable[[type], bool], shape: bytes | None = None) -> Any:
+    """Find a stored class, provided that it passes `check` and its field types are unchanged."""
     # Stored bytes must never get to call a class of their own choosing.
     cls = class_names.named(name)
     if not check(cls):
@@ -251,7 +277,7 @@ def _model(name: str, state: dict[str, Any], shape: bytes | None = None) -> Any:
 
 
 def _dataclass(name: str, state: dict[str, Any], shape: bytes | None = None) -> Any:
-    record = object.__new__(_class(name, _is_record, shape))
+    record = object.__new__(_class(name, _is_plain_dataclass, shape))
     for attribute, value in state.items():
         object.__setattr__(record, attribute, value)
     return record
@@ -262,9 +288,11 @@ def _member(name: str, value: Any, shape: bytes | None = None) -> Any:
 
 
 def _clock_time(cls: Any) -> Callable[..., Any]:
+    """Return the builder for `datetime` or `time`."""
     return lambda text, zone, fold: cls.fromisoformat(text).replace(tzinfo=zone, fold=fold)
 
 
+# For each tag of `_take_apart`, the function that rebuilds a value from its data.
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "int": lambda digits: int(digits, 16),
     "bytearray": bytearray,

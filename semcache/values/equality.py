@@ -1,4 +1,4 @@
-"""Whether two results are the same, where `==` would raise or never say so."""
+"""Compare two results, including those for which `==` raises or is never true."""
 
 import dataclasses
 import sys
@@ -11,7 +11,10 @@ from pydantic import BaseModel
 
 
 def same(a: Any, b: Any) -> bool:
-    """As `==`, but at any depth NaN equals NaN, and arrays and frames are compared whole."""
+    """Return True if two values are equal.
+
+    Unlike with `==`, NaN equals NaN at any depth, and arrays and frames are compared as a whole.
+    """
     if a is b:
         return True
     if isinstance(a, dict) and isinstance(b, dict):
@@ -40,6 +43,7 @@ def _is_nan(value: Any) -> bool:
 
 
 def _is_array(value: Any) -> bool:
+    """Return True for a numpy array or a pandas container, without importing either library."""
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
     if type(value).__module__ == "builtins":
         return False
@@ -63,13 +67,13 @@ def _same_arrays(a: Any, b: Any) -> bool:
 
 
 def _names(value: Any) -> list[Any]:
-    """The labels that pandas' own `equals` leaves out."""
+    """Return the names of a pandas object and its axes, which pandas' own `equals` ignores."""
     axes = [list(getattr(axis, "names", ())) for axis in getattr(value, "axes", [value])]
     return [axes, getattr(value, "name", None) if value.ndim == 1 else None]
 
 
 def _fields(value: Any) -> Any:
-    """What to compare of a record, unless its class has a test of its own."""
+    """Return the fields by which to compare a record, or None if its own `==` should decide."""
     cls: Any = type(value)
     if cls.__eq__ is BaseModel.__eq__:
         return [vars(value), value.__pydantic_extra__, value.__pydantic_private__]

@@ -1,4 +1,4 @@
-"""pandas' frames, series, indexes, arrays and scalars, as parts that the codec can store."""
+"""Take pandas' frames, series, indexes and scalars apart for the codec, and build them again."""
 
 import sys
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-from semcache.values.unstorable import Unstorable, unsupported
+from semcache.values.codec import Unstorable, unsupported
 
 _COLUMN_BYTES = 20  # what even an empty column takes
 _MASKED = {
@@ -26,13 +26,14 @@ _INDEXES = (
 
 
 def least_bytes(value: Any) -> int:
+    """Return a lower bound on the encoded size, to refuse a huge frame before copying it."""
     if isinstance(value, pd.DataFrame):
         return (len(value) + _COLUMN_BYTES) * len(value.columns)
     return 0 if isinstance(value, pd.RangeIndex) else getattr(value, "size", 0)
 
 
 def take_apart(value: Any) -> list[Any]:
-    """The name of a builder, then its arguments."""
+    """Return the name of one of `BUILDERS`, followed by the arguments that rebuild the value."""
     cls = type(value)
     if cls is pd.DataFrame:
         columns = [_values(column) for _, column in value.items()]
@@ -87,19 +88,22 @@ def _scalar_parts(value: Any) -> list[Any]:
 
 
 def _values(column: Any) -> Any:
+    """Return a column's data as a numpy array, or as a pandas array if its dtype is pandas' own."""
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 
 def _extras(value: Any) -> tuple[dict[Any, Any], bool]:
+    """Return the metadata of a frame or series, which `_finished` puts back."""
     return value.attrs, value.flags.allows_duplicate_labels
 
 
 def _zone(zone: Any) -> Any:
-    """Before pandas 3, a named zone is one of pytz's. That goes by its name."""
+    """Return the name of a pytz zone, which pandas 2 uses, and any other zone unchanged."""
     return getattr(zone, "zone", None) or zone
 
 
 def _frequency(offset: Any) -> str | None:
+    """Return the name of an index's frequency, such as "D", from which pandas can rebuild it."""
     if offset is None:
         return None
     if not offset.freqstr.startswith("<") and to_offset(offset.freqstr) == offset:
@@ -108,6 +112,7 @@ def _frequency(offset: Any) -> str | None:
 
 
 def _finished(value: Any, index: Any, attrs: dict[Any, Any], allows_duplicates: bool) -> Any:
+    """Give a rebuilt frame or series its index and metadata."""
     value.index, value.attrs = index, attrs
     value.flags.allows_duplicate_labels = allows_duplicates
     return value

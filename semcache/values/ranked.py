@@ -1,4 +1,4 @@
-"""Cutting a cached ranked list down to a smaller limit, as the tool itself would have.
+"""Cut a cached ranked list down to a smaller limit, as the tool itself would have.
 
 The list may be the result itself, or lie inside objects, JSON text and MCP content. Where the rest
 of the result may depend on the limit too, as a count or a summary does, it is not cut.
@@ -35,7 +35,7 @@ class Uncuttable(Exception):
 
 
 def from_json(text: str) -> dict[str, Any] | list[Any] | None:
-    """The object or list that a text holds as JSON, if it does."""
+    """Return the object or list that a text holds as JSON, or None if it holds neither."""
     try:
         return json.loads(text) if _JSON.match(text) else None
     except (ValueError, RecursionError):
@@ -43,14 +43,17 @@ def from_json(text: str) -> dict[str, Any] | list[Any] | None:
 
 
 def block_text(value: Any) -> str | None:
-    """The text of an MCP or LangChain content block. None for anything else."""
+    """Return the text of an MCP or LangChain content block, or None for anything else."""
     fields = fields_of(value) or {}
     text = fields.get("text")
     return text if isinstance(text, str) and str(fields.get("type")) == "text" else None
 
 
 def cut(result: Any, limit: int, fetched_with: int) -> Any:
-    """What a result fetched with a larger limit would be with this one. Raises `Uncuttable`."""
+    """Return the result that the tool would give for `limit`, from one for a larger limit.
+
+    Raises `Uncuttable` if that can't be known.
+    """
     cutter = _Cutter(limit, fetched_with)
     shorter = cutter.visit(result, "result", 0)
     cutter.check()
@@ -58,7 +61,7 @@ def cut(result: Any, limit: int, fetched_with: int) -> Any:
 
 
 class _Cutter:
-    """Cuts every outermost list, and notes what would make that wrong."""
+    """Copies a result with every outermost list cut, and notes what would make that wrong."""
 
     def __init__(self, limit: int, fetched_with: int) -> None:
         self._limit, self._fetched_with = limit, fetched_with
@@ -67,6 +70,7 @@ class _Cutter:
         self._has_text_blocks = False
 
     def visit(self, value: Any, name: Any, depth: int) -> Any:
+        """Return the value with its lists cut. `name` is the field that holds it."""
         if depth > _MAX_DEPTH:
             raise Uncuttable
         if isinstance(value, str) and (parsed := from_json(value)) is not None:
@@ -99,6 +103,11 @@ class _Cutter:
         return rows[: self._limit]
 
     def check(self) -> None:
+        """Raise `Uncuttable` unless what `visit` saw was one ranking, and nothing derived from it.
+
+        Several lists are one ranking if they have known names and equal lengths, as `documents` and
+        `scores` may.
+        """
         filled = [(name, length) for name, length in self._lists if length]
         lengths = {length for _, length in filled}
         if not self._lists or len(lengths) > 1 or max(lengths, default=0) > self._fetched_with:
@@ -120,19 +129,20 @@ def _are_alike(rows: tuple[Any, ...]) -> bool:
 
 
 def _may_count(value: Any, counts: set[int]) -> bool:
+    """Return True if a value may state the list's length, as 10 and "Found 10 pages" do."""
     if isinstance(value, str):
         return not {str(count) for count in counts}.isdisjoint(_NUMBER.findall(value))
     return type(value) is int and value in counts
 
 
 def _may_describe(name: str, value: Any) -> bool:
-    """Whether a value beside the list may be made from its items, as a summary or a cursor is."""
+    """Return True if a value beside the list may derive from it, as a summary or a cursor does."""
     is_prose = isinstance(value, str) and not _LABEL.fullmatch(value)
     return is_prose or bool(_OF_THE_END.search(name))
 
 
 def _style_of(text: str, parsed: Any) -> dict[str, Any]:
-    """The arguments with which `json.dumps` writes this very text."""
+    """Return the arguments with which `json.dumps` writes exactly this text."""
     layouts: list[dict[str, Any]] = [{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": 4}]
     for layout, ensure_ascii in itertools.product(layouts, (False, True)):
         if json.dumps(parsed, ensure_ascii=ensure_ascii, **layout) == text:

@@ -1,6 +1,8 @@
-"""A digest of the types of a class's fields, so that a value stored under others is a miss.
+"""Detect that the types of a class's fields have changed since a value of it was stored.
 
-It is kept apart from the class's name, which is also a part of keys.
+A class's shape is a digest of those types. If `Order.total` changes from float to Decimal, the
+shape changes, and stored orders become misses. The shape is kept apart from the class's name
+because that name is also a part of cache keys.
 """
 
 import dataclasses
@@ -20,10 +22,12 @@ _known = weakref.WeakKeyDictionary()
 
 
 def shape_of(cls: type) -> bytes:
+    """Return the 8-byte digest of a class's field types."""
     return (_known.get(cls) or _learn(cls))[0]
 
 
 def still_has(cls: type, shape: bytes) -> bool:
+    """Return True if the class, and any that has since replaced it, has this shape."""
     own, module = _known.get(cls) or _learn(cls)
     # A reload or a notebook's cell may have put another class in its place.
     current = module.get(cls.__qualname__, cls) if module else cls
@@ -31,6 +35,7 @@ def still_has(cls: type, shape: bytes) -> bool:
 
 
 def _learn(cls: type) -> tuple[bytes, dict[str, Any] | None]:
+    """Compute a class's shape, and remember it in `_known`."""
     module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
     shape = sha256(repr(_describe(cls, set())).encode()).digest()[:8]
     known = _known[cls] = shape, module if module.get(cls.__qualname__) is cls else None
@@ -38,7 +43,7 @@ def _learn(cls: type) -> tuple[bytes, dict[str, Any] | None]:
 
 
 def _describe(hint: Any, seen: set[int]) -> Any:
-    """Plain data that is the same in every process, which a hint's own repr is not."""
+    """Return a type hint as plain data that, unlike its repr, is the same in every process."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         return _describe(arguments[0], seen)
@@ -66,6 +71,7 @@ def _name(hint: Any) -> str:
 
 
 def _parts(hint: Any) -> dict[str, Any]:
+    """Return what a hint is made of: a class's fields, an enum's values or an alias's target."""
     if not isinstance(hint, type):  # a NewType or an alias stands for another hint
         return {at: getattr(hint, at) for at in ("__supertype__", "__value__") if hasattr(hint, at)}
     if issubclass(hint, Enum):

@@ -1,4 +1,4 @@
-"""The time zones of dateutil and pytz, as parts that the codec can store.
+"""Take the time zones of dateutil and pytz apart for the codec, and build them again.
 
 A zone is stored as the call that makes it again, such as `gettz("Europe/Paris")`.
 """
@@ -9,18 +9,19 @@ from datetime import datetime, tzinfo
 from importlib import import_module
 from typing import Any
 
-from semcache.values.unstorable import Unstorable, unsupported
+from semcache.values.codec import Unstorable, unsupported
 
 _ZONE_NAME = re.compile(r"[\w+-]+(/[\w+-]+)*")  # and so no path outside the zone database
 _SEASONS = datetime(2024, 1, 15), datetime(2024, 7, 15)
 
 
 def least_bytes(value: Any) -> int:
+    """Return a lower bound on the encoded size. A zone is always small."""
     return 0
 
 
 def take_apart(zone: Any) -> list[Any]:
-    """The name of a builder, then its arguments."""
+    """Return the name of one of `BUILDERS`, followed by the arguments that rebuild the zone."""
     if not isinstance(zone, tzinfo):
         raise unsupported(type(zone))
     parts = (_pytz_parts if type(zone).__module__.startswith("pytz") else _dateutil_parts)(zone)
@@ -55,11 +56,12 @@ def _dateutil_parts(zone: Any) -> list[Any]:
 
 
 def _rules(zone: tzinfo) -> list[Any]:
+    """Return a zone's offset and name in January and July, to recognise a zone that has no name."""
     return [[zone.utcoffset(day), zone.tzname(day)] for day in _SEASONS]
 
 
 def _local(zone: tzinfo, rules: list[Any]) -> tzinfo:
-    """This machine's zone, if it is the one of the machine that stored the value."""
+    """Return this machine's zone, provided that it matches that of the machine that stored it."""
     if _rules(zone) != rules:
         raise Unstorable("it holds a time zone that has no name and is not this machine's")
     return zone

@@ -223,3 +223,38 @@ def test_a_write_that_got_no_final_reply_may_still_commit(outcome):
 )
 def test_a_write_that_heard_from_its_back_end_is_over(outcome):
     assert not may_still_commit(outcome)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Gateway Time-out",
+        "timed_out",
+        "Deadline exceeded",
+        "502 Bad Gateway",
+        "Connection closed by peer",
+        "Connection was reset",
+        "Lost connection.",
+        "Broken pipe",
+        "ECONNRESET",
+        "socket hang up",
+        "超时",
+    ],
+)
+def test_reads_and_writes_know_the_same_words_for_no_reply(text):
+    assert why_no_answer(text) == "error_result"
+    assert may_still_commit(text) and may_still_commit(RuntimeError(f"in step 2: {text}"))
+
+
+@pytest.mark.parametrize("text", ["Cancelled", "Disconnected", "Deadline: Friday", "504"])
+def test_a_word_that_means_no_reply_only_in_an_error_is_an_answer_by_itself(text):
+    assert why_no_answer(text) is None
+    assert may_still_commit(f"Error: {text}")
+
+
+def test_a_record_that_is_also_a_list_can_report_an_error():
+    @dataclasses.dataclass
+    class Rows(list):
+        error: str
+
+    assert why_no_answer(Rows("no such table")) == "error_result"

@@ -19,7 +19,7 @@ __all__ = ["is_error", "is_unfinished", "may_still_commit", "says_timed_out", "w
 
 
 def why_no_answer(result: Any, tool: str = "") -> Literal["error_result", "unfinished"] | None:
-    """The reason not to store a read's result, as its event gives it, or None for an answer.
+    """Return the reason code for not storing a read's result, or None if it is an answer.
 
     The tool's name helps to tell a pending job from a pending order.
     """

@@ -1,4 +1,4 @@
-"""Telling an error that a tool returned as a value from data, even from data about errors."""
+"""Tell an error that a tool returned as a value from data, even from data about errors."""
 
 import re
 from typing import Any
@@ -13,18 +13,25 @@ from semcache.values.results.reading import (
     opened,
 )
 
-# What servers and operating systems say when they turn a request down.
-_REFUSALS = (
+# The ways to say that a request got no reply, through a time-out or a lost connection. A result
+# that opens with one is an error, and a write whose error has one anywhere may still commit.
+NO_REPLY = (
+    "(?:gateway |request |read |connection )?timed?[ _-]?out|deadline exceeded|bad gateway|超时"
+    "|connection ?(?:was )?(?:reset|aborted|closed|lost)(?: by \\w+)?|lost connection"
+    "|broken ?pipe|econnreset|socket hang up"
+)
+# What servers and operating systems say when a request fails.
+_FAILURES = (
     "bad request|unauthori[sz]ed|forbidden|not found|too many requests|internal (?:server )?error"
-    "|bad gateway|(?:service|server) (?:is )?(?:temporarily |currently )?(?:unavailable|overloaded)"
-    "|(?:gateway |request |read |connection )?time-?out|(?:permission|access) denied"
-    "|connection (?:refused|reset|aborted|closed|lost)(?: by \\w+)?|deadline exceeded"
+    "|(?:service|server) (?:is )?(?:temporarily |currently )?(?:unavailable|overloaded)"
+    f"|(?:permission|access) denied|connection refused(?: by \\w+)?|{NO_REPLY}"
     "|(?:api )?(?:rate[ -]?limit|quota)(?:ed| exceeded| reached)(?: for)?|invalid (?:api key|token)"
     "(?: provided)?|no such file or directory|(?:connection|network|server|unknown|database) error"
     "|upstream connect error[^.]*|not (?:authenticated|authori[sz]ed)|method not allowed"
     "|authentication (?:required|credentials were not provided)|(?:invalid|bad) credentials"
     "|(?:access )?token (?:has |is )?expired"
 )
+# What a tool may fail to do. "Unable to connect" is an error, while "Unable to sleep" is a title.
 _TOOL_VERBS = (
     "connect|reach|fetch|get|retrieve|find|load|read|open|access|download|parse|process|complete"
     "|resolve|execute|run|query|search|authenticate"
@@ -51,8 +58,8 @@ _OPENINGS = (
     r"(?:\S+ ){0,6}timed out(?: after| while| waiting|\s*[:.,!(]|$)",
     # "HTTP 503", "429 Client Error", "Rate limit exceeded."
     r"(?:http(?:/[\d.]+)?(?: error| status)?|status(?: code)?):? [45]\d\d\b",
-    rf"[45]\d\d\W+(?:client error|server error|{_REFUSALS})",
-    rf"(?:{_REFUSALS})(?:\s*[:.,;!(<\n]|(?<= for) | after \d|\s*$)",
+    rf"[45]\d\d\W+(?:client error|server error|{_FAILURES})",
+    rf"(?:{_FAILURES})(?:\s*[:.,;!(<\n]|(?<= for) | after \d|\s*$)",
     r"[^\n]{0,150}\bplease (?:try again|retry) (?:later|in \d)[^\n]{0,20}$",
     r"[^\s，。]{0,10}(?:错误|失败|异常|超时|出错)(?:[:：]|[，,]请|[。！]?$)",
 )
@@ -65,6 +72,7 @@ _EXPLANATION = re.compile(
     r"[^:.\n]{0,80}? (?:means|occurs|happens|indicates|refers to|is (?:an?|the|raised|thrown)) "
 )
 
+# The names of the fields in which an object reports how its call went.
 _SUCCESS_FLAGS = frozenset({"ok", "success", "successful", "succeeded", "is_success"})
 _ERROR_FIELDS = frozenset(
     {"error", "is_error", "err", "exception", "traceback"}
@@ -74,6 +82,7 @@ _EXIT_CODES = frozenset(
     {"exit_code", "returncode", "return_code", "errcode", "errno", "error_code"}
 )
 _HTTP_ERRORS = frozenset(range(400, 600))
+# What an error field holds when all went well.
 _NO_ERROR = {"", "0", "none", "null", "false", "ok", "success", "no error"}
 _ERROR_STATUSES = {"error", "err", "timeout", "timed_out", "rate_limited", "over_query_limit"}
 # A payment or a build can have these for good, so they count only where there is no such record.
@@ -81,7 +90,7 @@ _FAILED_STATUSES = {"fail", "failed", "failure", "unavailable", "unauthorized", 
 
 
 def is_error(result: Any) -> bool:
-    """Whether a result reports that its call failed."""
+    """Return True if a result reports that its call failed, as "Error: no such order" does."""
     return _is_error(opened(result), MAX_DEPTH)
 
 
@@ -97,24 +106,30 @@ def _is_error(result: Any, depth: int) -> bool:
 
 
 def _wrapped(result: Any) -> list[Any]:
-    """The values that a result only wraps. Rows and the fields of a record are not among them."""
+    """Return the values that a result merely wraps, such as the text of {"output": "..."}.
+
+    A list's rows and a record's fields are data, and so are not among them.
+    """
     if isinstance(result, Fields):
         if result.is_envelope:
             return list(map(opened, result.among(WRAPPERS)))
         inner = result.get("result")  # as beside the id of a request
-        return [opened(inner)] if isinstance(inner, dict) and _is_bare(opened(inner)) else []
+        return [opened(inner)] if isinstance(inner, dict) and _is_envelope(opened(inner)) else []
     is_pair = isinstance(result, tuple) and len(result) == 2  # such as (content, artifact)
     if is_pair or (isinstance(result, list | tuple) and len(result) == 1):
         items = map(opened, result)
-        return [item for item in items if isinstance(item, str | BaseException) or _is_bare(item)]
+        return [
+            item for item in items if isinstance(item, str | BaseException) or _is_envelope(item)
+        ]
     return []
 
 
-def _is_bare(item: Any) -> bool:
+def _is_envelope(item: Any) -> bool:
     return isinstance(item, Fields) and item.is_envelope
 
 
 def _has_error_field(fields: Fields) -> bool:
+    """Return True for an object such as {"ok": false}, {"error": "..."} or {"status": 503}."""
     if any(map(_is_no, fields.among(_SUCCESS_FLAGS))):
         return True
     if any(map(_is_filled, fields.among(_ERROR_FIELDS))):
@@ -134,7 +149,7 @@ def _has_error_field(fields: Fields) -> bool:
 
 
 def _is_filled(value: Any) -> bool:
-    """Whether a field for an error holds one. A number there is a count or a measurement."""
+    """Return True if an error field holds an error. A number there is a count or a measurement."""
     if isinstance(value, str):
         return value[:20].strip().lower() not in _NO_ERROR
     if isinstance(value, list | tuple):

@@ -1,4 +1,8 @@
-"""Telling a job that is still running from a record, such as an order, that is pending."""
+"""Tell a job that is still running from a record, such as an order, that is pending.
+
+{"job_id": 7, "status": "pending"} will soon change by itself, so it must not be stored.
+{"order_id": 7, "status": "pending"} is an answer.
+"""
 
 import re
 from typing import Any
@@ -45,12 +49,16 @@ _STATUS_IN_TEXT = re.compile(
 
 
 def is_unfinished(result: Any, tool: str = "") -> bool:
-    """Whether a result says that the work it reports on has not ended yet."""
+    """Return True if a result says that the work it reports on has not ended yet."""
     return _is_unfinished(opened(result), set(words(tool)), MAX_DEPTH)
 
 
 def _is_unfinished(result: Any, subject: set[str], depth: int) -> bool:
-    """`subject` has the words that were met on the way to this part of the result."""
+    """Search one part of a result for the status of unfinished work.
+
+    `subject` holds the words that say what has the status: those of the tool's name, and of the
+    fields on the way to this part.
+    """
     if isinstance(result, str):
         found = _STATUS_IN_TEXT.search(result) if len(result) <= _MAX_SENTENCE else None
         if not found:
@@ -68,6 +76,7 @@ def _is_unfinished(result: Any, subject: set[str], depth: int) -> bool:
 
 
 def _subject_of(fields: Fields) -> set[str]:
+    """Return the words in an object's field names, and in the values that name the object."""
     return set("_".join([*fields, *map(label, fields.among(_NAMING_FIELDS))]).split("_"))
 
 
@@ -82,7 +91,7 @@ def _has_unfinished_status(fields: Fields, subject: set[str]) -> bool:
 
 
 def _may_hold_status(name: str, fields: Fields) -> bool:
-    """As in {"job": {...}}, {"status": {"state": ...}} and {"result": "still running"}."""
+    """Return True if a field is worth searching, as in {"job": {...}} or {"status": {...}}."""
     if name in WRAPPERS:
         return fields.is_envelope or (name in ("data", "message") and "title" not in fields)
     is_job = name.rpartition("_")[2] in _JOBS and not isinstance(fields[name], str)
@@ -90,7 +99,7 @@ def _may_hold_status(name: str, fields: Fields) -> bool:
 
 
 def _is_of_work(status: str, subject: set[str]) -> bool:
-    """Whether this status of this subject means unfinished work."""
+    """Return True if this status, said of this subject, means unfinished work."""
     is_record = bool(subject & _RECORDS)
     is_job = bool(subject & _JOBS) or ("task" in subject and not is_record)
     if status in _UNDER_WAY:

@@ -1,14 +1,15 @@
-"""Reading the outside of a result in one way, whether it is an object, a dict or JSON text."""
+"""Read the top level of a result in one way, whether it is an object, a dict or JSON text."""
 
 import ast
 import contextlib
 import re
-from collections.abc import Mapping
 from enum import Enum
 from itertools import islice
 from typing import Any
 
 import msgspec
+
+from semcache.values.objects import all_fields_of
 
 # These bound the work on a large result.
 MAX_CHARACTERS = 500  # read at the start of a text
@@ -39,20 +40,24 @@ _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Fields(dict[str, Any]):
-    """An object's top fields that have a value, by names in snake case."""
+    """An object's top-level fields that are not None, by their names in snake case."""
 
     @property
     def is_envelope(self) -> bool:
-        """Whether it has no field of the kind that a record, such as an order, would have."""
+        """True if every field describes the reply, and none a record such as an order."""
         return self.keys() <= _ENVELOPE
 
     def among(self, names: frozenset[str]) -> list[Any]:
-        """The values of those of these fields that it has."""
+        """Return the values of the fields that have one of these names."""
         return [self[name] for name in self.keys() & names]
 
 
 def opened(result: Any) -> Any:
-    """`Fields` for any kind of object, text for bytes and enums, and anything else as it is."""
+    """Return a result in the form that the checks read.
+
+    Any kind of object, or JSON text of one, becomes `Fields`. Bytes become text, an enum becomes
+    its value or name, and anything else stays as it is.
+    """
     if isinstance(result, Fields | BaseException):
         return result
     if isinstance(result, Enum):
@@ -61,7 +66,7 @@ def opened(result: Any) -> Any:
         result = result[:_MAX_PARSED].decode(errors="replace")
     if isinstance(result, str):
         result = _parsed(result)
-    if (fields := _fields_of(result)) is None:
+    if (fields := all_fields_of(result)) is None:
         return result
     return Fields(
         (_snake_case(name[:_MAX_LABEL]), value)
@@ -71,19 +76,22 @@ def opened(result: Any) -> Any:
 
 
 def words(text: str) -> list[str]:
-    """The words of a name or a short text, in lower case. "jobId" has the same as "job_id"."""
+    """Split a name or a short text into lower-case words, so that "jobId" is like "job_id"."""
     return [word.lower() for word in _WORD.findall(text, 0, MAX_CHARACTERS)]
 
 
 def label(value: Any) -> str:
-    """A status in snake case, so that "In Progress" and IN_PROGRESS are one. Else empty."""
+    """Return a status in snake case, or "" if the value is no short text.
+
+    "In Progress" and the enum member IN_PROGRESS both give "in_progress".
+    """
     if isinstance(value, Enum):
         value = value.value if isinstance(value.value, str) else value.name
     return _snake_case(value) if isinstance(value, str) and len(value) <= _MAX_LABEL else ""
 
 
 def http_statuses(fields: Fields) -> set[int]:
-    """The HTTP statuses that a reply carries."""
+    """Return the HTTP status codes that a reply carries."""
     # In a record, a code may be anything.
     values = fields.among(_HTTP_STATUS | {"code"} if fields.is_envelope else _HTTP_STATUS)
     return {
@@ -97,20 +105,8 @@ def _snake_case(name: str) -> str:
     return name if _SNAKE_CASE.fullmatch(name) else "_".join(words(name))
 
 
-def _fields_of(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    for listing in ("__dataclass_fields__", "__struct_fields__", "_fields"):
-        if isinstance(names := getattr(type(value), listing, None), dict | tuple):
-            return {name: getattr(value, name, None) for name in names}
-    if isinstance(value, str | list | tuple) or not type(value).__dictoffset__:
-        return None
-    attributes: dict[str, Any] = vars(value)
-    return attributes
-
-
 def _parsed(text: str) -> Any:
-    """What a text holds if it is JSON or a printed dict, and otherwise the text."""
+    """Return what a text holds if it is JSON or a printed dict, and otherwise the text."""
     with contextlib.suppress(Exception):  # then it is plain text
         if len(text) > _MAX_PARSED:
             return _short_fields(text) if _OBJECT.match(text) else text
@@ -122,7 +118,7 @@ def _parsed(text: str) -> Any:
 
 
 def _short_fields(text: str) -> dict[str, Any]:
-    """The fields of a large JSON object, with a stand-in for each value that is too long."""
+    """Return the fields of a large JSON object, with "..." for each value that is too long."""
     return {
         name: msgspec.json.decode(raw) if len(raw) <= _MAX_PARSED else "..."
         for name, raw in islice(_top_level(text).items(), MAX_FIELDS)
