@@ -42,6 +42,8 @@ plugins:
             show_source: false
             members_order: source
             filters: ["!^_"]
+            merge_init_into_class: true
+            docstring_options: { warn_missing_types: false }
 
 nav:
   - Start: index.md

@@ -35,7 +35,8 @@ __all__ = [
     "StoreError",
 ]
 
-# Loaded on first use, so that the command line starts without pydantic and asyncio.
+# The module of each name that is loaded on first use, so that the command line starts without
+# pydantic and asyncio.
 _MODULES = {
     "Adaptive": "policy",
     "Cache": "cache",
@@ -45,10 +46,12 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'semcache' has no attribute {name!r}")
-    return getattr(import_module(f"semcache.{_MODULES[name]}"), name)
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt import
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'semcache' has no attribute {name!r}")
+        return getattr(import_module(f"semcache.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -49,9 +49,21 @@ __all__ = [
 def session_for(
     cache: Cache, identity: Identify | None, context: Any
 ) -> Session | contextlib.nullcontext[None]:
-    """The session of the caller that `identity(context)` names, for `with` or `async with`.
+    """Return the session for one tool call, to use with `with` or `async with`.
 
-    With no `identity`, the session that the application has opened stands.
+    Args:
+        cache: The cache.
+        identity: The user's function from a context to the keywords of `cache.session`. With None,
+            the session that the application has opened stands.
+        context: What the framework knows about the call.
+
+    Examples:
+        >>> from semcache.adapters import session_for
+        >>> def identity(request):
+        ...     return {"tenant": "acme", "user": request["login"]}
+        >>> with session_for(cache, identity, {"login": "bob"}):
+        ...     cache.current_session.user
+        'bob'
     """
     if identity is None:
         return contextlib.nullcontext()
@@ -59,7 +71,13 @@ def session_for(
 
 
 def can_be_keyed(value: Any) -> bool:
-    """Whether a value can be part of a key in any cache, with no `register_type`."""
+    """Return True if a value can be part of a key in any cache, with no `register_type`.
+
+    Examples:
+        >>> from semcache.adapters import can_be_keyed
+        >>> can_be_keyed({"id": 7}), can_be_keyed(object())
+        (True, False)
+    """
     try:
         digests.part(value)
     except Unstorable:
@@ -68,8 +86,21 @@ def can_be_keyed(value: Any) -> bool:
 
 
 def do_not_store(reason: Reason = "cache_if") -> None:
-    """Keep the result of the read that is running out of the cache, with any built on it.
+    """Keep the result of the running read out of the cache, with any that is built on it.
 
-    Call it from a tool or from `execute`. `reason` becomes the event's `not_stored`.
+    Call it from a tool, or from the `execute` of `cache.call`.
+
+    Args:
+        reason: The code for the event's `not_stored`.
+
+    Examples:
+        >>> from semcache.adapters import do_not_store
+        >>> @cache.read(ttl=60)
+        ... def ask_operator(question):
+        ...     do_not_store("human_input")
+        ...     return "yes"
+        >>> answer = ask_operator("Refund order 7?")
+        >>> list(cache.entries(tool="ask_operator"))
+        []
     """
     dependencies.spoil(reason)

@@ -727,12 +727,14 @@ class Cache:
             IdempotencyError: No attempt has this key, or it is running or already has a result.
 
         Examples:
+            >>> cache = Cache("sqlite:///cache.db", tenant="acme", user="ann")
             >>> cache.call("refund", {}, lambda: 1 / 0, idempotency_key="r1")
             Traceback (most recent call last):
             ZeroDivisionError: division by zero
             >>> cache.resolve("refund", "r1", applied=True, result="refunded")
             >>> cache.call("refund", {}, lambda: "again", idempotency_key="r1")
             'refunded'
+            >>> cache.close()
         """
         caller = self.current_session.identity
         run(self._writer.idempotency.resolve(SYNC, caller, tool, key, applied, result))

@@ -10,45 +10,83 @@ from semcache.reasons import Reason
 Outcome = Literal["hit", "miss", "bypass", "shadow", "write", "notice"]
 Tier = Literal["exact", "semantic", "workflow"]
 
-AGING = 0.3
+AGING = 0.3  # the share of its lifetime past which an entry counts as aging
 
 
 class Event(msgspec.Struct, omit_defaults=True):
-    """One call, or a notice about a tool. docs/reference/events.md lists the reason codes."""
+    """What the cache did with one call, or a notice about a tool. Hooks get one after each call.
+
+    By default it holds codes, times and hashes, but no arguments or results. Times are in seconds.
+
+    Attributes:
+        tool: The tool's name.
+        outcome: `"hit"`, `"miss"`, `"bypass"` (the cache could do nothing), `"shadow"` (it would
+            have been a hit), `"write"`, or `"notice"` (a change in a tool's state, with no call).
+        reason: A code for why, such as `"expired"`. `semcache.reasons` lists them all.
+        version: The tool's version.
+        key: The hash that identifies the call.
+        tier: What served a hit, or would have in shadow mode.
+        fetched_at: When the fetch of the result began, by the cache's clock.
+        fetch_seconds: How long that fetch took.
+        ttl_remaining: How long the entry has left to live.
+        staleness: The entry's age over its lifetime.
+        cost: The price of the fetch, nested calls included.
+        approximate: Whether the result is a semantic hit, or was built from one.
+        duration: The real time that the whole call took.
+        overhead: The part of that which the cache itself took.
+        similarity: The similarity of the nearest semantic candidate, whether served or not.
+        source: That candidate's key.
+        not_stored: A code for why a fetched result was not kept.
+        right: In shadow mode or an audit: whether the hit matched the fresh result.
+        error: The class of the exception that the call raised.
+        explanation: The reason in words. Calls have it only with `Cache(explain=True)`.
+        arguments: The call's arguments, only with `Cache(record_data=True)`.
+        result: The call's result, only with `Cache(record_data=True)`.
+        resource: The path whose write invalidated the entry. Values in it show as `*`, unless
+            `explain` or `record_data` is set.
+        written_by: The tool that made that write, if it ran in this process.
+
+    Examples:
+        >>> events = []
+        >>> hook = cache.on_event(events.append)
+        >>> order = get_order(7)
+        >>> events[-1].outcome, events[-1].tier, events[-1].aging
+        ('hit', 'exact', False)
+    """
 
     tool: str
     outcome: Outcome
     reason: Reason
     version: str = "1"
     key: str | None = None
-    tier: Tier | None = None  # what served a hit, or would have in shadow mode
-    fetched_at: float | None = None  # when the fetch of the result began, by the cache's clock
-    fetch_seconds: float | None = None  # how long that fetch took
+    tier: Tier | None = None
+    fetched_at: float | None = None
+    fetch_seconds: float | None = None
     ttl_remaining: float | None = None
-    staleness: float | None = None  # age over lifetime
-    cost: float = 0.0  # the price of that fetch, nested calls included
-    approximate: bool = False  # a semantic hit, or built from one
-    duration: float = 0.0  # real seconds for the whole call
-    overhead: float = 0.0  # the part of that which the cache itself took
-    similarity: float | None = None  # of the nearest candidate, served or not
-    source: str | None = None  # that candidate's key
-    not_stored: Reason | None = None  # why a fetched result was not kept
-    right: bool | None = None  # in shadow mode or an audit: did the hit match the fresh result?
-    error: str | None = None  # the class of the exception that the tool raised
-    explanation: str | None = None  # only with Cache(explain=True)
-    arguments: dict[str, Any] | None = None  # these two only with Cache(record_data=True)
+    staleness: float | None = None
+    cost: float = 0.0
+    approximate: bool = False
+    duration: float = 0.0
+    overhead: float = 0.0
+    similarity: float | None = None
+    source: str | None = None
+    not_stored: Reason | None = None
+    right: bool | None = None
+    error: str | None = None
+    explanation: str | None = None
+    arguments: dict[str, Any] | None = None
     result: Any = None
-    resource: str | None = None  # what invalidated its entry; with its values only if you ask
-    written_by: str | None = None  # the write tool that did, if it ran in this process
+    resource: str | None = None
+    written_by: str | None = None
 
     @property
     def aging(self) -> bool:
-        """Whether the entry was well into its lifetime."""
+        """Whether more than 30% of the entry's lifetime had passed."""
         return self.staleness is not None and self.staleness > AGING
 
     @property
     def audited(self) -> Literal["exact", "semantic"] | None:
-        """Which kind of hit this call was an audit of, if it reached a verdict."""
+        """The kind of hit that this call audited, or None if it was no audit with a verdict."""
         if self.reason != "audit" or self.right is None:
             return None
         return "semantic" if self.source else "exact"

@@ -12,14 +12,16 @@ from semcache.support.validation import Count, Names, Rate, Seconds, Settings
 
 MEGABYTE = 2**20
 
-# As `cache.session` takes them.
-Name = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, UUID) else v)]
+# A tenant or user, which may be given as a number or a UUID, as to `cache.session`.
+CallerName = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, UUID) else v)]
 
 
 class Options(Settings):
+    """The validated options of a cache, with their defaults. The docstring of `Cache` has each."""
+
     namespace: str = ""
-    tenant: Name | None = None
-    user: Name | None = None
+    tenant: CallerName | None = None
+    user: CallerName | None = None
     categories: dict[str, Seconds] = Field(default_factory=dict)
     ignore_settings: Names = ()  # variables and attributes that fingerprints leave out
 
@@ -53,12 +55,12 @@ class Options(Settings):
 
     @field_validator("record", mode="before")
     @classmethod
-    def _path(cls, value: Any) -> Any:
+    def _path_as_text(cls, value: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("timezone", mode="before")
     @classmethod
-    def _zone(cls, value: Any) -> Any:
+    def _zone_by_name(cls, value: Any) -> Any:
         try:
             return ZoneInfo(value) if isinstance(value, str) else value
         except (KeyError, ValueError, OSError):

@@ -17,11 +17,23 @@ SCOPES: tuple[Scope, ...] = ("session", "user", "tenant", "public")  # narrowest
 
 
 def narrowest(a: Scope, b: Scope) -> Scope:
+    """Return whichever of two scopes is shared by fewer callers."""
     return min(a, b, key=SCOPES.index)
 
 
 class ResultPattern(Settings):
-    """`cache_if` for a config file: regular expressions, searched in the result's text or JSON."""
+    """`cache_if` without a function: regular expressions, searched in a result's text or JSON.
+
+    Attributes:
+        matches: A result is stored only if this is found.
+        not_matches: A result is stored only if this is not found.
+
+    Examples:
+        >>> from semcache.adapters import ResultPattern
+        >>> may_store = ResultPattern(not_matches="^Sorry")
+        >>> may_store("Sorry, try again later")
+        False
+    """
 
     matches: re.Pattern[str] | None = None
     not_matches: re.Pattern[str] | None = None
@@ -30,18 +42,18 @@ class ResultPattern(Settings):
         if isinstance(result, bytes | bytearray):
             result = result.decode(errors="replace")
         elif not isinstance(result, str):
-            result = msgspec.json.encode(result, enc_hook=_plain).decode()
+            result = msgspec.json.encode(result, enc_hook=_jsonable).decode()
         if self.matches and not self.matches.search(result):
             return False
         return not (self.not_matches and self.not_matches.search(result))
 
 
-def _plain(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     return value.model_dump(mode="json") if isinstance(value, BaseModel) else str(value)
 
 
 class ReadIf(Settings):
-    """`read_if` for a config file.
+    """`read_if` without a function: a rule for which calls of a tool are reads.
 
     A call is a read if its `argument` is `one_of` some values, or is text in which `not_matches`
     finds nothing, or if the argument that `sql` names holds a query.
@@ -61,7 +73,8 @@ class ReadIf(Settings):
     def _one_form(self) -> Self:
         given = {key for key, value in self.given().items() if value}
         by_value = given in ({"argument", "one_of"}, {"argument", "not_matches"})
-        if not by_value and given - {"dialect", "stateless"} != {"sql"}:
+        by_sql = given - {"dialect", "stateless"} == {"sql"}
+        if not (by_value or by_sql):
             raise ValueError(_READ_IF_FORMS)
         return self
 
@@ -82,7 +95,22 @@ class AdaptiveKeywords(TypedDict, total=False):
 
 
 class Adaptive(Settings):
-    """Let lifetimes move between two bounds, aiming at a share of stale answers."""
+    """Fits the lifetimes of a read to how often its results change.
+
+    Lifetimes start at the tool's `ttl`. Each refetch shows whether a result has changed, so that
+    stable keys come to live longer, and volatile ones shorter.
+
+    Keyword Args:
+        min_ttl: The shortest lifetime, in seconds or as a `timedelta`. Required.
+        max_ttl: The longest lifetime. Required.
+        stale_share: The share of stale answers to aim at, over time. Default: 0.05.
+
+    Examples:
+        >>> from semcache import Adaptive
+        >>> @cache.read(ttl=300, adaptive=Adaptive(min_ttl=10, max_ttl=86_400))
+        ... def get_price(product):
+        ...     return 9.99
+    """
 
     min_ttl: Seconds
     max_ttl: Seconds
@@ -99,13 +127,23 @@ class Adaptive(Settings):
 
 
 class Policy(Settings):
-    """What the cache may do with one tool. docs/reference/settings.md describes each setting."""
+    """The validated settings of one tool, as `Cache.policy` returns them.
 
+    Its attributes are the settings that `Cache.read` and `Cache.write` describe.
+
+    Examples:
+        >>> policy = cache.policy("get_order")
+        >>> policy.ttl, policy.scope
+        (60.0, 'user')
+    """
+
+    # For every kind of tool.
     version: str = "1"
     cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.0
     ignore: Names = ()
     instance_key: str | Callable[[Any], Any] | None = None
 
+    # For reads and workflows.
     ttl: Seconds | Callable[[Any], float | None] | None = None
     category: str | None = None
     jitter: Annotated[float, Field(ge=0, lt=1)] = 0.0
@@ -124,6 +162,7 @@ class Policy(Settings):
     stale_if_error: Seconds | Literal[0] | None = None
     read_if: InstanceOf[ReadIf] | Callable[[dict[str, Any]], Any] | None = None
 
+    # For writes.
     writes: Names | None = None
     idempotency_key: str | Callable[[dict[str, Any]], Any] | None = None
 
@@ -141,7 +180,7 @@ class Policy(Settings):
 
     @field_validator("cache_if", mode="before")
     @classmethod
-    def _pattern(cls, value: Any) -> Any:
+    def _cache_if(cls, value: Any) -> Any:
         if isinstance(value, str):
             raise ValueError('give a function, or a table such as { not_matches = "^Error" }')
         return ResultPattern(**value) if isinstance(value, dict) else value
@@ -177,5 +216,5 @@ class Policy(Settings):
 
     @property
     def kind(self) -> Literal["read", "write"]:
-        """In a config file, a lifetime is what makes a read tool."""
+        """`"read"` if the policy has a lifetime, and otherwise `"write"`."""
         return "write" if self.ttl is None and self.category is None else "read"

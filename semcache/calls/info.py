@@ -42,11 +42,13 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
             deferred. It invalidates as that write does, and uses no idempotency key.
         annotations: An MCP server's hints about the tool, for a recording.
 
-    Example:
-        ```python
-        info = CallInfo(is_answer=lambda reply: reply["ok"], content=lambda reply: reply["body"])
-        cache.call(name, arguments, execute, info=info)
-        ```
+    Examples:
+        >>> from semcache.adapters import CallInfo
+        >>> info = CallInfo(is_answer=lambda reply: reply["final"], content=lambda r: r["body"])
+        >>> cache.declare("get_rate", ttl=30)
+        >>> reply = cache.call("get_rate", {}, lambda: {"final": False, "body": 1.1}, info=info)
+        >>> list(cache.entries(tool="get_rate"))
+        []
     """
 
     is_answer: Callable[[Any], object] = lambda reply: True
@@ -66,15 +68,16 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     annotations: dict[str, Any] | None = None
 
     def accepts(self, reply: Any) -> bool:
-        """Ask `is_answer`, which must be a plain function."""
+        """Return True if `is_answer` allows this reply to be stored."""
         return is_yes(self.is_answer(reply))
 
 
-NO_INFO = CallInfo()
+NO_INFO = CallInfo()  # for a call that comes through no adapter
 
 
 def is_yes(verdict: object) -> bool:
-    if inspect.iscoroutine(verdict):  # which would count as true
+    """Return a user's verdict as a bool. Refuse a coroutine, which would always count as true."""
+    if inspect.iscoroutine(verdict):
         verdict.close()
         raise TypeError("a test must be a plain function")
     return bool(verdict)

@@ -1,4 +1,8 @@
-"""What the steps of a read give: a lookup a `Hit` or a `Miss`, and the whole a `Hit` or `Ran`."""
+"""The results of the steps of a read.
+
+A lookup gives a `Hit` or a `Miss`. After a miss the tool runs, so a whole read gives a `Hit` or a
+`Ran`. The event is built from that, in `telemetry/building.py`.
+"""
 
 from typing import Any
 
@@ -12,24 +16,28 @@ from semcache.stores.base import Entry
 
 
 class Miss(msgspec.Struct, frozen=True):
+    """A lookup found nothing to serve. It says why, and carries what the fetch will need."""
+
     key: str  # where the result belongs; empty if the call has no key
     reason: Reason
     bypass: bool = False  # the cache can do nothing for this call
-    stale_token: str | None = None  # what invalidated its entry
+    stale_token: str | None = None  # the resource token whose deletion invalidated its entry
     written_by: str | None = None  # the write tool that deleted it, if that ran here
-    other_code: str | None = None  # of the entry that was found, if that is why it missed
-    search: Search | None = None
+    other_code: str | None = None  # the `code` of the entry, if it missed as that isn't the call's
+    search: Search | None = None  # the semantic tier's answer, if it was asked
     bucket: str | None = None  # where the semantic tier looked
     session_key: str | None = None  # where a workflow belongs if a step has that scope
     entry: Entry | None = None  # a good entry that can't answer this call's `limit`
 
 
 class Hit(msgspec.Struct, frozen=True):
+    """A lookup found an entry that may be served."""
+
     key: str  # the call's own, even if a similar call's entry answered
     entry: Entry
     value: Any  # a private copy
     scope: Scope
-    now: float
+    now: float  # the time of the lookup, by the cache's clock
     staleness: float  # age over lifetime
     tier: Tier
     reason: Reason = "same_arguments"
@@ -44,15 +52,15 @@ class Fetch(msgspec.Struct, frozen=True):
     began: float  # by the cache's clock
     ended: float
     cost: float
-    approximate: bool
-    scope: Scope  # of all that it used
-    foreign: bool  # it used what another caller or cache has
+    approximate: bool  # one of its steps was a semantic hit
+    scope: Scope  # the narrowest among the tool and its steps
+    foreign: bool  # it used a result of another caller or cache
     limit: int | None = None  # as its call gave it, before the tool could change its arguments
-    entry: Entry | None = None
+    entry: Entry | None = None  # set once the result has been stored
 
 
 class Ran(msgspec.Struct, frozen=True):
-    """The tool was asked."""
+    """A read went to the tool. It holds the result or the error, and says whether it was stored."""
 
     miss: Miss
     value: Any = None
@@ -64,4 +72,5 @@ class Ran(msgspec.Struct, frozen=True):
 
     @property
     def failed(self) -> bool:
+        """Whether the tool raised."""
         return self.error is not None  # an exception may be falsy

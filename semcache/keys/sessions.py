@@ -1,4 +1,9 @@
-"""Who makes a call: its session, or outside any, the cache's own caller while there is no other."""
+"""Sessions, which say who is making a call.
+
+A call belongs to the innermost `with cache.session(...)` block. Outside any, it belongs to the
+default caller of `Cache(tenant=..., user=...)`, but only until a session is opened for someone
+else. From then on it might be a call of theirs that has lost its session, so it is nobody's.
+"""
 
 import contextlib
 import copy
@@ -17,11 +22,13 @@ from semcache.policy import Scope
 from semcache.support.blocks import Block, BlockVar
 from semcache.support.generators import is_sync_dependency
 
-MAX_TRACKED = 10_000  # entries past this many are unreachable too, and wait for their expiry
+# The most entries that a session removes when it ends. Any others can't be reached, and expire.
+MAX_TRACKED = 10_000
 
 Forget = Callable[[Driver, list[str], list[str]], Flow[None]]  # removes entries and buckets
 
-# Whom the cache has served. A call with no session may have lost any session that was opened.
+# Whom the cache has served, which decides what a call outside any session gets: the default
+# session, the default caller without session-scoped entries, or nobody.
 DEFAULT_ONLY, SEVERAL_SESSIONS, SEVERAL_CALLERS = range(3)
 
 _IN_DOUBT = (
@@ -32,7 +39,18 @@ _IN_DOUBT = (
 
 
 class Session:
-    """Made by `cache.session(...)`, and used with `with` or `async with`."""
+    """Says who is calling, inside a `with` or `async with` block. `Cache.session` makes one.
+
+    Attributes:
+        account: The live totals of this session's calls.
+
+    Examples:
+        >>> with cache.session(tenant="acme", user="ann") as session:
+        ...     order = get_order(7)
+        ...     session.report(success=True)
+        >>> session.user, session.account.hits, session.account.tasks_succeeded
+        ('ann', 1, 1)
+    """
 
     is_stand_in = False  # for a call whose own session is unknown
 
@@ -50,34 +68,41 @@ class Session:
         self._callers, self._ledger, self._lend = callers, ledger, lend
         self._forget = forget  # None for a session that can be resumed
         self._entered: list[Block[Session]] = []  # one for each task or thread that is inside
-        self._keys: set[str] = set()
-        self._buckets: set[str] = set()
+        self._keys: set[str] = set()  # of its session-scoped entries
+        self._buckets: set[str] = set()  # where the semantic tier indexed them
         self._ended = False
 
     @property
     def id(self) -> str:
+        """The id that the session was given, or else a random one."""
         return self.identity.session
 
     @property
     def tenant(self) -> str | None:
+        """The caller's tenant as text, or None if there is none."""
         return self.identity.tenant
 
     @property
     def user(self) -> str | None:
+        """The caller as text, or None if there is none."""
         return self.identity.user
 
     @property
     def vary(self) -> Any:
-        """What it was given as `vary`."""
+        """What the session was given as `vary`, such as a role or a locale."""
         return self.identity.vary
 
     @property
     def is_resumable(self) -> bool:
-        """Whether it was given an `id`, under which later blocks go on with it."""
+        """Whether the session was given an `id`, so that a later block can go on with it."""
         return self._forget is None and not self.is_stand_in
 
     def report(self, *, success: bool) -> None:
-        """Tell the ledger whether this session's task succeeded."""
+        """Tell the ledger how this session's task ended, to weigh the savings against.
+
+        Args:
+            success: Whether the agent did what it was asked to.
+        """
         self._ledger.record_task(self.account, bool(success))
 
     def __enter__(self) -> Self:
@@ -104,16 +129,30 @@ class Session:
         await self._leave(ASYNC.after(error))
 
     def stand_in(self, *, anonymous: bool = False) -> "Session":
-        """Return this caller, or nobody, with no claim to this session's own entries."""
+        """Return a session for a call whose own session is unknown.
+
+        It has this caller, or with `anonymous` nobody, and can't reach session-scoped entries.
+        """
         who, other = self.identity, copy.copy(self)
         tenant, user = (None, None) if anonymous else (who.tenant, who.user)
-        other.identity = Identity(who.namespace, tenant, user, os.urandom(16).hex(), who.vary)
-        other.is_stand_in, other._entered, other._forget = True, [], None
+        other.identity = Identity(
+            namespace=who.namespace,
+            tenant=tenant,
+            user=user,
+            session=os.urandom(16).hex(),
+            vary=who.vary,
+        )
+        other.is_stand_in = True
+        other._entered = []
+        other._forget = None
         return other
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
-        """Let a tool that began as the default caller finish so, even if another caller comes."""
+        """Hold the default session open while a tool runs in it.
+
+        Its nested calls then keep their caller, even if another caller's session opens meanwhile.
+        """
         blocks = self._callers.blocks
         # It is entered once at most, or blocks that an interrupt left open would pile up.
         if self.tenant is None or not self._callers.is_outside(self) or blocks.holds(self):
@@ -126,10 +165,11 @@ class Session:
             blocks.exit(entered)
 
     def adopt(self, key: str, bucket: str | None) -> bool:
-        """Note a session-scoped entry, to remove it at the end. False if that has passed."""
+        """Note a session-scoped entry, to remove when the session ends. Return False if it has."""
         if self._forget and len(self._keys) < MAX_TRACKED:
             self._keys.add(key)
-            self._buckets.update([bucket] if bucket else [])
+            if bucket:
+                self._buckets.add(bucket)
         return not self._ended
 
     async def _leave(self, io: Driver) -> None:
@@ -138,13 +178,14 @@ class Session:
             await self.uncommitted.end(io)
         if self._forget and not self._entered:
             self._ended = True
-            keys, buckets, self._keys, self._buckets = self._keys, self._buckets, set(), set()
+            keys, self._keys = self._keys, set()
+            buckets, self._buckets = self._buckets, set()
             if keys:
                 await self._forget(io, list(keys), list(buckets))
 
 
 class Callers:
-    """The sessions of one cache."""
+    """Knows the current session of one cache, and whether the default caller still applies."""
 
     def __init__(self) -> None:
         self.blocks = BlockVar[Session](_agreed)
@@ -152,19 +193,22 @@ class Callers:
         self._flags = mmap.mmap(-1, 2)
 
     def set_default(self, default: Session) -> None:
-        """Take the session of `Cache(tenant=..., user=...)`."""
+        """Set the session of `Cache(tenant=..., user=...)`, for calls outside any other."""
         self.default = default
+        # The session of a call outside any block, at each level of `served`.
         self._outside = default, default.stand_in(), default.stand_in(anonymous=True)
 
     @property
     def served(self) -> int:
+        """Whom the cache has served: `DEFAULT_ONLY`, `SEVERAL_SESSIONS` or `SEVERAL_CALLERS`."""
         return self._flags[0] + self._flags[1]
 
     def raise_served(self, level: int) -> None:
+        """Raise `served` to at least this level. It never falls."""
         self._flags[:level] = b"\1" * level
 
     def get(self, scope: Scope | None = None) -> Session:
-        """Return the present session, for a tool of this scope."""
+        """Return the current session. Raise if `scope` is "session" and the call has none."""
         session = self.blocks.get() or self._outside[self._flags[0] + self._flags[1]]
         if scope == "session" and session.is_stand_in:
             raise IdentityError(
@@ -174,7 +218,7 @@ class Callers:
         return session
 
     def uncommitted(self) -> Uncommitted | None:
-        """Return the writes of the present session, if it is certain that there is one."""
+        """Return the writes of the current session, if it is certain that there is one."""
         try:
             session = self.blocks.get()
         except IdentityError:
@@ -182,6 +226,7 @@ class Callers:
         return session.uncommitted if session else None
 
     def is_outside(self, session: Session) -> bool:
+        """Return True if this is what a call gets outside any `with cache.session(...)` block."""
         return session in self._outside
 
     def note(self, session: Session) -> None:
@@ -199,7 +244,11 @@ def _resumes(session: Session, other: Session) -> bool:
 
 
 def _agreed(session: Session | None, rivals: list[Block[Session]]) -> Session | None:
-    """For a call that may be in any of several sessions, return what is true of them all."""
+    """For a call that may be in any of several sessions, return what is true of them all.
+
+    That happens while a generator holds a session open across a `yield`. Raises `IdentityError` if
+    the sessions have different callers.
+    """
     others = [block.value.identity for block in rivals if block.value]
     if session is None:  # it has no session, unless a `vary` might matter even to a public tool
         if all(b.closed or not b.value or b.value.identity.vary is None for b in rivals):

@@ -1,4 +1,4 @@
-"""A tool's semantic settings."""
+"""`Semantic`: the settings that let differently worded calls of a tool share a result."""
 
 import inspect
 import os
@@ -12,8 +12,9 @@ from semcache.semantic.text import normalise
 from semcache.support.validation import Duration, Names, OneOrMore, Seconds, Settings, Share
 from semcache.values import equality
 
-_LONGEST_SYNONYM = 100
-SEARCH_THRESHOLD = 0.45
+_LONGEST_SYNONYM = 100  # characters
+SEARCH_THRESHOLD = 0.45  # the default in search mode, where the result is checked as well
+_SEARCH_CANDIDATES = 6
 
 Similarity = Annotated[float, Field(gt=0, le=1, strict=True)]
 
@@ -49,30 +50,85 @@ class SemanticKeywords(TypedDict, total=False):
 
 
 class Semantic(Settings):
-    """Let calls whose named text arguments mean the same share a result."""
+    """Lets calls share a result when their text arguments mean the same.
+
+    Give it to a read as `semantic`. The call's other arguments must still be equal. A semantic hit
+    can be wrong, so measure it with `shadow` or `semcache calibrate`.
+
+    Args:
+        *names: The text arguments, each of which must match on its own. A dotted name, such as
+            `"args.query"`, reaches into a dict or a model.
+
+    Keyword Args:
+        fields: The same names as a list, as a config file gives them.
+        search: Use search mode, for a tool that ranks items by relevance to one text argument. A
+            cached result is then served if it suits the new query. Default: False.
+        items: In search mode: a dotted path to the texts in a result, or a function that lists
+            them. Default: they are looked for in the usual places.
+        threshold: The least cosine similarity for a hit. Default: 0.92, or 0.45 in search mode.
+        guard: Check by rule that two texts agree in their numbers, names, negations and the like.
+            Without it, similarity alone decides. Default: True.
+        shadow: Always run the tool, and report what would have been served. Default: False.
+        keywords: Say that the tool ignores word order. Default: False.
+        synonyms: Groups of words or phrases that the tool takes alike, such as
+            `[["k8s", "kubernetes"]]`. Default: none.
+        model: The embedder: a hub name, a folder, or a function from text to a vector. Default:
+            all-MiniLM-L6-v2 on ONNX.
+        device: Where PyTorch runs a model, such as `"cuda"`. Default: chosen for you.
+        calibrated_on: The signature of the model that `calibrate` chose the threshold with. Any
+            other model draws a warning. Default: none.
+        verifier: Decides the pairs that the guard is unsure of: `"nli"`, or a function of two
+            texts, sync or async, that gives a bool or a score. Default: such pairs miss.
+        verifier_timeout: The longest wait for the verifier, in seconds. Default: 2.
+        max_error: The share of semantic hits that may be wrong. It turns on the judge, which learns
+            from the tool's results which matches to serve. Default: off.
+        confidence: How sure the judge must be that it keeps to `max_error`. Default: 0.9.
+        candidate_threshold: The least similarity at which the judge or `shadow_pairs` looks at a
+            candidate. Default: 0.70.
+        same_result: When two results are the same answer, for shadow mode, audits and the judge: a
+            function `(cached, fresh)`, a dict with fields to `ignore` or the `overlap` that lists
+            need, or `"relevance"` to ask a cross-encoder. Default: when they are equal or, in
+            search mode, when one list holds the other's first item.
+        judge: A file from `Cache.save_judge` to start from. It needs `max_error`. Default: none.
+
+    Raises:
+        ConfigError: A setting is unknown or invalid.
+
+    Examples:
+        >>> from semcache import Semantic
+        >>> @cache.read(ttl=3600, semantic=Semantic("question"))
+        ... def ask(question):
+        ...     print("asking")
+        ...     return "Use the reset link."
+        >>> ask("How do I reset my password?")
+        asking
+        'Use the reset link.'
+        >>> ask("how can I reset my password")
+        'Use the reset link.'
+    """
 
     fields: Annotated[Names, Field(min_length=1)]
-    search: bool = False  # the tool ranks items by relevance to its one text argument
-    items: str | Callable[[Any], Any] | None = None  # where a result has them, if not found
-    threshold: Similarity = 0.92  # SEARCH_THRESHOLD in search mode
+    search: bool = False
+    items: str | Callable[[Any], Any] | None = None
+    threshold: Similarity = 0.92
     guard: bool = True
     shadow: bool = False
-    keywords: bool = False  # the tool ignores word order
-    synonyms: tuple[tuple[str, ...], ...] = ()  # groups of words or phrases that it takes alike
+    keywords: bool = False
+    synonyms: tuple[tuple[str, ...], ...] = ()
 
-    model: Any = None  # a hub name, a folder or an embedder; the default model if None
+    model: Any = None
     device: str | None = None
-    calibrated_on: str | None = None  # the model signature that `calibrate` gave
+    calibrated_on: str | None = None
 
     verifier: Literal["nli"] | Callable[[str, str], Any] | None = None
     verifier_timeout: Seconds = 2.0
 
-    max_error: Share | None = None  # turns the judge on
+    max_error: Share | None = None
     confidence: Share = 0.9
     candidate_threshold: Similarity = 0.70
-    # If None: equality or, in search mode, whether one list has the other's first item.
+
     same_result: Literal["relevance"] | Callable[[Any, Any], Any] | None = None
-    judge: str | None = None  # a saved judge to start from
+    judge: str | None = None
 
     def __init__(self, /, *names: str, **settings: Unpack[SemanticKeywords]) -> None:
         positional: dict[str, Any] = {"fields": names} if names else {}
@@ -84,7 +140,7 @@ class Semantic(Settings):
         example = 'such as [["k8s", "kubernetes"]]'
         if not isinstance(value, list | tuple):
             raise ValueError(f"give a list of groups, {example}")
-        seen: dict[str, int] = {}
+        group_of: dict[str, int] = {}
         for number, group in enumerate(value):
             if not isinstance(group, list | tuple) or len(group) < 2:
                 raise ValueError(f"give groups of two or more, {example}, not {group!r:.60}")
@@ -94,7 +150,7 @@ class Semantic(Settings):
                     raise ValueError(f"{entry!r:.60} is not a text of {most}")
                 if not any(map(str.isalnum, entry)):
                     raise ValueError(f"{entry!r} holds no word")
-                if seen.setdefault(normalise(entry).lower(), number) != number:
+                if group_of.setdefault(normalise(entry).lower(), number) != number:
                     raise ValueError(f"{entry!r} is in two groups; join them or choose one")
         return value
 
@@ -128,13 +184,13 @@ class Semantic(Settings):
         if self.items is not None and not self.search:
             raise ValueError("items says where a search tool's results are, so it needs search")
         if self.search and "threshold" not in self.model_fields_set:
-            vars(self)["threshold"] = SEARCH_THRESHOLD
+            vars(self)["threshold"] = SEARCH_THRESHOLD  # so that it still counts as not given
         return self
 
     @property
     def tried(self) -> int | None:
-        """The most candidates to check. In search mode nearly all reach the threshold."""
-        return 6 if self.search else None
+        """How many candidates to check, or None for all. Search mode's threshold stops few."""
+        return _SEARCH_CANDIDATES if self.search else None
 
     @property
     def floor(self) -> float:
@@ -144,9 +200,12 @@ class Semantic(Settings):
         return self.threshold
 
     def same(self, cached: Any, fresh: Any, query: str = "") -> bool:
-        """Whether a cached result would have done in place of the fresh one. May run a model.
+        """Return True if a cached result would have done in place of the fresh one.
 
-        Raises `NotComparable` if the comparator can't tell, for results of this form.
+        It applies `same_result`, and so may run a model.
+
+        Raises:
+            NotComparable: The comparator can't tell, for results of this form.
         """
         if callable(self.same_result):
             return bool(self.same_result(cached, fresh))

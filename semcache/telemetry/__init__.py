@@ -1,1 +1,1 @@
-"""Building events and delivering them."""
+"""Telling the application what the cache did: events, their explanations, and recordings."""

@@ -1,4 +1,4 @@
-"""From the outcome of a read to its event."""
+"""Builds the event of a read from its outcome."""
 
 from time import perf_counter
 
@@ -8,10 +8,11 @@ from semcache.events import Event
 
 
 def event_of(call: Call, outcome: Hit | Ran) -> Event:
+    """Return the event of a read that has just ended."""
     event = _hit(call, outcome) if isinstance(outcome, Hit) else _ran(call, outcome)
     if (miss := outcome.miss) and (search := miss.search):
         event.similarity, event.source = search.similarity, search.source
-        if event.reason == "not_found":  # what became of its own entry says more
+        if event.reason == "not_found":  # any other reason, such as "expired", says more
             event.reason = search.reason
     event.duration = perf_counter() - call.began
     event.overhead = event.duration - call.waited
@@ -21,21 +22,22 @@ def event_of(call: Call, outcome: Hit | Ran) -> Event:
 def _hit(call: Call, hit: Hit) -> Event:
     tool, entry = call.tool, hit.entry
     event = Event(
-        tool.name,
-        "hit",
-        hit.reason,
-        tool.policy.version,
-        hit.key,
-        hit.tier,
-        entry.fetched_at,
-        entry.fetch_seconds,
-        entry.expires_at - hit.now,
-        hit.staleness,
-        entry.cost,
-        entry.approximate or hit.tier == "semantic",
+        tool=tool.name,
+        outcome="hit",
+        reason=hit.reason,
+        version=tool.policy.version,
+        key=hit.key,
+        tier=hit.tier,
+        fetched_at=entry.fetched_at,
+        fetch_seconds=entry.fetch_seconds,
+        ttl_remaining=entry.expires_at - hit.now,
+        staleness=hit.staleness,
+        cost=entry.cost,
+        approximate=entry.approximate or hit.tier == "semantic",
     )
     if hit.in_place_of is not None:  # the tool ran, so nothing was saved
-        event.error, event.fetch_seconds, event.cost = type(hit.in_place_of).__name__, 0.0, 0.0
+        event.error = type(hit.in_place_of).__name__
+        event.fetch_seconds = event.cost = 0.0
     return event
 
 
@@ -45,13 +47,23 @@ def _ran(call: Call, ran: Ran) -> Event:
         event.outcome = "shadow"
     else:
         miss, tool = ran.miss, call.tool
-        event = Event(tool.name, "bypass" if miss.bypass else "miss", miss.reason)
-        event.version, event.key = tool.policy.version, miss.key or None
-        event.not_stored = None if miss.bypass else ran.not_stored
+        event = Event(
+            tool=tool.name,
+            outcome="bypass" if miss.bypass else "miss",
+            reason=miss.reason,
+            version=tool.policy.version,
+            key=miss.key or None,
+            not_stored=None if miss.bypass else ran.not_stored,
+        )
     if fetch := ran.fetch:
-        event.key, event.cost, event.approximate = fetch.key, fetch.cost, fetch.approximate
-        event.fetched_at, event.fetch_seconds = fetch.began, fetch.ended - fetch.began
+        event.key = fetch.key
+        event.cost = fetch.cost
+        event.approximate = fetch.approximate
+        event.fetched_at = fetch.began
+        event.fetch_seconds = fetch.ended - fetch.began
         if fetch.entry:
-            event.staleness, event.ttl_remaining = 0.0, fetch.entry.expires_at - fetch.ended
-    event.right, event.error = ran.right, type(ran.error).__name__ if ran.failed else None
+            event.staleness = 0.0
+            event.ttl_remaining = fetch.entry.expires_at - fetch.ended
+    event.right = ran.right
+    event.error = type(ran.error).__name__ if ran.failed else None
     return event

@@ -1,4 +1,4 @@
-"""An event's reason in plain words."""
+"""Puts an event's reason into plain words, for `Cache(explain=True)`."""
 
 import json
 
@@ -6,6 +6,7 @@ from semcache.events import Event
 from semcache.reasons import Reason
 from semcache.semantic.query import Search
 
+# The words for each code, except those about a semantic candidate, which its stage supplies.
 WORDS: dict[Reason, str] = {
     "same_arguments": "same arguments",
     "shared_flight": "shared the result of an identical call in flight",
@@ -75,7 +76,10 @@ def _words(code: Reason) -> str:
 
 
 def explain(event: Event, search: Search | None) -> str:
-    """May quote the call's arguments, which is why it is opt-in."""
+    """Return a sentence such as "its entry had expired; not stored: the result is an error".
+
+    It may quote the call's arguments, which is why explanations are opt-in.
+    """
     near = f"similar at {event.similarity or 0.0:.2f}"
     if event.tier == "semantic":
         text = f"{near}, and {search.detail}" if search and search.detail else near
@@ -85,7 +89,7 @@ def explain(event: Event, search: Search | None) -> str:
     elif search is None or search.source is None or event.reason in WORDS:
         text = _words(event.reason)
     elif event.reason == "below_threshold":
-        text = f"{near.replace('similar', 'nearest')}, below the threshold"
+        text = f"nearest at {event.similarity or 0.0:.2f}, below the threshold"
     else:
         text = f"{near}, refused: {search.detail or _words(event.reason)}"
     if search and search.matched:

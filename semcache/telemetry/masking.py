@@ -1,6 +1,7 @@
-"""Replacing the credentials in a recorded call by keyed hashes, so that equal ones stay equal.
+"""Replaces the credentials in a recorded call by keyed hashes, so that equal ones stay equal.
 
-A credential is known by the name beside it, by its form, or by having been one earlier.
+A credential is recognised by the name beside it (`password=...`), by its form (a JSON web token),
+or because the same text was a credential in a recent call.
 """
 
 import contextlib
@@ -26,7 +27,8 @@ _NAME = r"""
   | (?<=[?&])(?:key|sig) | (?<=[-?&])signature
 """
 _FIELD = re.compile(rf"(?:{_NAME})\Z", re.IGNORECASE | re.VERBOSE)
-# As in `password=x`, `"token": "x"`, `Authorization: Basic x` or `--api-key x`.
+# A name followed by its value, as in `password=x`, `"token": "x"`, `Authorization: Basic x` or
+# `--api-key x`.
 _NAMED = re.compile(
     rf"""(?=--|[\w -]{{3,30}}+[:="'\\])  # only to pass over most of a text quickly
     (?P<option>--(?:[a-z]{{1,20}}-)?)? (?:{_NAME}) \\?["']?
@@ -35,7 +37,7 @@ _NAMED = re.compile(
             | (?(header) [^\r\n"']+ | [^\s"'&,;(){{}}\[\]]+ )))""",
     re.IGNORECASE | re.VERBOSE,
 )
-# Those that need no name.
+# Credentials that are recognised by their form alone.
 _SHAPED = re.compile(
     r"""(?<![\w-]) (?:
         (?: [\w+]{1,30}+://[^\s:/@]{0,200}: (?=[^\s/@]{1,200}@)  # a URL's password
@@ -52,11 +54,17 @@ _SHAPED = re.compile(
 )
 _MARK = "masked_"
 _LEAST_ECHO = 8  # characters; a shorter secret might occur in a result by chance
-_LEAST_REMEMBERED, _MAX_REMEMBERED, _MAX_ECHOES = 12, 1000, 32
+_MAX_ECHOES = 32  # secrets of one call that its other texts are searched for
+_LEAST_REMEMBERED = 12  # characters of a secret that is recognised in later calls too
+_MAX_REMEMBERED = 1000
 
 
 class Masker:
-    """`digest` is the recording's keyed hash of a JSON value."""
+    """Masks the credentials in the calls of one recording. `digest` is that recording's keyed hash.
+
+    Its methods share a list `found` of the secrets in one call, so that a result which echoes a
+    secret from the arguments is masked too.
+    """
 
     def __init__(self, digest: Callable[[Any], str]) -> None:
         self._digest = digest
@@ -91,21 +99,28 @@ class Masker:
             return [self.within(item, found) for item in value]
         if not isinstance(value, dict):
             return value
+        # As in {"name": "Authorization", "value": "..."}.
         is_pair = any(_is_credential(value.get(name)) for name in ("name", "key", "Name", "Key"))
         secrets = {
             name: self._credential(item, found)
             for name, item in value.items()
             if _is_credential(name) or (is_pair and name.lower() == "value")
         }
-        return {n: secrets[n] if n in secrets else self.within(v, found) for n, v in value.items()}
+        # The secrets come first, so that their echoes in the other fields are found.
+        return {
+            name: secrets[name] if name in secrets else self.within(item, found)
+            for name, item in value.items()
+        }
 
     def _credential(self, value: Any, found: list[str]) -> Any:
+        """Mask a value that is known to be a credential, and remember it for later calls."""
         if isinstance(value, str) and len(value) >= _LEAST_REMEMBERED and not value.isalpha():
             with self._lock:
                 self._recent[hash(value)] = None
         return self.whole(value, found)
 
     def _text(self, text: str, found: list[str]) -> str:
+        """Mask the credentials in a text, which may itself be JSON."""
         if hash(text) in self._recent:
             return self._mark(text)
         if text.startswith(("{", "[")):
@@ -128,10 +143,11 @@ class Masker:
         return text
 
     def _mark(self, value: Any) -> str:
-        """One word, so that the URL, command or statement around it still parses."""
+        """Return a secret's replacement: one word, so that a URL around it still parses."""
         return _MARK + self._digest(value).rpartition(":")[2]
 
 
 def _is_credential(name: Any) -> bool:
+    """Return True if a field or header of this name holds a credential."""
     found = isinstance(name, str) and len(name) <= 100 and _FIELD.search(name)
     return bool(found and not found["cursor"])

@@ -1,4 +1,4 @@
-"""Writing every call to a trace, for `semcache suggest` and `semcache replay`."""
+"""Writes every call to a trace file, for `semcache suggest` and `semcache replay`."""
 
 import contextlib
 import itertools
@@ -17,7 +17,7 @@ from semcache.telemetry.snapshots import digest, hashed, snapshot
 if sys.platform != "win32":
     import fcntl
 
-FORMAT = 1
+FORMAT = 1  # the version of the format
 MARK = "semcache"  # the first key of each line, which holds the format's version
 MAX_BYTES = 256 * 2**20
 MAX_VALUE_BYTES = 2**20  # a larger argument or result is recorded as its hash
@@ -52,9 +52,11 @@ class Recorder:
         warn: Callable[[str], object],
     ) -> None:
         self.path = os.path.abspath(os.path.expanduser(path))
-        self._hash, self._max_bytes, self._warn = results == "hash", max_bytes, warn
+        self._hashes_results = results == "hash"
+        self._max_bytes = max_bytes
+        self._warn = warn
         self._warned: set[str] = set()
-        self._full_at = max_bytes
+        self._full_at = max_bytes  # the size at which a line last didn't fit
         self._closed = False
         self._key = os.urandom(KEY_BYTES)
         self._masker = Masker(lambda plain: digest(plain, self._key))
@@ -63,7 +65,7 @@ class Recorder:
             self._share_key()
 
     def arguments(self, given: Mapping[str, Any], ignored: Collection[str] = ()) -> Arguments:
-        """Take these before the tool runs, since it may change them."""
+        """Return a masked copy of a call's arguments. Take it before the tool can change them."""
         secrets: list[str] = []
         plain = {str(name): snapshot(value, self._key)[0] for name, value in given.items()}
         for name, value in plain.items():
@@ -92,7 +94,7 @@ class Recorder:
         workflow: bool = False,
         annotations: Mapping[str, Any] | None = None,
     ) -> None:
-        """`time` is when the call began. `vary` is recorded as a hash."""
+        """Append one call. `time` is when it began, and `vary` is recorded as a hash."""
         if self._closed:
             return
         with self._forgiving():
@@ -136,14 +138,16 @@ class Recorder:
             )
 
     def _result(self, tool: str, result: Any, secrets: list[str]) -> dict[str, Any]:
+        """Return the fields of a line that describe its result."""
         plain, whole = snapshot(result, self._key)
-        if self._hash or _is_large(plain):
+        if self._hashes_results or _is_large(plain):
             fields = {"result": hashed(plain, self._key, tool), "hashed": True}
         else:
             fields = {"result": self._masker.within(plain, list(secrets))}
         return fields if whole else {**fields, "opaque": True}
 
     def _append(self, data: bytes) -> None:
+        """Add whole lines to the file, or raise `OSError` and add nothing."""
         with open(self.path, "a+b", buffering=0, opener=_private) as file, _locked(file.fileno()):
             status = os.fstat(file.fileno())
             size = status.st_size
@@ -164,6 +168,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def _forgiving(self) -> Iterator[None]:
+        """Turn any failure into one warning, since a recording must never fail a call."""
         try:
             yield
         except Exception as error:
@@ -176,7 +181,10 @@ class Recorder:
 
 
 def _is_large(plain: Any) -> bool:
-    """Stops at the limit: a small value that refers to one text many times is huge as JSON."""
+    """Return True if a value's JSON is larger than `MAX_VALUE_BYTES`.
+
+    It stops at the limit, since a small value that refers to one text many times is huge as JSON.
+    """
     sizes = itertools.accumulate(map(len, _encoder.iterencode(plain)))
     return any(size > MAX_VALUE_BYTES for size in sizes)
 
@@ -194,12 +202,16 @@ def _create(path: str, data: bytes) -> None:
 
 
 def _private(path: str, flags: int) -> int:
+    """Open a file so that, if it is new, only its owner can read it."""
     return os.open(path, flags | _NONBLOCK, 0o600)
 
 
 @contextlib.contextmanager
 def _locked(descriptor: int) -> Iterator[None]:
-    """The lock keeps the size exact. An append is whole without it, so no call waits for long."""
+    """Hold the file's lock, which keeps the size limit exact between processes.
+
+    An append is whole even without it, so after `LOCK_SECONDS` the block runs anyway.
+    """
     if sys.platform == "win32":
         yield
         return

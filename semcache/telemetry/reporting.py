@@ -1,4 +1,4 @@
-"""Handing events to the ledger, the hooks, the log and the recording."""
+"""Reports each call to the ledger, the event hooks, the log and the recording."""
 
 import asyncio
 import contextlib
@@ -21,15 +21,22 @@ from semcache.telemetry import explanations, recording
 from semcache.telemetry.building import event_of
 from semcache.telemetry.recent_writes import RecentWrites
 
-Unfinished = Sequence[tuple[str, Awaitable[object]]]  # of async hooks, with the tool's name
+# What async hooks returned and has yet to be awaited, each with the name of the event's tool.
+Unfinished = Sequence[tuple[str, Awaitable[object]]]
 
 log = logging.getLogger("semcache")
 event_log = logging.getLogger("semcache.events")
 
-_PLAIN = (str, int, float, bool, list, dict, type(None))
+_PLAIN = (str, int, float, bool, list, dict, type(None))  # the types that a model can send
 
 
 class Reporter:
+    """Delivers the events and warnings of one cache.
+
+    `read` and `write` call the hooks at once. What async hooks return is handed back, for the flow
+    to pass to `finish`.
+    """
+
     def __init__(self, options: Options, ledger: Ledger) -> None:
         self.hooks: list[Hook] = []
         self.writes = RecentWrites()
@@ -47,33 +54,36 @@ class Reporter:
         self._warned: set[tuple[str, str]] = set()
 
     def before(self, call: Call, now: float) -> None:
-        """Keep what a recording needs, since the tool may change its arguments."""
+        """Copy a call's arguments for the recording, since the tool may change them."""
         assert self.recorder
         tool = call.tool
         with contextlib.suppress(Exception):  # instance_key is the user's code
-            # An ignored object is a framework's context or a connection.
-            given = {n: v for n, v in call.arguments.items() if isinstance(v, _PLAIN)}
-            keyed = {**call.arguments, **tool.keyed(call.arguments)}
-            kept = {n: v for n, v in keyed.items() if n in given or n not in tool.policy.ignore}
+            kept = {**call.arguments, **tool.keyed(call.arguments)}
+            for name in tool.policy.ignore:
+                # An ignored argument that is an object is a framework's context or a connection.
+                if name not in call.arguments or not isinstance(call.arguments[name], _PLAIN):
+                    kept.pop(name, None)
             call.recorded = self.recorder.arguments(kept, tool.policy.ignore), now
 
     def read(self, call: Call, outcome: Hit | Ran) -> Unfinished:
+        """Report a read that has ended."""
         miss = outcome.miss
         listening = self.hooks or call.recorded or event_log.isEnabledFor(logging.DEBUG)
         if type(outcome) is Hit and not (listening or miss) and outcome.in_place_of is None:
-            overhead = perf_counter() - call.began
-            entry, account = outcome.entry, call.session.account
+            # The fast path: a plain hit that nobody listens to needs no event.
+            entry = outcome.entry
             self._ledger.record_hit(
                 call.tool.name,
-                account,
-                overhead,
-                outcome.tier,
-                outcome.staleness,
-                entry.fetch_seconds,
-                entry.cost,
+                call.session.account,
+                overhead=perf_counter() - call.began,
+                tier=outcome.tier,
+                staleness=outcome.staleness,
+                seconds=entry.fetch_seconds,
+                cost=entry.cost,
             )
             return ()
-        event, resource = event_of(call, outcome), None
+        event = event_of(call, outcome)
+        resource = None
         if miss and miss.stale_token:
             resource = resources.describe(miss.stale_token)
             event.resource = (
@@ -84,10 +94,11 @@ class Reporter:
             event.explanation = explanations.explain(event, miss.search if miss else None)
         self._ledger.record(event, call.session.account, resource)
         error = outcome.error if isinstance(outcome, Ran) else None
-        unasked = isinstance(outcome, Hit) or event.reason == "shared_failure"
-        return self._deliver(call, event, outcome.value, error, unasked)
+        reused = isinstance(outcome, Hit) or event.reason == "shared_failure"
+        return self._deliver(call, event, outcome.value, error, reused)
 
     def write(self, call: WriteCall, result: Any, error: BaseException | None) -> Unfinished:
+        """Report a write that has ended."""
         event = call.event
         event.error = event.error or (type(error).__name__ if error is not None else None)
         event.duration = perf_counter() - call.began
@@ -95,9 +106,11 @@ class Reporter:
         if self._explain:
             event.explanation = explanations.explain(event, None)
         self._ledger.record(event, call.session.account, None)
-        return self._deliver(call, event, result, error, event.reason == "idempotent_repeat")
+        reused = event.reason == "idempotent_repeat"
+        return self._deliver(call, event, result, error, reused)
 
     def interrupted(self, call: Call, outcome: Ran) -> None:
+        """Report a read that was cancelled or abandoned, and so can't wait for async hooks."""
         self._detach(self.read(call, outcome))
 
     async def finish(
@@ -114,6 +127,7 @@ class Reporter:
         self._detach(self._publish(Event(tool, "notice", reason, explanation=words), logging.INFO))
 
     def found_stale(self, call: Call, fetched_at: float) -> None:
+        """Warn, once for each tool, that an audit found a stale entry, with the likely cause."""
         if (call.tool.name, "audit") in self._warned:
             return
         writes = self.writes.since(call.session.identity.space, fetched_at)
@@ -124,28 +138,31 @@ class Reporter:
         self.warn_once(call.tool.name, "audit", f"an audit found a stale entry; {cause}")
 
     def warn_once(self, tool: str, kind: str, message: str) -> None:
+        """Log a warning, unless this tool has already had one of this kind."""
         if (tool, kind) not in self._warned and len(self._warned) < 10 * MAX_TOOLS:
             self._warned.add((tool, kind))
             log.warning("%s: %s", tool, message)
 
     def _masked(self, resource: str) -> str:
-        """A path without the values that arguments put in it."""
+        """Hide the values that arguments put in a path: "orders/7" becomes "orders/*"."""
         if resource in resources.UNNAMED:
             return resource
         return "/".join(part if part in self.literals else "*" for part in resource.split("/"))
 
     def _deliver(
-        self, call: Call, event: Event, result: Any, error: BaseException | None, unasked: bool
+        self, call: Call, event: Event, result: Any, error: BaseException | None, reused: bool
     ) -> Unfinished:
+        """Record a call and publish its event. `reused` says that the tool didn't run for it."""
         if isinstance(error, GeneratorExit):
             return ()  # the collector is closing an abandoned call, and a hook may take a lock
         if self._record_data:
             event.arguments, event.result = call.arguments, result
         if self.recorder and call.recorded:
-            _record(self.recorder, call, result, error is not None, unasked)
+            _record(self.recorder, call, result, error is not None, reused)
         return self._publish(event, logging.DEBUG)
 
     def _publish(self, event: Event, level: int) -> Unfinished:
+        """Give an event to the hooks and the log."""
         unfinished = []
         for hook in self.hooks:
             try:
@@ -155,8 +172,15 @@ class Reporter:
                 self._hook_failed(event.tool, error)
         if event_log.isEnabledFor(level):
             words = f" ({event.explanation})" if event.explanation else ""
-            message = (event.tool, event.outcome, event.reason, words)
-            event_log.log(level, "%s %s: %s%s", *message, extra={"event": event})
+            event_log.log(
+                level,
+                "%s %s: %s%s",
+                event.tool,
+                event.outcome,
+                event.reason,
+                words,
+                extra={"event": event},
+            )
         return unfinished
 
     async def _await(self, hooks: Unfinished) -> None:
@@ -167,6 +191,7 @@ class Reporter:
                 self._hook_failed(tool, error)
 
     def _detach(self, hooks: Unfinished) -> None:
+        """Finish async hooks in the background or, where no event loop is running, right here."""
         if hooks and asyncio._get_running_loop():
             ASYNC.spawn(self._await(hooks), contextvars.copy_context())
         elif hooks:
@@ -178,25 +203,27 @@ class Reporter:
 
 
 def _record(
-    recorder: recording.Recorder, call: Call, result: Any, failed: bool, unasked: bool
+    recorder: recording.Recorder, call: Call, result: Any, failed: bool, reused: bool
 ) -> None:
+    """Write a call to the recording, with the tool's own result in place of an adapter's reply."""
     assert call.recorded
+    arguments, began = call.recorded
     caller, info = call.session.identity, call.info
     with contextlib.suppress(Exception):
         failed = failed or not info.accepts(result)
         result = info.content(result)
     recorder.write(
         call.tool.name,
-        call.recorded[0],
+        arguments,
         result,
         error=failed,
         tenant=caller.tenant,
         user=caller.user,
         session=caller.session,
         vary=caller.vary,
-        time=call.recorded[1],
+        time=began,
         duration=call.waited,
-        hit=unasked,
+        hit=reused,
         workflow=call.tool.kind == "workflow",
         annotations=info.annotations,
     )

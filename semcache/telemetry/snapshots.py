@@ -1,7 +1,8 @@
-"""Any Python value as JSON, for a recording: equal values alike, and different ones apart.
+"""Converts any Python value to JSON for a recording, keeping equal values equal and others apart.
 
-What JSON lacks becomes its usual text, or an object with one `$` key. An object that is no record
-is given only as its class and a hash of its state, since it may be a client that holds a password.
+A type that JSON lacks becomes its usual text, or an object with one `$` key such as `$bytes`. An
+object that is not plain data, a dataclass or a model is given only as its class and a hash of its
+state, since it may be a client that holds a password.
 """
 
 import dataclasses
@@ -32,16 +33,19 @@ MAX_HIDDEN_VALUES = 10_000  # behind one object, which may lead to the whole app
 _TEXTUAL = (Decimal, Fraction, UUID, complex, PurePath, timedelta, IPv4Address, IPv6Address)
 _ERROR_WORD = re.compile(r"\W{0,3}(error|exception|fail(ed|ure)|traceback)\b:?", re.IGNORECASE)
 _ERROR_KEYS = {"error", "errors", "exception"}
-_FLAG_KEYS = {"ok", "success", "isError", "is_error"}
+# The value of each flag that means an error.
+_ERROR_FLAGS = {"ok": False, "success": False, "isError": True, "is_error": True}
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 class _TooLarge(Exception):
+    """A value is nested too deeply, or has too many parts, to be recorded."""
+
     pass
 
 
 def snapshot(value: Any, key: bytes = b"") -> tuple[Any, bool]:
-    """The JSON form, and whether it tells the value from others. It never raises.
+    """Return a value's JSON form, and whether that tells it from all other values. Never raises.
 
     `key` goes into every hash, so that whoever lacks it can't test a guess.
     """
@@ -53,7 +57,10 @@ def snapshot(value: Any, key: bytes = b"") -> tuple[Any, bool]:
 
 
 def digest(plain: Any, key: bytes) -> str:
-    """A keyed hash of a JSON value. It is never written out, and a repeated text is read once."""
+    """Return a keyed hash of a JSON value.
+
+    The JSON text is never built, and a string that occurs many times is read only once.
+    """
     total = hmac.new(key, digestmod=sha256)
     texts: dict[int, bytes] = {}
 
@@ -79,9 +86,14 @@ def digest(plain: Any, key: bytes) -> str:
 
 
 def hashed(plain: Any, key: bytes, tool: str) -> Any:
-    """A result's hash, inside whatever makes the result look like an error or an unfinished job."""
+    """Return the hash to record in place of a result.
+
+    An error or an unfinished job keeps enough of its shape that a replay recognises it as one, as
+    in `{"error": "hmac:..."}`.
+    """
     mark, reason = digest(plain, key), why_no_answer(plain, tool)
-    if why_no_answer(alike := _in_own_words(plain, mark), tool) == reason:
+    alike = _in_own_words(plain, mark)
+    if why_no_answer(alike, tool) == reason:
         return alike
     if reason == "unfinished":
         return {"job_id": mark, "status": "running"}
@@ -89,7 +101,7 @@ def hashed(plain: Any, key: bytes, tool: str) -> Any:
 
 
 def _in_own_words(plain: Any, mark: str) -> Any:
-    """Keep the word or flag by which a `cache_if` pattern would know an error."""
+    """Return the hash `mark`, beside any word or flag by which `cache_if` could know an error."""
     if not isinstance(plain, str):
         return _error_shape(plain, mark) or mark
     if word := _ERROR_WORD.match(plain):
@@ -102,11 +114,12 @@ def _in_own_words(plain: Any, mark: str) -> Any:
 
 
 def _error_shape(plain: Any, mark: str) -> dict[str, Any] | None:
+    """Return only those fields of a dict that mark it as an error, or None if it has none."""
     shape: dict[str, Any] = {}
     for key, value in plain.items() if isinstance(plain, dict) else ():
         if key in _ERROR_KEYS and value:
             shape[key] = mark
-        elif (key in _FLAG_KEYS and value is key.startswith("is")) or (
+        elif (key in _ERROR_FLAGS and value is _ERROR_FLAGS[key]) or (
             key == "status" and isinstance(value, str) and _ERROR_WORD.fullmatch(value)
         ):
             shape[key] = value
@@ -114,13 +127,16 @@ def _error_shape(plain: Any, mark: str) -> dict[str, Any] | None:
 
 
 class _Walk:
+    """One conversion of a value, within a limit on the number of its parts."""
+
     def __init__(self, limit: int, key: bytes) -> None:
-        self.whole = True
+        self.whole = True  # until a part can't be told from other values
         self._left, self._hash_key = limit, key
         self._bytes: dict[int, tuple[object, str]] = {}  # by id, as one may occur many times
-        self._above: dict[int, int] = {}
+        self._above: dict[int, int] = {}  # the depth of each enclosing value, by id
 
     def plain(self, value: Any, depth: int) -> Any:
+        """Return the JSON form of a value that lies at this depth."""
         cls = type(value)
         self._left -= 1
         if self._left < 0 or depth > MAX_DEPTH:
@@ -144,6 +160,7 @@ class _Walk:
             del self._above[id(value)]
 
     def _compound(self, value: Any, depth: int) -> Any:
+        """Convert anything but the exact types that JSON has for single values."""
         if isinstance(value, Enum):
             return self.plain(value.value, depth)
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
@@ -181,13 +198,16 @@ class _Walk:
         return self._hidden(value, depth)
 
     def _order(self, plain: Any) -> str:
+        """Return a sort key that puts equal sets in the same order."""
         return digest(plain, b"") if isinstance(plain, list | dict) else _canonical(plain)
 
     def _key(self, key: Any, depth: int) -> str:
+        """Return a mapping's key as text. One that was no string starts with `$`."""
         plain = self.plain(key, depth)
         return plain if isinstance(plain, str) else f"${_canonical(plain)}"
 
     def _hidden(self, value: Any, depth: int) -> Any:
+        """Describe an object by its class and a hash of its state, which stays out of the trace."""
         cls: Any = type(value)
         ordinary = cls.__new__ is object.__new__ and hasattr(value, "__dict__")
         if ordinary and not hasattr(cls, "__array__"):
@@ -206,5 +226,6 @@ class _Walk:
             self._left = before - (allowed - self._left)
 
     def _unknown(self, value: Any) -> Any:
+        """Describe a value by its class alone, which doesn't tell it from others."""
         self.whole = False
         return {"$object": type(value).__qualname__}

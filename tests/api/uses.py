@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import assert_type
 from uuid import uuid4
 
+import semcache
 from semcache import Adaptive, Cache, Event, Semantic
 from semcache.adapters import CallInfo, do_not_store
 
@@ -48,6 +49,7 @@ CallInfo(bypass="human_input")
 
 # A misspelt name.
 
+semcache.Cach()  # type: ignore[attr-defined]
 Cache(tennant="acme")  # type: ignore[call-arg]
 Cache.from_config("semcache.toml", namespase="shop")  # type: ignore[call-arg]
 cache.read(tll=60)  # type: ignore[call-overload]
