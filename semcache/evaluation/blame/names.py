@@ -1,4 +1,7 @@
-"""What the name of a tool or an argument says, in any naming convention."""
+"""Reads what the name of a tool or an argument says, in any naming convention.
+
+`shop.getOrderByEmail` has the service "shop", the reading verb "get" and the subject "order".
+"""
 
 import functools
 import re
@@ -11,6 +14,7 @@ def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+# Verbs that mean a read.
 _READS = _set(
     """get list search find lookup fetch read describe retrieve query view inspect browse grep glob
     ls cat stat calculate calc compute"""
@@ -22,11 +26,13 @@ _MAYBE_READS = _set(
     translate convert validate whoami metadata overview balance price weather availability
     profile logs calculator finder"""
 )
+# Verbs that make, change or remove their object.
 _EDITS = _set(
     """create add insert append prepend put update upsert modify edit change patch replace rename
     move delete del remove rm drop destroy erase purge clear truncate reset set unset write save
     cancel send post toggle"""
 )
+# Verbs that mean a write.
 _WRITES = _EDITS - {"post"} | _set(
     """submit publish unpublish notify invite reserve pay buy sell withdraw approve reject
     deny accept decline assign unassign enable disable toggle activate deactivate suspend resume
@@ -58,7 +64,10 @@ _MAYBE_WRITES = _NOUNS_OR_WRITES | _ACTIONS
 # These words for a read also name things and services, as in `compute_instances_start`.
 _ALSO_NOUNS = _set("list search query view browse lookup compute stat")
 _OFTEN_NOUNS = _set("order file book issue message email build release process transfer refund")
+# Subjects that are new at each call.
 _LIVE = _set("time now today clock datetime timestamp random uuid")
+# Signs that a read changes something: a verb in `_TAKES` with a word of the next two sets, as in
+# `get_next_page` and `fetch_token`, or any word for asking a person.
 _TAKES = _set("get fetch read retrieve check view browse")
 _USED_UP = _set("next previous prev more new unread unseen")
 _HANDED_OUT = _set("token lock lease nonce otp totp captcha")
@@ -71,6 +80,7 @@ _CHANGED_BY_READING = (
     (_set("input permission answer response feedback choice decision"), _set("user prompt")),
 )
 _SERVER_CURSORS = {("cursor", "id"), ("scroll", "id"), ("iterator", "id")}
+# Verbs that change what later calls are about, and the things that they switch.
 _SWITCHES = _set("switch impersonate login logout signin signout cd chdir")
 _CONTEXTS = _set(
     """account workspace project org organization tenant team database db schema profile context
@@ -78,11 +88,14 @@ _CONTEXTS = _set(
 )
 # What a tool that both reads and writes is called.
 DISPATCHES = _set("run execute exec invoke call request manage process make send")
+# Small words that give a name its structure.
 _JOINS = _set("and or then")
 _PREPOSITIONS = _set("by for of in from to with at on per")
 _PARTICLES = _set("in out off into")
+# Last words of a field that holds a path, or an id.
 _PATHS = _set("path filepath filename dir directory folder")
 _IDS = _PATHS | _set("id uuid key sku slug url")
+# Words for an argument that holds something to run.
 _COMMANDS = _set("command cmd script statement")
 _CODE = _COMMANDS | _set("bash shell sh terminal python repl eval code sql")
 # These say nothing of what a tool is about.
@@ -94,7 +107,9 @@ _EMPTY = _set(
 Verb = Literal["read", "maybe read", "maybe write", "write", "none"]
 
 
-class Name(NamedTuple):
+class ParsedName(NamedTuple):
+    """What a tool's name says that it does, and to what."""
+
     verb: Verb
     word: str  # the one that decided
     nouns: frozenset[str]
@@ -103,6 +118,7 @@ class Name(NamedTuple):
 
 @functools.lru_cache(maxsize=8192)
 def words(name: str) -> tuple[str, ...]:
+    """Split a name into lower-case words: "getHTTPStatus" gives "get", "http" and "status"."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name[:200])
     return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
 
@@ -120,25 +136,30 @@ def plural(word: str) -> str:
 
 
 def nouns(found: Iterable[str]) -> list[str]:
+    """Return the words that say what something is about, in the singular."""
     skipped = _EMPTY, _PREPOSITIONS, _JOINS, _READS, _WRITES
     stems = (singular(word) for word in found if len(word) > 1)
     return [stem for stem in stems if not any(stem in skip for skip in skipped)]
 
 
 def is_id(field: str) -> bool:
+    """Return True if a field is named like an identifier, as `order_id` and `path` are."""
     return not _IDS.isdisjoint(map(singular, words(field)[-1:]))
 
 
 def is_path(field: str) -> bool:
+    """Return True if a field is named like the path of a file or folder."""
     return not _PATHS.isdisjoint(map(singular, words(field)[-1:]))
 
 
 def writing_words(name: str) -> set[str]:
+    """Return the words in a name that may mean a write."""
     return set(words(name)) & (_WRITES | _MAYBE_WRITES)
 
 
 @functools.lru_cache(maxsize=8192)
-def parse(name: str) -> Name:
+def parse(name: str) -> ParsedName:
+    """Find the verb, the nouns and the subject in a tool's name."""
     found = words(name)
     verb, at = _verb(found, len(words(service(name))))
     before, after = found[: max(at, 0)], found[at + 1 :]
@@ -147,11 +168,14 @@ def parse(name: str) -> Name:
     cut = next((i for i, word in enumerate(after) if i and word in _PREPOSITIONS), len(after))
     subject = nouns(after[:cut]) or nouns(before[len(words(service(name))) :]) or nouns(before)
     about = nouns(found if verb == "maybe write" else (*before, *after))
-    return Name(verb, found[at] if at >= 0 else "", frozenset(about), tuple(subject))
+    return ParsedName(verb, found[at] if at >= 0 else "", frozenset(about), tuple(subject))
 
 
 def _verb(found: tuple[str, ...], own: int) -> tuple[Verb, int]:
-    """What the words say, and which of them decides. Those before `own` name a service."""
+    """Return what the words say that a tool does, and the place of the word that decides, or -1.
+
+    The words before place `own` name a service.
+    """
 
     def first(among: frozenset[str], start: int = 0) -> int:
         return next((at for at in range(start, len(found)) if found[at] in among), -1)
@@ -186,7 +210,7 @@ def _verb(found: tuple[str, ...], own: int) -> tuple[Verb, int]:
 
 
 def _outweighs(found: tuple[str, ...], action: int, read: int) -> bool:
-    """Whether the word at `action` is more likely the verb than the word for a read at `read`."""
+    """Return True if the word at `action` is more likely the verb than the one at `read`."""
     if action < read:  # `click_and_get_text`
         return True
     if read < 0 or found[read] not in _ALSO_NOUNS:
@@ -196,9 +220,9 @@ def _outweighs(found: tuple[str, ...], action: int, read: int) -> bool:
 
 
 def is_stateful(name: str, arguments: Iterable[str]) -> bool:
-    """Whether a call asks a person, moves a cursor or uses something up, whatever its verb.
+    """Return True if a call asks a person, moves a cursor or uses something up.
 
-    Such a call may well repeat its result, and must run all the same.
+    Such a call may have a reading verb and repeat its result, and must run all the same.
     """
     found, taken = words(name), [words(argument) for argument in arguments]
     if _FROM_A_PERSON & set(found) or _SERVER_CURSORS & set(taken):
@@ -213,14 +237,14 @@ def is_stateful(name: str, arguments: Iterable[str]) -> bool:
 
 
 def switches_context(name: str) -> bool:
-    """Whether it changes what later calls are about, as `use_account` and `cd` do."""
+    """Return True if it changes what later calls are about, as `use_account` and `cd` do."""
     found = words(name)
     chooses = bool({"use", "select", "choose", "activate", "active", "current"} & set(found))
     return parse(name).word in _SWITCHES or (chooses and not _CONTEXTS.isdisjoint(found[-2:]))
 
 
 def is_listing(name: str, arguments: Iterable[str]) -> bool:
-    """Whether it is all nouns, as `jobs_by_state` and `job_events(job_id)` are."""
+    """Return True if a name is all nouns, as in `jobs_by_state` and `job_events(job_id)`."""
     found = words(name)[len(words(service(name))) :]
     if len(found) < 2 or _JOINS & set(found):
         return False
@@ -231,28 +255,28 @@ def is_listing(name: str, arguments: Iterable[str]) -> bool:
 
 
 def could_be_nouns(name: str) -> bool:
-    """As `order_status` could, whose first word is also a verb."""
+    """Return True if the first word may be a noun and not a verb, as in `order_status`."""
     return parse(name).word in _OFTEN_NOUNS and words(name)[-1] in _MAYBE_READS
 
 
 def ends_like_a_read(name: str) -> bool:
-    """As `issue_read` does, whose "issue" is likely a noun."""
+    """Return True for a name such as `issue_read`, whose "issue" is likely a noun."""
     return parse(name).word in _NOUNS_OR_WRITES and words(name)[-1] in _READS | _MAYBE_READS
 
 
 def sounds_live(name: str) -> bool:
-    """Whether it names something that is new at each call, such as the time."""
+    """Return True if it names something that is new at each call, such as the time."""
     return bool(_LIVE & {*parse(name).subject[-1:], *parse(name).subject[:1]})
 
 
 def begins_like_a_read(name: str) -> bool:
-    """As `get_login_history` does, whose "login" is likely a noun."""
+    """Return True for a name such as `get_login_history`, whose "login" is likely a noun."""
     before = takewhile(lambda word: word != parse(name).word, words(name))
     return bool(_READS & (found := set(before))) and not _JOINS & found
 
 
 def plainly_reads(name: str) -> bool:
-    """Whether it could hardly be a write, as `get_order` and `search_orders` couldn't."""
+    """Return True if it could hardly be a write, like `get_order` and `search_orders`."""
     parsed, found = parse(name), words(name)
     if parsed.verb != "read":
         return False
@@ -260,38 +284,39 @@ def plainly_reads(name: str) -> bool:
 
 
 def searches(name: str) -> bool:
+    """Return True if its verb is one of searching."""
     return parse(name).word in ("search", "find", "query", "lookup", "grep", "glob")
 
 
 def edits(name: str) -> bool:
-    """Whether the verb itself says that its object is made, changed or removed."""
+    """Return True if the verb itself says that its object is made, changed or removed."""
     return parse(name).word in _EDITS
 
 
 def service(name: str) -> str:
-    """What stands before the last dot, slash or double underscore: "mail" in `mail.send`."""
+    """Return what stands before the last dot, slash or double underscore: "mail" in `mail.send`."""
     found = re.match(r"(.+)(\.|/|::|__)", name[:200])
     return found[1] if found else ""
 
 
 def gives_an_id(name: str) -> bool:
-    """As `find_user_id` does, which outlasts most changes to the user."""
+    """Return True for a name such as `find_user_id`, whose result outlasts most changes."""
     return "id" in takewhile(lambda word: word not in _PREPOSITIONS, words(name))
 
 
 def gives_a_status(name: str) -> bool:
-    """As `get_job_status` does, for which "done" is data."""
+    """Return True for a name such as `get_job_status`, for which "done" is data."""
     return parse(name).verb == "read" and words(name)[-1] in ("status", "state")
 
 
 def shared_start(tools: Iterable[str]) -> set[str]:
-    """The words that all of them begin with, such as a server's name."""
+    """Return the words that all the names begin with, such as a server's name."""
     columns = map(set, zip(*map(words, tools), strict=False))
     return set().union(*takewhile(lambda column: len(column) == 1, columns))
 
 
 def runs_code(tool: str, arguments: Iterable[str]) -> bool:
-    """Whether it seems to take a command or a program, as a shell does."""
+    """Return True if a tool seems to take a command or a program, as a shell does."""
     runs = parse(tool).verb == "none" or parse(tool).word in DISPATCHES
     takes = {found[0] for found in map(words, arguments) if len(found) == 1}
     return bool(_COMMANDS & takes or (runs and _CODE & {*words(tool), *takes}))

@@ -15,8 +15,7 @@ from semcache.declaring.config import Config
 from semcache.evaluation.calibrate import advice, scoring, selection
 from semcache.evaluation.calibrate.advice import Budget
 from semcache.evaluation.calibrate.results import Example, Group, Row
-from semcache.evaluation.replay.player import Counts, Player
-from semcache.evaluation.replay.player import Example as WrongHit
+from semcache.evaluation.replay.player import HitCounts, HitExample, Player
 from semcache.evaluation.replay.variants import Memo, with_semantic
 from semcache.evaluation.traces.records import Record
 from semcache.keys import nested
@@ -37,10 +36,10 @@ _WORTH_A_PROCESS = 200  # calls
 class _Played(NamedTuple):
     """What a tool's calls came to at one threshold."""
 
-    counts: Counts
+    counts: HitCounts
     exact_hits: int
     distinct_hits: int  # the distinct calls that had a semantic hit
-    wrong_hits: list[WrongHit]
+    wrong_hits: list[HitExample]
     incomparable: str | None
     cosmetic: int
 

@@ -11,7 +11,7 @@ import msgspec
 from semcache.declaring.config import Config, load_config
 from semcache.errors import ConfigError, ModelError
 from semcache.evaluation.replay import payoff
-from semcache.evaluation.replay.player import PROBES, Counts, Player
+from semcache.evaluation.replay.player import PROBES, HitCounts, Player
 from semcache.evaluation.replay.stale_hits import Blame, blame
 from semcache.evaluation.replay.variants import Memo, with_semantic
 from semcache.evaluation.traces.files import Paths
@@ -89,7 +89,7 @@ class Replay:
         }
 
 
-def _counts(counts: Counts) -> dict[str, Any]:
+def _counts(counts: HitCounts) -> dict[str, Any]:
     table = {**asdict(counts), "error_rate": counts.error_rate}
     if not counts.labelled:
         unknown = (*_LABEL_COUNTS, "labelled", "useful", "useful_uncached")

@@ -32,7 +32,7 @@ _LIVE_SETTINGS |= {"stale_if_error"}  # it saves no call
 
 
 @dataclass
-class Counts:
+class HitCounts:
     reads: int = 0
     hits: int = 0
     wrong: int = 0
@@ -54,7 +54,7 @@ class Counts:
 
 
 @dataclass(order=True)
-class Example:
+class HitExample:
     """A call, and the earlier call whose result it was given or refused."""
 
     similarity: float
@@ -98,11 +98,11 @@ class Player:
         *,
         baseline: bool = False,
     ) -> None:
-        self.total = Counts()
-        self.tools: defaultdict[str, Counts] = defaultdict(Counts)
+        self.total = HitCounts()
+        self.tools: defaultdict[str, HitCounts] = defaultdict(HitCounts)
         self.reasons: Counter[Reason] = Counter()
-        self.wrong_hits: list[Example] = []
-        self.refusals: list[Example] = []
+        self.wrong_hits: list[HitExample] = []
+        self.refusals: list[HitExample] = []
         self.timeline: list[tuple[int, bool]] = []  # each semantic hit: which read, and if wrong
         self.avoided: defaultdict[str, list[float]] = defaultdict(list)  # the durations of hits
         self.played: list[Played] = []
@@ -237,13 +237,13 @@ class Player:
 
 def _example(
     record: Record, origin: Record | None, event: Event, served: Any, recorded: Any
-) -> Example:
+) -> HitExample:
     exact = event.tier == "exact"
     similarity = 1.0 if exact else round(event.similarity or 0.0, 4)
     reason = "same arguments, but the result had changed" if exact else event.explanation or ""
     where = similarity, record.line, record.tool
     line, args, file = (origin.line, origin.args, origin.file) if origin else (None, None, "")
-    return Example(*where, reason, record.args, line, args, served, recorded, record.file, file)
+    return HitExample(*where, reason, record.args, line, args, served, recorded, record.file, file)
 
 
 def play(records: Iterable[Record], config: Config) -> Player:
@@ -255,5 +255,5 @@ def play(records: Iterable[Record], config: Config) -> Player:
     return player
 
 
-def _keep(worst: list[Example], example: Example) -> None:
+def _keep(worst: list[HitExample], example: HitExample) -> None:
     (heapq.heappush if len(worst) < KEPT else heapq.heappushpop)(worst, example)

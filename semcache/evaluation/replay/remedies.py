@@ -1,4 +1,4 @@
-"""The lines of a config file that would have prevented stale hits."""
+"""Drafts the lines of a config file that would have prevented stale hits."""
 
 import re
 from collections.abc import Iterable
@@ -12,8 +12,8 @@ from semcache.policy import Policy
 from semcache.support.toml_text import toml_key, toml_value
 
 
-class Link(NamedTuple):
-    """Two placeholders that had the same value."""
+class SameValue(NamedTuple):
+    """A placeholder of a write and one of a read that had the same value."""
 
     write: str
     read: str
@@ -21,6 +21,8 @@ class Link(NamedTuple):
 
 @dataclass
 class Setting:
+    """One key to set in a tool's table of the config file."""
+
     tool: str
     key: str
     value: Any
@@ -35,21 +37,23 @@ class Setting:
 
 
 def is_public(policy: Policy) -> bool:
+    """Return True if a read's data is public, so that any tenant's write may change it."""
     return policy.scope == "public" or any(path.startswith(PUBLIC) for path in policy.reads or ())
 
 
 def placeholders(policy: Policy) -> set[str]:
+    """Return the placeholders in a tool's `reads`: "id" for `orders/{id}`."""
     return {name for path in policy.reads or () for name, _ in FIELD.findall(path)}
 
 
-def for_write(config: Config, read: str, write: str, links: set[Link]) -> list[Setting]:
-    """Have the write name the narrowest path that covers the read."""
+def for_write(config: Config, read: str, write: str, same_values: set[SameValue]) -> list[Setting]:
+    """Return settings by which the write names the narrowest path that covers the read."""
     reader, writer = config.tools[read], config.tools.get(write, Policy())
     # The write's arguments are known before it runs, so they come before its result.
     ranked = sorted(
-        links, key=lambda link: (RESULT not in link.write, link.write == link.read, link)
+        same_values, key=lambda pair: (RESULT not in pair.write, pair.write == pair.read, pair)
     )
-    names = {link.read: link.write for link in ranked}
+    names = {pair.read: pair.write for pair in ranked}
     own = re.sub(r"[^\w.-]", "_", read)
     settings, paths = [], reader.reads
     if not paths:
@@ -64,7 +68,7 @@ def for_write(config: Config, read: str, write: str, links: set[Link]) -> list[S
 
 
 def _as_written(path: str, names: dict[str, str]) -> str:
-    """A read's path in the write's placeholders, up to the first that the write lacks."""
+    """Spell a read's path in the write's placeholders, up to the first that the write lacks."""
     prefix = PUBLIC if path.startswith(PUBLIC) else ""
     parts = []
     for part in path.removeprefix(prefix).split("/"):
@@ -79,14 +83,17 @@ def _narrowness(path: str) -> tuple[int, bool]:
 
 
 def for_lifetime(config: Config, read: str, youngest: float) -> list[Setting]:
-    """Half the age of the youngest stale hit. Nothing, if no lifetime of a second would do."""
+    """Return a `ttl` of half the age of the youngest stale hit, if that is a second or more."""
     if youngest < 2 or config.tools[read].adaptive:
         return []
     return [Setting(read, "ttl", int(youngest / 2))]
 
 
 def combine(settings: Iterable[Setting]) -> None:
-    """A write has one `writes` line, so each group shows all that any of them adds to it."""
+    """Make every `writes` setting of a tool list all the paths that any of them adds.
+
+    A tool has one `writes` line, so a reader who copies any one of them gets them all.
+    """
     paths: dict[str, list[str]] = {}
     for setting in settings:
         if setting.key == "writes":

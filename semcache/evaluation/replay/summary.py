@@ -7,7 +7,7 @@ from typing import Any
 
 from semcache.evaluation.replay import Replay
 from semcache.evaluation.replay.payoff import Payoff
-from semcache.evaluation.replay.player import Counts, Player
+from semcache.evaluation.replay.player import HitCounts, Player
 from semcache.evaluation.replay.stale_hits import Blame
 from semcache.semantic.judge.status import JudgeStatus
 from semcache.support.words import counted, percent, printable
@@ -51,7 +51,7 @@ def place(replay: Replay, file: str, line: int | None) -> str:
     return printable(f"{file}, {where}") if len(replay.units) > 1 else where
 
 
-def _row(replay: Replay, tool: str, mode: str, counts: Counts) -> list[str]:
+def _row(replay: Replay, tool: str, mode: str, counts: HitCounts) -> list[str]:
     share = counts.hits / counts.reads if counts.reads else 0.0
     cells = [tool, mode, f"{counts.reads:,}", f"{counts.hits:,} ({share:.1%})", f"{counts.wrong:,}"]
     if replay.payoffs:
@@ -130,7 +130,7 @@ def findings(replay: Replay) -> list[str]:
             )
             lines.append(f"The hits of {mode} mode avoid {seconds:,.1f} s of tool time.{hint}")
     for tool, judge in replay.semantic.cache.judges().items():
-        lines.append(f"{tool}: {_judge(judge, replay.semantic.tools.get(tool, Counts()))}")
+        lines.append(f"{tool}: {_judge(judge, replay.semantic.tools.get(tool, HitCounts()))}")
     lines += [f"{tool}: {_payoff(found)}" for tool, found in replay.payoffs.items()]
     for mode, year in replay.projections.items():
         hours = "" if year.hours_saved is None else f" and {year.hours_saved:z,.1f} hours"
@@ -142,7 +142,7 @@ def findings(replay: Replay) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def _judge(judge: JudgeStatus, counts: Counts) -> str:
+def _judge(judge: JudgeStatus, counts: HitCounts) -> str:
     text = f"the judge is {judge.state}, with {counted(judge.labels, 'label')}."
     if counts.semantic_hits:
         wrong = f"{counts.semantic_wrong:,} of {counted(counts.semantic_hits, 'semantic hit')}"

@@ -11,9 +11,9 @@ from typing import Any
 from semcache.declaring.config import Config, load_config
 from semcache.errors import ConfigError, InputError
 from semcache.evaluation.blame.calls import prepare
-from semcache.evaluation.replay.player import Counts, play
+from semcache.evaluation.replay.player import HitCounts, play
 from semcache.evaluation.suggest.doubts import Doubt, doubts
-from semcache.evaluation.suggest.draft import Draft, Line
+from semcache.evaluation.suggest.draft import Draft, DraftLine
 from semcache.evaluation.suggest.fitting import fit
 from semcache.evaluation.suggest.writing import to_toml
 from semcache.evaluation.traces.files import Paths
@@ -39,7 +39,7 @@ class Score:
 
 
 @dataclass
-class Trial:
+class Holdout:
     """A draft fitted on the start of the trace, replayed from a cold cache on the rest."""
 
     fitted_calls: int
@@ -55,7 +55,7 @@ class Suggestion:
     toml: str
     config: Config
     draft: Draft
-    trial: Trial
+    trial: Holdout
     doubts: list[Doubt]
     changes: list[str] | None  # a unified diff from the existing policy
     has_users: bool  # the trace or the existing policy says who calls
@@ -105,10 +105,7 @@ def suggest(
         if before and stated[name] != (before.tools[name].kind != "write"):
             given[name] = {key: v for key, v in given[name].items() if key in _SHARED_KEYS}
 
-    try:
-        calls = prepare(records)
-    except RecursionError:
-        raise InputError("a call in the trace is nested too deeply") from None
+    calls = prepare(records)
     cut = max(int(len(calls) * _FITTED), len(calls) - _MAX_TESTED)
     draft = fit(calls, given, stated)
     trial = _trial(fit(calls[:cut], given, stated), cut, records[cut:], before)
@@ -151,8 +148,8 @@ def _config(
     return Config(before.store if before else None, before.options if before else {}, policies)
 
 
-def _trial(draft: Draft, fitted: int, records: list[Record], before: Config | None) -> Trial:
-    def score(counts: Counts) -> Score:
+def _trial(draft: Draft, fitted: int, records: list[Record], before: Config | None) -> Holdout:
+    def score(counts: HitCounts) -> Score:
         return Score(counts.reads, counts.hits, counts.wrong, counts.unchecked)
 
     def scores(config: Config, records: list[Record] = records) -> tuple[Score, dict[str, Score]]:
@@ -164,7 +161,7 @@ def _trial(draft: Draft, fitted: int, records: list[Record], before: Config | No
     if sharing:
         config = _config(draft, before, sharing, scope="tenant")
         shared = scores(config, _concerning(sharing, draft, records))[1]
-    return Trial(
+    return Holdout(
         fitted,
         len(records),
         *scores(_config(draft, before)),
@@ -185,7 +182,7 @@ def _measure_unreached(draft: Draft, records: list[Record], before: Config | Non
     for name, offer in offered.items():
         if (gain := then[name].hits - now[name].hits) > 0:
             why = f"{offer.why}; {counted(gain, 'more hit')}, {then[name].wrong:,} stale"
-            draft.tools[name].offers["reads"] = Line([], why)
+            draft.tools[name].offers["reads"] = DraftLine([], why)
         else:
             del draft.tools[name].offers["reads"]
 

@@ -7,7 +7,7 @@ from semcache.evaluation.blame.kinship import KINSHIPS
 from semcache.evaluation.suggest.draft import Draft
 from semcache.support.words import counted
 
-_THIN = 5  # calm spans
+_THIN = 5  # calm windows
 _FIRST = 2  # uncached tools that come early, since each may cost many hits
 
 

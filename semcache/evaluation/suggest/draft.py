@@ -6,14 +6,14 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
-from semcache.evaluation.suggest.reach import Reach
+from semcache.evaluation.suggest.reach import WriteReach
 from semcache.freshness.resources import PUBLIC
 from semcache.support.toml_text import toml_value
 
 AUDIT = 0.02
 
 
-class Line(NamedTuple):
+class DraftLine(NamedTuple):
     value: Any
     why: str
 
@@ -28,9 +28,13 @@ class ToolDraft:
     calls: int
     given: dict[str, Any]  # its table in the policy that we start from
     repeats: int = 0  # identical calls that returned the same result
-    lines: dict[str, Line] = field(default_factory=dict)
-    paths: dict[str, list[Line]] = field(default_factory=dict)  # to add to `reads` and `writes`
-    offers: dict[str, Line] = field(default_factory=dict)  # lines that only a person may turn on
+    lines: dict[str, DraftLine] = field(default_factory=dict)
+    paths: dict[str, list[DraftLine]] = field(
+        default_factory=dict
+    )  # to add to `reads` and `writes`
+    offers: dict[str, DraftLine] = field(
+        default_factory=dict
+    )  # lines that only a person may turn on
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -48,7 +52,7 @@ class ToolDraft:
 @dataclass
 class Draft:
     tools: dict[str, ToolDraft]
-    reaches: list[Reach]
+    reaches: list[WriteReach]
 
     @cached_property
     def warnings(self) -> dict[str, list[str]]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from semcache.declaring.refresh_if import USUAL_FLAGS
 from semcache.evaluation.blame import names
-from semcache.evaluation.blame.calls import Usage
-from semcache.evaluation.blame.spans import positions, spans_of
+from semcache.evaluation.blame.calls import ToolUsage
+from semcache.evaluation.blame.windows import positions, windows_of
 
 _TRACING = {"trace", "span", "correlation", "request", "req", "call", "invocation", "run"}
 _TRACING_ALONE = {"traceparent", "tracestate", "nonce", "traceid", "requestid", "spanid"}
@@ -36,18 +36,18 @@ _PUBLIC_URL = re.compile(
 )
 
 
-def trace_ids(usage: Usage) -> dict[str, int]:
+def trace_ids(usage: ToolUsage) -> dict[str, int]:
     """Arguments that only label a call, each with the repeats that agree once it is ignored."""
     found = [name for name in usage.arguments if _labels_the_call(usage, name)]
     if not found:
         return {}
-    whole, without = (spans_of(usage, left_out, positions(())) for left_out in ((), found))
+    whole, without = (windows_of(usage, left_out, positions(())) for left_out in ((), found))
     gained = int(without.calm.sum() - whole.calm.sum())
     added = len(without.calm) - len(whole.calm)
     return dict.fromkeys(found, gained) if gained >= max(3, _AGREEING * added) else {}
 
 
-def _labels_the_call(usage: Usage, argument: str) -> bool:
+def _labels_the_call(usage: ToolUsage, argument: str) -> bool:
     found = names.words(argument)
     named = len(found) >= 2 and found[-1] in ("id", "uuid") and found[-2] in _TRACING
     if not named and not _TRACING_ALONE & set(found[-1:]):
@@ -58,7 +58,7 @@ def _labels_the_call(usage: Usage, argument: str) -> bool:
     return not asked_for and not only_argument
 
 
-def refresh_flags(usage: Usage) -> dict[str, Any]:
+def refresh_flags(usage: ToolUsage) -> dict[str, Any]:
     """A `refresh_if` for the flags that the cache doesn't know by itself."""
     found = {}
     for call in usage.calls:
@@ -82,7 +82,7 @@ def _asks_for_fresh_data(path: str, value: Any) -> bool | int | str | None:
     return value if is_cache and isinstance(value, str) and value.lower() in _CACHE_MODES else None
 
 
-def prose_fields(usage: Usage, least_words: int = 3) -> list[str]:
+def prose_fields(usage: ToolUsage, least_words: int = 3) -> list[str]:
     """Arguments that hold wording which varies, and no query language."""
     found = []
     for name, values in usage.arguments.items():
@@ -99,7 +99,7 @@ def _length(text: str) -> float:
     return len(text.split()) + len(re.findall("[\u3040-\u9fff]", text)) / 2
 
 
-def file_arguments(usage: Usage) -> tuple[list[str], bool]:
+def file_arguments(usage: ToolUsage) -> tuple[list[str], bool]:
     """The arguments that may name files, and whether those seem to be on the agent's machine."""
     own = names.words(usage.tool)[len(names.words(names.service(usage.tool))) :]
     about_files = bool(_FILE_WORDS & set(map(names.singular, own))) or "".join(own) in _FILE_TOOLS
@@ -132,7 +132,7 @@ def _some_exist(paths: set[str]) -> bool:
     return any(os.path.exists(path) for path in islice(named, _LOOKED_FOR))
 
 
-def reads_the_web(usage: Usage) -> bool:
+def reads_the_web(usage: ToolUsage) -> bool:
     """Whether it fetches public pages or searches them. A shell can change a local server."""
     values = (value for values in usage.arguments.values() for value in values)
     urls = {value for value in values if isinstance(value, str) and _URL.match(value)}

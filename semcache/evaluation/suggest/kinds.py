@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from semcache.declaring.read_if import ReadTest
 from semcache.evaluation.blame import names
-from semcache.evaluation.blame.calls import Call, Usage, key_of
+from semcache.evaluation.blame.calls import ToolUsage, TracedCall, key_of
 from semcache.evaluation.suggest.languages import statements_of
 from semcache.policy import ReadIf
 
@@ -18,14 +18,14 @@ _SELECTORS = {"method", "action", "operation", "op", "command", "verb"}
 _DISTINCT = 3  # requests that must get one reply before it is taken for a receipt
 
 
-class Kind(NamedTuple):
+class KindGuess(NamedTuple):
     reads: bool
     why: str
     sure: bool = True
     read_if: dict[str, Any] | None = None
 
 
-def kind_of(usage: Usage, ignored: list[str]) -> Kind:
+def kind_of(usage: ToolUsage, ignored: list[str]) -> KindGuess:
     """What a tool's name, arguments, results and hints say. A read must still be borne out by
     its repeats. Each sign of a write is looked for first, so it outweighs `readOnlyHint`."""
     name = names.parse(usage.tool)
@@ -34,49 +34,53 @@ def kind_of(usage: Usage, ignored: list[str]) -> Kind:
     despite = ", though its server calls it read-only" if hint is True else ""
     if read_if := _condition(usage):
         argument = read_if.get("sql") or read_if["argument"]
-        return Kind(True, f"its argument {argument} says which", read_if=read_if)
+        return KindGuess(True, f"its argument {argument} says which", read_if=read_if)
     if hint is False or (hint is not True and hints.get("destructiveHint") is True):
-        return Kind(False, "its server says that it changes things")
+        return KindGuess(False, "its server says that it changes things")
     if name.verb == "write":
         sure = not (hint or names.begins_like_a_read(usage.tool))
-        return Kind(False, f'its name says "{name.word}"{despite}', sure)
+        return KindGuess(False, f'its name says "{name.word}"{despite}', sure)
     if _selector(usage) or statements_of(usage) or usage.runs_anything:
-        return Kind(False, f"an argument seems to choose what it does{despite}", sure=False)
+        return KindGuess(False, f"an argument seems to choose what it does{despite}", sure=False)
     if _gives_receipts(usage):
         sure = not (hint or "read" in name.verb)
-        return Kind(False, f"its results look like receipts{despite}", sure)
+        return KindGuess(False, f"its results look like receipts{despite}", sure)
     arguments = usage.arguments.keys() - set(ignored)
     if names.is_stateful(usage.tool, arguments):
         why = f"a call may ask a person, move a cursor or use something up{despite}"
-        return Kind(False, why, sure=False)
+        return KindGuess(False, why, sure=False)
     if name.verb == "read":
-        return Kind(True, f'its name says "{name.word}"')
+        return KindGuess(True, f'its name says "{name.word}"')
     if hint is True and (name.verb != "maybe write" or names.ends_like_a_read(usage.tool)):
-        return Kind(True, "its server calls it read-only", sure=name.verb == "maybe read")
+        return KindGuess(True, "its server calls it read-only", sure=name.verb == "maybe read")
     if (
         name.verb == "maybe read"
         or (name.verb == "none" and names.is_listing(usage.tool, arguments))
         or (names.could_be_nouns(usage.tool) and all(map(names.is_id, arguments)))
     ):
         if _echoes(usage):
-            return Kind(False, "its name may mean a read, but it returns its arguments", sure=False)
-        return Kind(True, "its name suggests a read, and it returns data", sure=False)
+            return KindGuess(
+                False, "its name may mean a read, but it returns its arguments", sure=False
+            )
+        return KindGuess(True, "its name suggests a read, and it returns data", sure=False)
     if name.verb == "maybe write":
         why = f'"{name.word}" in its name may mean a change{despite}'
-        return Kind(False, why, sure=not (hint or names.could_be_nouns(usage.tool)))
-    return Kind(False, "its name doesn't say, and a write can repeat its result too", sure=False)
+        return KindGuess(False, why, sure=not (hint or names.could_be_nouns(usage.tool)))
+    return KindGuess(
+        False, "its name doesn't say, and a write can repeat its result too", sure=False
+    )
 
 
-def _gives_receipts(usage: Usage) -> bool:
+def _gives_receipts(usage: ToolUsage) -> bool:
     """A read returns data. "Done", or nothing at all, is what a write returns."""
     if names.gives_a_status(usage.tool):
         return False
     if usage.answers and all(call.record.hashed for call in usage.answers):
         # A hash shows only that the reply is the same whatever was asked.
         asked = {key_of(call.record.args) for call in usage.answers}
-        return len(asked) >= _DISTINCT and len({call.result.same for call in usage.answers}) == 1
+        return len(asked) >= _DISTINCT and len({call.result.digest for call in usage.answers}) == 1
 
-    def is_receipt(call: Call) -> bool:
+    def is_receipt(call: TracedCall) -> bool:
         text = call.result.text
         prose = re.sub(r"""["']?\w+["']? ?:""", "", text) if len(text) < 200 else ""
         bare = text in ("", "null", "None", '{"ok":true}', '{"success":true}')
@@ -85,10 +89,10 @@ def _gives_receipts(usage: Usage) -> bool:
     return sum(map(is_receipt, usage.answers)) > 0.75 * len(usage.answers)
 
 
-def _echoes(usage: Usage) -> bool:
+def _echoes(usage: ToolUsage) -> bool:
     """Whether results are made of the arguments, as those of a tool that stores them are."""
 
-    def echoed(call: Call) -> bool:
+    def echoed(call: TracedCall) -> bool:
         given = [values[0] for name, values in call.fields.items() if name[0] != "@"]
         text = call.result.text.casefold()
         return len(given) >= 2 and all(value in text for value in given)
@@ -96,7 +100,7 @@ def _echoes(usage: Usage) -> bool:
     return bool(usage.answers) and all(map(echoed, usage.answers))
 
 
-def _condition(usage: Usage) -> dict[str, Any] | None:
+def _condition(usage: ToolUsage) -> dict[str, Any] | None:
     """`read_if` for a tool that does whatever an argument tells it to."""
     if names.parse(usage.tool).verb in ("write", "maybe write"):
         first = names.parse(usage.tool).word
@@ -121,7 +125,7 @@ def _reads(value: Any) -> bool:
     return isinstance(value, str) and (value.upper() == "HEAD" or names.parse(value).verb == "read")
 
 
-def _selector(usage: Usage) -> str | None:
+def _selector(usage: ToolUsage) -> str | None:
     """An argument whose values are names of operations."""
     for name, values in usage.arguments.items():
         if _SELECTORS & set(names.words(name)[-1:]):
@@ -132,10 +136,10 @@ def _selector(usage: Usage) -> str | None:
     return None
 
 
-def split(usage: Usage, read_if: dict[str, Any]) -> tuple[Usage, Usage]:
+def split(usage: ToolUsage, read_if: dict[str, Any]) -> tuple[ToolUsage, ToolUsage]:
     """The calls that read, and those that write."""
     test = ReadTest(ReadIf(**read_if))
-    reading, writing = Usage(usage.tool), Usage(usage.tool, conditional=True)
+    reading, writing = ToolUsage(usage.tool), ToolUsage(usage.tool, conditional=True)
     for call in usage.calls:
         if tables := test.tables(call.record.args):
             call.fields["@tables"] = tables

@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 from semcache.evaluation.blame import names
-from semcache.evaluation.blame.calls import Usage
+from semcache.evaluation.blame.calls import ToolUsage
 
 _MAX_READ = 2000  # characters at the start of a statement
 
 
-class Language(NamedTuple):
+class QueryLanguage(NamedTuple):
     name: str
     statement: re.Pattern[str]  # matches at the start of one
     # For `read_if`: any statement that may write holds this. SQL has a parser instead.
@@ -18,7 +18,7 @@ class Language(NamedTuple):
 
 # The first that fits is taken, so those that look like SQL come before it.
 _LANGUAGES = (
-    Language(
+    QueryLanguage(
         "graphql",
         re.compile(
             r"(?:\s|#[^\n]*+)*+(?:(?:query|mutation|subscription)\b[\w\s]*[({@]|fragment \w+ on "
@@ -26,7 +26,7 @@ _LANGUAGES = (
         ),
         r"\b(mutation|subscription)\b",
     ),
-    Language(
+    QueryLanguage(
         "cypher",
         re.compile(
             r"(?is)(?:\s|//[^\n]*+)*+(?:(?:optional\s+match|match|create|merge)\s*(?:\w+\s*=\s*)?\w*\("
@@ -37,7 +37,7 @@ _LANGUAGES = (
         r"|deny|revoke|start|stop|terminate|enable|apoc|rand|randomuuid)\b|\\u"
         r"|(time|date|timestamp)(\.\w+)?\s*\(\s*\)",
     ),
-    Language(
+    QueryLanguage(
         "sparql",
         re.compile(
             r"(?is)\s*(?:prefix\s+\w*:|select\s+(?:distinct\s+)?\(?\?|(?:ask|construct)\s*\{"
@@ -45,7 +45,7 @@ _LANGUAGES = (
         ),
         r"(?i)\b(insert|delete|load|clear|create|drop|copy|move|add|now|rand|uuid|struuid)\b|\\u",
     ),
-    Language(
+    QueryLanguage(
         "sql",
         re.compile(
             r"(?is)\W*(select\b.*\bfrom|with\b.*\bselect|insert\s+into|update\b.*\bset|delete\s+from"
@@ -57,10 +57,10 @@ _LANGUAGES = (
 
 class Statements(NamedTuple):
     argument: str
-    language: Language
+    language: QueryLanguage
 
 
-def statements_of(usage: Usage) -> Statements | None:
+def statements_of(usage: ToolUsage) -> Statements | None:
     """The argument that holds statements in most calls, or that is named after its language."""
     for name, values in usage.arguments.items():
         texts = [value[:_MAX_READ] for value in values if isinstance(value, str)]

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semcache.evaluation.blame.spans import Flags, Spans
+from semcache.evaluation.blame.windows import AGES, Flags, Windows
 from semcache.support.words import counted
 
-LADDER = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)  # seconds
 DEFAULT_TTL = 300
 _STEADY_TTL = 60  # the least for a result that never changed, however short the trace
 STALE_SHARE = 0.01  # that a lifetime aims at
@@ -20,30 +19,30 @@ class Lifetime(NamedTuple):
     unexplained: int  # changes that no write accounts for
 
 
-def lifetime(spans: Spans, ended: Flags) -> Lifetime:
-    """From the spans that no write `ended`, since only those would have been hits."""
-    kept = ~ended & ~spans.failed
-    repeats, changes = int(kept.sum()), int((kept & spans.changed).sum())
+def lifetime(windows: Windows, ended: Flags) -> Lifetime:
+    """From the windows that no write `ended`, since only those would have been hits."""
+    kept = ~ended & ~windows.failed
+    repeats, changes = int(kept.sum()), int((kept & windows.changed).sum())
     seen = f"{changes:,} of {counted(repeats, 'repeat')} changed with no write to explain it"
-    timed = kept & ~np.isnan(spans.age)
+    timed = kept & ~np.isnan(windows.age)
     if not timed.any():
         if changes > STALE_SHARE * repeats:
             return Lifetime(None, seen, changes)
         lacking = "the trace has no times" if repeats else "no repeat without a write before it"
         return Lifetime(DEFAULT_TTL, f"a guess: {lacking}", changes)
-    age, changed = spans.age[timed], spans.changed[timed]
+    age, changed = windows.age[timed], windows.changed[timed]
     if not changed.any():
-        ttl = max(step for step in LADDER if step <= max(spans.longest_held, _STEADY_TTL))
+        ttl = max(step for step in AGES if step <= max(windows.longest_held, _STEADY_TTL))
         held = f"{counted(repeats, 'repeat')} would have hit"
-        why = f"{held}, one result for {spans.longest_held:,.0f} s"
-        if spans.longest_held < ttl:
+        why = f"{held}, one result for {windows.longest_held:,.0f} s"
+        if windows.longest_held < ttl:
             why = f"a guess: {held}, but the trace follows no result for this long"
         return Lifetime(ttl, why, changes)
     # Changes that come at random make a hit stale with a chance of about rate * age.
     waits = np.maximum(age[changed], 1e-3)
     fits = [np.log(-np.expm1(-rate * waits)).sum() - rate * age[~changed].sum() for rate in _RATES]
     rate = _RATES[np.argmax(fits)]
-    safe = [step for step in LADDER if rate * step / 2 <= STALE_SHARE]
+    safe = [step for step in AGES if rate * step / 2 <= STALE_SHARE]
     if not safe or not (age[~changed] <= safe[-1]).any():
         return Lifetime(None, seen, changes)
     return Lifetime(safe[-1], f"{seen}: about one change in {1 / rate:,.0f} s", changes)

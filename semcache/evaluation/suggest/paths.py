@@ -6,8 +6,8 @@ from itertools import count
 
 from semcache.evaluation.blame import names
 from semcache.evaluation.blame.links import PATH
-from semcache.evaluation.suggest.draft import Draft, Line, ToolDraft, parent
-from semcache.evaluation.suggest.reach import Reach
+from semcache.evaluation.suggest.draft import Draft, DraftLine, ToolDraft, parent
+from semcache.evaluation.suggest.reach import WriteReach
 from semcache.evaluation.traces.fields import RESULT
 from semcache.freshness.resources import PUBLIC
 from semcache.support.words import counted
@@ -29,7 +29,7 @@ def add_paths(draft: Draft) -> None:
             _add_reads(name, tool, by_read[name], namer)
     for name, tool in draft.tools.items():
         if tool.kind == "uncached" and not by_write[name]:
-            tool.lines["writes"] = Line([], "always runs, and changes nothing")
+            tool.lines["writes"] = DraftLine([], "always runs, and changes nothing")
         elif tool.kind != "read":
             _add_writes(tool, by_write[name], draft)
 
@@ -64,13 +64,13 @@ class _Namer:
         yield from (f"{whole}_{number}" for number in count(2))
 
 
-def _add_reads(name: str, tool: ToolDraft, reaches: list[Reach], namer: _Namer) -> None:
+def _add_reads(name: str, tool: ToolDraft, reaches: list[WriteReach], namer: _Namer) -> None:
     public = tool.given.get("scope") == "public"
     if tool.given_paths("reads") or (
         (public or "reads" in tool.given) and not any(reach.changes for reach in reaches)
     ):
         return
-    groups: defaultdict[str | None, list[Reach]] = defaultdict(list)
+    groups: defaultdict[str | None, list[WriteReach]] = defaultdict(list)
     for reach in reaches:
         if reach.extent == "entity":
             groups[reach.field].append(reach)
@@ -80,13 +80,13 @@ def _add_reads(name: str, tool: ToolDraft, reaches: list[Reach], namer: _Namer) 
         writers = frozenset((r.write, r.extent == "entity" and r.sources) for r in group)
         path = PUBLIC * public + namer.name(name, field, writers)
         why = f"reached by {_some([r.write for r in group])}" if group else "no write reached it"
-        line = Line(f"{path}/{{{field}}}" if field else path, why)
+        line = DraftLine(f"{path}/{{{field}}}" if field else path, why)
         tool.paths.setdefault("reads", []).append(line)
 
 
-def _add_writes(tool: ToolDraft, reaches: list[Reach], draft: Draft) -> None:
+def _add_writes(tool: ToolDraft, reaches: list[WriteReach], draft: Draft) -> None:
     own = tool.given_paths("writes")
-    wanted: defaultdict[str, list[Reach]] = defaultdict(list)
+    wanted: defaultdict[str, list[WriteReach]] = defaultdict(list)
     for reach in reaches:
         read = draft.tools[reach.read]
         templates = read.all_paths("reads")
@@ -102,7 +102,7 @@ def _add_writes(tool: ToolDraft, reaches: list[Reach], draft: Draft) -> None:
     if "writes" not in tool.given and everything and not any(PUBLIC in path for path in wanted):
         return  # which is the default
     lines = [
-        Line(path, _evidence(found))
+        DraftLine(path, _evidence(found))
         for path, found in wanted.items()
         if path == parent(path) or parent(path) not in wanted
     ]
@@ -110,10 +110,10 @@ def _add_writes(tool: ToolDraft, reaches: list[Reach], draft: Draft) -> None:
         tool.paths["writes"] = lines
     elif "writes" not in tool.given:
         calm = counted(sum(reach.calm for reach in reaches), "repeat")
-        tool.lines["writes"] = Line([], f"changed no read, in {calm} around it")
+        tool.lines["writes"] = DraftLine([], f"changed no read, in {calm} around it")
 
 
-def _entities(reach: Reach, template: str) -> list[str]:
+def _entities(reach: WriteReach, template: str) -> list[str]:
     """The write's paths to one entity, if the read's template goes on with that entity."""
     root = parent(template)
     following = template.removeprefix(root).strip("/").partition("/")[0]
@@ -122,7 +122,7 @@ def _entities(reach: Reach, template: str) -> list[str]:
     return [f"{root}/{{{source}}}".lstrip("/") for source in reach.sources]
 
 
-def _covers(paths: list[str], reach: Reach, template: str, settled: bool) -> bool:
+def _covers(paths: list[str], reach: WriteReach, template: str, settled: bool) -> bool:
     def above(path: str, other: str) -> bool:
         return f"{other}/".startswith(f"{path}/") or (not path and not other.startswith(PUBLIC))
 
@@ -133,7 +133,7 @@ def _covers(paths: list[str], reach: Reach, template: str, settled: bool) -> boo
     return bool(entities) and all(any(above(e, path) for path in paths) for e in entities)
 
 
-def _evidence(reaches: list[Reach]) -> str:
+def _evidence(reaches: list[WriteReach]) -> str:
     blamed = [reach for reach in reaches if reach.changes]
     if blamed:
         times = counted(sum(reach.changes for reach in blamed), "time")

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from semcache.evaluation.blame import names
-from semcache.evaluation.blame.calls import Call, Usage, key_of
+from semcache.evaluation.blame.calls import ToolUsage, TracedCall, key_of
 from semcache.evaluation.suggest import hints
 from semcache.semantic.items import MOST_ITEMS, Item, items_of, look_ranked
 
@@ -19,11 +19,11 @@ _LIMIT_WORDS = {"k", "topk", "top", "n", "limit", "count", "size", "results", "h
 class Ranking:
     """What the items in one tool's results show."""
 
-    def __init__(self, usage: Usage) -> None:
+    def __init__(self, usage: ToolUsage) -> None:
         self._usage = usage
 
     @cached_property
-    def _results(self) -> list[tuple[Call, list[Item]]]:
+    def _results(self) -> list[tuple[TracedCall, list[Item]]]:
         calls = [call for call in self._usage.answers if not call.record.hashed][-_SAMPLE:]
         return [(call, items_of(call.record.result)) for call in calls]
 
@@ -87,5 +87,5 @@ def _is_query(argument: str) -> bool:
     return bool(_QUERY_WORDS & set(names.words(argument)))
 
 
-def _is_structured(call: Call) -> bool:
+def _is_structured(call: TracedCall) -> bool:
     return call.result.text.lstrip().startswith(("[", "{"))

@@ -7,7 +7,7 @@ import tomlkit
 from tomlkit.items import Array, InlineTable
 
 from semcache.errors import ConfigError
-from semcache.evaluation.suggest.draft import AUDIT, Draft, Line
+from semcache.evaluation.suggest.draft import AUDIT, Draft, DraftLine
 from semcache.support.toml_text import toml_key, toml_value
 from semcache.support.words import counted, printable
 
@@ -51,7 +51,7 @@ def _table(name: str, draft: Draft) -> str:
         if key in tool.lines:
             rows.append(_row(key, tool.lines[key]))
         elif len(paths := tool.paths.get(key, [])) == 1:
-            rows.append(_row(key, Line([paths[0].value], paths[0].why)))
+            rows.append(_row(key, DraftLine([paths[0].value], paths[0].why)))
         elif paths:
             items = (f"    {toml_value(path.value)},  {_comment(path.why)}" for path in paths)
             rows += [f"{key} = [", *items, "]"]
@@ -66,7 +66,7 @@ def _edited(draft: Draft, existing: str) -> tuple[str, set[str]]:
     """Keeps the file's own order and comments. Also returns the tools that it has."""
     document: Any = tomlkit.parse(existing if existing.endswith("\n") else f"{existing}\n")
     if "audit" not in document:
-        document["audit"] = _item(Line(AUDIT, _AUDIT_WHY))
+        document["audit"] = _item(DraftLine(AUDIT, _AUDIT_WHY))
     tables = document.get("tools", {})
     for name in list(tables):
         table, tool = tables[name], draft.tools[name]
@@ -82,11 +82,11 @@ def _edited(draft: Draft, existing: str) -> tuple[str, set[str]]:
                 if not inline:
                     _explain(array, why)
             else:
-                table[key] = _item(Line(tool.settings[key], why), inline)
+                table[key] = _item(DraftLine(tool.settings[key], why), inline)
     return tomlkit.dumps(document), set(tables)
 
 
-def _item(line: Line, inline: bool = False) -> Any:
+def _item(line: DraftLine, inline: bool = False) -> Any:
     item = tomlkit.value(toml_value(line.value))
     if not inline:
         _explain(item, line.why)
@@ -98,7 +98,7 @@ def _explain(item: Any, why: str) -> None:
     item.trivia.comment = f"{item.trivia.comment}  {_comment(why)}".lstrip()
 
 
-def _row(key: str, line: Line) -> str:
+def _row(key: str, line: DraftLine) -> str:
     return f"{key} = {toml_value(line.value)}  {_comment(line.why)}"
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-Fields = dict[str, tuple[str, ...]]  # values by placeholder: "order_id", "@result.user.id"
+FieldValues = dict[str, tuple[str, ...]]  # values by placeholder: "order_id", "@result.user.id"
 
 RESULT = "@result."
 _STEP = re.compile(r"[\w-]{1,64}")  # a name that can stand in a placeholder
@@ -17,11 +17,11 @@ class Members(tuple[str, ...]):
     """Values from a list, which may hold more at another time even if it holds one now."""
 
 
-def argument_fields(arguments: dict[str, Any]) -> Fields:
+def argument_fields(arguments: dict[str, Any]) -> FieldValues:
     return _fields(arguments, "")
 
 
-def result_fields(result: Any) -> Fields:
+def result_fields(result: Any) -> FieldValues:
     return _fields(_content(result), RESULT)
 
 
@@ -37,7 +37,7 @@ def _content(result: Any) -> Any:
     return result
 
 
-def _fields(value: Any, prefix: str) -> Fields:
+def _fields(value: Any, prefix: str) -> FieldValues:
     found: dict[str, list[str]] = {}
     lists = set()
     for steps, text, listed in _leaves(value, (), False, lists_of_objects=bool(prefix)):

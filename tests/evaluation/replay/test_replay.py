@@ -109,6 +109,12 @@ def test_the_lines_that_it_gives_end_the_stale_hits(play, read, between, lines):
     assert play(calls, mended(tools, outcome)).exact.total.wrong == 0
 
 
+def test_a_number_that_changed_is_blamed_like_any_result(play):
+    outcome = play([get(1), write(), get(2)], {"get": READ, "put": {"writes": []}})
+    assert [group.write for group in outcome.blame] == ["put"]
+    assert not outcome.exact.cosmetic
+
+
 def test_results_that_differ_by_user_need_a_narrower_scope(play):
     outcome = play(
         [get("a", user="ann"), get("b", user="bob")], {"get": {**READ, "scope": "tenant"}}
