@@ -47,8 +47,9 @@ class SameResult(Settings):
             return True
         a, b = plain(a, self.ignore), plain(b, self.ignore)
         if self.overlap is not None and not (_has_list(a) or _has_list(b) or same(a, b)):
+            both_empty = is_empty(a) and is_empty(b)
             a, b = ([item.text for item in items_of(each)] for each in (a, b))  # formatted text
-            if len(a) == len(b) == 1:
+            if len(a) == len(b) <= 1 and not both_empty:  # a number has no items, yet isn't empty
                 raise NotComparable(f"overlap needs lists, and these are not; {_USE_RELEVANCE}")
         return self._agree(a, b)
 
