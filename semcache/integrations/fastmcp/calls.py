@@ -37,7 +37,7 @@ log = logging.getLogger("semcache")
 class CallRunner:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._tasks, self._upstreams = Tasks(), Upstreams()
+        self._tasks, self._upstreams = Tasks(), Upstreams(cache)
         self._holds: set[asyncio.Task[None]] = set()  # the loop holds tasks only weakly
 
     async def call(
@@ -87,8 +87,8 @@ class CallRunner:
                     again = replace(info, writes=paths)
                 as_write = partial(self._cache.acall, name, arguments, info=again)
                 if target and target.upstream and not (policy and policy.writes == ()):
-                    reaches_all = policy is None or policy.writes is None
-                    run = partial(self._upstreams.write, target.upstream, run, reaches_all)
+                    has_paths = policy is not None and policy.writes is not None
+                    run = partial(self._upstreams.write, target.upstream, run, has_paths)
                 write = partial(self._write, run, as_write)
                 if bypass == "unknown_caller":
                     return await as_write(write)

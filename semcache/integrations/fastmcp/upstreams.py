@@ -1,45 +1,73 @@
-"""The state of the connections that a FastMCP proxy keeps open to other servers.
+"""Keeping track of writes on the connections that a FastMCP proxy holds open to other servers.
 
-A write may switch the project or page of such a connection, for all the callers who share it.
+A write may switch such a connection's project or page for every caller who shares it, but it
+invalidates only its own tenant's entries. So a connection that has been written to has a random
+label, which is part of its reads' context. Changing the label makes earlier entries miss.
 """
 
 import inspect
 import os
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastmcp.client.transports import SSETransport, StreamableHttpTransport
 
-Factory = Callable[[], Any]  # gives the proxy's client
+from semcache.cache import Cache
+
+ClientFactory = Callable[[], Any]  # gives the proxy's client, and stands for its connection
+
+
+class _Labels(NamedTuple):
+    """A connection's labels: one for the tenant that wrote last, and one for all the others."""
+
+    last_writer: str | None
+    for_last_writer: str
+    for_others: str
+
+    def for_tenant(self, tenant: str | None) -> str:
+        return self.for_last_writer if tenant == self.last_writer else self.for_others
 
 
 class Upstreams:
-    def __init__(self) -> None:
-        self._states: dict[Factory, str] = {}
+    """The labels of the upstream connections that have been written to."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._labels: dict[ClientFactory, _Labels] = {}
 
     async def write(
-        self, factory: Factory, run: Callable[[], Awaitable[Any]], reaches_all: bool
+        self, factory: ClientFactory, run: Callable[[], Awaitable[Any]], has_paths: bool
     ) -> Any:
-        """Run a write, from which on this connection shares its reads with no other.
+        """Run a write, and change the connection's label before and after it.
 
-        A write with no paths also ends those of other tenants, which it would not invalidate.
+        The writer's own tenant keeps its label if the write `has_paths`, since those say what to
+        invalidate. A connection's first write gives every tenant a label.
         """
-        is_known = factory in self._states
-        if not (reaches_all if is_known else await _outlasts_a_call(factory)):
+        is_known = factory in self._labels
+        if not is_known and not await _outlasts_a_call(factory):
             return await run()
-        self._states[factory] = os.urandom(16).hex()
+        spare_writer = is_known and has_paths
+        self._relabel(factory, spare_writer)
         try:
             return await run()
         finally:
-            self._states[factory] = os.urandom(16).hex()
+            self._relabel(factory, spare_writer)
 
-    def context(self, factory: Factory | None) -> dict[str, Any]:
-        state = self._states.get(factory) if factory else None
-        return {"upstream_connection": (state, os.getpid())} if state else {}
+    def context(self, factory: ClientFactory | None) -> dict[str, Any]:
+        """Return the field to add to a read's context, which no other process shares."""
+        if factory is None or (labels := self._labels.get(factory)) is None:
+            return {}
+        label = labels.for_tenant(self._cache.current_session.tenant)
+        return {"upstream_connection": (label, os.getpid())}
+
+    def _relabel(self, factory: ClientFactory, spare_writer: bool) -> None:
+        tenant, new = self._cache.current_session.tenant, os.urandom(16).hex()
+        own = self._labels[factory].for_tenant(tenant) if spare_writer else new
+        self._labels[factory] = _Labels(last_writer=tenant, for_last_writer=own, for_others=new)
 
 
-async def _outlasts_a_call(factory: Factory) -> bool:
-    """Only a client that connects over HTTP for each call is known to start afresh."""
+async def _outlasts_a_call(factory: ClientFactory) -> bool:
+    """Return True unless the client connects over HTTP anew for each call."""
     client = factory()
     if inspect.isawaitable(client):
         client = await client

@@ -256,6 +256,22 @@ async def test_a_switch_on_a_proxys_connection_reaches_every_tenant_that_shares_
                 assert (await said(ann, "get")).startswith(project)
 
 
+async def test_so_does_a_write_with_paths_which_spares_its_own_tenants_other_reads():
+    cache = make_cache()
+    cache.declare("use", writes=["project"])
+    async with Client(with_projects()) as connection:
+        proxy = create_proxy(connection, auth=StaticTokenVerifier(TOKENS))
+        proxy.add_middleware(SemcacheMiddleware(cache, identity=by_org))
+        async with clients(proxy, "ann", "bo") as (ann, bo):
+            await bo.call_tool("use", {"project": "second"})
+            for writer, other, project in [(bo, ann, "a"), (bo, ann, "b"), (ann, bo, "c")]:
+                own = await said(writer, "get")
+                assert await repeats(other, "get")
+                await writer.call_tool("use", {"project": project})
+                assert (await said(other, "get")).startswith(project)
+                assert await said(writer, "get") == own
+
+
 @pytest.mark.parametrize("ignore", [[], ["upstream_connection"]])
 async def test_proxies_whose_connections_may_differ_in_state_share_no_reads(ignore):
     cache = Cache(**ME)
