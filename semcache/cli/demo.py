@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from semcache.evaluation.demo.orders import Learned
     from semcache.evaluation.demo.search import SearchStages
     from semcache.evaluation.demo.single_calls import ShownCall
-    from semcache.evaluation.replay.player import Counts
+    from semcache.evaluation.replay.player import HitCounts
     from semcache.ledger import Account
 
 _COLOURS = {"hit": "green", "miss": "yellow", "write": "magenta"}
@@ -62,7 +62,7 @@ def _heading(title: str, how: str) -> None:
     typer.secho(how, fg="cyan")
 
 
-def _hits(counts: "Counts") -> str:
+def _hits(counts: "HitCounts") -> str:
     return f"{counts.hits} hits ({counts.hits / counts.reads:.0%}), {counts.wrong} wrong"
 
 

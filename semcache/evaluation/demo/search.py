@@ -14,7 +14,7 @@ from semcache.errors import ModelError
 from semcache.evaluation.calibrate import calibrate_trace
 from semcache.evaluation.demo import help_centre
 from semcache.evaluation.replay import replay
-from semcache.evaluation.replay.player import Counts
+from semcache.evaluation.replay.player import HitCounts
 
 # Stricter than the default, as one might start on a tool that has not been measured yet.
 FIRST_THRESHOLD = 0.8
@@ -30,12 +30,12 @@ semantic = {{ fields = ["query"], search = true, threshold = {FIRST_THRESHOLD} }
 class SearchStages:
     """The hits on one recording at each stage. All but `exact` include the exact hits."""
 
-    exact: Counts
-    uncalibrated: Counts  # search mode at FIRST_THRESHOLD
+    exact: HitCounts
+    uncalibrated: HitCounts  # search mode at FIRST_THRESHOLD
     advice: str  # what calibration found
     threshold: float  # the one that it chose, or FIRST_THRESHOLD if none met the budget
-    calibrated: Counts
-    baselines: dict[str, Counts]  # the guard and plain cosine, by name
+    calibrated: HitCounts
+    baselines: dict[str, HitCounts]  # the guard and plain cosine, by name
 
 
 def calibrate_search() -> SearchStages:
