@@ -1,9 +1,34 @@
 """What an adapter for a framework needs besides `Cache`. Ours use nothing else.
 
 An adapter opens a session, and passes each tool call to `cache.call` or `cache.acall` with a
-`CallInfo`, beneath the framework's approvals. To serve sync and async calls with one flow, write
-it as a coroutine that waits only through a `Driver`: await it with `ASYNC`, or `run` it with
-`SYNC`.
+`CallInfo`, beneath the framework's approvals. `Identify` is the type of the user's function from a
+context to a caller, and `Reason` that of an event's codes.
+
+To serve sync and async calls with the same code, write it as a `Flow`: a coroutine that waits only
+through a `Driver`. Then await it with the driver `ASYNC`, or `run` it with `SYNC`.
+
+Examples:
+    >>> import asyncio
+    >>> from semcache import adapters
+    >>> async def call_tool(io, function, arguments):
+    ...     call = cache.acall if io.is_async else cache.call
+    ...     return await io.call(call, "get_rate", arguments, lambda: function(**arguments))
+    >>> cache.declare("get_rate", ttl=30)
+    >>> adapters.run(call_tool(adapters.SYNC, lambda currency: 1.1, {"currency": "EUR"}))
+    1.1
+    >>> asyncio.run(call_tool(adapters.ASYNC, lambda currency: 1.2, {"currency": "EUR"}))
+    1.1
+
+    The other functions help to fill in a `CallInfo`:
+
+    >>> adapters.says_timed_out("Error: the request timed out")
+    True
+    >>> adapters.may_still_commit(TimeoutError())
+    True
+    >>> sorted(adapters.usage_of(lambda context: context.deps).attributes("context"))
+    ['deps']
+    >>> len(adapters.json_digest({"type": "object"}))
+    64
 """
 
 import contextlib

@@ -20,6 +20,8 @@ Flow = Coroutine[Any, Any, T]
 
 
 class Driver(Protocol):
+    """The ways in which a flow may wait."""
+
     is_async: bool
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -33,7 +35,8 @@ class Driver(Protocol):
     async def wait(self, future: Future[Any], timeout: float) -> bool:
         """Wait for a future without ever cancelling it, and say whether it is done."""
 
-    async def sleep(self, seconds: float) -> None: ...
+    async def sleep(self, seconds: float) -> None:
+        """Pause the flow. The async driver lets other tasks run meanwhile."""
 
     async def protect(self, flow: Flow[T]) -> T:
         """Finish a flow even if the caller is cancelled meanwhile."""
