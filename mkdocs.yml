@@ -52,15 +52,15 @@ nav:
   - symptoms.md
   - glossary.md
   - Guides:
+      - guides/search.md
+      - guides/semantic.md
+      - guides/judge.md
+      - guides/models.md
       - guides/suggest.md
       - guides/policies.md
       - guides/invalidation.md
       - guides/lifetimes.md
       - guides/idempotency.md
-      - guides/search.md
-      - guides/semantic.md
-      - guides/judge.md
-      - guides/models.md
       - guides/frameworks.md
       - guides/mcp.md
       - guides/stores.md

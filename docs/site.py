@@ -14,9 +14,9 @@ LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#]+")
 def on_files(files, config):
     for name in PAGES:
         files.append(File.generated(config, name, content=(ROOT / name).read_text("utf-8")))
-    for path in ROOT.glob("examples/*.py"):
+    for path in ROOT.glob("examples/**/*.py"):
         page = f"# {path.name}\n\n```python\n{path.read_text('utf-8')}```\n"
-        files.append(File.generated(config, f"examples/{path.name}.md", content=page))
+        files.append(File.generated(config, f"{path.relative_to(ROOT)}.md", content=page))
     return files
 
 

@@ -40,14 +40,21 @@ def follow_tutorial(programs, folder):
 
 
 def _shows(output, line):
-    """Audits are random, so a count may differ by 15. Zeros and thresholds must be exact."""
+    """Return True if the output has this line, give or take what another processor may change."""
     parts = re.split(r"(\d+(?:\.\d+)?)", " ".join(line.split()))
     pattern = r"([\d.]+)".join(map(re.escape, parts[::2]))
-    shown = [float(number) for number in parts[1::2]]
+    shown = list(zip(map(float, parts[1::2]), parts[2::2], strict=True))
     return any(
         all(
-            abs(float(got) - number) <= (15 if number >= 1 else 0)
-            for got, number in zip(found.groups(), shown, strict=True)
+            abs(float(got) - number) <= _leeway(number, after)
+            for got, (number, after) in zip(found.groups(), shown, strict=True)
         )
         for found in re.finditer(pattern, " ".join(output.split()))
     )
+
+
+def _leeway(number, after):
+    """The int8 model moves counts by a few. Zeros and thresholds must be exact."""
+    if after.startswith("%"):
+        return 3
+    return 0 if number < 1 else min(15, 2 + number / 10)

@@ -1,18 +1,17 @@
-"""Runs the recipes of the frameworks guide, as they are printed there, with scripted models.
+"""Runs the recipes in this folder on their real frameworks, with scripted models.
 
 Each test file needs the package that it is named for. `make test-recipes` gives each its own
 environment, since their dependencies conflict.
 """
 
 import os
-import re
 import socket
 import sys
 from pathlib import Path
 
 import pytest
 
-GUIDE = Path(__file__).parents[2] / "docs/guides/frameworks.md"
+RECIPES = Path(__file__).parent
 
 # Who calls which tool on order 7, what they get, and how the cache answers.
 SCRIPT = [
@@ -31,15 +30,14 @@ os.environ.update(CREWAI_TRACING_ENABLED="false", CREWAI_DISABLE_VERSION_CHECK="
 
 @pytest.fixture(autouse=True)
 def recipes(tmp_path, monkeypatch):
-    """Make the guide's titled blocks importable, and keep the frameworks off the network."""
+    """Import the recipes anew for each test, and keep the frameworks off the network."""
 
     def refuse(*arguments):
         raise OSError("these tests use no network")
 
-    for name, code in re.findall(r'```python title="(.+?)"\n(.*?)```', GUIDE.read_text(), re.S):
-        (tmp_path / name).write_text(code)
-        monkeypatch.delitem(sys.modules, name.removesuffix(".py"), raising=False)
-    monkeypatch.syspath_prepend(tmp_path)
+    for recipe in [RECIPES / "shop.py", *RECIPES.glob("with_*.py")]:
+        monkeypatch.delitem(sys.modules, recipe.stem, raising=False)
+    monkeypatch.syspath_prepend(RECIPES)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
