@@ -204,6 +204,27 @@ def test_a_restored_backup_hides_no_write_from_its_writer(path, in_place, wrote_
         assert hits(store, "a")
 
 
+def test_a_backup_of_an_earlier_release_is_migrated_when_it_is_restored_in_place(path):
+    backup, stock = path.with_name("backup"), [1]
+    with Cache(f"sqlite:///{path}", tenant="t", user="u") as cache:
+        cache.declare("get", ttl=300, reads=["stock"])
+
+        def get():
+            return cache.call("get", {}, lambda: stock[0])
+
+        get()
+        with outside(path) as db, outside(backup) as copy:
+            db.backup(copy)
+            copy.execute("DROP TABLE writers")
+        stock[0] = 2
+        cache.invalidate("stock")
+        with outside(path) as db, outside(backup) as copy:
+            copy.backup(db)
+        eventually(lambda: get() != 2 or cache.ledger.total.hits)
+        assert get() == 2
+        assert cache.ledger.total.hits == 2
+
+
 AFTER_MAIN = """
 import asyncio, sys, threading
 from semcache import Cache

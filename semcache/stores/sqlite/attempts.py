@@ -22,8 +22,10 @@ SCHEMA = Schema(
 
 
 class SQLiteAttempts:
+    """Implements `stores.attempts.Attempts`. Every change is synced to disk."""
+
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
-        self._db = Database(path, SCHEMA, PATIENT, 8 * MEGABYTE)
+        self._db = Database(path, SCHEMA, patience=PATIENT, wal_bytes=8 * MEGABYTE)
         self._clock = clock
 
     async def swap(
@@ -38,7 +40,7 @@ class SQLiteAttempts:
             present: bytes = row[0] if row else ABSENT
             if present[:TAG] not in accepted:
                 return present
-            db.execute(
+            db.execute(  # the key's old record, and a few expired ones
                 "DELETE FROM attempts WHERE name = ?"
                 " OR rowid IN (SELECT rowid FROM attempts WHERE until <= ? LIMIT 16)",
                 (name, now),

@@ -1,4 +1,8 @@
-"""Transactions on a SQLite file that threads, event loops and processes share."""
+"""Running transactions on a SQLite file that threads, event loops and processes share.
+
+This file owns the connections, the waiting for SQLite's one write lock, and what must happen
+around a fork. It knows nothing of the tables: callers pass in functions that take a connection.
+"""
 
 import os
 import random
@@ -19,7 +23,7 @@ from semcache.stores.outages import StoreFull
 from semcache.stores.sqlite.file import Schema, connect
 
 T = TypeVar("T")
-Work = Callable[[sqlite3.Connection], T]
+Work = Callable[[sqlite3.Connection], T]  # the body of a transaction
 
 PATIENT = 10.0  # seconds that work which must not be lost waits for a lock that isn't moving
 _PAUSE = 0.002  # the mean wait between tries
@@ -28,7 +32,7 @@ _jitter = random.SystemRandom()  # leaves the program's own random numbers alone
 
 
 class Held(StoreError):
-    """The write lock is taken for longer than this work would wait, but not yet for good."""
+    """Another process has held the write lock too long for this work, but it is no outage yet."""
 
 
 class _Busy(Exception):
@@ -40,12 +44,13 @@ class _Lane:
 
     def __init__(self) -> None:
         self.connection: sqlite3.Connection | None = None
-        self.inode: int | None = None
-        self.synchronous = ""
+        self.inode: int | None = None  # of the file that the connection has open
+        self.synchronous = ""  # the connection's present value of that pragma
         self.blocked: tuple[int | None, float] | None = None  # at which commit, and since when
         self.reset()
 
     def reset(self) -> None:
+        """Make a new lock and thread, as a forked child needs."""
         self.lock = threading.RLock()
         self.thread = ThreadPoolExecutor(1, "semcache-sqlite")
 
@@ -61,8 +66,9 @@ class _Lane:
 
 
 class Database:
-    """Reads, writes and scans each have a connection, so that a hit never queues behind a write.
+    """One SQLite file, as a process uses it.
 
+    Reads, writes and scans each have a connection, so that a hit never queues behind a write.
     Waiting for the file's one write lock is no failure while other processes keep committing.
     Work fails only when nothing has been committed for `patience` seconds.
     """
@@ -75,14 +81,19 @@ class Database:
             _all_lanes.update(self._lanes)
 
     def open(self) -> None:
+        """Connect now, so that a wrong file is reported at once."""
         self._run(self._reader, lambda db: None, self._patience)
 
     def read(self, io: Driver, work: Work[T], *, scan: bool = False) -> Flow[T]:
+        """Run a read transaction. Set `scan` for a long one, which must not hold up hits."""
         lane = self._scanner if scan else self._reader
         return self._submit(io, lane, partial(_transaction, "BEGIN", work), self._patience)
 
     async def write_or(self, io: Driver, work: Work[T], otherwise: T) -> T:
-        """For work that a call can do without, as during a purge or a slow sync to disk."""
+        """Run a write that a call can do without. Return `otherwise` if the lock stays taken.
+
+        That happens during another process's purge, or its slow sync to disk.
+        """
         try:
             return await self.write(io, work)
         except Held:
@@ -91,12 +102,16 @@ class Database:
     def write(
         self, io: Driver, work: Work[T], *, patient: bool = False, durable: bool = False
     ) -> Flow[T]:
-        """A `durable` commit survives a power cut, and any other survives a crash."""
+        """Run a write transaction, which survives a crash once it has returned.
+
+        A `durable` one survives a power cut too. That and a `patient` one wait at least `PATIENT`
+        seconds for the lock.
+        """
         patience = max(PATIENT, self._patience) if patient or durable else self._patience
         return self._submit(io, self._writer, partial(self._commit, work, durable), patience)
 
     async def write_if_free(self, io: Driver, work: Work[object]) -> None:
-        """For upkeep, which is worth neither a wait nor an error."""
+        """Run a write only if the lock is free, and ignore any error. This is for upkeep."""
 
         def attempt() -> None:
             if self._writer.lock.acquire(blocking=False):
@@ -124,6 +139,7 @@ class Database:
         return io.offload(self._run, lane, work, patience, on=lane.thread)
 
     def _run(self, lane: _Lane, work: Work[T], patience: float) -> T:
+        """Run the work on a lane's connection, and try again while the file is locked."""
         give_up = time.monotonic() + PATIENT + 2 * patience  # however busy the others are
         while True:
             with lane.lock:
@@ -131,6 +147,9 @@ class Database:
                     result = work(self._connection(lane))
                 except (sqlite3.Error, OSError, _Busy) as error:
                     if not _is_busy(error):
+                        if _code(error) == sqlite3.SQLITE_ERROR:
+                            # A table is missing, as in a restored backup of an earlier release.
+                            lane.inode = None  # the next use reconnects, and so migrates it
                         kind = StoreFull if _code(error) == sqlite3.SQLITE_FULL else StoreError
                         raise kind(f"{self.path}: {error}") from error
                     blocked = _blocked_for(lane)
@@ -173,11 +192,13 @@ def _transaction(begin: str, work: Work[T], db: sqlite3.Connection) -> T:
 
 
 def _empty_log(db: sqlite3.Connection) -> None:
+    """Copy the write-ahead log into the file, and cut the log to nothing."""
     if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
         raise _Busy
 
 
 def _code(error: Exception) -> int:
+    """Return SQLite's primary result code, without the detail in its upper bits."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
@@ -189,7 +210,10 @@ def _is_busy(error: Exception) -> bool:
 
 
 def _blocked_for(lane: _Lane) -> float:
-    """Seconds since a commit was last seen. It spans calls, so a stuck lock is waited out once."""
+    """Return the seconds since a waiting lane last saw another process commit.
+
+    The count runs on from one call to the next, so a stuck lock is waited out only once.
+    """
     commit = None
     if lane.connection:
         with suppress(sqlite3.Error):
@@ -214,7 +238,7 @@ _all_lanes: weakref.WeakSet[_Lane] = weakref.WeakSet()
 _paused: list[_Lane] = []
 
 
-def _pause() -> None:
+def _close_before_fork() -> None:
     _registry.acquire()
     for lane in list(_all_lanes):
         lane.lock.acquire()
@@ -222,7 +246,7 @@ def _pause() -> None:
         lane.close()
 
 
-def _resume(in_child: bool) -> None:
+def _unlock_after_fork(in_child: bool) -> None:
     while _paused:
         lane = _paused.pop()
         lane.lock.release()
@@ -233,7 +257,7 @@ def _resume(in_child: bool) -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_pause,
-        after_in_parent=partial(_resume, False),
-        after_in_child=partial(_resume, True),
+        before=_close_before_fork,
+        after_in_parent=partial(_unlock_after_fork, in_child=False),
+        after_in_child=partial(_unlock_after_fork, in_child=True),
     )

@@ -1,8 +1,13 @@
 """The tables of a SQLite cache, and the steps that its transactions are made of.
 
-Entries, tokens and feeds share one table, and so one queue for eviction. A feed is a head row and
-its records, which have the same name and a position above 0. Leases and locks are kept apart,
-where eviction can't reach them.
+Entries, tokens and feeds share the table `items`, and so one queue for eviction. A row expires at
+`until`, and `used` is a counter that orders the rows from least to most recently used. A feed is
+a head row and its records, which have the same name and a position above 0.
+
+Leases and locks are both *holds*. They are kept in the table `holds`, where eviction can't reach
+them. The table `writers` belongs to `restores.py`.
+
+Each function here takes a connection that is already in a transaction.
 """
 
 import json
@@ -35,15 +40,24 @@ SCHEMA = Schema(
             PRIMARY KEY (name, holder)) WITHOUT ROWID""",
         "CREATE INDEX holds_by_expiry ON holds (until)",
     ),
+    migrations=(
+        "CREATE TABLE IF NOT EXISTS writers"
+        " (id INTEGER PRIMARY KEY, count INTEGER NOT NULL, at REAL NOT NULL)",
+    ),
 )
 
-Kind = Literal["entry", "token", "suspended", "feed", "record"]
+# A token that has a writer's mark is "suspended", so a query for tokens takes it for missing.
+RowKind = Literal["entry", "token", "suspended", "feed", "record"]
+
+TOKEN_BYTES = 8  # of a token's value, and of each mark that follows it
 
 _SWEEP = 16  # expired rows that one write removes
 _SHRINK = 1024  # pages that one write gives back, after max_bytes was lowered
 
+# A list of names is passed as one JSON parameter, so it can be of any length.
 _NAMED = "name IN (SELECT value FROM json_each(?))"
 _NEXT_USE = "(SELECT coalesce(max(used), 0) + 1 FROM items)"
+# `Owner.covers` in SQL. Its four fields are the first parameters.
 _OWNED = (
     "namespace = ?1 AND (?2 IS NULL OR tenant = ?2) AND (?3 IS NULL OR user = ?3)"
     " AND (?4 IS NULL OR tool = ?4)"
@@ -54,7 +68,7 @@ def _listed(names: Iterable[str]) -> str:
     return json.dumps(list(names))
 
 
-def _value(db: Connection, name: str, kind: Kind) -> bytes | None:
+def _value(db: Connection, name: str, kind: RowKind) -> bytes | None:
     row = db.execute(
         "SELECT CAST(value AS BLOB) FROM items WHERE name = ? AND position = 0 AND kind = ?",
         (name, kind),
@@ -64,13 +78,14 @@ def _value(db: Connection, name: str, kind: Kind) -> bytes | None:
 
 def add(
     db: Connection,
-    kind: Kind,
+    kind: RowKind,
     name: str,
     value: bytes,
     until: float,
     owner: Owner | None = None,
     position: int = 0,
 ) -> None:
+    """Insert or replace a row, as the most recently used one."""
     whose = msgspec.structs.astuple(owner) if owner else (None,) * 4
     db.execute(
         f"INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, {_NEXT_USE}, ?, ?, ?, ?, ?)",
@@ -83,7 +98,7 @@ def remove(db: Connection, names: Iterable[str]) -> None:
 
 
 def touch(db: Connection, names: Iterable[str], until: float = float("-inf")) -> None:
-    """Send these to the back of the queue, and keep them at least until then."""
+    """Make these rows the most recently used, and keep them at least until `until`."""
     db.execute(
         f"UPDATE items SET used = {_NEXT_USE}, until = max(until, ?)"
         f" WHERE {_NAMED} AND position = 0",
@@ -92,7 +107,7 @@ def touch(db: Connection, names: Iterable[str], until: float = float("-inf")) ->
 
 
 def tokens(db: Connection, names: Iterable[str], until: float = float("-inf")) -> Stamps:
-    """Those of the tokens that exist and will be kept until then."""
+    """Return the values of those tokens that exist and won't expire before `until`."""
     rows = db.execute(
         f"SELECT name, lower(hex(value)) FROM items WHERE {_NAMED} AND position = 0"
         " AND kind = 'token' AND until >= ?",
@@ -102,37 +117,39 @@ def tokens(db: Connection, names: Iterable[str], until: float = float("-inf")) -
 
 
 def changed(db: Connection, stamps: Stamps) -> str | None:
+    """Return the name of a token that no longer has its stamp's value, or None if all do."""
     current = tokens(db, stamps) if stamps else {}
     return next((name for name, value in stamps.items() if current.get(name) != value), None)
 
 
 def entry(db: Connection, key: str) -> Entry | Stale | None:
+    """Look up an entry and check its stamps, as `Store.get` does."""
     found = decode_entry(_value(db, key, "entry") or b"")
-    token = changed(db, found.stamps) if found else None
+    if found is None:
+        return None
+    token = changed(db, found.stamps)
     return found if token is None else Stale(token)
 
 
-# A suspended token is of its own kind, which every release takes for a missing token.
-
-TOKEN = 8  # bytes, to which each mark adds as many
-
-
 def mark(db: Connection, names: Iterable[str], holder: str, on: bool) -> None:
-    """Put a holder's mark on tokens or take it off. One that should have it and doesn't, goes."""
-    own = sha256(holder.encode()).digest()[:TOKEN]
+    """Put a holder's mark on tokens, or take it off.
+
+    A token is deleted if it has too many marks, or lacks the one that is to be taken off.
+    """
+    own = sha256(holder.encode()).digest()[:TOKEN_BYTES]
     rows = db.execute(
         f"SELECT name, CAST(value AS BLOB) FROM items WHERE {_NAMED} AND position = 0",
         (_listed(names),),
     )
     for name, value in rows.fetchall():
-        marks = {value[at : at + TOKEN] for at in range(TOKEN, len(value), TOKEN)}
-        changed = marks | {own} if on else marks - {own}
-        if len(changed) > MAX_MARKS or not (on or own in marks):
+        had = {value[at : at + TOKEN_BYTES] for at in range(TOKEN_BYTES, len(value), TOKEN_BYTES)}
+        marks = had | {own} if on else had - {own}
+        if len(marks) > MAX_MARKS or (not on and own not in had):
             remove(db, [name])
         else:
             db.execute(
                 "UPDATE items SET kind = ?, value = ? WHERE name = ? AND position = 0",
-                ("suspended" if changed else "token", value[:TOKEN] + b"".join(changed), name),
+                ("suspended" if marks else "token", value[:TOKEN_BYTES] + b"".join(marks), name),
             )
 
 
@@ -145,9 +162,12 @@ _OF_NAMES = "name IN (SELECT value FROM json_each(:names))"
 
 
 def is_held(db: Connection, names: Iterable[str], now: float, but_by: str = "") -> bool:
-    """Whether any of these names is under a hold, other than that holder's."""
+    """Return True if any of these names is under a hold, other than one of the holder `but_by`.
+
+    If the clock was set back, holds have more than their length to go. They are cut to it.
+    """
     values = {"names": _listed(names), "now": now, "holder": but_by}
-    too_long = f"until > :now + {_LENGTH}"  # as the clock was set back
+    too_long = f"until > :now + {_LENGTH}"
     first = db.execute(
         f"SELECT {too_long} FROM holds"
         f" WHERE {_OF_NAMES} AND +until > :now AND NOT {_OF_HOLDER} LIMIT 1",
@@ -161,14 +181,14 @@ def is_held(db: Connection, names: Iterable[str], now: float, but_by: str = "") 
 
 
 def hold(db: Connection, names: list[str], holder: str, now: float, seconds: float) -> None:
-    """Set when a hold ends. With no seconds, that is now."""
+    """Have a holder's hold on these names end in `seconds`. With 0, end it now."""
     db.execute(
         f"DELETE FROM holds WHERE {_OF_NAMES} AND {_OF_HOLDER}",
         {"names": _listed(names), "holder": holder},
     )
     if seconds <= 0:
         return
-    db.execute(
+    db.execute(  # more expired holds go than new ones come
         "DELETE FROM holds WHERE (name, holder) IN"
         " (SELECT name, holder FROM holds WHERE until <= ? LIMIT ?)",
         (now, len(names) + _SWEEP),
@@ -179,7 +199,8 @@ def hold(db: Connection, names: list[str], holder: str, now: float, seconds: flo
     )
 
 
-# Feeds. A head holds a random generation and the last position; a cursor, the last one read.
+# Feeds. A head row holds a random generation, which a purge replaces, and the position of the last
+# record. A cursor is `GENERATION:POSITION`, of the last record that was read.
 
 _GENERATION = 8  # bytes
 
@@ -187,6 +208,7 @@ _GENERATION = 8  # bytes
 def append(
     db: Connection, feed: str, record: bytes, owner: Owner, until: float, limit: int
 ) -> None:
+    """Add a record to a feed, and drop those that are more than `limit` behind it."""
     head = _value(db, feed, "feed")
     if head is None:
         remove(db, [feed])  # records that outlived their head
@@ -206,6 +228,7 @@ def _set_head(db: Connection, feed: str, head: bytes) -> None:
 
 
 def page(db: Connection, feed: str, cursor: str | None, count: int, now: float) -> Page:
+    """Return the next records of a feed, as `SharedStore.read` does."""
     head = _value(db, feed, "feed")
     if head is None:
         return Page([], None, restarted=cursor is not None)
@@ -225,6 +248,7 @@ def page(db: Connection, feed: str, cursor: str | None, count: int, now: float) 
 
 
 def pages(db: Connection) -> int:
+    """Return how many of the file's pages are in use."""
     total, free = (
         db.execute(f"PRAGMA {count}").fetchone()[0] for count in ("page_count", "freelist_count")
     )
@@ -232,9 +256,12 @@ def pages(db: Connection) -> int:
 
 
 def shed(db: Connection, now: float, budget: int, before: int) -> None:
-    """Remove some expired rows, then the least recently used until `budget` pages are left."""
-    delete = "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items {} LIMIT ?)"
-    expired, oldest = delete.format("WHERE until <= ?"), delete.format("ORDER BY used")
+    """Remove some expired rows, and then the least recently used until `budget` pages are left.
+
+    `before` is the number of pages when the transaction began, which bounds the work.
+    """
+    expired = "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE until <= ? LIMIT ?)"
+    oldest = "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items ORDER BY used LIMIT ?)"
     any_expired = db.execute(expired, (now, _SWEEP)).rowcount
     while pages(db) > max(budget, before - _SHRINK):
         any_expired = any_expired and db.execute(expired, (now, _SWEEP)).rowcount
@@ -248,6 +275,7 @@ def feeds(db: Connection, owner: Owner) -> list[str]:
 
 
 def purge(db: Connection, owner: Owner) -> int:
+    """Delete the entries and feed records that `owner` covers, and count the entries."""
     whose = msgspec.structs.astuple(owner)
     for feed in feeds(db, owner):  # a new generation makes their readers start again
         if head := _value(db, feed, "feed"):
@@ -257,6 +285,7 @@ def purge(db: Connection, owner: Owner) -> int:
 
 
 def unheld_tokens(db: Connection) -> set[str]:
+    """Return the tokens of which no entry has a stamp."""
     rows = db.execute("SELECT name FROM items WHERE kind IN ('token', 'suspended')")
     names = {name for (name,) in rows}
     for (record,) in db.execute("SELECT CAST(value AS BLOB) FROM items WHERE kind = 'entry'"):
@@ -266,6 +295,7 @@ def unheld_tokens(db: Connection) -> set[str]:
 
 
 def scan(db: Connection, owner: Owner, after: str, count: int) -> Scanned:
+    """Take one step of `Store.scan`, over the `count` names that follow `after`."""
     rows = db.execute(
         f"SELECT name, CASE WHEN kind = 'entry' AND {_OWNED} THEN CAST(value AS BLOB) END"
         " FROM items WHERE name > ?5 AND position = 0 ORDER BY name LIMIT ?6",

@@ -13,8 +13,8 @@ from semcache.options import MEGABYTE, Options
 from semcache.stores.base import Entry, Owner, Page, Scanned, Stale, Stamps, Stats
 from semcache.stores.names import is_switches
 from semcache.stores.records import encode_entry
-from semcache.stores.sqlite import items, witness
-from semcache.stores.sqlite.database import Database
+from semcache.stores.sqlite import items, restores
+from semcache.stores.sqlite.database import Database, Work
 from semcache.stores.sqlite.file import PAGE, path_of
 
 T = TypeVar("T")
@@ -23,11 +23,14 @@ _LEAST_BYTES = 64 * PAGE  # an empty file and its log take about a third of this
 _INDEX_BYTES = 8 * PAGE  # the -shm file
 # Hits are noted in memory, and reach the eviction queue with the next miss or after this long.
 _NOTE_SECONDS = 1.0
-_NOTES = 512
+_NOTES = 512  # the most names that are noted at a time
 
 
 class SQLiteStore:
-    """Every time, a lease's included, is on the cache's clock, which the processes must share."""
+    """Implements `SharedStore`, with one transaction for each operation.
+
+    Every time, a lease's included, is on the cache's clock, which the processes must share.
+    """
 
     shared = True
 
@@ -37,10 +40,12 @@ class SQLiteStore:
         self.spool_folder = path.with_name(f"{path.name}-owed")
         max_bytes = max(options.max_bytes, _LEAST_BYTES)
         wal_bytes = min(max_bytes // 4, 8 * MEGABYTE)
-        self._budget = (max_bytes - wal_bytes - _INDEX_BYTES) // PAGE
+        self._budget = (max_bytes - wal_bytes - _INDEX_BYTES) // PAGE  # pages in the file
         # A lock's holder may lose the processor for a while, which a server's client never sees.
-        self._db = Database(path, items.SCHEMA, 4 * options.store_timeout, wal_bytes)
-        self._witness = witness.Witness()
+        self._db = Database(
+            path, items.SCHEMA, patience=4 * options.store_timeout, wal_bytes=wal_bytes
+        )
+        self._restores = restores.RestoreCheck()
         self._used: set[str] = set()
         self._noted_at = time.monotonic()
         with suppress(StoreError):  # a wrong file is an error; a locked or damaged one, an outage
@@ -49,12 +54,12 @@ class SQLiteStore:
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
         def look(db: Connection) -> tuple[Entry | Stale | None, bool]:
             found = items.entry(db, key)
-            return found, isinstance(found, Entry) and not witness.holds(db, last)
+            return found, isinstance(found, Entry) and restores.was_restored(db, last)
 
-        last = self._witness.last
+        last = self._restores.last
         found, restored = await self._db.read(io, look)
         if restored:
-            await self.delete(io, [])
+            await self.delete(io, [])  # any invalidation empties a restored file
             return None
         if isinstance(found, Entry):
             self._note([key, *found.stamps])
@@ -71,7 +76,7 @@ class SQLiteStore:
             # With time to spare, the next misses find their tokens without a write.
             items.touch(db, stamps, now + 2 * ttl)
             for name in set(tokens) - stamps.keys():
-                value = os.urandom(items.TOKEN)
+                value = os.urandom(items.TOKEN_BYTES)
                 items.add(db, "token", name, value, now + 2 * ttl)
                 stamps[name] = value.hex()
             return stamps
@@ -106,13 +111,13 @@ class SQLiteStore:
 
     async def release(self, io: Driver, tokens: Sequence[str], holder: str, grace: float) -> None:
         # If a power cut loses this, the lease and its deletions are still there.
-        await self._invalidate(io, self._holding(tokens, holder, grace), patient=True)
+        await self._invalidate(io, self._holding(tokens, holder, grace), durable=False)
 
     async def suspend(self, io: Driver, tokens: Sequence[str], holder: str, seconds: float) -> None:
         await self._invalidate(io, self._marking(tokens, holder, seconds, on=True), durable=True)
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
-        await self._invalidate(io, self._marking(tokens, holder, 0, on=False), patient=True)
+        await self._invalidate(io, self._marking(tokens, holder, 0, on=False), durable=False)
 
     async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
         def take(db: Connection) -> bool:
@@ -173,37 +178,40 @@ class SQLiteStore:
     def close(self) -> None:
         self._db.close()
 
-    async def _invalidate(self, io: Driver, work: Callable[[Connection], T], **how: bool) -> T:
-        def signed(db: Connection) -> tuple[witness.Mark, T]:
-            return self._witness.sign(db, self._clock()), work(db)
+    async def _invalidate(self, io: Driver, work: Work[T], *, durable: bool) -> T:
+        """Commit a change that must not be lost, and count it so that a restore is noticed."""
 
-        mark, result = await self._db.write(io, signed, **how)
-        self._witness.committed(mark)
+        def counted(db: Connection) -> tuple[restores.WriteCount, T]:
+            return self._restores.count_write(db, self._clock()), work(db)
+
+        count, result = await self._db.write(io, counted, patient=True, durable=durable)
+        self._restores.committed(count)
         return result
 
     def _fits(self, record: bytes) -> bool:
+        """Return True unless the record would take more than half of the file."""
         return len(record) <= self._budget * PAGE // 2
 
-    def _holding(
-        self, tokens: Sequence[str], holder: str, seconds: float
-    ) -> Callable[[Connection], None]:
+    def _holding(self, tokens: Sequence[str], holder: str, seconds: float) -> Work[None]:
+        """Return a transaction that deletes tokens, and has their lease end in `seconds`."""
+
         def work(db: Connection) -> None:
             items.remove(db, tokens)
             items.hold(db, list(tokens), holder, self._clock(), seconds)
 
         return work
 
-    def _marking(
-        self, tokens: Sequence[str], holder: str, seconds: float, on: bool
-    ) -> Callable[[Connection], None]:
+    def _marking(self, tokens: Sequence[str], holder: str, seconds: float, on: bool) -> Work[None]:
+        """Return a transaction that marks or unmarks tokens, with a lease for `seconds`."""
+
         def work(db: Connection) -> None:
             items.mark(db, tokens, holder, on)
             items.hold(db, list(tokens), holder, self._clock(), seconds)
 
         return work
 
-    def _growing(self, add: Callable[[Connection, float], T]) -> Callable[[Connection], T]:
-        """A transaction that may add rows, and removes expired and surplus ones."""
+    def _growing(self, add: Callable[[Connection, float], T]) -> Work[T]:
+        """Return a transaction that runs `add`, and then evicts rows to stay within the budget."""
 
         def work(db: Connection) -> T:
             now, before = self._clock(), items.pages(db)
@@ -215,6 +223,7 @@ class SQLiteStore:
         return work
 
     def _note(self, names: Iterable[str]) -> None:
+        """Remember that these rows were used, without the write that would slow a hit down."""
         if len(self._used) < _NOTES:
             self._used.update(names)
 
