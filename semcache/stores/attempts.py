@@ -1,4 +1,9 @@
-"""What an idempotency store holds for a key, and the operations that it offers."""
+"""The protocol of an idempotency store, and the record that it holds for each key.
+
+Unlike the cache, this store may never evict: a lost record could let a write run twice. A record
+is a random tag, a version byte, a CRC-32 and an `Attempt` in MessagePack. The tag says who wrote
+the record, so that every change can be a compare-and-swap.
+"""
 
 import os
 import zlib
@@ -16,12 +21,14 @@ _VERSION = b"\x01"
 
 
 class Attempts(Protocol):
+    """An idempotency store. `sqlite/attempts.py` and `redis/attempts.py` implement it."""
+
     async def swap(
         self, io: Driver, name: str, accepted: Sequence[bytes], record: bytes, ttl: float
     ) -> bytes:
-        """Durably set a key's record, if its present tag is accepted. Gives what it then holds.
+        """Durably set a key's record if its present tag is in `accepted`. Return what it now holds.
 
-        Raises `StoreError` if it can't tell, or `ConfigError` if it is unfit to keep records.
+        Raises `StoreError` if the outcome is unknown, or `ConfigError` if it could lose records.
         """
 
     def scan(self, io: Driver) -> AsyncIterator[tuple[str, bytes]]:
@@ -38,17 +45,17 @@ def new_tag() -> bytes:
 
 
 class Attempt(msgspec.Struct, frozen=True, array_like=True):
-    """Times are on the cache's clock. The arguments are kept only as a hash."""
+    """One run of a write under an idempotency key. Times are on the cache's clock."""
 
-    caller: bytes
-    arguments: bytes
+    caller: bytes  # a hash
+    arguments: bytes  # a hash too
     state: Literal["running", "raised", "returned"] = "running"
     alive_until: float = 0.0  # a running attempt that isn't renewed by then has died
     expires_at: float = 0.0
     result: bytes | None = None
     note: str = ""  # the class of the exception, or why there is no result
     deferred: bool = False  # a plain function returned a coroutine, so a repeat must too
-    # By these a purge finds its result. A record that lacks them may be anyone's.
+    # A purge finds the result by these two. It erases the result of any record that lacks them.
     owner: Owner | None = None
     tokens: tuple[str, ...] | None = None  # those that a read of what it wrote would hold
 
@@ -66,7 +73,7 @@ def encode_attempt(tag: bytes, attempt: Attempt) -> bytes:
 
 
 def decode_attempt(record: bytes) -> Attempt | None:
-    """None for a damaged record or one of another version."""
+    """Return a record's attempt, or None if it is damaged or of another version."""
     header, body = record[TAG : TAG + 5], record[TAG + 5 :]
     try:
         return _decoder.decode(body) if header == _header(body) else None

@@ -3,6 +3,8 @@
 Each kind of store is imported only when it is used, so a program pays for no other.
 """
 
+# The SQLite store needs this module, which can't be imported once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
 from collections.abc import Callable
 from typing import cast
 

@@ -1,4 +1,4 @@
-"""Any shared store, made safe to use while it fails.
+"""The wrapper around every shared store, which makes it safe to use while it fails.
 
 Reads raise `StoreError` at once while a shard is down, so that the tool runs. Invalidations
 that fail wait in a backlog, and until it is applied this process uses nothing from the
@@ -34,6 +34,12 @@ T = TypeVar("T")
 
 
 class Resilient:
+    """A `SharedStore` that passes each call on to `inner`, and handles its failures.
+
+    Calls that only save work go through `_attempt`, and fail fast. Calls that invalidate go
+    through `_invalidate`, and are never lost. The rest just raise `StoreError`.
+    """
+
     shared = True
 
     def __init__(
@@ -52,13 +58,13 @@ class Resilient:
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
         self._recovery.take_over()
         backlog = self._backlog
-        owed, settled = bool(backlog), backlog.settled
-        entry = await self._attempt(self.inner.get, io, key, [key])
+        was_owed, settled = bool(backlog), backlog.settled
+        entry = await self._attempt([key], self.inner.get, io, key)
         if type(entry) is Entry:
-            if entry.fetched_at <= self._recovery.overflowed_at:
+            if entry.fetched_at <= self._recovery.overflowed_at:  # we no longer know what was owed
                 self._recovery.follow_the_clock()
                 return None
-            if owed:
+            if was_owed:
                 # Its stamps may be in other spaces, whose debts were open when they were read.
                 others = by_space(entry.stamps).keys() - {space_of(key)}
                 if others and (backlog.settled != settled or any(map(backlog.affects, others))):
@@ -66,17 +72,17 @@ class Resilient:
         return entry
 
     async def stamp(self, io: Driver, tokens: Sequence[str], ttl: float) -> Stamps | None:
-        return await self._attempt(self.inner.stamp, io, tokens, tokens, ttl) if tokens else {}
+        return await self._attempt(tokens, self.inner.stamp, io, tokens, ttl) if tokens else {}
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
         if len(entry.stamps) > MAX_STAMPS:
             return False
-        stored = await self._attempt(self.inner.put, io, key, [key], entry, ttl)
+        stored = await self._attempt([key], self.inner.put, io, key, entry, ttl)
         self._recovery.full = False
         return stored
 
     async def lock(self, io: Driver, name: str, holder: str, seconds: float) -> bool:
-        return await self._attempt(self.inner.lock, io, name, [name], holder, seconds)
+        return await self._attempt([name], self.inner.lock, io, name, holder, seconds)
 
     async def unlock(self, io: Driver, name: str, holder: str) -> None:
         if collector.running:
@@ -88,10 +94,10 @@ class Resilient:
     async def append(
         self, io: Driver, feed: str, record: bytes, owner: Owner, ttl: float, limit: int
     ) -> None:
-        await self._attempt(self.inner.append, io, feed, [feed], record, owner, ttl, limit)
+        await self._attempt([feed], self.inner.append, io, feed, record, owner, ttl, limit)
 
     async def read(self, io: Driver, feed: str, cursor: str | None, count: int) -> Page:
-        return await self._attempt(self.inner.read, io, feed, [feed], cursor, count)
+        return await self._attempt([feed], self.inner.read, io, feed, cursor, count)
 
     async def delete(self, io: Driver, names: Sequence[str]) -> None:
         fault = await self._invalidate(names, lambda group: self.inner.delete(io, group))
@@ -105,7 +111,8 @@ class Resilient:
         await self._hold(tokens, lambda group: self.inner.suspend(io, group, holder, seconds))
 
     async def resume(self, io: Driver, tokens: Sequence[str], holder: str) -> None:
-        # Each step that wasn't acknowledged is owed, and may be the one that made this safe.
+        # Resuming is safe only once the write's own tokens are deleted. If anything is owed, it
+        # may be that deletion, so the suspended tokens are deleted too.
         if self._backlog or collector.running:
             return await self.release(io, tokens, holder, 0.0)
         await self._invalidate(tokens, lambda group: self.inner.resume(io, group, holder), holder)
@@ -134,19 +141,17 @@ class Resilient:
         self.inner.close()
 
     async def _attempt(
-        self,
-        method: Callable[..., Flow[T]],
-        io: Driver,
-        first: Any,
-        names: Sequence[str],
-        *rest: Any,
+        self, names: Sequence[str], method: Callable[..., Flow[T]], *arguments: Any
     ) -> T:
-        """Call a method of the read path, unless the spaces of `names` can't be trusted."""
+        """Call a method of the inner store that concerns these names, or raise `StoreError`.
+
+        It isn't tried if their shard is down, or if their space is owed an invalidation.
+        """
         if self._breakers or self._backlog:
             self._recovery.admit(names)
         began = time.monotonic()
         try:
-            result = await method(io, first, *rest)
+            result = await method(*arguments)
         except StoreFull as error:
             self._recovery.note_full(error)
             raise
@@ -160,8 +165,11 @@ class Resilient:
     async def _hold(
         self, tokens: Sequence[str], send: Callable[[Sequence[str]], Flow[None]]
     ) -> None:
-        # A lease that fails is owed only as a deletion. Taken late, it could follow its own
-        # release; and if the write is still running then, its next renewal takes it.
+        """Take a lease. If that fails, only the deletion of its tokens is owed.
+
+        A lease that was delivered late could arrive after its own release. And if the write is
+        still running when the store is back, its next renewal takes the lease.
+        """
         fault = await self._invalidate(tokens, send)
         if fault and self._refuses:
             raise StoreError(f"the write was not run, because the store can't be reached ({fault})")
@@ -173,7 +181,10 @@ class Resilient:
         holder: str | None = None,
         grace: float = 0.0,
     ) -> str | None:
-        """Send to each shard, and owe what isn't acknowledged. Gives the fault, if any."""
+        """Send an invalidation to each shard, and put what isn't acknowledged in the backlog.
+
+        Return a description of the fault, or None if every shard answered.
+        """
         recovery, fault = self._recovery, None
         for group in recovery.by_shard(names):
             if skipped := recovery.stops_writes(group):
@@ -189,7 +200,10 @@ class Resilient:
                 recovery.failed(group, error, began)
             except BaseException:
                 owe = partial(recovery.owe, names, holder, grace)
-                elsewhere(owe) if collector.running else owe()
+                if collector.running:
+                    elsewhere(owe)
+                else:
+                    owe()
                 raise
         return fault
 

@@ -15,11 +15,14 @@ _PURGES = _SLOTS  # one more slot, for all entries at once
 
 
 class Siblings:
-    """Made before the first fork. It takes no lock, which a killed worker could leave held."""
+    """The shared table, which is made before the first fork.
+
+    It uses no lock, since a worker that is killed could leave one held.
+    """
 
     def __init__(self) -> None:
         self._versions = _shared_memory().cast("Q")
-        # Of the latest write that took a lease. Each write gives a new version when it ends, so
+        # A slot remembers only the latest lease. Each write gives a new version when it ends, so
         # forgetting an overlapping one's lease can't leave anything stale after it has returned.
         self._holders = _shared_memory().cast("Q")
         self._leased_until = _shared_memory().cast("d")
@@ -30,10 +33,11 @@ class Siblings:
 
     @property
     def purges(self) -> int:
-        """Changes whenever any of them purges."""
+        """A number that changes whenever any of the processes purges."""
         return self._versions[_PURGES]
 
     def is_leased(self, names: Sequence[str], now: float) -> bool:
+        """Return True if any process holds a lease on one of these, or its grace period runs."""
         slots = map(_slot, names)
         return any(max(self._leased_until[slot], self._grace_until[slot]) > now for slot in slots)
 
@@ -57,6 +61,7 @@ class Siblings:
                 self._leased_until[slot] = 0.0
 
     def purge(self) -> int:
+        """Tell the others to drop their entries, and return the new value of `purges`."""
         version = self._versions[_PURGES] = _new_version()
         return version
 

@@ -1,7 +1,7 @@
-"""Invalidations that a store refused, kept in files until some process has delivered them.
+"""Keeping the invalidations that a store refused in files, until some process delivers them.
 
-So they outlive the process that made them, and bind every worker on its machine. The folder
-exists only while something is owed, so a hit has only to see that it is missing.
+That way they outlive the process that made them, and bind every worker on its machine. The
+folder exists only while something is owed, so a hit has only to see that it is missing.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ _USER = os.getuid() if hasattr(os, "getuid") else 0
 
 
 class Owed(msgspec.Struct, frozen=True):
-    """Names to delete. With a holder, its lease on them is to end at `until`."""
+    """The content of one file: names to delete, and when any holder's lease on them is to end."""
 
     names: Sequence[str]
     holder: str | None
@@ -31,13 +31,16 @@ class Owed(msgspec.Struct, frozen=True):
 
 
 def folder_for_server(address: str) -> Path:
-    """The folder for a store that has no file of its own to put it beside."""
+    """Return the spool's folder for a store that has no file to put it beside."""
     digest = sha256(address.encode(errors="replace")).hexdigest()[:16]
     return Path(tempfile.gettempdir(), f"semcache-owed-{_USER}-{digest}")
 
 
 class Spool:
-    """Each file is written once, under a new name, so processes need no lock between them."""
+    """One process's view of the folder.
+
+    Each file is written once, under a new name, so processes need no lock between them.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._path = folder, os.fsencode(folder)
@@ -48,7 +51,7 @@ class Spool:
         return os.access(self._path, os.F_OK)
 
     def add(self, names: Sequence[str], holder: str | None, grace: float) -> None:
-        """Raises `OSError` if it can't be kept."""
+        """Write an invalidation to the folder. Raises `OSError` if that fails."""
         until = time.time() + grace
         if len(self._known) < MAX_FILES:
             self._write(Owed(names, holder, until))
@@ -61,7 +64,7 @@ class Spool:
                 self._remove(earlier)
 
     def take_new(self) -> list[Owed]:
-        """What other processes have left since the last call."""
+        """Return the invalidations that other processes have left since the last call."""
         found, seen = [], set(self._known)
         while names := self._files() - seen:  # again, in case one was replaced meanwhile
             for name in names:
@@ -108,6 +111,9 @@ class Spool:
         self._known.discard(name)
 
     def _check_owner(self) -> None:
-        """Resource paths may be personal, and anyone can make a folder among temporary files."""
+        """Raise `PermissionError` if the folder is another user's.
+
+        Resource paths may be personal, and anyone can make a folder among the temporary files.
+        """
         if self._folder.lstat().st_uid != _USER:
             raise PermissionError(f"{self._folder} belongs to another user")
