@@ -1,6 +1,14 @@
-"""Rules that decide whether two similar texts ask for the same thing.
+"""The guard: rules that decide whether two similar texts ask for the same thing.
 
-See docs/reference/guard.md.
+Embeddings can't tell "Oslo to Rome" from "Rome to Oslo", so a semantic match must also pass these
+rules. The guard works in two phases:
+
+- It reads each text. `tokens` splits it, `detection` picks a language, and `english` or `chinese`
+  reduces the tokens to a `Reading`, whose vocabulary `reading` explains.
+- It compares the two readings. `comparison` runs each family of rules, such as `vetoes`, `links`
+  and `order`, and returns a `Verdict`.
+
+The rules' docstrings write a pair of texts as "one" / "other". See also docs/reference/guard.md.
 """
 
 import hashlib
@@ -15,7 +23,7 @@ from semcache.semantic.guard.detection import detect
 from semcache.semantic.guard.english import read_english
 from semcache.semantic.guard.keywords import field_difference
 from semcache.semantic.guard.language import language
-from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.reading import Reading, Term, TermKind
 from semcache.semantic.guard.synonyms import Synonyms
 from semcache.semantic.guard.tokens import tokenise
 from semcache.semantic.guard.verdict import EQUIVALENT, Verdict
@@ -31,7 +39,11 @@ _LONGEST_CACHED_TEXT = 500
 
 
 class Guard:
-    """The rules, with a tool's own settings."""
+    """Compares and rewrites texts by the rules, with one tool's settings.
+
+    `keywords` says that the tool takes keywords, so that most changes of order are harmless.
+    `synonyms` lists groups of words that the tool treats alike.
+    """
 
     def __init__(self, keywords: bool = False, synonyms: Sequence[Sequence[str]] = ()) -> None:
         self._keywords = keywords
@@ -43,7 +55,7 @@ class Guard:
             self.mark += f"-s{hashlib.sha256(listed).hexdigest()[:8]}"
 
     def compare(self, a: str, b: str) -> Verdict:
-        """Say whether two texts ask the same. The level doesn't depend on their order."""
+        """Return the verdict on two texts. Its level doesn't depend on which comes first."""
         if a == b:
             return EQUIVALENT
         if len(a) + len(b) > 2 * _LONGEST_CACHED_TEXT:
@@ -58,6 +70,7 @@ class Guard:
         return isinstance(other, Guard) and self.mark == other.mark
 
     def _compare(self, a: str, b: str) -> Verdict:
+        """Compare the words and, if they are equivalent, any code or `field: value` pairs."""
         verdict = self._compare_words(a, b)
         if verdict is EQUIVALENT:
             in_fields = field_difference(a, b) if self._keywords else None
@@ -67,7 +80,9 @@ class Guard:
         return verdict
 
     def _compare_words(self, a: str, b: str) -> Verdict:
-        (a, left), (b, right) = self._parse(a), self._parse(b)
+        """Compare by a language's rules if both texts are in it, and otherwise token by token."""
+        a, left = self._parse(a)
+        b, right = self._parse(b)
         if a == b:
             return EQUIVALENT
         is_certain = left.certain or right.certain or self._keywords
@@ -76,12 +91,16 @@ class Guard:
         else:
             ours, theirs = _tokenise(a, self._synonyms), _tokenise(b, self._synonyms)
             verdict = compare_without_rules(ours, theirs, self._keywords)
-        if verdict is EQUIVALENT and left.key != right.key:  # what `key` promises
+        if verdict is EQUIVALENT and left.key != right.key:  # equivalent texts must have equal keys
             return Verdict("unsure", "form_differs", "the words are written differently")
         return verdict
 
     def key(self, text: str) -> str:
-        """Texts that are the same have equal keys. Some that are not have them too."""
+        """Return a key for finding equivalent texts without an embedding.
+
+        Equivalent texts always have equal keys. Some others do too, so a match still needs
+        `compare`.
+        """
         return self._parse(text)[1].key
 
     def terms(self, text: str) -> tuple[str, ...]:
@@ -100,9 +119,8 @@ class Guard:
             # "Check" is dropped as a first word, so it must go from every place.
             rules = language("en")
             words = reading.rewritten.split()
-            return (
-                _sorted([w for w in words if rules.key(w.lower()) not in rules.droppable]) or text
-            )
+            kept = [word for word in words if rules.key(word.lower()) not in rules.droppable]
+            return _sorted(kept) or text
         return _sorted([term.text for term in reading.terms if not term.optional]) or text
 
     def respell(self, text: str) -> str:
@@ -115,7 +133,8 @@ class Guard:
 
     def _parse(self, text: str) -> tuple[str, Reading]:
         """Return the normal form of a text, and its reading."""
-        return (_read if len(text) > _LONGEST_CACHED_TEXT else _read_cached)(text, self._synonyms)
+        read = _read if len(text) > _LONGEST_CACHED_TEXT else _read_cached
+        return read(text, self._synonyms)
 
 
 def _sorted(words: list[str]) -> str:
@@ -127,6 +146,7 @@ def _tokenise(text: str, synonyms: Synonyms | None) -> list[Term]:
 
 
 def _read(text: str, synonyms: Synonyms | None) -> tuple[str, Reading]:
+    """Normalise a text and read it with its language's reader, or as bare tokens if it has none."""
     text = normalise(text)
     tokens = _tokenise(text, synonyms)
     name, certain = detect(text, tokens)
@@ -135,7 +155,8 @@ def _read(text: str, synonyms: Synonyms | None) -> tuple[str, Reading]:
         reading.certain = certain
     else:
         rewritten = " ".join(token.text for token in tokens) if synonyms else text
-        reading = Reading("", [t for t in tokens if t.kind is not Kind.BREAK], rewritten)
+        words = [token for token in tokens if token.kind is not TermKind.BREAK]
+        reading = Reading(language="", terms=words, rewritten=rewritten)
     reading.key = key_of(reading)
     return text, reading
 

@@ -8,17 +8,20 @@ from itertools import accumulate, takewhile
 
 from semcache.reasons import Reason
 from semcache.semantic.guard.grammar import COMMA
-from semcache.semantic.guard.language import Language
-from semcache.semantic.guard.reading import Kind, Term, is_time
+from semcache.semantic.guard.language import LanguageRules
+from semcache.semantic.guard.reading import Term, TermKind, is_time
 from semcache.semantic.guard.verdict import Verdict, veto
 
 _LONGEST_PHRASE = 6
 
 
 def attachment_findings(
-    a: list[Term], b: list[Term], partners: list[int], rules: Language, *, is_sentence: bool
+    a: list[Term], b: list[Term], partners: list[int], rules: LanguageRules, *, is_sentence: bool
 ) -> Iterator[Verdict]:
-    """Both lists hold the same terms, and `partners` gives each of a's its place in b."""
+    """Yield a finding for each word that modifies something else in the other text.
+
+    Both lists hold the same terms, and `partners` gives each of a's its place in b.
+    """
     inverse = sorted(range(len(partners)), key=partners.__getitem__)
     for ours, theirs, places in ((a, b, partners), (b, a, inverse)):
         if _joins_items(ours, theirs, places, rules):
@@ -34,11 +37,11 @@ def attachment_findings(
                 yield Verdict("unsure", "order_differs", f"{term.text} belongs to something else")
 
 
-def _joins_items(a: list[Term], b: list[Term], partners: list[int], rules: Language) -> bool:
-    """Tell whether b has words together that an "and" or "or" keeps apart in a.
+def _joins_items(a: list[Term], b: list[Term], partners: list[int], rules: LanguageRules) -> bool:
+    """Return True if b has words together that an "and" or "or" keeps apart in a.
 
-    So it is with "users and groups" and "user groups", and with "opened by Ann and closed" and
-    "opened and closed by Ann".
+    Examples: "users and groups" / "user groups" and "tickets opened by Ann and closed" / "tickets
+    opened and closed by Ann".
     """
     ours = list(accumulate(term.link in rules.coordinators for term in a))
     if not any(ours) or any(term.key in rules.symmetric for term in a):
@@ -49,13 +52,16 @@ def _joins_items(a: list[Term], b: list[Term], partners: list[int], rules: Langu
 
 
 def _describes_another(
-    a: list[Term], at: int, b: list[Term], partner: int, rules: Language
+    a: list[Term], at: int, b: list[Term], partner: int, rules: LanguageRules
 ) -> bool:
-    """Catch "old photos of cars" against "photos of old cars"."""
+    """Return True if the term at `at` stands before different nouns in the two texts.
+
+    Example: "old photos of cars" / "photos of old cars".
+    """
     term = a[at]
     if term.named or b[partner].named or term.key in rules.actions or not term.key.isascii():
         return False
-    if term.kind not in (Kind.WORD, Kind.NUMBER) or term.key in rules.questions:
+    if term.kind not in (TermKind.WORD, TermKind.NUMBER) or term.key in rules.questions:
         return False
     ours, theirs = (
         {word.key for word in _rest_of_phrase(terms, place, "'s", "or")}
@@ -64,16 +70,18 @@ def _describes_another(
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
-def _ranks_another(a: list[Term], at: int, b: list[Term], partner: int, rules: Language) -> bool:
-    """Tell whether a superlative or a predicate has another noun.
+def _ranks_another(
+    a: list[Term], at: int, b: list[Term], partner: int, rules: LanguageRules
+) -> bool:
+    """Return True if a superlative or a predicate applies to different nouns in the two texts.
 
-    It has in "the largest state's capital" and "the largest state capital", and in "which
-    customer's order is late" and "the order of the late customer".
+    Examples: "the largest state's capital" / "the largest state capital" and "which customer's
+    order is late" / "the order of the late customer".
     """
     term = a[at]
     is_superlative = term.text.endswith("est") or term.key in rules.selectors
     ours, theirs = _rest_of_phrase(a, at), _rest_of_phrase(b, partner)
-    if term.kind is Kind.NEGATION or term.named or not theirs or not term.key.isascii():
+    if term.kind is TermKind.NEGATION or term.named or not theirs or not term.key.isascii():
         return False
     if ours:
         return is_superlative and _head(ours, rules) != _head(theirs, rules)
@@ -86,25 +94,28 @@ def _ranks_another(a: list[Term], at: int, b: list[Term], partner: int, rules: L
 
 
 def _rest_of_phrase(terms: list[Term], at: int, *joints: str) -> list[Term]:
+    """Return the terms after `at` up to the next link that is not in `joints`, less any times."""
     following = terms[at + 1 : at + _LONGEST_PHRASE]
     phrase = takewhile(lambda term: not term.link or term.link in joints, following)
-    return [term for term in phrase if term.kind is not Kind.TIME]
+    return [term for term in phrase if term.kind is not TermKind.TIME]
 
 
-def _head(phrase: list[Term], rules: Language) -> str:
-    """The last common word: the hotels of "Rome hotels" and of "hotels Rome"."""
+def _head(phrase: list[Term], rules: LanguageRules) -> str:
+    """Return a phrase's last common word, such as the hotels of "Rome hotels" and "hotels Rome"."""
     common = [
-        t for t in phrase if t.kind is Kind.WORD and not t.named and t.key not in rules.technical
+        t
+        for t in phrase
+        if t.kind is TermKind.WORD and not t.named and t.key not in rules.technical
     ]
     return (common or phrase)[-1].key
 
 
 def _leaves_its_host(
-    a: list[Term], at: int, b: list[Term], partners: list[int], rules: Language
+    a: list[Term], at: int, b: list[Term], partners: list[int], rules: LanguageRules
 ) -> bool:
-    """Tell whether a time or a preposition's phrase follows a verb or a noun in only one text.
+    """Return True if a time or a prepositional phrase follows its verb or noun in only one text.
 
-    "Customers with orders in Paris" need not be in Paris themselves.
+    Example: "customers with orders in Paris" / "customers in Paris with orders".
     """
     term, partner = a[at], b[partners[at]]
     unbound = ("", COMMA, "be", "that", "'s", "per", *rules.coordinators)
@@ -117,7 +128,7 @@ def _leaves_its_host(
     linked = {a[before].phrase for before in earlier if a[before].link not in unbound}
     for before in earlier:
         host = a[before]
-        if partners[before] < partners[at] or host.kind is not Kind.WORD or host.named:
+        if partners[before] < partners[at] or host.kind is not TermKind.WORD or host.named:
             continue
         if partner.named and b[partners[before]].phrase == partner.phrase:
             continue  # "in the county of Kent" is "in Kent county"

@@ -15,7 +15,7 @@ from semcache.semantic.guard.chinese_words import END, HAS_HAN, segment
 from semcache.semantic.guard.grammar import ESSENTIAL, MENTIONS, assemble
 from semcache.semantic.guard.language import language
 from semcache.semantic.guard.quantities import split_quantity
-from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.reading import Reading, Term, TermKind
 
 # The end of a word that is itself asked about, and so has no synonym and is no filler.
 _MENTIONED = re.compile(
@@ -25,8 +25,9 @@ _MENTIONED = re.compile(
 
 
 def read_chinese(tokens: list[Term]) -> Reading:
+    """Reduce the tokens of a Chinese text to its terms, links and marks."""
     rules = language("zh")
-    written = "".join(token.key for token in tokens if token.kind is not Kind.BREAK)
+    written = "".join(token.key for token in tokens if token.kind is not TermKind.BREAK)
     mentioned = [] if "梦" in written else _MENTIONED.findall(written)  # a dream is no word
     marks = {MENTIONS + word.rstrip("的是")[-2:] for word in mentioned}
     tokens = segment([part for token in tokens for part in _split_latin(token)])
@@ -42,41 +43,46 @@ def read_chinese(tokens: list[Term]) -> Reading:
     embedded = [
         token.text if HAS_HAN.search(token.text) else f" {token.text} "
         for token in tokens
-        if not (token.kind is Kind.BREAK or token.optional or token.text in not_embedded)
+        if not (token.kind is TermKind.BREAK or token.optional or token.text in not_embedded)
     ]
     terms = assemble(tokens, marks, rules)
     if any(term.key in ("谁", "我") and not term.optional for term in terms):
         marks.add("clause")
-    return Reading("zh", terms, " ".join("".join(embedded).split()), marks)
+    rewritten = " ".join("".join(embedded).split())
+    return Reading(language="zh", terms=terms, rewritten=rewritten, marks=marks)
 
 
 def _split_latin(token: Term) -> list[Term]:
+    """Split an amount in Latin letters, such as "5km". One in bytes or bits stays whole."""
     parts = split_quantity(token)
-    return parts if parts[0].kind is Kind.NUMBER and token.text[-1:] not in "Bb" else [token]
+    return parts if parts[0].kind is TermKind.NUMBER and token.text[-1:] not in "Bb" else [token]
 
 
 def _front_inability(tokens: list[Term]) -> list[Term]:
-    """Read 登录不了 as 不能登录."""
+    """Move "can't" before its verb, so that 登录不了 reads as 不能登录 (can't log in)."""
     result: list[Term] = []
     for token in tokens:
         if token.key != "不了":
             result.append(token)
             continue
         start = len(result)
-        if result and result[-1].kind is Kind.WORD:
+        if result and result[-1].kind is TermKind.WORD:
             start -= 2 if result[-1].inside and len(result[-1].key) == 1 else 1
         result[start:start] = [Term("不", "不"), Term("可以", "可以")]
     return result
 
 
 def _mark_light_words(tokens: list[Term], is_open: bool) -> None:
-    """Make optional the words that add nothing where they stand. `is_open` is of a wh-question."""
+    """Mark as optional the words that add nothing where they stand.
+
+    `is_open` says that the text is an open question, with a word such as "what" or "where".
+    """
     rules = language("zh")
     is_howto = any(token.key in ("如何", "为什么") for token in tokens)
     for before, token, after in zip([END, *tokens], tokens, [*tokens[1:], END], strict=False):
         if token.key not in rules.droppable or token.quoted:
             continue
-        if before.key in rules.negations or after.kind is Kind.NUMBER:
+        if before.key in rules.negations or after.kind is TermKind.NUMBER:
             continue
         is_whole = len(token.key) > 1 or not (token.inside or after.inside)
         if token.key in rules.words("light"):
@@ -88,7 +94,11 @@ def _mark_light_words(tokens: list[Term], is_open: bool) -> None:
 
 
 def _is_light_here(before: Term, token: Term, after: Term, is_whole: bool, is_open: bool) -> bool:
-    is_last = after.kind is Kind.BREAK or after.key == "了"
+    """Return True if a word that has several senses is only filler between these neighbours.
+
+    `is_whole` says that the token is a word by itself, and not one character of a longer word.
+    """
+    is_last = after.kind is TermKind.BREAK or after.key == "了"
     follows_noun = is_whole and before.tag[:1] in ("n", "e", "a") and before.key not in ("级", "册")
     match token.key:
         case "可以":  # where one can buy it is where to buy it
@@ -115,7 +125,7 @@ def _is_light_here(before: Term, token: Term, after: Term, is_whole: bool, is_op
             return after.key in ("可以", "没", "不")
         case "得" | "地":  # written for 的
             return (
-                before.kind is Kind.WORD
+                before.kind is TermKind.WORD
                 and (after.key in ("快", "很", "好") or before.tag[:1] in ("a", "d"))
                 and not after.inside
             )
@@ -128,5 +138,5 @@ def _is_light_here(before: Term, token: Term, after: Term, is_whole: bool, is_op
                 is_last and before.key == "什么"
             )
         case "时候":
-            return before.kind is not Kind.NUMBER
+            return before.kind is not TermKind.NUMBER
     return False

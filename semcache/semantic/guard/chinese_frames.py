@@ -7,7 +7,7 @@ from semcache.semantic.guard.chinese_numbers import NUMERALS
 from semcache.semantic.guard.chinese_words import END, HAS_HAN
 from semcache.semantic.guard.grammar import LEADING
 from semcache.semantic.guard.language import language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 
 
 def drop_chatter(tokens: list[Term], marks: set[str]) -> tuple[list[Term], bool]:
@@ -23,27 +23,28 @@ def _chatter() -> frozenset[str]:
 
 
 def _is_chatter(token: Term) -> bool:
-    return token.kind is Kind.BREAK or (token.key in _chatter() and not token.quoted)
+    """Return True for punctuation, or for a word that only greets, urges or thanks."""
+    return token.kind is TermKind.BREAK or (token.key in _chatter() and not token.quoted)
 
 
 def _without_tildes(tokens: list[Term]) -> list[Term]:
-    """After a word a tilde only softens the tone, but 周一~周五 is a range."""
+    """Read a tilde that only softens the tone as punctuation. In 周一~周五 it is a range."""
     for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], END], strict=False):
-        is_last = after.kind is Kind.BREAK or after.key == "~"
+        is_last = after.kind is TermKind.BREAK or after.key == "~"
         if (
             token.key == "~"
             and is_last
-            and (before.kind is Kind.BREAK or HAS_HAN.match(before.key))
+            and (before.kind is TermKind.BREAK or HAS_HAN.match(before.key))
         ):
-            token.kind = Kind.BREAK
+            token.kind = TermKind.BREAK
     return tokens
 
 
 def _drop_clauses(tokens: list[Term], marks: set[str]) -> list[Term]:
-    """Drop the clauses that only greet, urge or thank, such as 急,在线等."""
-    runs = [list(run) for _, run in groupby(tokens, lambda token: token.kind is Kind.BREAK)]
-    kept = [run for run in runs if run[0].kind is Kind.BREAK or not all(map(_is_chatter, run))]
-    if len(kept) == len(runs) or all(run[0].kind is Kind.BREAK for run in kept):
+    """Drop the clauses that only greet, urge or thank, such as 急,在线等 (urgent, waiting)."""
+    runs = [list(run) for _, run in groupby(tokens, lambda token: token.kind is TermKind.BREAK)]
+    kept = [run for run in runs if run[0].kind is TermKind.BREAK or not all(map(_is_chatter, run))]
+    if len(kept) == len(runs) or all(run[0].kind is TermKind.BREAK for run in kept):
         return tokens
     if any(run[-1].key in language("zh").negations for run in kept):  # 不,是这个
         return tokens
@@ -52,7 +53,7 @@ def _drop_clauses(tokens: list[Term], marks: set[str]) -> list[Term]:
 
 
 def _drop_appeal(tokens: list[Term], marks: set[str]) -> tuple[list[Term], bool]:
-    """Drop an opening such as 哪位大神能告诉我, and say whether there was one."""
+    """Drop an opening such as 哪位大神能告诉我 (can anyone tell me), and say if there was one."""
     rules = language("zh")
     opening = takewhile(
         lambda token: _is_chatter(token) or token.key in rules.words("appealing"), tokens
@@ -67,7 +68,7 @@ def _drop_appeal(tokens: list[Term], marks: set[str]) -> tuple[list[Term], bool]
 
 
 def _drop_closing(tokens: list[Term]) -> list[Term]:
-    """Drop a closing such as 求大神帮助, which people add with no comma."""
+    """Drop a closing such as 求大神帮助 (please help), which people add with no comma."""
     rules = language("zh")
     start = len(tokens)
     for at in range(len(tokens) - 1, 1, -1):
@@ -79,8 +80,9 @@ def _drop_closing(tokens: list[Term]) -> list[Term]:
 
 
 def mark_opener(tokens: list[Term], marks: set[str]) -> None:
+    """Mark a text that opens as a request, and note if its first word might be content."""
     rules = language("zh")
-    tokens = [token for token in tokens if token.kind is not Kind.BREAK]
+    tokens = [token for token in tokens if token.kind is not TermKind.BREAK]
     if len(tokens) > 1 and tokens[0].key in rules.words("openers"):
         marks.add("request")
         first, second = tokens[0].key, tokens[1].key
@@ -94,12 +96,15 @@ def mark_opener(tokens: list[Term], marks: set[str]) -> None:
 
 
 def drop_frames(tokens: list[Term]) -> list[Term]:
-    """Drop 请 and 吧 only at the edges of a clause, and not from 显示卡 or 给我的任务."""
+    """Drop 请 (please) and particles such as 吧, but only at the edges of a clause.
+
+    The same characters stay in 显示卡 (graphics card) and 给我的任务 (tasks given to me).
+    """
     rules = language("zh")
     result: list[Term] = []
     for token, after in pairwise([*tokens, END, END]):
-        opening = not result or result[-1].kind is Kind.BREAK
-        if token.kind is Kind.BREAK:
+        opening = not result or result[-1].kind is TermKind.BREAK
+        if token.kind is TermKind.BREAK:
             _drop_particles(result)
         starts_word = after.inside and after.key not in rules.words("openers")
         is_content = token.quoted or starts_word or after.key == "的"

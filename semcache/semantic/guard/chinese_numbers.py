@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from semcache.semantic.guard.language import language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 
 _DIGITS = {character: value for value, character in enumerate("零一二三四五六七八九")} | {"两": 2}
 _SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10_000}
@@ -14,6 +14,7 @@ NUMERALS = frozenset({*_DIGITS, *_SCALES})
 
 
 def read_numbers(tokens: list[Term]) -> list[Term]:
+    """Return the tokens with numerals in digits, and with each month or day as one term."""
     return _dates(_numerals(tokens))
 
 
@@ -23,23 +24,25 @@ def _date_parts() -> dict[str, str]:
 
 
 def _numerals(tokens: list[Term]) -> list[Term]:
+    """Replace each run of numerals with a number, and drop the counter 个 after it."""
     result: list[Term] = []
     run = ""
-    for token in [*tokens, Term("", "", Kind.BREAK)]:
+    for token in [*tokens, Term("", "", TermKind.BREAK)]:
         if token.key in NUMERALS and len(run) < _LONGEST_NUMERAL:
             run += token.key
             continue
         if run:
             digits = _digits(run)
-            result.append(Term(digits, digits, Kind.NUMBER))
+            result.append(Term(digits, digits, TermKind.NUMBER))
             run = ""
-        is_counter = bool(result) and result[-1].kind is Kind.NUMBER
+        is_counter = bool(result) and result[-1].kind is TermKind.NUMBER
         if not (is_counter and token.key == _COUNTER):
             result.append(token)
     return result[:-1]
 
 
 def _digits(numeral: str) -> str:
+    """Write a numeral in digits, as 三百二十 becomes "320". An ambiguous one stays as it is."""
     if _SCALES.keys().isdisjoint(numeral):
         return "".join(str(_DIGITS[character]) for character in numeral)
     # 一百五 is 150 and 三四十 is a range; such forms stay as written.
@@ -57,15 +60,15 @@ def _digits(numeral: str) -> str:
 
 
 def _dates(tokens: list[Term]) -> list[Term]:
-    """Make one term each of 3月 and 5号."""
+    """Make one term each of 3月 (March) and the 5号 (5th) that follows it."""
     parts = _date_parts()
     result: list[Term] = []
     for token in tokens:
-        if token.key in parts and result and result[-1].kind is Kind.NUMBER:
+        if token.key in parts and result and result[-1].kind is TermKind.NUMBER:
             in_date = len(result) > 1 and result[-2].key.endswith("月")
             if parts[token.key] != "日" or in_date:
                 text = result[-1].key + parts[token.key]
-                result[-1] = Term(text, text, Kind.TIME)
+                result[-1] = Term(text, text, TermKind.TIME)
                 continue
         result.append(token)
     return result

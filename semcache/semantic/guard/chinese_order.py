@@ -1,17 +1,22 @@
-"""What a change of order does in Chinese, where no inflection or article shows a word's role."""
+"""Check a change of order in Chinese, where no inflection or article shows a word's role."""
 
 from collections.abc import Iterator
 from itertools import dropwhile, takewhile
 
 from semcache.semantic.guard.language import language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 
 ASKED = "asked"  # the tag of the word after 什么 or 哪个, which moves with it
+# The last characters of words for people, like the "-er" and "-ist" of English.
 _PERSON_ENDINGS = frozenset("人者员师友方主")
 
 
 def regroupings(a: list[Term], b: list[Term]) -> Iterator[str]:
-    """Say how a move also changes a joint or a head, or can't be followed for repeats."""
+    """Yield a description of each way in which a move also regroups the words.
+
+    It may lose an "and", give 最 (most) another noun or change what is asked for. A repeated word
+    counts too, since its moves can't be followed.
+    """
     words = [term.key for term in a if len(term.key) > 1]
     has_lost_joint = len({any(term.link == "and" for term in side) for side in (a, b)}) == 2
     if has_lost_joint or len(set(words)) < len(words):
@@ -23,7 +28,7 @@ def regroupings(a: list[Term], b: list[Term]) -> Iterator[str]:
 
 
 def _ranked(terms: list[Term]) -> str:
-    """The end of the noun that 最 describes, where a 的 shows that the text has several."""
+    """Return the end of the noun that 最 (most) describes, if a 的 shows that there are several."""
     at = next((at for at, term in enumerate(terms) if term.key.startswith("最")), None)
     if at is None or not any(term.link == "'s" for term in terms):
         return ""
@@ -34,17 +39,23 @@ def _ranked(terms: list[Term]) -> str:
 
 
 def _describes(a: list[Term], b: list[Term]) -> bool:
-    """Tell whether what follows a's last 的 comes before b's, and is not what b asks about."""
+    """Return True if the noun that a asks for, after its last 的, only describes another in b.
+
+    Example: "老师的学生" / "学生的老师" (the teacher's student, the student's teacher).
+    """
     ours, theirs = (
         max((at for at, t in enumerate(s) if t.link == "'s"), default=0) for s in (a, b)
     )
-    if not (ours and theirs) or a[ours].key == b[theirs].key or a[ours].kind is Kind.TIME:
+    if not (ours and theirs) or a[ours].key == b[theirs].key or a[ours].kind is TermKind.TIME:
         return False
     return any(term.key == a[ours].key for term in b[:theirs])
 
 
 def changes_role(ours: list[Term], theirs: list[Term], crossed: list[Term]) -> bool:
-    """Tell whether one who can act has crossed a verb. `ours` and `theirs` are one run of terms."""
+    """Return True if a person or an animal has moved across a verb, from subject to object.
+
+    `ours` and `theirs` are the moved block in each text, and `crossed` is the block that it passed.
+    """
     verb = next((term for term in crossed if term.key not in ("不", "没", "可以")), crossed[0])
     if not _is_verb(verb) or (ours[0].link == theirs[0].link and ours[0].link not in ("", "'s")):
         return False
@@ -52,7 +63,11 @@ def changes_role(ours: list[Term], theirs: list[Term], crossed: list[Term]) -> b
 
 
 def may_trade(first: list[Term], second: list[Term], has_clause: bool) -> bool:
-    """Allow 密码重置 for 重置密码, but not 巧克力牛奶 for its reverse, nor 调用A for A调用."""
+    """Return True if two neighbouring blocks may swap without changing the meaning.
+
+    Example: "密码重置" / "重置密码" (password reset). It is not so for 巧克力牛奶 (chocolate milk),
+    nor for 调用A (call A) and A调用 (A calls).
+    """
     rules = language("zh")
     for ours, theirs in ((first, second), (second, first)):
         if ours[0].key in rules.actions:
@@ -74,8 +89,10 @@ def _is_one_word(terms: list[Term]) -> bool:
 
 
 def _is_label(term: Term) -> bool:
+    """Return True for a Latin word, or the name of a person or an organisation."""
     return term.key.isascii() or term.named or term.tag in ("nr", "nt")
 
 
 def _is_being(term: Term) -> bool:
+    """Return True for a person or an animal, which could be a verb's subject or its object."""
     return term.key in language("zh").beings or term.key[-1:] in _PERSON_ENDINGS

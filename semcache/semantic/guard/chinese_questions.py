@@ -1,4 +1,4 @@
-"""See what kind of question a Chinese text is. Its words for that are mostly dropped as filler."""
+"""Record what kind of question a Chinese text is, before its question words are dropped."""
 
 from itertools import pairwise
 
@@ -6,7 +6,7 @@ from semcache.semantic.guard.chinese_order import ASKED
 from semcache.semantic.guard.chinese_words import END
 from semcache.semantic.guard.grammar import CHOOSES, ESSENTIAL, QUESTION
 from semcache.semantic.guard.language import language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 
 _WHETHER = frozenset({"吗", "是否", "是不是", "有没有"})
 # Outside an open question these are what is said: 发货了吗 is neither 发货吗 nor 会发货吗.
@@ -15,7 +15,7 @@ _WHETHER_CAN = ("能不能", "能否", "可不可以", "可否")
 
 
 def fold_questions(tokens: list[Term]) -> list[Term]:
-    """Read 贵不贵 as a question about 贵, with no negation in it."""
+    """Read 贵不贵 (expensive or not) as a yes-or-no question about 贵, with no negation in it."""
     result: list[Term] = []
     for token in tokens:
         if token.key in _WHETHER_CAN:
@@ -29,7 +29,10 @@ def fold_questions(tokens: list[Term]) -> list[Term]:
 
 
 def settle_questions(tokens: list[Term], *, is_framed: bool) -> list[Term]:
-    """Respell the words whose sense depends on what else the text has."""
+    """Respell the question words whose sense depends on the rest of the text.
+
+    For example, 那里 (there) is read as 哪里 (where) in a text with no other question word.
+    """
     rules = language("zh")
     keys = {token.key for token in tokens}
     respelled = {}
@@ -44,7 +47,7 @@ def settle_questions(tokens: list[Term], *, is_framed: bool) -> list[Term]:
     if not keys.isdisjoint(("什么", "哪个", "哪些", "哪里", "那个")):  # which is good, or best
         respelled["最好"] = "好"
     for token, after in pairwise([*tokens, END]):
-        is_last = after.kind is Kind.BREAK or after.key in rules.words("final_particles")
+        is_last = after.kind is TermKind.BREAK or after.key in rules.words("final_particles")
         spelling = respelled.get(token.key, token.key)
         if token.key == "如何" and after.key in ("不", "没", "这么", "那么", "总是"):
             spelling = "为什么"
@@ -66,7 +69,7 @@ def mark_question(tokens: list[Term], marks: set[str], *, is_framed: bool) -> bo
     that it opened as 能告诉我…吗 does, whose 吗 asks nothing.
     """
     rules = language("zh")
-    words = [token for token in tokens if token.kind is not Kind.BREAK]
+    words = [token for token in tokens if token.kind is not TermKind.BREAK]
     keys = [token.key for token in words]
     for before, token, after in zip([END, *words], words, [*words[1:], END], strict=False):
         # To ask how the weather is, is to ask for the weather. Not so with a hotel.
@@ -94,13 +97,16 @@ def mark_question(tokens: list[Term], marks: set[str], *, is_framed: bool) -> bo
 
 
 def drop_echoes(tokens: list[Term]) -> list[Term]:
-    """Drop what a question says twice: 交电费怎么交, and the first 好 of 茶好还是咖啡好."""
+    """Drop what a question says twice.
+
+    Examples are the last 交 (pay) of 交电费怎么交, and the first 好 (good) of 茶好还是咖啡好.
+    """
     keys = [token.key for token in tokens]
     if keys[-2:-1] == ["如何"] and keys[-1] in keys[:-2]:
         return tokens[:-1]
     if keys.count("还是") == 1:
         at = keys.index("还是")
-        end = at - (at > 0 and tokens[at - 1].kind is Kind.BREAK)
+        end = at - (at > 0 and tokens[at - 1].kind is TermKind.BREAK)
         for length in (3, 2, 1):
             is_echo = (
                 length < min(end, len(keys) - at - 1) and keys[:end][-length:] == keys[-length:]
@@ -112,7 +118,11 @@ def drop_echoes(tokens: list[Term]) -> list[Term]:
 
 
 def asks_for_subject(tokens: list[Term]) -> bool:
-    """什么 is filler, but 什么导致失眠 is not 失眠导致什么."""
+    """Return True if the text opens with 什么 (what) as the subject of a verb.
+
+    什么 is otherwise filler. Example: "什么导致失眠" / "失眠导致什么" (what causes insomnia, what
+    does insomnia cause).
+    """
     if not tokens or tokens[0].key != "什么":
         return False
     following = next((t for t in tokens if t.key not in language("zh").filler), END)

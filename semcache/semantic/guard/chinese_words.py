@@ -9,32 +9,36 @@ from functools import cache
 
 from semcache.semantic.guard.chinese_numbers import NUMERALS
 from semcache.semantic.guard.language import Phrases, language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 from semcache.semantic.guard.tokens import HAN
 
 HAS_HAN = re.compile(f"[{HAN}]")
-END = Term("", "", Kind.BREAK)  # stands for the neighbour of a first or last token
+END = Term("", "", TermKind.BREAK)  # stands for the neighbour of a first or last token
+# The standard form of "this", "that", "which" and "a" with any classifier after it.
 _POINTERS = {"这": "这个", "此": "这个", "那": "那个", "哪": "哪个", "一": "一个"}
 
 
 @cache
 def _words() -> Phrases:
+    """Return every listed word, mapped to its standard spelling."""
     rules = language("zh")
     listed = [
-        *(rules.function_words, rules.negations, rules.times, rules.names, rules.droppable),
-        *(rules.questions, rules.actions, rules.contrasts, rules.beings),
-        *map(
-            rules.words,
-            (
-                "openers",
-                "chatter",
-                "whole_words",
-                "open_questions",
-                "attributes",
-                "appealing",
-                "appeals",
-            ),
-        ),
+        rules.function_words,
+        rules.negations,
+        rules.times,
+        rules.names,
+        rules.droppable,
+        rules.questions,
+        rules.actions,
+        rules.contrasts,
+        rules.beings,
+        rules.words("openers"),
+        rules.words("chatter"),
+        rules.words("whole_words"),
+        rules.words("open_questions"),
+        rules.words("attributes"),
+        rules.words("appealing"),
+        rules.words("appeals"),
     ]
     spellings = {word: word for words in listed for word in words}
     for classifier in rules.words("classifiers"):
@@ -46,11 +50,12 @@ def _words() -> Phrases:
     for row in rules.rows("units") + rules.rows("synonyms"):
         spellings |= dict.fromkeys(row, row[0])
     return Phrases(
-        (word if HAS_HAN.search(word) else [word], as_) for word, as_ in spellings.items()
+        (word if HAS_HAN.search(word) else [word], spelling) for word, spelling in spellings.items()
     )
 
 
 def segment(tokens: list[Term]) -> list[Term]:
+    """Join single characters into listed words, and give each token its part of speech."""
     _tag(tokens)
     keys = ["" if token.quoted else token.key for token in tokens]
     result: list[Term] = []
@@ -66,6 +71,7 @@ def segment(tokens: list[Term]) -> list[Term]:
 
 
 def _match(tokens: list[Term], keys: list[str], at: int) -> tuple[int, str]:
+    """Return the length and standard spelling of the listed word at `at`, or a length of 0."""
     words = _words()
     if keys[at] == "一" and at and (keys[at - 1] in NUMERALS or keys[at - 1] in ("第", "每")):
         return 0, ""  # 十一个 is eleven
@@ -83,6 +89,7 @@ def _match(tokens: list[Term], keys: list[str], at: int) -> tuple[int, str]:
 
 
 def _tag(tokens: list[Term]) -> None:
+    """Set each token's `tag` and `inside` from the segmenter's words."""
     import rjieba  # loads a dictionary, which only Chinese needs
 
     at = 0
@@ -93,7 +100,7 @@ def _tag(tokens: list[Term]) -> None:
 
 
 def _character(token: Term) -> str:
-    """One for each token, so that the segmenter's words can be laid over them."""
+    """Return one character for a token, so that the segmenter's words line up with the tokens."""
     if len(token.text) == 1 and HAS_HAN.match(token.text):
         return token.text
-    return "," if token.kind is Kind.BREAK else "x"
+    return "," if token.kind is TermKind.BREAK else "x"

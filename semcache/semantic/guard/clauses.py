@@ -1,10 +1,10 @@
-"""Note what English verbs and small words say, before the small words are dropped."""
+"""Record as marks what English verbs and function words say, before those words are dropped."""
 
 from itertools import pairwise, takewhile
 
 from semcache.semantic.guard.grammar import ESSENTIAL, is_function_word
-from semcache.semantic.guard.language import Language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.language import LanguageRules
+from semcache.semantic.guard.reading import Term, TermKind
 
 _AUXILIARIES = frozenset({"is", "are", "was", "were", "do", "does", "did", "has", "have", "will"})
 _BE = ("is", "are", "was", "were")
@@ -16,7 +16,7 @@ _ARTICLES = {"a": "what is a", "an": "what is a", "the": "what is the"}
 
 
 def read_clause(terms: list[Term], marks: set[str]) -> None:
-    """Note the past tense of "who won" and the agent of "owned by"."""
+    """Mark the past tense of "who won", and give the Ann of "owned by Ann" the link "agent"."""
     # After its noun, "who" opens a relative clause and asks nothing.
     for at in reversed(range(1, len(terms) - 1)):
         if terms[at].key == "who" and not terms[at].link and not terms[at].named:
@@ -27,14 +27,18 @@ def read_clause(terms: list[Term], marks: set[str]) -> None:
             marks.add("clause")
             if term.form == "ed" and not term.link:
                 marks.add("past")
-        if term.link == "by" and before.form == "ed" and term.kind is not Kind.TIME:
+        if term.link == "by" and before.form == "ed" and term.kind is not TermKind.TIME:
             term.link = "agent"
 
 
-def read_small_words(tokens: list[Term], marks: set[str], rules: Language) -> None:
-    """Mark the filler that means something where it stands."""
+def read_small_words(tokens: list[Term], marks: set[str], rules: LanguageRules) -> None:
+    """Add a mark for each filler word that means something where it stands.
+
+    For example, the "is" that opens "is the shop open" makes it a yes-or-no question, and the "a"
+    of "on a Monday" means any Monday.
+    """
     words = ["" if token.named else token.text.lower() for token in tokens]
-    start = next((at for at, token in enumerate(tokens) if token.kind is not Kind.BREAK), None)
+    start = next((at for at, token in enumerate(tokens) if token.kind is not TermKind.BREAK), None)
     if start is not None and words[start] in _AUXILIARIES:
         opener = tokens[start].written.lower()
         if not opener.startswith(("how", "w")) and words[start + 1 : start + 2] != ["there"]:
@@ -69,18 +73,22 @@ def read_small_words(tokens: list[Term], marks: set[str], rules: Language) -> No
                 marks.add("current ones")
 
 
-def _tests_everything(before: Term, marks: set[str], rules: Language) -> bool:
-    """Tell "users with all roles" and "did all tests pass" from "names of all users"."""
+def _tests_everything(before: Term, marks: set[str], rules: LanguageRules) -> bool:
+    """Return True if the "all" after this token is a condition, and so can't be dropped.
+
+    It is in "users with all roles" and "did all tests pass", but not in "names of all users".
+    """
     if "whether" in marks or rules.links.get(before.text) == "with":
         return True
     return _is_content(before, rules) and not before.optional and before.key not in rules.questions
 
 
-def _is_period(token: Term, rules: Language) -> bool:
+def _is_period(token: Term, rules: LanguageRules) -> bool:
+    """Return True for a definite time or a length of time, such as "Monday" or "week"."""
     return token.key not in rules.vague_times and (
-        token.kind is Kind.TIME or token.key in rules.durations
+        token.kind is TermKind.TIME or token.key in rules.durations
     )
 
 
-def _is_content(token: Term, rules: Language) -> bool:
-    return token.kind is Kind.WORD and not is_function_word(token, rules)
+def _is_content(token: Term, rules: LanguageRules) -> bool:
+    return token.kind is TermKind.WORD and not is_function_word(token, rules)

@@ -1,10 +1,14 @@
-"""Code has no synonyms, plurals or filler, and its punctuation and layout count."""
+"""Compare any code in two texts exactly, since code has no synonyms, plurals or filler.
+
+Its punctuation and layout count too. Only the case of SQL's keywords doesn't.
+"""
 
 import re
 from itertools import zip_longest
 
 from semcache.semantic.guard.verdict import Verdict, difference
 
+# The start of an SQL statement.
 _SQL = re.compile(
     r"""\bselect\s++(?:distinct\s++)?(?:[\w.]++(?:\s++as\s++\w++)?\s++from\s|[\w.]*+\s*+[*(,"`\[])
     | (?-i:\bSELECT\s) | \b(?:insert\s++into|delete\s++from|update\s++\S{1,99}\s++set)\s
@@ -20,6 +24,7 @@ _SQL_WORD = re.compile(
     |then|union|update|use|values|when|where|with""",
     re.VERBOSE | re.IGNORECASE,
 )
+# The start of a shell command or of a line of a program.
 _PROGRAM = re.compile(
     r"""(?:ls|cd|rm|mv|cp|mkdir|rmdir|sudo|def|const|kubectl|echo)\s | return\s\S++$ | cat\s\S++$
     | (?:pip3?|npm|yarn|apt|apt-get|brew|cargo|gem|conda)\s(?:install|uninstall|add|show)\s
@@ -28,13 +33,18 @@ _PROGRAM = re.compile(
     re.VERBOSE,
 )
 _SIGN_OF_CODE = re.compile(r"\n[ \t]++\S|[=;{#]|\w[(\[]|//|--", re.ASCII)
+# The start of a call, a subscript or an assignment inside a sentence.
 _OPENING = re.compile(r"(?<![\w.])[\w.]++(?:[(\[]| ?[<>!+*-]?==? ?[^\s=])|[\[{]", re.ASCII)
+# One token of code: a string, a word, a line's indent or a symbol.
 _PIECE = re.compile(r"""'[^'\n]{0,200}'|"[^"\n]{0,200}"|\w+|\n[ \t]*+(?=\S)|\S""")
 _MARK = re.compile(r"[\n(\[{=|]")
 
 
 def code_difference(a: str, b: str) -> Verdict | None:
-    """Compare the code in two texts as it was written. They are otherwise the same."""
+    """Return a veto if two otherwise equivalent texts hold different code.
+
+    Example: "SELECT id FROM users" / "SELECT id FROM user".
+    """
     a, b = a.strip(), b.strip()
     if not (_may_be_code(a) or _may_be_code(b)):
         return None
@@ -47,7 +57,7 @@ def code_difference(a: str, b: str) -> Verdict | None:
 
 
 def _may_be_code(text: str) -> bool:
-    """Spares nearly all prose the searches."""
+    """Return False for nearly all prose, which spares it the slower searches."""
     if _MARK.search(text) or _SQL.match(text) or _PROGRAM.match(text):
         return True
     text = text.lower()
@@ -55,7 +65,10 @@ def _may_be_code(text: str) -> bool:
 
 
 def _code(a: str, b: str) -> tuple[list[str], list[str]]:
-    """A statement has to be one in both texts, since "select flights from Oslo" may be English."""
+    """Return the tokens of the code in each text.
+
+    A statement must be one in both texts, since "select flights from Oslo" may be English.
+    """
     if (ours := _SQL.search(a)) and (theirs := _SQL.search(b)):
         return _statement(a[ours.start() :]), _statement(b[theirs.start() :])
     is_laid_out = any("\n" in text and _SIGN_OF_CODE.search(text) for text in (a, b))
@@ -65,7 +78,7 @@ def _code(a: str, b: str) -> tuple[list[str], list[str]]:
 
 
 def _has_lines(a: str, b: str) -> bool:
-    """Prose that is wrapped and indented is still the same as on one line."""
+    """Return True if line breaks may carry meaning, which they don't in merely wrapped prose."""
     return ("\n" in a and "\n" in b) or bool(_SIGN_OF_CODE.search(" ".join(a.split())))
 
 
@@ -74,13 +87,14 @@ def _pieces(text: str) -> list[str]:
 
 
 def _statement(text: str) -> list[str]:
+    """Return the tokens of an SQL statement, with its keywords in lower case."""
     has_comments = "--" in text or "#" in text  # which end with their line
     pieces = (piece for piece in _pieces(text) if has_comments or piece[0] != "\n")
     return [piece.lower() if _SQL_WORD.fullmatch(piece) else piece for piece in pieces]
 
 
 def _expression(text: str) -> list[str]:
-    """From the first call, subscript or assignment in a sentence to the end of the last."""
+    """Return the tokens from a sentence's first call, subscript or assignment to its last."""
     if not (openings := list(_OPENING.finditer(text))):
         return []
     last_word = text.find(" ", openings[-1].end())

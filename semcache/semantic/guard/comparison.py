@@ -1,4 +1,8 @@
-"""Compare two readings: look for a veto, then for any reason to doubt."""
+"""Compare two readings: run each family of rules, and make one verdict of their findings.
+
+A finding is one rule's objection, which is either a veto or a doubt. With no findings, the texts
+are equivalent.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,25 +13,27 @@ from msgspec.structs import replace
 from semcache.semantic.guard.attachment import attachment_findings
 from semcache.semantic.guard.dropped_words import dropped_word_findings, tense_findings
 from semcache.semantic.guard.keywords import keyword_findings
-from semcache.semantic.guard.language import Language, language, listed
+from semcache.semantic.guard.language import LanguageRules, language, listed
 from semcache.semantic.guard.links import link_findings, partner_positions
 from semcache.semantic.guard.order import order_findings
 from semcache.semantic.guard.owners import owner_findings
-from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.reading import Reading, Term, TermKind
 from semcache.semantic.guard.verdict import EQUIVALENT, Verdict, difference
 from semcache.semantic.guard.vetoes import is_loose_rewording, shown, term_vetoes
 from semcache.semantic.guard.word_forms import form_findings, leftover_findings
 
+# Two long texts are near copies if they share this much of their terms.
 _NEAR_COPY_SHARE = 0.7
 # Keyword queries are reordered freely, so only longer texts are checked for shuffling.
 _SENTENCE_TERMS = 6
 
 
 def key_of(reading: Reading) -> str:
-    """The terms without all that two equivalent readings may differ in.
+    """Return a summary of the terms that is equal for any two equivalent readings.
 
-    That is their order, those that may be optional, and where words are cut: the letters are
-    pooled, less those that a stem may lose or change.
+    It leaves out all that such readings may differ in: the order of terms, those that may be
+    optional, and where words are cut. So it pools the letters of all words, less those that a stem
+    may lose or change.
     """
     droppable = language(reading.language).droppable
     keys = [term.key for term in reading.terms if not (term.optional or term.key in droppable)]
@@ -36,7 +42,7 @@ def key_of(reading: Reading) -> str:
 
 
 def compare_with_rules(a: Reading, b: Reading, keywords: bool) -> Verdict:
-    """Return the first veto, or else the first doubt."""
+    """Compare two readings in one language. Return the first veto, or else the first doubt."""
     doubts = []
     for finding in _findings(a, b, language(a.language), keywords):
         if finding.level == "different":
@@ -49,17 +55,21 @@ def compare_with_rules(a: Reading, b: Reading, keywords: bool) -> Verdict:
 
 
 def compare_without_rules(a: list[Term], b: list[Term], keywords: bool) -> Verdict:
-    """Allow only case, spacing and punctuation to differ between two lists of tokens."""
-    pauses = _pauses(a), _pauses(b)
-    a, b = ([token for token in side if token.kind is not Kind.BREAK] for side in (a, b))
+    """Compare the tokens of two texts for whose language there are no rules.
+
+    Only case, spacing and punctuation may differ, and with `keywords` also a harmless order.
+    """
+    has_same_pauses = _pauses(a) == _pauses(b)
+    a, b = ([token for token in side if token.kind is not TermKind.BREAK] for side in (a, b))
     rules = language("")
-    keys = [token.key for token in a], [token.key for token in b]
-    if keywords and keys[0] != keys[1] and sorted(keys[0]) == sorted(keys[1]):
+    a_keys, b_keys = [token.key for token in a], [token.key for token in b]
+    if keywords and a_keys != b_keys and sorted(a_keys) == sorted(b_keys):
         if doubt := next(keyword_findings(a, b, rules), None):
             return doubt
-        b, keys = [b[at] for at in partner_positions(a, b)], (keys[0], keys[0])
-    if keys[0] == keys[1]:
-        if pauses[0] != pauses[1]:
+        b = [b[at] for at in partner_positions(a, b)]  # the order is harmless, so take a's
+        b_keys = a_keys
+    if a_keys == b_keys:
+        if not has_same_pauses:
             return Verdict("unsure", "scope_differs", "a comma may change what is negated")
         for ours, theirs in zip(a, b, strict=True):
             # MB is not Mb, and US is not us.
@@ -74,19 +84,26 @@ def compare_without_rules(a: list[Term], b: list[Term], keywords: bool) -> Verdi
 
 
 def _pauses(tokens: list[Term]) -> list[tuple[str, str]]:
-    """The words around each break that may cut a negation off: "no, quiero" is not "no quiero"."""
+    """Return the words around each punctuation mark that may cut a negation off.
+
+    Example: "no, quiero cancelar" / "no quiero cancelar".
+    """
     negations = listed("negations")
     return [
         (before.key, after.key)
         for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
-        if token.kind is Kind.BREAK
-        # Past Cyrillic, the list has no script's negations.
+        if token.kind is TermKind.BREAK
+        # The list has no negations for the scripts after Cyrillic, so there any break counts.
         and (before.key in negations or after.key in negations or before.key >= "\u0530")
     ]
 
 
-def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterator[Verdict]:
-    """In a fragment, the doubts that a verifier is blind to come before a change of words."""
+def _findings(a: Reading, b: Reading, rules: LanguageRules, keywords: bool) -> Iterator[Verdict]:
+    """Yield every objection to treating two readings as the same.
+
+    The order matters, since the first doubt becomes the verdict's reason. For short texts, the
+    doubts that a verifier can't see come before the plain "words_differ".
+    """
     left, right = _required(a, b, rules), _required(b, a, rules)
     if len(left) != len(right):
         left, right = _closed_up(left, right, rules), _closed_up(right, left, rules)
@@ -104,16 +121,14 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
     if not left and not right:
         yield Verdict("unsure", "words_differ", "no content words")
     if is_reworded:
-        counts = Counter(ours), Counter(theirs)
-        extra = [
-            [term for term in side if own[term.key] > other.get(term.key, 0)]
-            for side, own, other in ((left, *counts), (right, *counts[::-1]))
-        ]
+        our_counts, their_counts = Counter(ours), Counter(theirs)
+        our_extra = [term for term in left if our_counts[term.key] > their_counts.get(term.key, 0)]
+        their_extra = [t for t in right if their_counts[t.key] > our_counts.get(t.key, 0)]
         if not is_sentence:
-            yield from leftover_findings(extra[0], extra[1], rules)
-        yield Verdict("unsure", "words_differ", difference(*map(shown, extra)))
+            yield from leftover_findings(our_extra, their_extra, rules)
+        yield Verdict("unsure", "words_differ", difference(shown(our_extra), shown(their_extra)))
         # Roles can be compared among the terms that each text has once.
-        shared = {key for key, count in counts[0].items() if count == 1 == counts[1].get(key)}
+        shared = {key for key, count in our_counts.items() if count == 1 == their_counts.get(key)}
         left, right = _keep(left, shared), _keep(right, shared)
 
     partners = list(range(len(left))) if ours == theirs else partner_positions(left, right)
@@ -137,6 +152,10 @@ def _findings(a: Reading, b: Reading, rules: Language, keywords: bool) -> Iterat
 
 
 def _are_near_copies(a: list[str], b: list[str]) -> bool:
+    """Return True for two sentences that share most of their terms.
+
+    A rewording changes many words. Where few have changed, a move is more likely to be meant.
+    """
     if max(len(a), len(b)) < _SENTENCE_TERMS:
         return False
     # Single characters are left out: in Chinese they are only parts of words.
@@ -145,8 +164,11 @@ def _are_near_copies(a: list[str], b: list[str]) -> bool:
     return longest >= _SENTENCE_TERMS and len(ours & theirs) >= _NEAR_COPY_SHARE * longest
 
 
-def _required(reading: Reading, other: Reading, rules: Language) -> list[Term]:
-    """Leave out optional terms, unless the other text needs the same word or has its opposite."""
+def _required(reading: Reading, other: Reading, rules: LanguageRules) -> list[Term]:
+    """Return the terms without the optional ones, such as "all" and "current".
+
+    An optional term stays if the other text needs the same word or has its opposite.
+    """
     if not [term for term in reading.terms if term.optional]:
         return reading.terms
     needed = {term.key for term in other.terms if not term.optional}
@@ -164,15 +186,22 @@ def _required(reading: Reading, other: Reading, rules: Language) -> list[Term]:
     return result
 
 
-def _closed_up(terms: list[Term], others: list[Term], rules: Language) -> list[Term]:
-    """Join "hard coded" where the other text writes "hardcoded", but not "green house"."""
+def _closed_up(terms: list[Term], others: list[Term], rules: LanguageRules) -> list[Term]:
+    """Join two terms that the other text writes as one word.
+
+    Example: "hard coded paths" / "hardcoded paths". An adjective stays apart, as in "green house".
+    """
     closed = {term.text.lower(): term for term in others if len(term.text) > 5}
     result: list[Term] = []
     for term in terms:
         last = result[-1] if result and not term.link else None
-        if last and last.kind is term.kind is Kind.WORD and min(len(last.key), len(term.key)) > 2:
+        if (
+            last
+            and last.kind is term.kind is TermKind.WORD
+            and min(len(last.key), len(term.key)) > 2
+        ):
             whole = closed.get((last.text + term.text).lower())
-            if whole and whole.kind is Kind.WORD and last.key not in rules.adjectives:
+            if whole and whole.kind is TermKind.WORD and last.key not in rules.adjectives:
                 result[-1] = replace(last, text=whole.text, key=whole.key, form=whole.form)
                 continue
         result.append(term)
@@ -180,7 +209,7 @@ def _closed_up(terms: list[Term], others: list[Term], rules: Language) -> list[T
 
 
 def _keep(terms: list[Term], keys: set[str]) -> list[Term]:
-    """Keep some terms. The first kept term of a phrase takes over the phrase's link."""
+    """Keep the terms with these keys. A dropped term's link passes to the next one that is kept."""
     result: list[Term] = []
     link = ""
     for term in terms:

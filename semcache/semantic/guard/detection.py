@@ -1,10 +1,10 @@
-"""Choose the rules for a text. English rules would misread French "on" or German "an"."""
+"""Detect a text's language, since English rules would misread French "on" or German "an"."""
 
 import re
 from functools import cache, lru_cache
 
 from semcache.semantic.guard.language import language, listed, load
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 from semcache.semantic.guard.tokens import HAN
 
 _HAN = re.compile(f"[{HAN}]")
@@ -12,13 +12,18 @@ _NEITHER_LATIN_NOR_HAN = re.compile(
     rf"[^\W\d_a-zA-Z\u00aa-\u024f\u1e00-\u1eff\u2070-\u209f{HAN}]{{2}}"
 )
 _KANA = re.compile("[\u3040-\u30ff]")
+# Endings and runs of letters that are common in English and rare in its neighbours.
 _ENGLISH_SHAPE = re.compile(
     "...(?:ing|ed|[^aeiou]y|ies|ness|ship)$|wh|th|sh|ght|[aeo]w|oo|oa|ee[^r]|ea[^u]|ay$"
 )
 
 
 def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
-    """Return the name of the rules, or "", and whether the text gives evidence for them."""
+    """Return the text's language ("en", "zh", or "" for any other), and whether that is certain.
+
+    The script decides where it can. Otherwise each word votes. Bare keywords with no sign of any
+    language are taken for English, but not with certainty.
+    """
     if not text.isascii():
         if _KANA.search(text) or _NEITHER_LATIN_NOR_HAN.search(text):
             return "", True
@@ -27,7 +32,7 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
             return ("zh" if is_chinese else ""), True
     foreign = english = grammar = 0
     for at, token in enumerate(tokens):
-        if token.kind is not Kind.WORD or token.quoted:
+        if token.kind is not TermKind.WORD or token.quoted:
             continue
         sign = _sign(token.key)
         if sign == "grammar":
@@ -35,7 +40,7 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
         elif sign == "english":
             english += 1
         elif sign == "shared":
-            is_inside = 0 < at < len(tokens) - 1 and tokens[at - 1].kind is not Kind.NUMBER
+            is_inside = 0 < at < len(tokens) - 1 and tokens[at - 1].kind is not TermKind.NUMBER
             foreign += is_inside and _is_preposition(token, tokens[at + 1])
         elif sign:
             # "Los Angeles", "Rio de Janeiro" and "Zürich" are at home in English.
@@ -50,7 +55,10 @@ def detect(text: str, tokens: list[Term]) -> tuple[str, bool]:
 
 
 def _is_preposition(token: Term, following: Term) -> bool:
-    """In "bus do Krakowa" and "hotels a Paris" an English word stands where English has none."""
+    """Return True if a word that English shares is used as a foreign preposition here.
+
+    Examples are the "do" of "bus do Krakowa" and the "a" of "hotels a Paris".
+    """
     if token.text == "a":
         return following.key in language("en").places
     return token.text in ("do", "am", "i") and following.named and following.text.istitle()
@@ -58,7 +66,11 @@ def _is_preposition(token: Term, following: Term) -> bool:
 
 @lru_cache(8192)
 def _sign(word: str) -> str:
-    """What a word says of its text's language, if anything."""
+    """Return what a word suggests about its text's language.
+
+    That is "grammar" for an English function word, "english" for another English word, "foreign",
+    "accented", "shared" for a word of English and another language, or "" for nothing.
+    """
     rules = language("en")
     if word in listed("shared_with_english"):
         return "shared"

@@ -1,10 +1,10 @@
-"""Compare what the dropped words said: tense, quantity and kind of question."""
+"""Compare the marks of two texts: what dropped words said of tense, quantity and mood."""
 
 from collections.abc import Iterator
 
 from semcache.semantic.guard.grammar import CHOOSES, ESSENTIAL, LEADING, MENTIONS, STRANDED
-from semcache.semantic.guard.language import Language
-from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.language import LanguageRules
+from semcache.semantic.guard.reading import Reading, Term, TermKind
 from semcache.semantic.guard.verdict import Verdict, difference, veto
 
 _TENSES = frozenset({"past", "future"})
@@ -12,6 +12,10 @@ _PAST_TIMES = ("last", "past", "yesterday", "ago", "previous")
 
 
 def tense_findings(a: Reading, b: Reading, *, is_loose: bool) -> Iterator[Verdict]:
+    """Yield a finding if the tenses differ, unless a stated time makes up for that.
+
+    Example: "who is the CEO" / "who was the CEO".
+    """
     tenses = a.marks & _TENSES, b.marks & _TENSES
     if tenses[0] == tenses[1]:
         return
@@ -31,13 +35,18 @@ def tense_findings(a: Reading, b: Reading, *, is_loose: bool) -> Iterator[Verdic
 
 
 def _gives_time(term: Term, must_be_past: bool) -> bool:
-    if term.kind is Kind.TIME:
+    """Return True if a term is a time or a year, so that the tense adds nothing."""
+    if term.kind is TermKind.TIME:
         return not must_be_past or term.key.startswith(_PAST_TIMES)
-    return term.kind is Kind.NUMBER and len(term.key) == 4 and bool(term.link or must_be_past)
+    return term.kind is TermKind.NUMBER and len(term.key) == 4 and bool(term.link or must_be_past)
 
 
-def dropped_word_findings(a: Reading, b: Reading, rules: Language) -> Iterator[Verdict]:
-    """A text may leave out "all" or "how to", but not put another in its place."""
+def dropped_word_findings(a: Reading, b: Reading, rules: LanguageRules) -> Iterator[Verdict]:
+    """Yield a doubt for each mark that clashes with the other text's, or that it can't omit.
+
+    A text may leave out "all" or "how to", but not put a rival in its place. Example: "on a Monday"
+    / "on Monday".
+    """
     left = a.marks | {term.key for term in a.terms if term.optional}
     right = b.marks | {term.key for term in b.terms if term.optional}
     if left == right:
@@ -56,7 +65,7 @@ def dropped_word_findings(a: Reading, b: Reading, rules: Language) -> Iterator[V
                 yield Verdict("unsure", "scope_differs", f"only one {doubt}")
 
 
-def _one_sided(mark: str, theirs: set[str], other: Reading, rules: Language) -> str:
+def _one_sided(mark: str, theirs: set[str], other: Reading, rules: LanguageRules) -> str:
     """Say why the other text may not leave a mark out, if there is a reason."""
     match mark:
         case "current ones" if "current" not in theirs:

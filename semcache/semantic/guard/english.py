@@ -11,13 +11,15 @@ from semcache.semantic.guard.inflection import base_form
 from semcache.semantic.guard.language import Phrases, entries, language, spliced
 from semcache.semantic.guard.owners import read_people
 from semcache.semantic.guard.quantities import read_quantities
-from semcache.semantic.guard.reading import Kind, Reading, Term
+from semcache.semantic.guard.reading import Reading, Term, TermKind
 from semcache.semantic.guard.tokens import classify, word
 
 _EQUALS = ("is", "are", "in", "equals", "make")
 
 
-class _Tables:
+class _EnglishTables:
+    """The lookup tables that `read_english` needs, built once from en.toml."""
+
     def __init__(self) -> None:
         self.rules = rules = language("en")
         self.contractions = self._by_spelling("contractions")
@@ -44,8 +46,8 @@ class _Tables:
         self.implied = {rules.key(row[0]): rules.key(row[1]) for row in rules.rows("implies")}
         self.not_embedded = rules.words("not_embedded")
         self.periods = rules.times | rules.durations
-        # Each step runs only on a text that has one of its words.
-        self.steps = [
+        # Each pass runs only on a text that has one of its words.
+        self.passes = [
             (frozenset(map(rules.key, self.time_modifiers)) | self.time_modifiers, _join_times),
             (frozenset(map(rules.key, self.extremes)), _read_extremes),
             (frozenset(rules.units), _read_conversion),
@@ -55,32 +57,39 @@ class _Tables:
         ]
 
     def _by_spelling(self, section: str) -> Phrases:
+        """Map each phrase of a section, exactly as spelled, to the first of its group."""
         rows = self.rules.rows(section)
         return Phrases((entry.split(), row[0]) for row in rows for entry in row[1:])
 
     def _by_stem(self, *sections: str) -> Phrases:
+        """Map each phrase of these sections, in any inflection, to the first of its group."""
         rows = [row for section in sections for row in self.rules.rows(section)]
         key = self.rules.key
         return Phrases(([*map(key, entry.split())], row[0]) for row in rows for entry in row)
 
 
-_tables = cache(_Tables)
+_tables = cache(_EnglishTables)
 
 
 def read_english(tokens: list[Term]) -> Reading:
+    """Reduce the tokens of an English text to its terms, links and marks.
+
+    Each pass removes one way to say the same thing, and later passes rely on earlier ones.
+    """
     tables = _tables()
     rules = tables.rules
     marks: set[str] = set()
     mark_leading_name(tokens, marks)
     tokens = _replace(_settle_capitals(tokens), tables.contractions)
-    tokens = read_quantities(drop_frames(_join_compounds(quote_translated(tokens)), marks))
+    tokens = _join_compounds(quote_translated(tokens))
+    tokens = read_quantities(drop_frames(tokens, marks))
     tokens = _replace(_read_bounds(tokens), tables.phrases)
     _stem(tokens)
     tokens = _replace(tokens, tables.synonyms, stemmed=True)
     keys = {token.key for token in tokens}
-    for words, step in tables.steps:
+    for words, rewrite in tables.passes:
         if not words.isdisjoint(keys):
-            tokens = step(tokens)
+            tokens = rewrite(tokens)
             keys = {token.key for token in tokens}
     tokens = _replace(tokens, tables.late_synonyms, stemmed=True)
     rewritten = _embedded_text(tokens)
@@ -88,14 +97,19 @@ def read_english(tokens: list[Term]) -> Reading:
     read_clause(terms, marks)
     read_small_words(tokens, marks, rules)
     return Reading(
-        "en", _without_repeated_questions(terms), rewritten, marks, read_people(tokens, rules)
+        language="en",
+        terms=_without_repeated_questions(terms),
+        rewritten=rewritten,
+        marks=marks,
+        people=read_people(tokens, rules),
     )
 
 
 def _stem(tokens: list[Term]) -> None:
+    """Set each word's key to its stem, and note its inflection. Acronyms stay as they are."""
     stem = _tables().rules.stem
     for token in tokens:
-        if token.kind is Kind.WORD and not (token.named and token.text.isupper()):
+        if token.kind is TermKind.WORD and not (token.named and token.text.isupper()):
             if not token.key.isascii() and token.text.istitle() and not token.quoted:
                 token.text = _without_accents(token.text)  # Zürich is Zurich
                 token.key = token.text.lower()
@@ -109,11 +123,12 @@ def _without_accents(name: str) -> str:
 
 
 def _embedded_text(tokens: list[Term]) -> str:
+    """Return the text to embed: the content words, each in its dictionary form."""
     tables = _tables()
     not_embedded, vocabulary = tables.not_embedded, tables.rules.vocabulary
     words = []
     for token in tokens:
-        if token.optional or token.kind is Kind.BREAK:
+        if token.optional or token.kind is TermKind.BREAK:
             continue
         if token.named:
             words.append(token.text)
@@ -136,21 +151,21 @@ def _settle_capitals(tokens: list[Term]) -> list[Term]:
     ]
     if not unsettled or (unsettled == [0] and tokens[0].text[1:].islower()):
         return tokens
-    words = [token for token in tokens[1:] if token.kind is Kind.WORD]
+    words = [token for token in tokens[1:] if token.kind is TermKind.WORD]
     long_words = [token for token in words if len(token.text) > 3]
     is_title = all(token.named for token in long_words) and (
         len(long_words) > 2 or (len(words) > 1 and all(token.named for token in words))
     )
     result: list[Term] = []
     for at, token in enumerate(tokens):
-        if token.kind is not Kind.WORD or token.quoted:
+        if token.kind is not TermKind.WORD or token.quoted:
             result.append(token)
         elif token.text in tables.capitals:
             result += (Term(part, part, named=True) for part in tables.capitals[token.text].split())
         else:
             if token.key == "a":
                 following = tokens[at + 1] if at + 1 < len(tokens) else None
-                is_last = following is None or following.kind in (Kind.BREAK, Kind.SYMBOL)
+                is_last = following is None or following.kind in (TermKind.BREAK, TermKind.SYMBOL)
                 is_letter = following is not None and following.key in tables.rules.links
                 token.named = (token.named and not is_title) or is_letter or is_last
             elif token.text.istitle() and (is_title or token.key in ("the", "of", "and")):
@@ -160,6 +175,7 @@ def _settle_capitals(tokens: list[Term]) -> list[Term]:
 
 
 def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> list[Term]:
+    """Replace each phrase in the table with its standard form, as "NYC" with "new york city"."""
     # Quoted words are meant as written.
     found = table.find(["" if token.quoted else token.key.lower() for token in tokens])
     if not found:
@@ -175,7 +191,7 @@ def _replace(tokens: list[Term], table: Phrases, *, stemmed: bool = False) -> li
         for part in replacement.strip("_").split():
             token = classify(part) if part.replace(".", "").isdigit() else word(part)
             if ":" in part:  # "noon"
-                token.kind = Kind.TIME
+                token.kind = TermKind.TIME
             token.written = written
             if stemmed:
                 token.key, token.form = rules.stem(part)[0], form
@@ -197,7 +213,7 @@ def _join_compounds(tokens: list[Term]) -> list[Term]:
 def _read_bounds(tokens: list[Term]) -> list[Term]:
     """Read "higher than" as "over" before an amount. Higher than K2 is not bigger than K2."""
     for at in range(len(tokens) - 2, 0, -1):
-        if tokens[at].key == "than" and tokens[at + 1].kind is Kind.NUMBER:
+        if tokens[at].key == "than" and tokens[at + 1].kind is TermKind.NUMBER:
             tokens[at - 1 : at + 1] = _replace(tokens[at - 1 : at + 1], _tables().bounds)
     return tokens
 
@@ -237,8 +253,10 @@ def _join_times(tokens: list[Term]) -> list[Term]:
     rules = tables.rules
     result: list[Term] = []
     for token in tokens:
-        is_period = token.kind is Kind.TIME or token.key in tables.periods
-        counted = token.key in rules.durations and bool(result) and result[-1].kind is Kind.NUMBER
+        is_period = token.kind is TermKind.TIME or token.key in tables.periods
+        counted = (
+            token.key in rules.durations and bool(result) and result[-1].kind is TermKind.NUMBER
+        )
         start = len(result) - 1 - counted
         if is_period and start >= 0 and result[start].text.lower() in tables.time_modifiers:
             modifier = result[start].text.lower().replace("current", "this")
@@ -249,13 +267,14 @@ def _join_times(tokens: list[Term]) -> list[Term]:
                 modifier = "past" if modifier in ("last", "past") else f"the {modifier}"
             parts = [modifier, *(count.key for count in result[start + 1 :])]
             text, key = " ".join([*parts, token.text]), " ".join([*parts, token.key])
-            result[start:] = [Term(text, key, Kind.TIME)]
+            result[start:] = [Term(text, key, TermKind.TIME)]
         else:
             result.append(token)
     return result
 
 
 def _read_extremes(tokens: list[Term]) -> list[Term]:
+    """Read "largest" as "maximum" before a measure such as "budget", but not before "lake"."""
     tables = _tables()
     for at, (token, following) in enumerate(pairwise(tokens)):
         if token.text in tables.extremes and following.key in tables.measures:
@@ -274,7 +293,7 @@ def _read_conversion(tokens: list[Term]) -> list[Term]:
     """Read "how many feet are in 3 miles" and "convert 3 miles to feet" as "3 miles to feet"."""
     tables = _tables()
     units = [at for at, token in enumerate(tokens) if token.key in tables.rules.units]
-    numbers = [at for at, token in enumerate(tokens) if token.kind is Kind.NUMBER]
+    numbers = [at for at, token in enumerate(tokens) if token.kind is TermKind.NUMBER]
     if len(units) != 2 or len(numbers) != 1:
         return tokens
     (first, second), amount = units, numbers[0]

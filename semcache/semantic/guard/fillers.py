@@ -1,15 +1,20 @@
-"""Drop the English that surrounds a request, and keep the same words where they are content."""
+"""Drop the English filler around a request, but keep the same words where they are content.
+
+"Could you show me the invoices, please" is "invoices", but "thank you cards" keeps every word.
+"""
 
 from functools import cache
 
 from semcache.semantic.guard.grammar import ESSENTIAL, LEADING
 from semcache.semantic.guard.language import Phrases, language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 
 _TARGET_LINKS = ("to", "in", "into", "from")
 
 
-class _Tables:
+class _FillerTables:
+    """The lists of filler, and of the words that show it to be content, built once from en.toml."""
+
     def __init__(self) -> None:
         self.rules = rules = language("en")
         self.politeness = self._phrases("politeness")
@@ -35,11 +40,11 @@ class _Tables:
         return Phrases((entry.split(), "") for name in sections for entry in self.rules.words(name))
 
 
-_tables = cache(_Tables)
+_tables = cache(_FillerTables)
 
 
 def quote_translated(tokens: list[Term]) -> list[Term]:
-    """Every word counts in "translate thank you to French", as if it stood in quotes."""
+    """Treat the words to be translated as quoted, as in "translate thank you to French"."""
     keys = [token.key for token in tokens]
     if "translate" not in keys and "say" not in keys:
         return tokens
@@ -48,7 +53,7 @@ def quote_translated(tokens: list[Term]) -> list[Term]:
     for end in range(start + 1, len(keys) - 1):
         if keys[end] in _TARGET_LINKS and rules.key(keys[end + 1]) in rules.targets:
             for token in tokens[start:end]:
-                if token.kind is Kind.WORD:
+                if token.kind is TermKind.WORD:
                     token.text, token.quoted, token.named = token.key, True, True
             break
     return tokens
@@ -82,7 +87,7 @@ def drop_frames(tokens: list[Term], marks: set[str]) -> list[Term]:
                 # "Display settings" and "GET users" name things; "display orders" asks for one.
                 is_noun = tables.rules.key(keys[at + 1]) in tables.noun_heads
                 token.optional = not (is_noun or token.text.isupper())
-        opening = token.kind is Kind.BREAK
+        opening = token.kind is TermKind.BREAK
         result.append(token)
     return result
 
@@ -102,7 +107,7 @@ def _mark_opener(tokens: list[Term], at: int, length: int, is_first: bool, marks
     rules, following = tables.rules, tokens[at + length]
     marks.add("request")
     opener = " ".join(token.key for token in tokens[at : at + length])
-    if not is_first or following.kind is not Kind.WORD or following.key in tables.never_nouns:
+    if not is_first or following.kind is not TermKind.WORD or following.key in tables.never_nouns:
         return
     key = rules.key(following.key)
     if opener in tables.doubtful_openers:
@@ -113,6 +118,7 @@ def _mark_opener(tokens: list[Term], at: int, length: int, is_first: bool, marks
 
 
 def _drop_politeness(tokens: list[Term], keys: list[str]) -> list[Term]:
+    """Drop "please" and "thanks" wherever they are neither a name nor the topic."""
     tables = _tables()
     result: list[Term] = []
     at = 0
@@ -120,7 +126,7 @@ def _drop_politeness(tokens: list[Term], keys: list[str]) -> list[Term]:
         length = max(tables.politeness.match(keys, at)[0], _aside(tokens, keys, at))
         # "Love Actually" and "the meaning of please"
         is_content = bool(result) and (
-            (tokens[at].named and tokens[at].text.istitle() and result[-1].kind is Kind.WORD)
+            (tokens[at].named and tokens[at].text.istitle() and result[-1].kind is TermKind.WORD)
             or (result[-1].key in ("of", "word") and at + length == len(tokens))
             or tables.rules.key(result[-1].key) in tables.rules.mentions
         )
@@ -133,22 +139,22 @@ def _drop_politeness(tokens: list[Term], keys: list[str]) -> list[Term]:
 
 
 def _aside(tokens: list[Term], keys: list[str], at: int) -> int:
-    """The length of a "thank you" or "well" that ends its clause, unlike "thank you cards"."""
+    """Return the length of a "thank you" or "well" at `at` if it ends its clause, or else 0."""
     tables = _tables()
     length = tables.asides.match(keys, at)[0]
     end = at + length
     if not length or end == len(tokens):
         return length
-    ends_clause = tokens[end].kind is Kind.BREAK or tables.politeness.match(keys, end)[0]
+    ends_clause = tokens[end].kind is TermKind.BREAK or tables.politeness.match(keys, end)[0]
     return length if ends_clause or (not at and keys[end] in tables.clause_starts) else 0
 
 
 def _opens_title(tokens: list[Term], at: int) -> bool:
-    """Tell whether words that are often filler start a name here, as two capitals in a row show.
+    """Return True if a word that is often filler starts a name, as two capitals in a row show.
 
     "Search Console" and "Tell Me Why" do, unlike "hey, Paris weather" and "Show me Paris".
     """
     if at + 1 == len(tokens) or not tokens[at].text[:1].isupper():
         return False
     second = tokens[at + 1]
-    return second.kind is Kind.WORD and second.text[:1].isupper() and second.text != "I"
+    return second.kind is TermKind.WORD and second.text[:1].isupper() and second.text != "I"

@@ -1,26 +1,32 @@
-"""Turn a reader's tokens into terms: function words become links and marks."""
+"""Turn tokens into terms, in any language: function words become links and marks."""
 
-from semcache.semantic.guard.language import Language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.language import LanguageRules
+from semcache.semantic.guard.reading import Term, TermKind
 
-COMMA = ","
-QUESTION = "question"
-STRANDED = "ends in "
-ESSENTIAL = "has "  # starts a mark that the other text must have too
-LEADING = "starts with "  # a dropped word that may be content
-MENTIONS = "is about the word "
-CHOOSES = "asks which "
+COMMA = ","  # the link that any punctuation becomes
+QUESTION = "question"  # the mark of a Chinese question
+
+# The prefixes of marks, worded so that a verdict's detail can quote them.
+STRANDED = "ends in "  # a preposition with no object, as in "what is it for"
+ESSENTIAL = "has "  # something that the other text must have too
+LEADING = "starts with "  # a dropped first word that may be content
+MENTIONS = "is about the word "  # a word that is itself asked about
+CHOOSES = "asks which "  # the noun after a Chinese "which"
+
 _PREPOSITIONLESS = frozenset({COMMA, "be", "that", "and"})
 
 
-def assemble(tokens: list[Term], marks: set[str], rules: Language) -> list[Term]:
-    """Return the terms, and add to `marks`."""
+def assemble(tokens: list[Term], marks: set[str], rules: LanguageRules) -> list[Term]:
+    """Return the content words, each with its link and phrase number, and add to `marks`.
+
+    For example, "flights from Oslo" gives "flights" with no link, and "Oslo" with the link "from".
+    """
     terms: list[Term] = []
-    pending: list[str] = []
-    cut_off: list[int] = []
+    pending: list[str] = []  # the links since the last term
+    cut_off: list[int] = []  # the places of terms that punctuation parts from a negation
     phrase = 0
     for token in tokens:
-        if token.kind is Kind.WORD:
+        if token.kind is TermKind.WORD:
             word = token.text.lower()
             if (
                 word in rules.function_words
@@ -33,11 +39,11 @@ def assemble(tokens: list[Term], marks: set[str], rules: Language) -> list[Term]
                     pending.append(rules.links[word])
                 continue
             if word in rules.negations:
-                token.kind = Kind.NEGATION
+                token.kind = TermKind.NEGATION
             elif token.key in rules.special:
                 _set_kind(token, rules)
-        elif token.kind is Kind.BREAK:
-            if terms and terms[-1].kind is Kind.NEGATION and not pending:
+        elif token.kind is TermKind.BREAK:
+            if terms and terms[-1].kind is TermKind.NEGATION and not pending:
                 cut_off.append(len(terms))
             pending.append(COMMA)
             continue
@@ -52,7 +58,7 @@ def assemble(tokens: list[Term], marks: set[str], rules: Language) -> list[Term]
     for at in cut_off:
         if at < len(terms):
             marks.add(f"{ESSENTIAL}a pause before '{terms[at].key}'")
-        elif tokens[-1].kind is not Kind.BREAK:
+        elif tokens[-1].kind is not TermKind.BREAK:
             marks.add(f"{ESSENTIAL}a pause after a negation")
     stranded = _strongest(pending, rules)
     if stranded not in rules.weak_links and stranded not in ("", COMMA):
@@ -62,31 +68,38 @@ def assemble(tokens: list[Term], marks: set[str], rules: Language) -> list[Term]
     return terms
 
 
-def is_function_word(token: Term, rules: Language) -> bool:
+def is_function_word(token: Term, rules: LanguageRules) -> bool:
+    """Return True for a word such as "the" or "of", unless it is part of a name."""
     return (
-        token.text.lower() in rules.function_words and token.kind is Kind.WORD and not token.named
+        token.text.lower() in rules.function_words
+        and token.kind is TermKind.WORD
+        and not token.named
     )
 
 
 def _is_object(token: Term, pending: list[str], terms: list[Term], marks: set[str]) -> bool:
-    """The "me" of "assigned to me" and "who follows me" is content, unlike that of "book me"."""
+    """Return True if a pronoun is the object of a verb or preposition, and so is content.
+
+    The "me" of "assigned to me" and "who follows me" is, unlike that of "book me a room".
+    """
     after_verb = len(terms) > 1 or (bool(terms) and "clause" in marks)
     follows_verb = token.key in ("me", "us") and after_verb and not pending
     return follows_verb or not _PREPOSITIONLESS.issuperset(pending)
 
 
-def _set_kind(token: Term, rules: Language) -> None:
+def _set_kind(token: Term, rules: LanguageRules) -> None:
+    """Note that a listed word is a time, a unit, a name or optional."""
     if token.key in rules.times:
-        token.kind = Kind.TIME
+        token.kind = TermKind.TIME
     elif token.key in rules.units:
-        token.kind = Kind.UNIT
+        token.kind = TermKind.UNIT
     elif token.key in rules.names:
         token.named = True
     elif token.key in rules.optional and not token.named:
         token.optional = True
 
 
-def _strongest(links: list[str], rules: Language) -> str:
+def _strongest(links: list[str], rules: LanguageRules) -> str:
     """Pick the link that carries the meaning in a run such as "that are in"."""
     if len(links) < 2:
         return links[0] if links else ""

@@ -1,4 +1,4 @@
-"""English inflection only. A full stemmer also merges "universe" with "university"."""
+"""Strip English inflections, and no more. A full stemmer merges "universe" with "university"."""
 
 import re
 

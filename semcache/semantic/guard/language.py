@@ -1,4 +1,4 @@
-"""Load a language's data file into lookup tables, on first use."""
+"""Load a language's word lists from `languages/` into lookup tables, on first use."""
 
 import re
 import tomllib
@@ -11,6 +11,7 @@ from semcache.semantic.guard.inflection import strip_inflection
 from semcache.semantic.guard.reading import Term
 
 _REMEMBERED_STEMS = 8192
+# The sections whose words a reader makes optional in some places.
 _SOMETIMES_OPTIONAL = ("request_verbs", "subjects", "light", "light_in_place")
 
 
@@ -26,12 +27,13 @@ def rows(text: str) -> list[list[str]]:
 
 @cache
 def load(name: str) -> dict[str, Any]:
+    """Return the parsed data file with this name, such as "en"."""
     folder = resources.files("semcache.semantic.guard") / "languages"
     return tomllib.loads((folder / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 class Phrases:
-    """Finds the longest listed run of words at a position."""
+    """A trie of phrases, each with a value, that finds the longest one at a position."""
 
     def __init__(self, pairs: Iterable[tuple[Sequence[str], str]]) -> None:
         self._tree: dict[str | None, Any] = {}  # by word; a run's value is under None
@@ -70,7 +72,7 @@ class Phrases:
 
 
 def spliced(tokens: list[Term], changes: Iterable[tuple[int, int, list[Term]]]) -> list[Term]:
-    """Put new tokens in the place of each span. The spans are in order."""
+    """Return the tokens with each span (start, end, new tokens) replaced. Spans are in order."""
     result: list[Term] = []
     done = 0
     for start, end, new in changes:
@@ -80,8 +82,12 @@ def spliced(tokens: list[Term], changes: Iterable[tuple[int, int, list[Term]]]) 
     return result + tokens[done:]
 
 
-class Language:
-    """The tables that every language has. A missing section is an empty table."""
+class LanguageRules:
+    """One language's word lists, as sets and maps. A missing section gives an empty table.
+
+    Most attributes are named after a section of the data file, and en.toml explains those. A table
+    made by `words` holds spellings, and one made by `keys` holds stems, to look up `Term.key`.
+    """
 
     def __init__(self, name: str) -> None:
         self.data = load(name) if name else {}
@@ -151,6 +157,7 @@ class Language:
                 self.contrasts.setdefault(self.key(word), set()).add(number)
 
     def _stem(self, word: str) -> tuple[str, str]:
+        """Return a word's stem and its inflection, such as ("order", "s") for "orders"."""
         if not self._inflects or word in self._uninflected:
             return word, ""
         if word in self._irregular:
@@ -171,27 +178,33 @@ class Language:
         return {self.key(word): word for word in reversed(ranked)}
 
     def key(self, word: str) -> str:
+        """Return the stem by which a lower-case word is compared."""
         return self.stem(word)[0]
 
     def rows(self, section: str) -> list[list[str]]:
+        """Return a section's groups of words."""
         return rows(self.data.get(section, ""))
 
     def _words(self, section: str) -> frozenset[str]:
+        """Return a section's words as they are spelled."""
         return frozenset(entries(self.data.get(section, "")))
 
     def keys(self, section: str) -> frozenset[str]:
+        """Return the stems of a section's words."""
         return frozenset(self.key(word) for word in self.words(section))
 
     def _pairs(self, section: str) -> set[tuple[str, str]]:
+        """Return every ordered pair of words that share a group in a section."""
         return {(a, b) for row in self.rows(section) for a in row for b in row if a != b}
 
 
 @cache
-def language(name: str) -> Language:
-    return Language(name)
+def language(name: str) -> LanguageRules:
+    """Return the rules for "en" or "zh", or empty rules for ""."""
+    return LanguageRules(name)
 
 
 @cache
 def listed(section: str) -> frozenset[str]:
-    """A list of words from other.toml, which is about the languages without rules."""
+    """Return a word list from other.toml, which covers the languages that have no rules."""
     return frozenset(entries(load("other")[section]))

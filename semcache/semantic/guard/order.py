@@ -1,7 +1,8 @@
-"""Decide whether shared terms in another order still say the same thing.
+"""Decide whether the same terms in another order still say the same thing.
 
 The texts are cut into blocks: runs of terms that are neighbours in both. Two blocks that trade
-places while the words around them stand still have traded roles. attachment.py checks the rest.
+places while the words around them stand still have traded roles, as in "flights from Oslo to Rome"
+/ "flights from Rome to Oslo". `attachment` checks the rest.
 """
 
 from collections.abc import Iterator
@@ -10,12 +11,13 @@ from itertools import combinations, pairwise, takewhile
 
 from semcache.semantic.guard.chinese_order import changes_role, may_trade, regroupings
 from semcache.semantic.guard.grammar import COMMA, QUESTION
-from semcache.semantic.guard.language import Language, language
+from semcache.semantic.guard.language import LanguageRules, language
 from semcache.semantic.guard.links import partner_positions
-from semcache.semantic.guard.reading import Kind, Term, is_time
+from semcache.semantic.guard.reading import Term, TermKind, is_time
 from semcache.semantic.guard.verdict import Verdict, veto
 
 _MOST_BLOCKS_SEARCHED = 24
+# With more blocks than this, the order is doubted whatever they are.
 _MOST_BLOCKS_ACCEPTED = 6
 # A long text has several clauses, and only a parser could follow a part from one to another.
 _PROSE_TERMS = 8
@@ -25,10 +27,13 @@ _MOST_BLOCKS_IN_PROSE = 2
 
 @dataclass(slots=True)
 class _Block:
-    a: list[Term]
+    """A run of terms that both texts have side by side and in the same order."""
+
+    a: list[Term]  # its terms as the first text has them
     b: list[Term]
     place: int  # its rank in b; in a, that is its index
-    sort: str | None = None  # what it names, if more than common words; Kind.WORD is a name
+    # The kind of thing that it names, where WORD means a name. None if it has only common words.
+    entity: str | None = None
 
     @property
     def text(self) -> str:
@@ -38,13 +43,16 @@ class _Block:
 def order_findings(
     a: list[Term],
     b: list[Term],
-    rules: Language,
+    rules: LanguageRules,
     marks: set[str],
     *,
     is_sentence: bool,
     is_loose: bool,
 ) -> Iterator[Verdict]:
-    """Both lists hold the same terms. `marks` are those of both texts."""
+    """Yield a finding for each change of order that may change the meaning.
+
+    Both lists hold the same terms. `marks` are those of both texts.
+    """
     # The search walks one text, so it must be the same one whichever was given first.
     a, b = sorted((a, b), key=lambda side: [term.key for term in side])
     a, b = _without_floating(a, b, rules)
@@ -72,7 +80,7 @@ def order_findings(
                 is_route = first.a[0].link == "between" or "之间" in keys
                 yield veto("roles_differ", detail) if is_route else _doubt(detail)
         elif _swap_roles(first, between, second, has_clause):
-            is_sure = not is_loose or bool(first.sort and second.sort)
+            is_sure = not is_loose or bool(first.entity and second.entity)
             yield veto("roles_differ", detail, is_sure=is_sure)
         elif _trade_places(first, between, second):
             if not _is_free_order(first, between, second, rules, has_clause):
@@ -81,11 +89,12 @@ def order_findings(
             yield _doubt(detail)
         # In a long sentence, two parts of one sort that cross a third have changed roles.
         has_pivot = any(second.place < block.place < first.place for block in between)
-        if is_sentence and has_pivot and first.sort is second.sort and not is_list:
+        if is_sentence and has_pivot and first.entity is second.entity and not is_list:
             yield veto("roles_differ", detail)
 
 
 def _chinese_doubts(a: list[Term], b: list[Term], blocks: list[_Block]) -> Iterator[str]:
+    """Yield a description of each move that may change the meaning in Chinese."""
     yield from regroupings(a, b)
     if any(block.a[0].inside for block in blocks) and any(block.b[0].inside for block in blocks):
         yield "the characters make other words"  # 牛奶 is not 奶牛
@@ -96,24 +105,27 @@ def _chinese_doubts(a: list[Term], b: list[Term], blocks: list[_Block]) -> Itera
             yield f"{first.text} and {second.text} may swap roles"
 
 
-def _hangs_from(a: list[Term], b: list[Term], rules: Language) -> bool:
-    """Tell whether b has what a asks for behind a preposition, as "largest in population" has."""
+def _hangs_from(a: list[Term], b: list[Term], rules: LanguageRules) -> bool:
+    """Return True if the noun that a asks for stands behind a preposition in b.
+
+    Example: "state largest in area" / "area of the largest state".
+    """
     opening = [a[0], *takewhile(lambda term: term.link in ("", "'s"), a[1:])]
     head = opening[-1]
-    if a[0].link or head.named or head.kind is not Kind.WORD or not head.key.isascii():
+    if a[0].link or head.named or head.kind is not TermKind.WORD or not head.key.isascii():
         return False
     link = ""
     for term in b:
         link = term.link or link
         if term.key == head.key:
             return link not in ("", COMMA, "'s", "be", "that", *rules.coordinators)
-        if term.named or term.kind is not Kind.WORD:
+        if term.named or term.kind is not TermKind.WORD:
             link = ""  # in "Battle of Hastings date" the preposition ends at the name
     return False
 
 
 def _without_floating(
-    a: list[Term], b: list[Term], rules: Language
+    a: list[Term], b: list[Term], rules: LanguageRules
 ) -> tuple[list[Term], list[Term]]:
     """Leave out a lone time and a lone question word, which may stand anywhere."""
     if _has_one_time(a) and _has_one_time(b):
@@ -125,7 +137,12 @@ def _without_floating(
 
 
 def _are_confusable(first: _Block, second: _Block) -> bool:
-    return first.sort is not None and first.sort is second.sort and not _keep_roles(first, second)
+    """Return True for two names, or two numbers, whose roles only their order shows."""
+    return (
+        first.entity is not None
+        and first.entity is second.entity
+        and not _keep_roles(first, second)
+    )
 
 
 def _doubt(detail: str) -> Verdict:
@@ -133,46 +150,51 @@ def _doubt(detail: str) -> Verdict:
 
 
 def _has_one_time(terms: list[Term]) -> bool:
-    """One time may stand anywhere. With two, their places say which is which."""
+    """Return True if a text gives a single time. With two, their places say which is which."""
     places = [at for at, term in enumerate(terms) if is_time(term)]
-    if not places or any(term.kind is Kind.SYMBOL for term in terms):
+    if not places or any(term.kind is TermKind.SYMBOL for term in terms):
         return False
     plain = all(terms[at].link in ("", COMMA, "'s", "at", "on", "in", "of") for at in places[1:])
-    years = sum(terms[at].kind is Kind.NUMBER for at in places)
+    years = sum(terms[at].kind is TermKind.NUMBER for at in places)
     return plain and years < 2 and places[-1] - places[0] < len(places)
 
 
-def _blocks(a: list[Term], b: list[Term], rules: Language) -> list[_Block]:
+def _blocks(a: list[Term], b: list[Term], rules: LanguageRules) -> list[_Block]:
+    """Cut the two texts into blocks, and return those in a's order."""
     blocks: list[_Block] = []
     previous = -2
     for term, partner in zip(a, partner_positions(a, b), strict=True):
         if partner != previous + 1:
-            blocks.append(_Block([], [], partner))
+            blocks.append(_Block(a=[], b=[], place=partner))
         blocks[-1].a.append(term)
         blocks[-1].b.append(b[partner])
         previous = partner
     for rank, block in enumerate(sorted(blocks, key=lambda block: block.place)):
-        block.place, block.sort = rank, _sort(block, rules)
+        block.place, block.entity = rank, _entity_of(block, rules)
     return blocks
 
 
-def _sort(block: _Block, rules: Language) -> str | None:
+def _entity_of(block: _Block, rules: LanguageRules) -> str | None:
+    """Return the kind of a block's first name, number or other special term, or None."""
     for at, (ours, theirs) in enumerate(zip(block.a, block.b, strict=True)):
         if ours.key in rules.targets and any(not term.link for term in block.a[at + 1 : at + 2]):
             continue  # "Italian restaurants" names no one
-        if ours.kind is not Kind.WORD or ours.named or theirs.named:
+        if ours.kind is not TermKind.WORD or ours.named or theirs.named:
             return ours.kind
     return None
 
 
-def _moves_operand(a: list[Term], b: list[Term], rules: Language) -> bool:
-    """A negation, an "only" or an operator must stay next to what it applies to."""
+def _moves_operand(a: list[Term], b: list[Term], rules: LanguageRules) -> bool:
+    """Return True if a negation, an "only" or an operator stands beside other words in b.
+
+    Example: "only admins edit pages" / "admins only edit pages".
+    """
     bound = [
         {
             (term.key, after.key)
             for term, after in pairwise([*side, Term("", "")])
-            if term.kind in (Kind.NEGATION, Kind.SYMBOL)
-            or after.kind is Kind.SYMBOL
+            if term.kind in (TermKind.NEGATION, TermKind.SYMBOL)
+            or after.kind is TermKind.SYMBOL
             or term.key in rules.focusing
         }
         for side in (a, b)
@@ -180,8 +202,11 @@ def _moves_operand(a: list[Term], b: list[Term], rules: Language) -> bool:
     return bound[0] != bound[1]
 
 
-def _are_coordinated(span: list[_Block], rules: Language) -> bool:
-    """Tell whether the blocks are whole items of one list, in both texts."""
+def _are_coordinated(span: list[_Block], rules: LanguageRules) -> bool:
+    """Return True if the blocks are whole items of one list, in both texts.
+
+    Example: "cats and dogs" / "dogs and cats".
+    """
     in_b = sorted(span, key=lambda block: block.place)
     joints = [block.a[0].link for block in span[1:]], [block.b[0].link for block in in_b[1:]]
     links = {*joints[0], *joints[1]}
@@ -190,10 +215,11 @@ def _are_coordinated(span: list[_Block], rules: Language) -> bool:
     if any(link != COMMA and later == COMMA for side in joints for link, later in pairwise(side)):
         return False  # the list has ended
     # In "tea, milk, jam and bread" a part of the list has only commas.
-    return links != {COMMA} or (len(span) > 2 and len({block.sort for block in span}) == 1)
+    return links != {COMMA} or (len(span) > 2 and len({block.entity for block in span}) == 1)
 
 
 def _trade_places(first: _Block, between: list[_Block], second: _Block) -> bool:
+    """Return True if two blocks have exactly swapped, with the links and blocks between unmoved."""
     return (
         first.place - second.place == len(between) + 1
         and all(second.place < block.place < first.place for block in between)
@@ -203,72 +229,85 @@ def _trade_places(first: _Block, between: list[_Block], second: _Block) -> bool:
 
 
 def _slot(term: Term) -> str:
+    """Return the link that gives a term its role. A comma or "that" gives none."""
     return "" if term.link in (COMMA, "that") else term.link
 
 
 def _swap_roles(first: _Block, between: list[_Block], second: _Block, has_clause: bool) -> bool:
-    """Tell whether two blocks surely have each other's role."""
+    """Return True if two blocks surely have each other's role.
+
+    Example: "convert text to bytes" / "convert bytes to text".
+    """
     link = second.a[0].link
     if link in ("to", "from", "than") and first.b[0].link == link:  # text to bytes, and back
         return link not in (first.a[0].link, second.b[0].link)
     if not _trade_places(first, between, second):
         return False
-    if first.sort is second.sort and between:  # a dog bites a man, but 猫能和狗一起养 is mutual
+    if first.entity is second.entity and between:  # a dog bites a man, but 猫能和狗一起养 is mutual
         has_verb = has_clause or bool(between[0].a[0].form)
-        return bool(first.sort) or (link != "and" and (has_verb or _is_linked(between, second)))
-    if first.sort is second.sort or between or _is_linked(between, second):
-        return first.sort is second.sort and _is_linked(between, second)
+        return bool(first.entity) or (link != "and" and (has_verb or _is_linked(between, second)))
+    if first.entity is second.entity or between or _is_linked(between, second):
+        return first.entity is second.entity and _is_linked(between, second)
     # A name has crossed a verb: who manages Ann, and whom Ann manages.
-    name, verb = (first, second) if first.sort else (second, first)
-    if verb.sort or name.sort not in (Kind.WORD, Kind.IDENTIFIER) or len(verb.a) > 1:
+    name, verb = (first, second) if first.entity else (second, first)
+    if verb.entity or name.entity not in (TermKind.WORD, TermKind.IDENTIFIER) or len(verb.a) > 1:
         return False
     is_relative = first.a[0].link == second.b[0].link == "that"
     return is_relative or (has_clause and verb.a[0].form != verb.b[0].form)
 
 
 def _is_linked(between: list[_Block], second: _Block) -> bool:
+    """Return True if a preposition or conjunction stands between two swapped blocks."""
     return any(_slot(block.a[0]) for block in [*between, second])
 
 
 def _is_free_order(
-    first: _Block, between: list[_Block], second: _Block, rules: Language, has_clause: bool
+    first: _Block, between: list[_Block], second: _Block, rules: LanguageRules, has_clause: bool
 ) -> bool:
-    """Allow "password reset" for "reset password", but not "milk chocolate" for its reverse."""
+    """Return True if two blocks may swap without changing the meaning.
+
+    Example: "password reset" / "reset password". It is not so for milk chocolate and chocolate
+    milk.
+    """
     sides = (first, second)
     if _is_linked(between, second):
         return False
-    if rules is language("zh") and not (first.sort and first.sort is second.sort):
+    if rules is language("zh") and not (first.entity and first.entity is second.entity):
         return not between and may_trade(first.a, second.a, has_clause)
     is_action = any(_is_action(block, rules) for block in sides)
     if between:
-        return is_action and not has_clause and not any(block.sort for block in between)
-    if COMMA in (second.a[0].link, first.b[0].link) and first.sort is not second.sort:
+        return is_action and not has_clause and not any(block.entity for block in between)
+    if COMMA in (second.a[0].link, first.b[0].link) and first.entity is not second.entity:
         return True
     participles = sum(any(t.form == "ed" for t in block.a + block.b) for block in sides)
     is_relative = any(t.link == "that" for block in sides for t in (block.a[0], block.b[0]))
-    if has_clause or is_relative or (participles and (first.sort or second.sort)):
+    if has_clause or is_relative or (participles and (first.entity or second.entity)):
         return False
-    if not (first.sort or second.sort) and any(
+    if not (first.entity or second.entity) and any(
         len(block.a) == 1 and block.a[0].key in rules.fixed_order for block in sides
     ):
         return False
-    if first.sort and first.sort is second.sort:
+    if first.entity and first.entity is second.entity:
         return _keep_roles(first, second)
     adjectives = sum(block.a[0].key in rules.adjectives for block in sides)
-    return bool(is_action or first.sort or second.sort or participles == 1 or adjectives)
+    return bool(is_action or first.entity or second.entity or participles == 1 or adjectives)
 
 
-def _is_action(block: _Block, rules: Language) -> bool:
+def _is_action(block: _Block, rules: LanguageRules) -> bool:
+    """Return True if a block starts with a verb whose object may come before or after it."""
     is_gerund = block.a[0].form == block.b[0].form == "ing"  # a noun, as in "checking account"
-    return block.a[0].key in rules.actions and not block.sort and not is_gerund
+    return block.a[0].key in rules.actions and not block.entity and not is_gerund
 
 
 def _keep_roles(first: _Block, second: _Block) -> bool:
-    """Two names may change order when a preposition tells them apart in both texts."""
+    """Return True if a preposition tells two names apart in both texts, so that they may move.
+
+    Example: "flights from Oslo to Rome" / "flights to Rome from Oslo".
+    """
     for block, other in ((first, second), (second, first)):
         links = {block.a[0].link, block.b[0].link}
         if links & {"agent"} and len(links) == 2:
             return True
         if len(links) == 1 and not links & {"", COMMA, other.a[0].link, other.b[0].link}:
             return True
-    return first.sort is Kind.NUMBER and len(first.a) > 1 and len(second.a) > 1
+    return first.entity is TermKind.NUMBER and len(first.a) > 1 and len(second.a) > 1

@@ -1,18 +1,18 @@
-"""Whose things a text asks about: "my tasks" are neither "our tasks" nor "the tasks"."""
+"""Compare whose things two texts ask about: "my tasks" are not "our tasks" or "the tasks"."""
 
 from collections.abc import Iterator
 from itertools import groupby, takewhile
 
 from semcache.semantic.guard.grammar import is_function_word
-from semcache.semantic.guard.language import Language
-from semcache.semantic.guard.reading import Kind, Person, Reading, Term
+from semcache.semantic.guard.language import LanguageRules
+from semcache.semantic.guard.reading import Person, Reading, Term, TermKind
 from semcache.semantic.guard.verdict import Verdict, difference, veto
 
 _SPEAKER = "me"
 _LONGEST_PHRASE = 5
 
 
-def read_people(tokens: list[Term], rules: Language) -> list[Person]:
+def read_people(tokens: list[Term], rules: LanguageRules) -> list[Person]:
     """List the pronouns that are left once a request's frame, such as "can you", is dropped."""
     people = []
     anyone, has_plural = "", False
@@ -30,7 +30,7 @@ def read_people(tokens: list[Term], rules: Language) -> list[Person]:
             continue
         following = tokens[at + 1 : at + 1 + _LONGEST_PHRASE] if word in rules.possessives else []
         phrase = takewhile(
-            lambda term: term.kind is not Kind.BREAK and not is_function_word(term, rules),
+            lambda term: term.kind is not TermKind.BREAK and not is_function_word(term, rules),
             following,
         )
         who = _SPEAKER if rules.persons[word] == anyone else rules.persons[word]
@@ -39,7 +39,10 @@ def read_people(tokens: list[Term], rules: Language) -> list[Person]:
 
 
 def owner_findings(a: Reading, b: Reading) -> Iterator[Verdict]:
-    """Texts with the same terms must name the same people, as owners of the same things."""
+    """Yield a finding if texts with the same terms differ in their people, or in what those own.
+
+    Example: "my open tasks" / "our open tasks".
+    """
     if a.people == b.people:
         return
     ours, theirs = ([who for who, _ in groupby(p.who for p in side.people)] for side in (a, b))

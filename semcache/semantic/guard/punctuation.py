@@ -2,13 +2,14 @@
 
 import re
 
-from semcache.semantic.guard.reading import Kind
+from semcache.semantic.guard.reading import TermKind
 
 SENTENCE_ENDS = frozenset(".?!:;。")
 _STOPS = "".join(SENTENCE_ENDS) + ",、—¿¡·،؟।"
 _QUOTES = "\"'`"
 _TITLE_MARKS = "«»「」『』《》"
 _EMPHASIS = re.compile(r"[?!]+|\.+[,;]?")
+# Signs that a text is a formula or code, in which brackets and dashes have a meaning.
 _FORMULA = re.compile(
     r"[*^=+]|&&|\|\||[\d)] ?/ ?[\d(]|\w\[|\b(?:AND|OR)\b|\( ?\)|,\)|[A-Za-z]\([\w(]"
 )
@@ -21,11 +22,12 @@ _ABOUT_NOTATION = re.compile(
     r"|ruby|php|perl|haskell|bash|shell|sql|css|yaml|json|vim|git)\b|\bc[#+]|运算符|操作符|符号",
     re.IGNORECASE,
 )
+# A lone mark after one of these stands for itself, as in "split on ;".
 _BEFORE_A_NOUN = (" by", " on", " with", " the", " a", " does", " vs", " between", " is", " of")
 
 
 class Punctuation:
-    """The marks of one text."""
+    """Classifies the punctuation marks of one text, each by its surroundings."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -38,7 +40,11 @@ class Punctuation:
         )
 
     def kind(self, start: int, end: int, *, in_quotes: bool) -> str | None:
-        """A symbol, a break, a word for the & that means "and", or None for a quotation mark."""
+        """Return the `TermKind` of the mark from `start` to `end`.
+
+        It is a symbol if it is notation, a break if it only shapes the sentence, and a word for an
+        & that means "and". A quotation mark gives None.
+        """
         mark = self._text[start:end]
         before, after = self._text[max(start - 12, 0) : start], self._text[end : end + 2]
         alone = not before[-1:].strip() and not after[:1].strip()
@@ -47,25 +53,25 @@ class Punctuation:
         if mark[0] in _QUOTES:
             is_prime = before[-1:].isdigit() or (before[-1:].isalpha() and after[:1] in ("(", "'"))
             is_stray = self._technical and len(mark) == 1 and not before.endswith("s")
-            return Kind.SYMBOL if (is_prime or is_stray) and not in_quotes else None
+            return TermKind.SYMBOL if (is_prime or is_stray) and not in_quotes else None
         if mark == "&":
             is_and = alone and before and after and not (self._technical or self._formula)
-            return Kind.WORD if is_and else Kind.SYMBOL
+            return TermKind.WORD if is_and else TermKind.SYMBOL
         if mark in ("-", "--"):
             is_minus = after[1:].isdigit() or before[-2:-1].isdigit() or self._formula
             is_dash = alone and before and after and not (is_minus and mark == "-")
-            return Kind.BREAK if is_dash else Kind.SYMBOL
+            return TermKind.BREAK if is_dash else TermKind.SYMBOL
         if mark in ("(", ")"):
-            return Kind.SYMBOL if self._formula or self._has_tuples else Kind.BREAK
+            return TermKind.SYMBOL if self._formula or self._has_tuples else TermKind.BREAK
         if mark[0] not in _STOPS:
-            return Kind.SYMBOL
+            return TermKind.SYMBOL
         is_meant = (
             self._is_topic(mark, before, after) if alone else self._is_code(mark, before, after)
         )
-        return Kind.SYMBOL if is_meant and mark.isascii() else Kind.BREAK
+        return TermKind.SYMBOL if is_meant and mark.isascii() else TermKind.BREAK
 
     def _is_topic(self, mark: str, before: str, after: str) -> bool:
-        """Judge a mark with space on both sides, which some people write in prose too."""
+        """Return True if a mark with space on both sides is what the text is about."""
         if self._technical or (not after and mark not in ",:") or (len(mark) > 1 and mark != "..."):
             return True
         if mark == ":" and before[-2:-1].isdigit() and after[1:].isdigit():
@@ -73,7 +79,7 @@ class Punctuation:
         return (mark != "," or not after) and f" {before}".rstrip().endswith(_BEFORE_A_NOUN)
 
     def _is_code(self, mark: str, before: str, after: str) -> bool:
-        """Judge a mark that touches a word or another symbol."""
+        """Return True if a mark that touches a word or a symbol is notation, as in `a?.b`."""
         last, following = before[-1:].strip(), after[:1].strip()
         if last and last in _QUOTES and following == last:
             return True

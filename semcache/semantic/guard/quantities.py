@@ -1,11 +1,14 @@
-"""One spelling for English numbers, amounts, clock times and dates."""
+"""Give English numbers, amounts, clock times and dates one spelling each.
+
+Then "twenty-five dollars" equals "$25", "3pm" equals "15:00", and "5 March" equals "Mar 5".
+"""
 
 import re
 from decimal import Decimal
 from functools import cache
 
 from semcache.semantic.guard.language import language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 from semcache.semantic.guard.tokens import classify, word
 
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
@@ -15,11 +18,13 @@ _ORDINAL = re.compile(r"([0-9]{1,4})(?:st|nd|rd|th)")
 _CLOCK = re.compile(r"([0-9]{1,2})(?::([0-5][0-9]))?")
 _DAY = re.compile(r"0?([1-9]|[12][0-9]|3[01])(?:st|nd|rd|th)?")
 _ISO_DATE = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-3][0-9])")
-_PROSE = (Kind.WORD, Kind.BREAK)
-_NOTHING = Term("", "", Kind.BREAK)
+_PROSE = (TermKind.WORD, TermKind.BREAK)
+_NOTHING = Term("", "", TermKind.BREAK)
 
 
-class _Tables:
+class _QuantityTables:
+    """The words for numbers, units and months, built once from en.toml."""
+
     def __init__(self) -> None:
         rules = language("en")
         self.cardinals = {word: int(row[0]) for row in rules.rows("cardinals") for word in row[1:]}
@@ -37,10 +42,11 @@ class _Tables:
         self.first_words |= {symbol.lower() for symbol in self.symbols}
 
 
-_tables = cache(_Tables)
+_tables = cache(_QuantityTables)
 
 
 def read_quantities(tokens: list[Term]) -> list[Term]:
+    """Return the tokens with every number, amount, time and date in its standard form."""
     starts = _tables().first_words
     if not [t for t in tokens if t.key in starts or t.kind not in _PROSE]:
         return tokens
@@ -53,19 +59,20 @@ def read_quantities(tokens: list[Term]) -> list[Term]:
 
 
 def _number(text: str) -> Term:
-    return Term(text, text, Kind.NUMBER)
+    return Term(text, text, TermKind.NUMBER)
 
 
 def _key(tokens: list[Term], at: int) -> str:
+    """Return the key of the token at `at`, or "" beyond either end."""
     return tokens[at].key if 0 <= at < len(tokens) else ""
 
 
 def split_quantity(token: Term) -> list[Term]:
-    """Open up "5km", "3pm" and "2024-03-05", and plain "1,000"."""
+    """Split "5km", "3pm" or "2024-03-05" into its parts, and take the comma out of "1,000"."""
     tables = _tables()
-    if token.kind is Kind.NUMBER and _GROUPED.fullmatch(token.key):
+    if token.kind is TermKind.NUMBER and _GROUPED.fullmatch(token.key):
         return [_number(token.key.replace(",", ""))]
-    if token.kind is not Kind.IDENTIFIER:
+    if token.kind is not TermKind.IDENTIFIER:
         return [token]
     if _ORDINAL.fullmatch(token.key):
         return [_number(token.key)]
@@ -95,6 +102,7 @@ def _money_scales(tokens: list[Term]) -> list[Term]:
 
 
 def _numbers(tokens: list[Term]) -> list[Term]:
+    """Write spelled-out numbers in digits: "twenty first" becomes "21st"."""
     tables = _tables()
     result: list[Term] = []
     at = 0
@@ -122,7 +130,10 @@ def _numbers(tokens: list[Term]) -> list[Term]:
 
 
 def _spelled_number(tokens: list[Term], start: int) -> tuple[int, str]:
-    """Read as many words as make one number: "two five" is two numbers, not 7."""
+    """Read as many words as make one number, and return where it ends and its digits.
+
+    "Two hundred five" is 205, but "two five" is two numbers.
+    """
     tables = _tables()
     total = group = Decimal(0)
     room = last_scale = 10**15  # what comes next must be smaller than these
@@ -175,7 +186,7 @@ def _amounts(tokens: list[Term]) -> list[Term]:
     result: list[Term] = []
     for token in tokens:
         last = result[-1] if result else _NOTHING
-        if token.kind is Kind.NUMBER and last.key in tables.currency_signs:
+        if token.kind is TermKind.NUMBER and last.key in tables.currency_signs:
             amount = _number(token.key.removesuffix(".00"))
             result[-1:] = [amount, word(tables.currency_signs[last.key])]
         elif (
@@ -185,13 +196,17 @@ def _amounts(tokens: list[Term]) -> list[Term]:
         ):
             hour = int(clock[1]) % 12 + 12 * (token.key == "pm")
             text = f"{hour}:{clock[2] or '00'}"
-            result[-1] = Term(text, text, Kind.TIME)
-        elif token.kind is Kind.IDENTIFIER and _CLOCK.fullmatch(token.key):
+            result[-1] = Term(text, text, TermKind.TIME)
+        elif token.kind is TermKind.IDENTIFIER and _CLOCK.fullmatch(token.key):
             text = token.key.removeprefix("0") if len(token.key) == 5 else token.key
-            result.append(Term(text, text, Kind.TIME))
-        elif token.text in tables.symbols and (last.kind is Kind.NUMBER or _is_unit(token, result)):
+            result.append(Term(text, text, TermKind.TIME))
+        elif token.text in tables.symbols and (
+            last.kind is TermKind.NUMBER or _is_unit(token, result)
+        ):
             result += map(word, tables.symbols[token.text].split())
-        elif token.kind in (Kind.NUMBER, Kind.IDENTIFIER) and any(map(str.isdigit, token.key)):
+        elif token.kind in (TermKind.NUMBER, TermKind.IDENTIFIER) and any(
+            map(str.isdigit, token.key)
+        ):
             if last.key == "." and _key(result, len(result) - 2) == "no":
                 del result[-2:]
             elif last.key == "no" and _key(result, len(result) - 2) in tables.numbered:
@@ -205,8 +220,8 @@ def _amounts(tokens: list[Term]) -> list[Term]:
 
 
 def _is_unit(token: Term, before: list[Term]) -> bool:
-    """A short symbol is a unit after a degree sign, and as the target of "70 F to C"."""
-    has_amount = any(earlier.kind is Kind.NUMBER for earlier in before[-4:])
+    """Return True if a short symbol with no number before it is a unit, as the C of "70 F to C"."""
+    has_amount = any(earlier.kind is TermKind.NUMBER for earlier in before[-4:])
     previous = _key(before, len(before) - 1)
     is_clear = len(token.text) > 1 and not token.text.islower()
     return (
@@ -240,16 +255,18 @@ def _dates(tokens: list[Term]) -> list[Term]:
             result.append(token)  # Jan may be a person
             continue
         text = f"{month} {day[1]}" if day else month
-        result.append(Term(text, text, Kind.TIME))
+        result.append(Term(text, text, TermKind.TIME))
         at += _key(tokens, at) == "," and _key(tokens, at + 1).isdigit()
     return result
 
 
 def _is_modal(may: Term, before: list[Term], after: str) -> bool:
+    """Return True if "may" is the verb, as in "may I cancel", and not the month."""
     follows_link = _key(before, len(before) - 1) in (*language("en").links, "last", "next", "this")
     is_bare = may.text == "may" and after.isalpha() and not follows_link
     return is_bare or after in ("i", "we", "be", "have")
 
 
 def _is_dated(before: str, after: str) -> bool:
+    """Return True if the words around a short form such as "Jan" show it to be a month."""
     return after.isdigit() or before in ("in", "during", "since", "until", "last", "next")

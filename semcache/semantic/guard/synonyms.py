@@ -1,17 +1,17 @@
-"""A tool's own synonyms, which are settled before any other rule reads a text."""
+"""Apply a tool's own synonyms, before any other rule reads a text."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from semcache.semantic.guard.language import Phrases, language, spliced
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 from semcache.semantic.guard.tokens import tokenise
 from semcache.semantic.text import normalise
 
 
 class Synonyms:
-    """Writes one entry of each group for all of them, in any case and English inflection."""
+    """Replaces each entry of a group with one standard entry, in any case and inflection."""
 
     def __init__(self, groups: Sequence[Sequence[str]]) -> None:
         self._rules = language("en")
@@ -26,7 +26,10 @@ class Synonyms:
         self._phrases = Phrases(names.items())
 
     def _rank(self, tokens: list[Term]) -> tuple[bool, bool, int]:
-        """Prefer words that no rule drops, then those with synonyms of ours, then the longest."""
+        """Rank an entry as its group's standard.
+
+        The best is one that no rule drops, then one that the built-in lists know, then the longest.
+        """
         rules, keys = self._rules, [self._key(token) for token in tokens]
         is_kept = rules.droppable.isdisjoint(keys) and not any(
             token.key in rules.function_words or token.key in rules.politeness for token in tokens
@@ -36,9 +39,10 @@ class Synonyms:
     def _key(self, token: Term) -> str:
         if token.key in self._rules.function_words:  # "IT" is not "it"
             return token.text if token.text.isupper() and len(token.text) > 1 else token.key
-        return self._rules.key(token.key) if token.kind is Kind.WORD else token.key.lower()
+        return self._rules.key(token.key) if token.kind is TermKind.WORD else token.key.lower()
 
     def apply(self, tokens: list[Term]) -> list[Term]:
+        """Return the tokens with every synonym replaced by its group's standard entry."""
         # Quoted words are meant as written.
         keys = [
             "" if token.quoted or token.text[:1] == "`" else self._key(token) for token in tokens

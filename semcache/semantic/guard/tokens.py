@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from semcache.semantic.guard.punctuation import SENTENCE_ENDS, Punctuation
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.reading import Term, TermKind
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 _UNSPACED = f"{HAN}\u3040-\u30ff"
@@ -36,6 +36,7 @@ _QUOTED = re.compile(
 
 
 def tokenise(text: str) -> list[Term]:
+    """Split a normalised text into tokens, and note which are quoted or look like names."""
     quoted: dict[int, int] = {}
     if _QUOTE.search(text):
         for number, match in enumerate(_QUOTED.finditer(text), 1):
@@ -60,34 +61,35 @@ def tokenise(text: str) -> list[Term]:
         else:
             punctuation = punctuation or Punctuation(text)
             kind = punctuation.kind(*match.span(), in_quotes=bool(in_quotes))
-            spelling = "and" if kind is Kind.WORD else match[0]
+            spelling = "and" if kind is TermKind.WORD else match[0]
             found = [Term(spelling, spelling, kind)] if kind else []
         for token in found:
-            if token.kind is Kind.WORD:
+            if token.kind is TermKind.WORD:
                 if shouting:
                     token.text = token.text.lower()
                 capitals = token.text[1:] if starts_sentence else token.text
                 token.named = capitals != capitals.lower() and token.text != "I"
-            if in_quotes and token.kind is not Kind.BREAK:
+            if in_quotes and token.kind is not TermKind.BREAK:
                 token.quoted, token.named = in_quotes, True
-            starts_sentence = token.kind is Kind.BREAK and token.key[-1] in SENTENCE_ENDS
+            starts_sentence = token.kind is TermKind.BREAK and token.key[-1] in SENTENCE_ENDS
             tokens.append(token)
     return tokens
 
 
 def _tokens_of(match: re.Match[str]) -> list[Term]:
+    """Return the tokens for one match of `_TOKEN` that is neither plain words nor punctuation."""
     text = match[0]
     match match.lastgroup:
         case "run" if "-" not in text:
             return [classify(text)]
         case "literal":
-            return [Term(text, text.strip("`"), Kind.IDENTIFIER)]
+            return [Term(text, text.strip("`"), TermKind.IDENTIFIER)]
         case "grade":
-            return [Term(text, text, Kind.IDENTIFIER)]
+            return [Term(text, text, TermKind.IDENTIFIER)]
         case "initials":
             return [word(text.replace(".", ""))]
         case "grouped":
-            return [Term(text, text, Kind.NUMBER)]
+            return [Term(text, text, TermKind.NUMBER)]
         case "clitic":
             return [word(text.replace(" ", "").lower())]
     if _is_compound(parts := text.split("-")):
@@ -104,16 +106,17 @@ def _is_compound(parts: list[str]) -> bool:
 
 
 def word(text: str) -> Term:
+    """Make a token of an ordinary word."""
     return Term(text, text.lower())
 
 
 def classify(text: str) -> Term:
-    """Make a token of one unspaced run of characters."""
+    """Make a word, a number or an identifier of one unspaced run of characters."""
     if text.isalpha() and (text.islower() or not _LOWER_CAMEL.match(text)):
         return word(text)
     if _NUMBER.fullmatch(text):
-        return Term(text, text, Kind.NUMBER)
+        return Term(text, text, TermKind.NUMBER)
     # "ua123" is "UA123" typed lazily, but the case of a path, flag or hash is part of it.
     is_code = text[0].isalnum() and text.replace("-", "").rstrip("+#").isalnum()
     folds = (is_code and (text.isupper() or text.istitle())) or text.lower().endswith(".js")
-    return Term(text, text.lower() if folds else text, Kind.IDENTIFIER)
+    return Term(text, text.lower() if folds else text, TermKind.IDENTIFIER)

@@ -1,4 +1,4 @@
-"""What the guard says about two texts."""
+"""The guard's answer about two texts, and helpers to word it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,10 +12,13 @@ _SHOWN_CHARACTERS = 60
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """`same` is a hit, `unsure` is left to a verifier or judge, and `different` is final.
+    """Whether two texts ask for the same thing, and why.
 
-    `reason` is a code that is safe to log. `detail` quotes the texts. An `unsure` verdict gives
-    its first doubt as the reason, and the codes of all of them in `doubts`.
+    "same" allows a hit. "unsure" is a doubt, which a verifier or judge may overrule. "different" is
+    a veto, which is final.
+
+    `reason` is a code that is safe to log, while `detail` quotes the texts. An unsure verdict gives
+    its first doubt as the reason, and the codes of all its doubts in `doubts`.
     """
 
     level: Level

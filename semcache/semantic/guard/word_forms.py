@@ -1,18 +1,22 @@
-"""Find the differences that folding case, inflection and synonyms hid."""
+"""Find the differences that were hidden by folding case, inflections and synonyms together."""
 
 from collections.abc import Iterator
 
 from semcache.reasons import Reason
 from semcache.semantic.guard.grammar import COMMA
-from semcache.semantic.guard.language import Language
-from semcache.semantic.guard.reading import Kind, Term
+from semcache.semantic.guard.language import LanguageRules
+from semcache.semantic.guard.reading import Term, TermKind
 from semcache.semantic.guard.verdict import Verdict, difference
 
 
 def form_findings(
-    a: list[Term], b: list[Term], partners: list[int], rules: Language, *, has_past: bool
+    a: list[Term], b: list[Term], partners: list[int], rules: LanguageRules, *, has_past: bool
 ) -> Iterator[Verdict]:
-    """Both lists hold the same terms, and `partners` gives each of a's its place in b."""
+    """Yield a finding for each pair of equal terms whose written forms may differ in meaning.
+
+    Example: "the largest city" / "the largest cities". Both lists hold the same terms, and
+    `partners` gives each of a's its place in b.
+    """
     keys = {term.key for term in a}
     for at, partner in enumerate(partners):
         ours, theirs = a[at], b[partner]
@@ -20,14 +24,14 @@ def form_findings(
         if left == right and ours.form == theirs.form:  # a tool's synonyms keep only their form
             continue
         reason: Reason | None = None
-        if ours.quoted and theirs.quoted and ours.kind is Kind.WORD:
+        if ours.quoted and theirs.quoted and ours.kind is TermKind.WORD:
             yield Verdict("different", "identifier_differs", difference(left, right))
-        elif ours.kind is Kind.TIME or theirs.kind is Kind.TIME:
+        elif ours.kind is TermKind.TIME or theirs.kind is TermKind.TIME:
             if ours.form != theirs.form:
                 reason = "time_differs"  # on Monday, on Mondays
         elif _case_matters(ours, theirs, keys, rules) or _case_matters(theirs, ours, keys, rules):
             reason = "case_differs"
-        elif ours.kind is not Kind.WORD and theirs.kind is not Kind.WORD:
+        elif ours.kind is not TermKind.WORD and theirs.kind is not TermKind.WORD:
             continue
         elif left.lower() == right.lower() and ours.form == theirs.form:
             is_label = _is_labelled(a, at, rules) or _is_labelled(b, partner, rules)
@@ -43,8 +47,14 @@ def form_findings(
         yield Verdict("unsure", "form_differs", "they quote different words")
 
 
-def leftover_findings(ours: list[Term], theirs: list[Term], rules: Language) -> Iterator[Verdict]:
-    """Name the small changes of wording that a verifier takes for no change."""
+def leftover_findings(
+    ours: list[Term], theirs: list[Term], rules: LanguageRules
+) -> Iterator[Verdict]:
+    """Yield a doubt for a small change of words that a verifier would take for no change.
+
+    Example: "cheaper flights" / "cheapest flights". The arguments are the terms that only one text
+    has.
+    """
     if len(ours) == len(theirs) == 1 and _share_a_root(
         ours[0].text.lower(), theirs[0].text.lower()
     ):
@@ -56,19 +66,22 @@ def leftover_findings(ours: list[Term], theirs: list[Term], rules: Language) -> 
 
 
 def _share_a_root(a: str, b: str) -> bool:
-    """Tell "glasses" and "glass", or "cheaper" and "cheapest"."""
+    """Return True for words such as "glasses" and "glass", or "cheaper" and "cheapest"."""
     short, long = sorted((a, b), key=len)
     return long in (f"{short}s", f"{short}es", f"{short}ing", f"{short[:-1]}st")
 
 
 def _quotations(terms: list[Term]) -> list[str]:
-    """The quoted words, where they are a phrase. A search takes such a phrase literally."""
+    """Return the quoted words if there are several, since a search takes a phrase literally."""
     quoted = sorted(term.key for term in terms if term.quoted)
     return quoted if len(quoted) > 1 else []
 
 
-def _case_matters(term: Term, other: Term, keys: set[str], rules: Language) -> bool:
-    """Tell whether a term's capitals make it something that the other is not."""
+def _case_matters(term: Term, other: Term, keys: set[str], rules: LanguageRules) -> bool:
+    """Return True if a term's capitals make it something that the other is not.
+
+    Example: "CO levels" / "Co levels".
+    """
     ours, theirs = term.written or term.text, other.written or other.text
     if ours.islower() or ours[:2] == theirs[:2]:
         return False
@@ -80,8 +93,8 @@ def _case_matters(term: Term, other: Term, keys: set[str], rules: Language) -> b
     return is_listed and keys.isdisjoint(rules.name_contexts)
 
 
-def _is_labelled(terms: list[Term], at: int, rules: Language) -> bool:
-    """Tell whether a term is the Logger of "class Logger" or of "the Logger class"."""
+def _is_labelled(terms: list[Term], at: int, rules: LanguageRules) -> bool:
+    """Return True if a term is a name in code, as in "class Logger" or "the Logger class"."""
     if at > 0 and not terms[at].link and terms[at - 1].key in rules.code_labels:
         return True
     following = terms[at + 1 : at + 2]
@@ -89,8 +102,11 @@ def _is_labelled(terms: list[Term], at: int, rules: Language) -> bool:
     return is_plain and any(not t.link and t.key in rules.code_labels for t in following)
 
 
-def _is_another_word(ours: Term, theirs: Term, keys: set[str], rules: Language) -> bool:
-    """Tell whether a synonym or an inflection is out of place here."""
+def _is_another_word(ours: Term, theirs: Term, keys: set[str], rules: LanguageRules) -> bool:
+    """Return True if a synonym or an inflection can't stand in for the word here.
+
+    Example: "synonyms of big" / "synonyms of large".
+    """
     if not keys.isdisjoint(rules.mentions):  # "synonyms of big" is about the word itself
         return ours.key not in rules.mentions and ours.key not in rules.questions
     stems = {rules.key((term.written or term.text).lower()) for term in (ours, theirs)}
@@ -100,8 +116,12 @@ def _is_another_word(ours: Term, theirs: Term, keys: set[str], rules: Language) 
 
 
 def _inflection(
-    a: list[Term], at: int, b: list[Term], partner: int, rules: Language, has_past: bool
+    a: list[Term], at: int, b: list[Term], partner: int, rules: LanguageRules, has_past: bool
 ) -> Reason | None:
+    """Return the reason code if two inflections of one word differ in meaning here, or None.
+
+    Example: "cancel orders" / "cancelled orders".
+    """
     ours, theirs = a[at], b[partner]
     forms = {ours.form, theirs.form}
     if forms == {"ed", "ing"} and {ours.link, theirs.link} == {COMMA, "and"}:
@@ -130,10 +150,11 @@ def _inflection(
 
 
 def _is_inflected_name(term: Term, other: Term) -> bool:
-    """Giants is not giant, though a sentence may open with "Hotels"."""
+    """Return True if the inflected word is a name: the Giants are not a giant."""
     return term.named and not term.written and (other.named or term.text.istitle())
 
 
-def _is_selected(terms: list[Term], at: int, rules: Language) -> bool:
+def _is_selected(terms: list[Term], at: int, rules: LanguageRules) -> bool:
+    """Return True if a noun ends its phrase and follows a word such as "largest" or "first"."""
     is_head = at + 1 == len(terms) or bool(terms[at + 1].link)
     return is_head and at > 0 and not terms[at].link and terms[at - 1].key in rules.selectors
