@@ -17,6 +17,7 @@ if sys.version_info >= (3, 14):
 
 
 def is_async(function: Any) -> bool:
+    """Return True for a coroutine function, or an object whose `__call__` is one."""
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
@@ -38,8 +39,9 @@ class Binder:
             self.bind = self._lenient(self.bind)
 
     def _compile(self, parameters: list[inspect.Parameter]) -> Bind:
-        """Let Python do the binding: `Signature.bind` would take as long as the rest of a hit.
+        """Build a function with the same parameters that returns its arguments as a dict.
 
+        `Signature.bind` would take as long as the rest of a hit.
         As in `dataclasses`, the source holds nothing but the parameters' names.
         """
         bare = inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters])
@@ -63,9 +65,10 @@ class Binder:
 
     @staticmethod
     def _lenient(strict: Bind) -> Bind:
-        """A decorator may supply arguments itself, and its signature doesn't say which.
+        """Accept calls that don't fit the signature, for a function that another decorator wraps.
 
-        Positional arguments then have no names, so paths that name them widen.
+        That decorator may supply arguments itself. Positional arguments then have no names, so a
+        resource path that names one falls back to its parent.
         """
 
         def bind(*args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -77,4 +80,5 @@ class Binder:
         return bind
 
     def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments of a call by name, with the function's defaults filled in."""
         return {**self._defaults, **arguments}

@@ -1,4 +1,4 @@
-"""The bytes of which keys are hashes."""
+"""Encoding callers and arguments as bytes, which are then hashed into cache keys."""
 
 from hashlib import sha256
 from typing import Any
@@ -8,7 +8,7 @@ import msgspec
 from semcache.keys.order import Survey, has_members
 from semcache.values import codec
 
-FORMAT = 1
+FORMAT = 1  # part of every key, so raising it retires all stored entries
 MAX_ARGUMENT_BYTES = 2**20
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -16,25 +16,26 @@ _sorted_dumps = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 def part(*values: Any) -> bytes:
-    """A piece of a key. MessagePack delimits itself, so joined pieces are unambiguous."""
+    """Encode one piece of a key. MessagePack is self-delimiting, so pieces can be joined."""
     return codec.encode(list(values), MAX_ARGUMENT_BYTES, canonical=True)
 
 
 def space(namespace: str, tenant: str | None) -> str:
-    """The first part of every name that belongs to a tenant, or with None to the public."""
+    """Return the hash that starts a tenant's names in the store. None stands for public data."""
     return sha256(part(namespace, tenant)).hexdigest()[:24]
 
 
 def digest(prefix: bytes, arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> str:
+    """Return the hash of a prefix, which names the caller and the tool, and the arguments."""
     return sha256(prefix + encode(arguments, values)).hexdigest()
 
 
 def encode(arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> bytes:
-    """Raises `codec.Unstorable` if the arguments can't be keyed."""
+    """Encode the arguments, whatever their order. Raises `codec.Unstorable` if that can't be."""
     for value in arguments.values():
         if type(value) not in _SCALARS:
             return _encode_nested(arguments, values)
-    try:  # the usual call, for which these are the codec's very bytes
+    try:  # a fast path for scalars, which gives the same bytes as the codec
         data = _sorted_dumps(arguments)
         if len(data) <= MAX_ARGUMENT_BYTES:
             return data
@@ -44,7 +45,7 @@ def encode(arguments: dict[str, Any], values: codec.Codec = codec.BUILT_IN) -> b
 
 
 def _encode_nested(arguments: dict[str, Any], values: codec.Codec) -> bytes:
-    """Members are sorted, so an object whose order is its meaning adds that order."""
+    """Encode arguments that hold containers, adding the order of any dict whose order matters."""
     for value in arguments.values():
         is_flat_tuple = type(value) is tuple and _SCALARS.issuperset(map(type, value))
         if not is_flat_tuple and has_members(value.__class__):

@@ -1,4 +1,4 @@
-"""Who is calling, and so who shares an entry."""
+"""A caller's identity, and the part that it adds to keys so that entries stay within a scope."""
 
 from typing import Any
 from uuid import UUID
@@ -12,6 +12,7 @@ Name = str | int | UUID
 
 
 def as_name(value: Name | None, what: str) -> str | None:
+    """Return a tenant's, user's or session's name as text. `what` names it in the error."""
     if value is None:
         return None
     # str() of any other object may be the same for two people, or differ for one.
@@ -24,7 +25,11 @@ def as_name(value: Name | None, what: str) -> str | None:
 
 
 class Identity:
-    """A caller, with the parts of keys that follow from it."""
+    """One caller in one session.
+
+    `space` is the hash that starts the names of the tenant's data in the store, and `public` is
+    that of the data which belongs to no tenant.
+    """
 
     __slots__ = (
         "_scopes",
@@ -50,16 +55,20 @@ class Identity:
             raise IdentityError(f"vary can't be part of a key: {error}") from None
         self.space = digests.space(namespace, tenant)
         self.public = digests.space(namespace, None)
-        self.keys: dict[tuple[Scope, bytes, bytes], str] = {}  # as hashing is a tenth of a hit
+        # Recently built keys are remembered, since hashing takes a tenth of a hit's time.
+        self.keys: dict[tuple[Scope, bytes, bytes], str] = {}
         self._scopes: dict[Scope, tuple[str, bytes]] = {}
 
     @property
     def who(self) -> tuple[object, ...]:
-        """Equal for the sessions of one caller."""
+        """The caller without the session, for telling whether two sessions have one caller."""
         return self.tenant, self.user, self._vary
 
     def scoped(self, scope: Scope, tool: str) -> tuple[str, bytes]:
-        """The space of this caller's entries at a scope, and what stands for them in a key."""
+        """Return the space that holds this caller's entries at a scope, and their keys' prefix.
+
+        Raises `IdentityError`, naming the tool, if the scope needs a tenant or user that is absent.
+        """
         found = self._scopes.get(scope)
         if found is None:
             needs = {"public": (), "user": ("tenant", "user")}.get(scope, ("tenant",))
@@ -80,7 +89,7 @@ class Identity:
         return found
 
     def shares(self, other: "Identity", scope: Scope) -> bool:
-        """Whether the two callers see the same entries at a scope."""
+        """Return True if the two callers see the same entries at a scope."""
         try:
             return self.scoped(scope, "") == other.scoped(scope, "")
         except IdentityError:

@@ -9,7 +9,7 @@ ABSENT: Any = object()
 
 
 def get(arguments: Mapping[str, Any], path: str) -> Any:
-    """The value at a path, or ABSENT. An argument whose own name has a dot comes first."""
+    """Return the value at a path, or ABSENT. An argument whose own name has a dot comes first."""
     if path in arguments:
         return arguments[path]
     value: Any = arguments
@@ -19,7 +19,7 @@ def get(arguments: Mapping[str, Any], path: str) -> Any:
 
 
 def replaced(arguments: dict[str, Any], path: str, new: Any) -> dict[str, Any]:
-    """A copy with another value at a path, if it has one. The caller's objects are unchanged."""
+    """Return a copy with a new value at the path, if that exists. The originals are unchanged."""
     if get(arguments, path) is ABSENT:
         return arguments
 
@@ -33,10 +33,10 @@ def replaced(arguments: dict[str, Any], path: str, new: Any) -> dict[str, Any]:
 
 
 def argument(path: str) -> str:
-    """The name of the argument in which a path starts."""
+    """Return the name of the argument in which a path starts."""
     return path.partition(".")[0]
 
 
 def overlap(a: str, b: str) -> bool:
-    """Whether two paths name the same value, or one names a part of the other."""
+    """Return True if two paths name the same value, or one names a part of the other."""
     return f"{a}.".startswith(f"{b}.") or f"{b}.".startswith(f"{a}.")

@@ -1,4 +1,4 @@
-"""Finding the objects among a call's arguments whose order is their meaning.
+"""Finding the objects among a call's arguments in which the order of members matters.
 
 A key leaves out the order of an object's members, since models write them in any order. But
 `{"price": 1, "rating": -1}` sorts by price first, so such an object adds its order to the key.
@@ -26,7 +26,7 @@ _LEAVES = frozenset({int, float, bool, type(None)})
 
 
 class Survey:
-    """One pass over the arguments, which stops where they are too large to be keyed anyway.
+    """What one pass over the arguments finds. It stops early if they are too large to be keyed.
 
     `orders` has the keys of each object whose order counts. `is_json` says that the arguments hold
     only JSON's own types, which can be encoded faster.
@@ -71,11 +71,12 @@ class Survey:
 
 @functools.lru_cache(1024)
 def has_members(cls: type) -> bool:
-    """Whether a value of this class can be or hold an object."""
+    """Return True if a value of this class can be or hold an object."""
     return issubclass(cls, dict | list | tuple | BaseModel) or dataclasses.is_dataclass(cls)
 
 
 def _members_of(value: Any) -> Mapping[Any, Any] | None:
+    """Return the members of a dict, model, dataclass or sequence by name, or else None."""
     if isinstance(value, dict):
         return value
     if not has_members(value.__class__):
@@ -88,7 +89,7 @@ def _members_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def _is_ordered(members: Mapping[Any, Any], path: list[Any]) -> bool:
-    """By the name that it stands under, or by values that are all directions."""
+    """Return True if the object is named like a sequence, or its values are sort directions."""
     name = next((step for step in reversed(path) if type(step) is str), "")
     kind = _kind_of(name) if len(name) < 100 else None
     if kind == "sequence":
@@ -108,6 +109,7 @@ def _is_ordered(members: Mapping[Any, Any], path: list[Any]) -> bool:
 
 @functools.lru_cache(1024)
 def _kind_of(name: str) -> str | None:
+    """Return "sequence" for a name like `order_by`, "perhaps" for one like `order`, or None."""
     letters = re.sub(r"[\W_]", "", name.lower())
     if _SEQUENCE.fullmatch(letters):
         return "sequence"

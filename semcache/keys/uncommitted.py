@@ -19,7 +19,7 @@ MAX_TOKENS = 10_000  # past this, a session has written all of its tenant's data
 
 
 class Uncommitted:
-    """For one `with cache.session(...)` block. Its writes also count for the blocks around it."""
+    """The writes of one `with cache.session(...)` block, which also count for those around it."""
 
     def __init__(self, around: "Uncommitted | None" = None, *, is_open: bool = True) -> None:
         self._is_open = is_open
@@ -40,7 +40,7 @@ class Uncommitted:
                     block.written = {root: now for space in spaces for root in names.roots(space)}
 
     def writer_of(self, stamps: Iterable[str], now: float) -> str | None:
-        """The id of the innermost block that has lately written what these stamps guard."""
+        """Return the id of the innermost block that has lately written any of these tokens."""
         since = now - MAX_TRANSACTION_SECONDS
         for block in (self, *self.outer):
             if block.written and any(block.written.get(each, -math.inf) > since for each in stamps):
