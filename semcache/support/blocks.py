@@ -1,10 +1,13 @@
-"""A value, such as the session, that holds inside a `with` block and the tasks that it starts.
+"""A context variable that stays right in generators. It holds the session of a `with` block.
 
-A context variable does this, except in a generator. That has no context of its own, so what it
-sets leaks to the code that drives it, and is lost if each step gets a fresh context. A generator's
-block is therefore certain only while the generator is on the stack, and in the tasks that it
-creates. Other code that it may reach is in doubt: the driver, a thread, a greenlet. Nothing here
-guesses which of them it is. The variable's owner settles the doubt on the safe side.
+A plain `ContextVar` fails in a generator, because a generator has no context of its own. A session
+that it opens leaks to the code that advances it (its *driver*), and is lost if each step runs in a
+fresh context. Either way, one caller's tool call could run as another caller.
+
+So a block that a generator opened is certain in only two places: while that generator is on the
+stack, and in the tasks that it creates. Other code may or may not be inside it, such as the driver,
+or a thread or greenlet. There the block is a *rival* of the one that the context names. Nothing
+guesses between them: the variable's `settle` function picks the safe answer, or raises.
 """
 
 import asyncio
@@ -12,41 +15,53 @@ import contextlib
 import functools
 import itertools
 import logging
-import weakref
-from collections.abc import Callable
-from contextvars import Context, ContextVar, copy_context
+from collections.abc import Callable, Iterable
+from contextvars import Context, ContextVar
 from types import FrameType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Generic, ParamSpec, TypeVar
 
-from semcache.support import forks, generators
+from semcache.support import forks, generators, task_factory
 from semcache.support.origins import Origin
 
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
+# Only its tokens are used. They tell a context from its copies.
 _probe = ContextVar[None]("semcache.probe")
-_held_by_generators: "weakref.WeakSet[BlockVar[Any]]" = weakref.WeakSet()
 
 
 class Block(Generic[T]):
-    """One entry into a `with` block."""
+    """One entry into a `with` block.
+
+    Attributes:
+        value: What the block sets.
+        within: The block of the generator that was running at the entry, if one was.
+        plain: No generator holds it, so it applies in every context that has it.
+        closed: The `with` statement has ended.
+        origin: The thread and task that entered it.
+        is_copy: It was made for a new task or a bound function, and not by a `with` statement.
+        held_below: The open blocks that generators entered inside this one.
+        generator: The frame of the generator that holds it.
+        parent: For a generator's block, the block around it.
+        inherited: For a generator's block, the context's value at the entry.
+    """
 
     def __init__(self, value: T | None, within: "Block[T] | None") -> None:
         self.value = value
-        self.within = within  # the block of the generator that was running at the entry
-        self.plain = True  # it applies in every context that holds it, as a context variable does
+        self.within = within
+        self.plain = True
         self.closed = False
         self.origin = Origin()
-        self.is_copy = True  # made for a task or a bound function, and not entered at its origin
-        self.held_below: set[Block[T]] = set()  # generators' open blocks, entered inside this one
-        # For a generator's block: its frame, the block around it, and the context's value then.
+        self.is_copy = True
+        self.held_below: set[Block[T]] = set()
         self.generator: FrameType | None = None
         self.parent: Block[T] | None = None
         self.inherited: T | None = None
         self._token = _probe.set(None)
 
     def is_within(self, other: "Block[T]") -> bool:
+        """Return True if this block was entered by code that the other's generator called."""
         return self.within is not None and (self.within is other or self.within.is_within(other))
 
     def in_own_context(self) -> bool:
@@ -60,7 +75,10 @@ class Block(Generic[T]):
 
 
 class BlockVar(Generic[T]):
-    """`settle(value, rivals)` decides for code that may be in any of the rival blocks instead."""
+    """A variable that `with` blocks set.
+
+    `settle(value, rivals)` gives the result of `get` where the context's value is in doubt.
+    """
 
     def __init__(self, settle: Callable[[T | None, list[Block[T]]], T | None]) -> None:
         self._settle = settle
@@ -69,7 +87,7 @@ class BlockVar(Generic[T]):
         forks.watch(self)
 
     def after_fork(self) -> None:
-        """A child starts outside every block: a pool's worker would never see one end."""
+        """Start a forked child outside every block, as a pool's worker would never see one end."""
         self._blocks = ContextVar[tuple[Block[T], ...]]("semcache", default=())  # newest first
         self._generators: dict[FrameType, list[Block[T]]] = {}
 
@@ -91,7 +109,7 @@ class BlockVar(Generic[T]):
         return bool(blocks) and blocks[0].plain and blocks[0].value is value
 
     def enter(self, value: T, opener: FrameType | None) -> Block[T]:
-        """Open a block for the frame that asks. With None, it is plain even in a generator."""
+        """Open a block for the code in the frame `opener`. With None, it is always plain."""
         self.used = True
         block = Block(value, self._running())
         block.is_copy = False
@@ -102,13 +120,13 @@ class BlockVar(Generic[T]):
                 block.parent = parent
                 parent.held_below.add(block)
             self._generators.setdefault(generator, []).append(block)
-            _held_by_generators.add(self)
-            _TaskFactory.install()
+        if self._generators:
+            task_factory.watch_tasks(self)
         self._blocks.set((block, *self._in_context()))
         return block
 
     def exit(self, entered: list[Block[T]]) -> T | None:
-        """Leave the caller's own among the open blocks of one object, and take it off the list."""
+        """Close the caller's own block among those that one object has open, and remove it."""
         block = entered[0]
         if len(entered) > 1:  # several tasks or generators are inside the same object
             own = (self._innermost()[0], *self._blocks.get())
@@ -128,14 +146,14 @@ class BlockVar(Generic[T]):
         return block.value
 
     def fix(self, context: Context) -> None:
-        """Give a copy of the context the present value for certain, unless that is in doubt."""
+        """Put the present value into another context as a plain block, unless it is in doubt."""
         block, rivals = self._innermost()
         if not rivals:
             value, within = block.value if block else None, self._running()
             context.run(lambda: self._blocks.set((Block(value, within),)))
 
     def carry(self, function: Callable[P, R]) -> Callable[P, R]:
-        """Return the function with the present value. Each call needs a context of its own."""
+        """Wrap a function so that it runs with the present value. Call it in a new context."""
         value = self.get()
 
         def carrying(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -167,11 +185,22 @@ class BlockVar(Generic[T]):
 
     def _advanced_in(self, plain: Block[T]) -> list[Block[T]]:
         """Return the blocks of generators that may have started this greenlet or thread."""
-        frames = list(plain.origin.greenlet_frames())
-        if not (plain.is_copy or plain.closed or plain.origin.is_this_thread()):
-            frames += plain.origin.frames()
-        held = [block for frame in frames for block in self._generators.get(frame, [])[-1:]]
+        origin = plain.origin
+        held = self._held_by(origin.greenlet_frames())
+        if not origin.is_this_thread():
+            if not (plain.is_copy or plain.closed):
+                held += self._held_by(origin.frames())
+            for task in tuple(origin.child_tasks):
+                held += self._held_by(origin.frames_of(task))
+            # An older task may be a child too. Its own generators would show in our context.
+            for task in tuple(task_factory.older_tasks):
+                found = self._held_by(origin.frames_of(task))
+                held += [block for block in found if block.origin.task is not task]
         return [block for block in held if not plain.is_within(block)]
+
+    def _held_by(self, frames: Iterable[FrameType]) -> list[Block[T]]:
+        """Return the innermost open block of each generator among these frames."""
+        return [block for frame in frames for block in self._generators.get(frame, [])[-1:]]
 
     def _in_context(self) -> tuple[Block[T], ...]:
         """Return the context's blocks, after dropping those of its own that ended elsewhere."""
@@ -181,10 +210,11 @@ class BlockVar(Generic[T]):
         return blocks
 
     def _running(self) -> Block[T] | None:
+        """Return the block of the innermost generator that has called the present code."""
         frame = generators.running(self._generators) if self._generators else None
         return self._generators[frame][-1] if frame else None
 
-    def _hand_on(self, context: Context) -> Callable[[], object]:
+    def before_task(self, context: Context) -> Callable[[], object]:
         """Give a new task its creator's value, and return a function that takes it back."""
         blocks, mine = context.get(self._blocks, ()), self._blocks.get()
         # A context with other blocks than the creator's was made for someone else.
@@ -194,9 +224,14 @@ class BlockVar(Generic[T]):
                 return functools.partial(self._blocks.set, blocks)
         return lambda: None
 
+    def after_task(self, context: Context, task: task_factory.Task) -> None:
+        """Note a task as a child of its block, since it may advance a generator for that block."""
+        if plain := next((block for block in context.get(self._blocks, ()) if block.plain), None):
+            task_factory.keep_while_running(task, plain.origin.child_tasks)
+
 
 def counts_as_inside(what: str) -> Callable[[T | None, list[Block[T]]], T | None]:
-    """Make a `settle` for a block that is safe to be in by mistake, as that only costs hits."""
+    """Make a `settle` that takes code in doubt to be inside, where that only costs hits."""
 
     @functools.cache
     def warn_once() -> None:
@@ -213,33 +248,3 @@ def counts_as_inside(what: str) -> Callable[[T | None, list[Block[T]]], T | None
         return settled
 
     return settle
-
-
-class _TaskFactory:
-    """Stands before a loop's own factory, as the only place where a task's creator is seen."""
-
-    def __init__(self, inner: Any) -> None:
-        self._inner = inner
-
-    @classmethod
-    def install(cls) -> None:
-        loop = asyncio._get_running_loop()
-        if loop and not isinstance(factory := loop.get_task_factory(), cls):
-            loop.set_task_factory(cls(factory))
-
-    def __call__(self, loop: asyncio.AbstractEventLoop, flow: Any, **options: Any) -> Any:
-        given = options.pop("context", None)
-        context = copy_context() if given is None else given
-        undo = [variable._hand_on(context) for variable in list(_held_by_generators)]
-        if self._inner is None:
-            task = asyncio.Task(flow, loop=loop, context=context, **options)
-        elif given is None:  # older factories take no context
-            task = context.run(self._inner, loop, flow, **options)
-        else:
-            task = self._inner(loop, flow, context=context, **options)
-        if given is not None:  # its owner may use it again
-            task.add_done_callback(lambda _: [each() for each in undo], context=given)
-        return task
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)  # anyio recognises the eager factory by its attributes

@@ -1,4 +1,7 @@
-"""Running every step of a generator or coroutine in one context, whoever drives it."""
+"""Running every step of a generator or coroutine in one context, whoever advances it.
+
+This is how `cache.stream` and `cache.bind` keep a session from leaking in or out.
+"""
 
 import inspect
 import sys
@@ -17,7 +20,7 @@ def confined(work: Any, context: Context) -> Any:
 
 
 def step_in(context: Context, method: Callable[..., Any], *args: Any) -> Any:
-    """Take one step. On the stack, this frame parts the confined work from its driver."""
+    """Run one step in the context. Walks of the stack stop at this frame, and miss the driver."""
     return context.run(method, *args)
 
 

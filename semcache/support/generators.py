@@ -1,4 +1,4 @@
-"""What the stack says of generators: which one holds a `with` block, and which one is running."""
+"""Reading the stack to find which generator holds a `with` block, and which one is running."""
 
 import asyncio
 import contextlib
@@ -79,6 +79,7 @@ def _module(frame: FrameType) -> str:
 
 
 def _task_root() -> Any:
+    """Return the outermost frame of the current asyncio task, if there is one."""
     loop = asyncio._get_running_loop()
     task = asyncio.current_task(loop) if loop else None
     return task and getattr(task.get_coro(), "cr_frame", None)

@@ -1,7 +1,8 @@
-"""Where a block was entered, and what is being run there on behalf of a greenlet or a thread.
+"""Finding out, from a thread or greenlet, whether a generator started it.
 
-These get a copy of the context but a stack of their own, so their own frames don't show that a
-generator started them. The frames of the code that waits for them do.
+A thread or greenlet gets a copy of its starter's context, but a stack of its own, which doesn't
+show the generator. So this module reads the frames of the code that is waiting for it: the place
+where the context's block was entered, and the tasks that were started there.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ _STEPS = frozenset({"async_generator_asend", "async_generator_athrow", "anext_aw
 
 
 class Origin:
-    """The present thread, task and greenlet."""
+    """The thread, task and greenlet in which a block was entered."""
 
     def __init__(self) -> None:
         loop, greenlet = asyncio._get_running_loop(), _greenlet()
@@ -28,6 +29,11 @@ class Origin:
         self._thread = threading.get_ident()
         self._task = None if task is None else weakref.ref(task)
         self._greenlet = None if greenlet is None else weakref.ref(greenlet)
+        self.child_tasks: set[asyncio.Task[Any]] = set()  # those running with the block's context
+
+    @property
+    def task(self) -> "asyncio.Task[Any] | None":
+        return self._task() if self._task else None
 
     def is_this_thread(self) -> bool:
         return self._thread == threading.get_ident()
@@ -41,20 +47,29 @@ class Origin:
 
     def frames(self) -> list[FrameType]:
         """Return the frames that the origin is in now, as seen from another thread."""
-        stack = list(_stack(sys._current_frames().get(self._thread)))
-        if self._task is None:
-            return stack
-        task = self._task()
-        awaiting = list(_awaited(task and task.get_coro()))
-        return stack if awaiting and awaiting[0] in stack else awaiting
+        return self._thread_frames() if self._task is None else self.frames_of(self.task)
+
+    def frames_of(self, task: "asyncio.Task[Any] | None") -> list[FrameType]:
+        """Return a task's frames: the thread's stack if it is running, or else what it awaits."""
+        coroutine = task.get_coro() if task else None
+        awaiting = list(_awaited(coroutine))
+        if awaiting and getattr(coroutine, "cr_running", True):
+            stack = self._thread_frames()
+            return stack if awaiting[0] in stack else list(_awaited(coroutine))
+        return awaiting
+
+    def _thread_frames(self) -> list[FrameType]:
+        return list(_stack(sys._current_frames().get(self._thread)))
 
 
 def _greenlet() -> Any:
+    """Return the current greenlet, or None if the program doesn't use greenlets."""
     getcurrent = getattr(sys.modules.get("greenlet"), "getcurrent", None)
     return getcurrent() if getcurrent else None
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    """Yield a frame and its callers, as far as the edge of any `cache.stream`."""
     while frame and frame.f_code is not step_in.__code__:
         yield frame
         frame = frame.f_back

@@ -229,6 +229,33 @@ async def test_nor_is_it_a_later_callers(way, begin):
         await anext(running)
 
 
+@pytest.mark.parametrize("child_is_older", [False, True])
+@pytest.mark.parametrize("way", [asyncio.to_thread, greenlet_spawn, in_a_threads_loop])
+async def test_nor_is_it_the_callers_whose_child_task_advances_it(way, child_is_older):
+    begun = asyncio.Event()
+
+    async def stream():
+        with cache.session(tenant="a"):
+            yield
+            yield await way(tenant)
+
+    async def advance():
+        await begun.wait()
+        return await anext(running)
+
+    def start_child():
+        with cache.session(tenant="other"):
+            return asyncio.create_task(advance())
+
+    running = stream()
+    child = start_child() if child_is_older else None
+    await asyncio.ensure_future(anext(running))
+    child = child or start_child()
+    begun.set()
+    with pytest.raises(IdentityError, match="can't tell who is calling"):
+        await child
+
+
 def test_nor_is_the_thread_of_a_generator_that_began_in_another_context():
     def stream():
         with cache.session(tenant="a"), ThreadPoolExecutor(1) as pool:
@@ -238,6 +265,25 @@ def test_nor_is_the_thread_of_a_generator_that_began_in_another_context():
     contextvars.Context().run(next, running := stream())
     with cache.session(tenant="later"), pytest.raises(IdentityError):
         next(running)
+
+
+@pytest.mark.parametrize("way", [asyncio.to_thread, greenlet_spawn])
+async def test_a_generator_with_a_task_for_each_step_casts_no_doubt_on_others(way):
+    waiting, done = asyncio.Event(), asyncio.Event()
+
+    async def stream():
+        with cache.session(tenant="a"):
+            yield
+            waiting.set()
+            yield await done.wait()
+
+    await asyncio.ensure_future(anext(running := stream()))
+    step = asyncio.ensure_future(anext(running))
+    await waiting.wait()
+    with cache.session(tenant="b"):
+        assert await way(tenant) == "b"
+    done.set()
+    await step, await running.aclose()
 
 
 @pytest.mark.parametrize("way", [asyncio.to_thread, greenlet_spawn])
