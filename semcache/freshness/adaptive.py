@@ -24,19 +24,22 @@ WORST_KEY = 4.0
 _PRIOR_CHANGES = 0.5  # what the tool's average counts for in a key's rate of change
 _KEY_MEMORY = 0.9  # the weight that a key's history keeps at each change or fetch
 _SURPRISE = 0.05  # a change within this share of the expected gap suggests a new pace
-_SURPRISED_MEMORY = 0.3
-_TOOL_MEMORY = 0.995
+_SURPRISED_MEMORY = 0.3  # the weight that its history keeps after such a change
+_TOOL_MEMORY = 0.995  # the weight that the tool's average keeps at each change
 _MIN_WINDOW = 100  # fetches over which feedback acts
-# In windows' worth of allowance. Credit is short, so that a calm spell can't pay for a bad one.
+# Bounds on the credit, in windows' worth of allowance. Credit is short, so that a calm spell can't
+# pay for a bad one.
 _MAX_CREDIT, _MAX_DEBT = 2.0, 8.0
 
 
 class _Key(msgspec.Struct, gc=False):
+    """What has been seen of one cache key."""
+
     # The latest entry, and its hits.
-    digest: int
+    digest: int  # a hash of its result
     fetched_at: float
     hits: int = 0
-    ages: float = 0.0
+    ages: float = 0.0  # the sum of its ages at those hits
     # Fading totals: changes in the seconds watched, and answers in the seconds elapsed.
     changes: float = 0.0
     watched: float = 0.0
@@ -46,14 +49,16 @@ class _Key(msgspec.Struct, gc=False):
 
 
 class Learner:
+    """Learns the lifetimes of one tool's keys. A source is taken to change as a Poisson process."""
+
     def __init__(self, settings: Adaptive, ttl: float) -> None:
         self._settings = settings
-        self._first = self._bounded(ttl)
+        self._first = self._bounded(ttl)  # the lifetime until something has been learnt
         self._keys: LRUCache[str, _Key] = LRUCache(MAX_KEYS)
         # The tool's average starts at the rate of change for which `ttl` would be right.
         self._changes = _PRIOR_CHANGES
         self._watched = _PRIOR_CHANGES * self._first / (2 * settings.stale_share)
-        self._fetches = self._answers = 0.0
+        self._fetches = self._answers = 0.0  # fading totals over about one window
         self._since = math.inf  # the first fetch
         self._credit = 0.0  # stale answers allowed so far, less those probably given
         self.after_fork()
@@ -63,7 +68,7 @@ class Learner:
         self._lock = threading.RLock()  # a finaliser may call a tool while it is held
 
     def fetched(self, key: str, payload: bytes, now: float, after_write: bool) -> float:
-        """Learn from a result whose fetch began at `now`, and give its lifetime."""
+        """Learn from a result whose fetch began at `now`, and return its lifetime."""
         with self._lock:
             best = self._lifetime(self._observe(key, payload, now, after_write))
             # Keys can all be calm at once, as at night, and a lifetime can't be taken back. This
@@ -72,6 +77,7 @@ class Learner:
             return self._bounded(min(best, earned))
 
     def served(self, key: str, entry: Entry, now: float) -> None:
+        """Count a hit on an entry, and its age."""
         with self._lock:
             known = self._keys.get(key)
             if known is None or known.fetched_at != entry.fetched_at:
@@ -81,6 +87,7 @@ class Learner:
             known.ages += max(now - known.fetched_at, 0.0)
 
     def _observe(self, key: str, payload: bytes, fetched_at: float, after_write: bool) -> _Key:
+        """Compare a new result with the key's previous one, and return the key's updated record."""
         digest, self._since = hash(payload), min(self._since, fetched_at)
         known = self._keys.get(key)
         if known is None:
@@ -104,15 +111,16 @@ class Learner:
         return known
 
     def _rate(self, known: _Key) -> float:
-        """Changes a second: the key's own record, drawn towards the tool's."""
+        """Estimate a key's changes a second: its own record, drawn towards the tool's average."""
         usual_gap = self._watched / self._changes
         return (known.changes + _PRIOR_CHANGES) / (known.watched + _PRIOR_CHANGES * usual_gap)
 
     def _stale_chance(self, known: _Key) -> float:
-        """For a hit of the average age on the latest entry, before a refetch tells more."""
+        """Estimate the chance that a hit of the average age on the latest entry was stale."""
         return -math.expm1(-self._rate(known) * known.ages / max(known.hits, 1))
 
     def _learn_rate(self, known: _Key, gap: float, changed: bool) -> None:
+        """Record whether a key's result changed in the `gap` seconds between two fetches."""
         rate = self._rate(known)
         if changed:
             # Any number of changes look like one, so only the time up to the first counts.
@@ -137,13 +145,16 @@ class Learner:
         self._credit = min(max(self._credit, -_MAX_DEBT * unit), _MAX_CREDIT * unit)
 
     def _window(self) -> float:
+        """Return the number of fetches over which feedback acts."""
         # A new lifetime takes effect one key at a time, so more keys need slower feedback.
         return max(_MIN_WINDOW, len(self._keys) / 2)
 
     def _even_allowance(self) -> float:
+        """Return the stale answers for each fetch that would give exactly the stated share."""
         return self._settings.stale_share * self._answers / self._fetches
 
     def _lifetime(self, known: _Key) -> float:
+        """Return the lifetime in which a key's entry is expected to use up one allowance."""
         if not self._fetches:
             return self._first
         rate, even = self._rate(known), self._even_allowance()
@@ -158,7 +169,7 @@ class Learner:
 
 
 def _until_first_change(rate: float, gap: float) -> float:
-    """The expected time to a source's first change, given that it came within `gap`."""
+    """Return the expected time to a source's first change, given that it came within `gap`."""
     expected = rate * gap
     if expected < 1e-3:  # where the formula below loses its digits
         return gap / 2

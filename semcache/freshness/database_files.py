@@ -1,7 +1,8 @@
-"""A version of a SQLite database's files, which the `files` probe must treat apart from others.
+"""How the `files` probe tells that a SQLite or DuckDB database has changed.
 
-In WAL mode a commit goes to a second file. And the database must never be opened here: closing a
-file drops every lock that the process holds on it, which would let another writer corrupt it.
+A database differs from other files in two ways. In WAL mode a commit goes to a second file, its
+log. And it must never be opened here: closing a file drops every lock that the process holds on
+it, which would let another writer corrupt it.
 """
 
 import os
@@ -14,6 +15,7 @@ _TICK = 0.02  # seconds; the most that the clock of a modern file system lags
 
 
 def is_named_like_one(path: str) -> bool:
+    """Return True if the name is that of a database, or of a file that belongs to one."""
     return path.lower().endswith((*_SUFFIXES, *LOGS, _INDEX))
 
 
@@ -22,13 +24,14 @@ def has_log(path: str) -> bool:
 
 
 def is_scratch(path: str, status: os.stat_result) -> bool:
-    """Whether a file holds no data, and comes and goes with connections."""
+    """Return True if a file holds no data, and comes and goes with connections."""
     return path.endswith(_INDEX) or (path.endswith(LOGS) and not status.st_size)
 
 
 def facts(path: str, status: os.stat_result, recent: float) -> list[object]:
-    """What changes with each commit, or nothing if that can't be told. Blocks for up to a tick.
+    """Return facts that change with each commit, or none if a commit could go unseen.
 
+    It blocks for up to `_TICK` seconds.
     A file that changed less than `recent` seconds ago may be in the middle of a commit.
     """
     age = time.time() - status.st_mtime

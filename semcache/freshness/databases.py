@@ -1,8 +1,8 @@
 """Keeping a write's lease while the database connection that it used is still in a transaction.
 
-Until then its rows may be rolled back, and other connections see the older ones. This does for
-a connection in plain sight what `cache.transaction()` does for any. A connection that is taken
-for the tool's by mistake costs only misses.
+Until the commit, its rows may be rolled back, and other connections see the older ones.
+`cache.transaction()` covers that for any database. This file does so unasked, if it can find the
+connection among the tool's arguments and variables. Finding a wrong one costs only misses.
 """
 
 import atexit
@@ -34,7 +34,7 @@ _PLAIN = {str, bytes, int, float, bool, type(None), type}
 
 
 def in_transaction(connection: Any) -> bool:
-    """Whether this is a database connection with an open transaction."""
+    """Return True if this is a database connection with an open transaction."""
     cls = type(connection)  # which, unlike a proxy or a mock, makes no attributes up
     with contextlib.suppress(Exception):  # as from one that is closed
         for name in ("in_transaction", "is_in_transaction"):  # sqlite3, SQLAlchemy; asyncpg
@@ -49,7 +49,7 @@ def in_transaction(connection: Any) -> bool:
 
 
 def is_in_memory(connection: Any) -> bool:
-    """Whether no other connection can see this one's database. It need never commit."""
+    """Return True for an in-memory SQLite database, which may well never be committed."""
     with contextlib.suppress(Exception):
         if isinstance(connection, sqlite3.Connection):
             cursor = connection.cursor()
@@ -59,7 +59,7 @@ def is_in_memory(connection: Any) -> bool:
 
 
 def open_connections(tool: Callable[[], Any]) -> list[Any]:
-    """Those in a transaction among a tool's arguments and the variables that its code names."""
+    """Return the connections in a transaction that a tool's arguments or variables lead to."""
     start: list[Any] = [tool]
     if django := sys.modules.get("django.db"):  # its models reach their connections unseen
         with contextlib.suppress(Exception):  # it may have no settings
@@ -68,7 +68,7 @@ def open_connections(tool: Callable[[], Any]) -> list[Any]:
 
 
 def _objects_near(start: list[Any]) -> list[Any]:
-    """The objects that these lead to, other than functions and collections, nearest first."""
+    """Return the objects that these lead to, other than functions and collections, nearest first."""
     queue = deque((each, 0) for each in start)
     seen: dict[int, Any] = {}
     objects = []
@@ -90,6 +90,7 @@ def _objects_near(start: list[Any]) -> list[Any]:
 
 
 def _variables(function: FunctionType) -> Iterator[Any]:
+    """Yield the values in a function's closure, and of the globals that its code names."""
     for cell in function.__closure__ or ():
         try:
             yield cell.cell_contents
@@ -102,6 +103,7 @@ def _variables(function: FunctionType) -> Iterator[Any]:
 
 
 def _attributes(value: Any) -> Iterable[Any]:
+    """Return those attributes of an object that may be a connection or lead to one."""
     cls = type(value)
     is_ours = cls.__module__.startswith("semcache.")  # and so leads to the store's connections
     if is_ours or issubclass(cls, ModuleType | type):
@@ -135,13 +137,15 @@ class _Waiting:
 
     @property
     def is_over(self) -> bool:
+        """Whether every transaction has ended, or the wait has gone on too long."""
         return time.monotonic() > self._until or not any(map(in_transaction, self.connections))
 
 
 class OpenDatabases:
     """The leases that wait for a commit or a rollback.
 
-    Each call looks whether that has come, and so does a thread, for the sake of other processes.
+    Every call through the cache first checks whether that has come. A thread checks too, so that
+    other processes don't have to wait for this one's next call.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,8 @@
-"""The built-in probe: a version of the files and folders that a call names."""
+"""The probe behind a policy's `files`, which notices that a file or folder has changed.
+
+The version is a hash of what `stat` says of each file. It is taken before the fetch and again
+before each hit, and the entry is served only if the two are equal.
+"""
 
 import os
 import stat
@@ -18,11 +22,14 @@ RECENT = 3.0
 
 
 class _Unknown(Exception):
-    pass
+    """A change to this path could go unseen, so the call has no version."""
 
 
 def version(paths: list[Any], fetched_at: float) -> bytes | None:
-    """None if it can't be told. `fetched_at` is by the machine's clock. Blocks."""
+    """Return a hash of the state of these paths, or None if a change could go unseen.
+
+    `fetched_at` is when the entry's fetch began, by the machine's clock. This blocks on the disk.
+    """
     digest, unread = sha256(), MAX_READ
     try:
         for count, (path, status) in enumerate(_walk(paths)):
@@ -56,18 +63,23 @@ def _facts(status: os.stat_result | None) -> list[object]:
 
 
 def _is_database(path: str, status: os.stat_result, fetched_at: float) -> bool:
-    """One with an unusual name is known by its logs, which matters only if it would be opened."""
+    """Return True if a file may be a database, which must not be opened.
+
+    One with an unusual name is known by its logs. They are looked for only if it would be opened.
+    """
     if database_files.is_named_like_one(path):
         return True
     return _may_hide_a_change(status, fetched_at) and database_files.has_log(path)
 
 
 def _may_hide_a_change(status: os.stat_result, fetched_at: float) -> bool:
+    """Return True if the file could change while its times stay the same."""
     is_virtual = not status.st_size  # as under /proc, where the times mean nothing
     return is_virtual or max(status.st_mtime, status.st_ctime) > fetched_at - RECENT
 
 
 def _walk(paths: list[Any]) -> Iterator[tuple[str, os.stat_result | None]]:
+    """Yield each file that these paths depend on, with its status or None if it is missing."""
     for given in paths:
         given = os.path.expanduser(os.fsdecode(given))
         path = os.path.realpath(given)
@@ -92,7 +104,7 @@ def _walk(paths: list[Any]) -> Iterator[tuple[str, os.stat_result | None]]:
 
 
 def _belonging_to(path: str) -> Iterator[tuple[str, os.stat_result | None]]:
-    """All that a folder holds, or the logs beside a file that may be a database."""
+    """Yield all that a folder holds, or the logs beside a file that may be a database."""
     if os.path.isdir(path):
         yield from _below(path)
     else:
@@ -102,8 +114,11 @@ def _belonging_to(path: str) -> Iterator[tuple[str, os.stat_result | None]]:
 
 
 def _look_alikes(missing: str) -> list[str]:
-    """What a tool may open in place of a missing file: its name in another Unicode form or case,
-    as the MCP filesystem server does, or with an extension."""
+    """Return the files that a tool may open in place of a missing one.
+
+    They have its name in another Unicode form or case, which the MCP filesystem server accepts,
+    or with an extension added.
+    """
     folder, name = os.path.split(missing)
     with os.scandir(folder) as listing:
         names = [item.name for item in islice(listing, MAX_FILES + 1)]
@@ -118,6 +133,7 @@ def _folded(name: str) -> str:
 
 
 def _below(top: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    """Yield everything in a folder at any depth, following each symbolic link once."""
     folders, seen = [top], {top}
     while folders:
         with os.scandir(folders.pop()) as listing:

@@ -1,4 +1,7 @@
-"""Calls that mean something else tomorrow."""
+"""Recognising a call that mentions a relative date, whose entry must end at midnight.
+
+`weather(day="today")` has the same arguments tomorrow, but asks for something else.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -28,6 +31,7 @@ _WORDS = (
     *("ayer", "hoje", "amanhã", "ontem", "oggi", "domani", "ieri", "vandaag", "gisteren"),
     *("сегодня", "завтра", "вчера"),
 )
+# A word may start after a non-letter or, as in camelCase, at a capital. CJK words need no boundary.
 _RELATIVE = re.compile(
     rf"(?:(?<![^\W\d_])|(?-i:(?<=[a-z])(?=[A-Z])))(?:{'|'.join(_WORDS)})(?![^\W\d_])"
     "|[今明昨前后後][天日晚早夜年]|[这這本上下今来先][个個]?(?:周|週|星期|礼拜|月|季)|去年|现在"
@@ -35,7 +39,7 @@ _RELATIVE = re.compile(
     re.IGNORECASE,
 )
 _DAY = 86_400
-# In hours, in summer and in winter.
+# The offsets of the world's time zones, in hours, in summer and in winter.
 _UTC_OFFSETS = (
     *range(-12, 15),
     *(-9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 6.5, 9.5, 10.5),
@@ -44,12 +48,12 @@ _UTC_OFFSETS = (
 
 
 def is_relative(arguments: Mapping[str, Any]) -> bool:
-    """Whether any text in these arguments says today, next week or the like."""
+    """Return True if any text in these arguments says "today", "next week" or the like."""
     return any(map(_RELATIVE.search, _texts(arguments, 0)))
 
 
 def after(moment: float, zone: tzinfo | None) -> float:
-    """The first midnight after a moment. With no zone, the first in any zone of the world."""
+    """Return the first midnight after a moment. With no zone, it is the first in any zone."""
     if zone is None:
         shifts = (hours * 3600 for hours in _UTC_OFFSETS)
         return min(((moment + shift) // _DAY + 1) * _DAY - shift for shift in shifts)
@@ -58,6 +62,7 @@ def after(moment: float, zone: tzinfo | None) -> float:
 
 
 def _texts(value: Any, depth: int) -> Iterator[str]:
+    """Yield every string in a value, at any depth."""
     if isinstance(value, Enum):
         value = (value.name, value.value)
     elif isinstance(value, BaseModel):

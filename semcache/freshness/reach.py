@@ -1,4 +1,8 @@
-"""Telling, without a store, whether a write to some resources would invalidate a read."""
+"""Telling, without a store, whether a write to some resources would invalidate a read.
+
+A connection that has written may see other data than the rest do. This is how it knows which of
+its reads that concerns.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,7 +14,7 @@ _Node = tuple[bool, tuple[str, ...]]  # whether it is public, and its segments
 
 
 class Reach:
-    """A growing set of written resources, which covers those above and below them."""
+    """A growing set of written resources. It covers each of them, and all above and below them."""
 
     def __init__(self, written: Iterable[Resource] = ()) -> None:
         self._written: set[_Node] = set()
@@ -25,6 +29,7 @@ class Reach:
                 self._at_or_above.update(nodes)
 
     def covers(self, read: Iterable[Resource]) -> bool:
+        """Return True if the writes so far would invalidate a read of these resources."""
         for resource in read:
             *above, node = _from_the_root(resource)
             is_full = len(self._at_or_above) > MAX_NODES

@@ -1,4 +1,9 @@
-"""From an item of `reads` or `writes`, and a call's values, to resources."""
+"""Filling in a path of `reads` or `writes`, such as `orders/{id}`, with one call's values.
+
+With `id=7` that path gives the resource `orders/7`, and with `id=[7, 8]` it gives two. A value
+that is missing, or has no dependable text, *widens* the path to its parent, here `orders`. That
+is always safe: it can only make a read miss more often, or a write invalidate more.
+"""
 
 import math
 import re
@@ -23,11 +28,19 @@ from semcache.freshness.resources import (
     split,
 )
 
-MAX_PATHS = 256  # past this a path widens to its parent
+MAX_PATHS = 256  # resources from one template; past this it widens to its parent
 RESULT = "@result"
 
 
 class Template:
+    """One path of `reads` or `writes`. Raises `ConfigError` if it can't be parsed.
+
+    Attributes:
+        names: Those of its placeholders, such as "id", "order.id" or "@user".
+        needs_result: Whether a placeholder is filled from the tool's result.
+        literals: Its segments that have no placeholder, and so hold no caller's data.
+    """
+
     def __init__(self, text: str) -> None:
         self.public, parts = split(text)
         self._parts: list[str] = []
@@ -49,18 +62,28 @@ class Template:
 
     @property
     def arguments(self) -> set[str]:
-        """The arguments that it takes values from."""
+        """The names of the tool's arguments that it takes values from."""
         return {name.partition(".")[0] for name in self.names if name[0] != "@"}
 
     def fill(self, values: Mapping[str, Any]) -> list[Resource]:
-        """`values` has the arguments, and what is known of `@user`, `@result` and the like."""
+        """Return the resources that the path names for one call.
+
+        `values` has the arguments, and what is known of `@user`, `@result` and the like.
+        """
         return self._fill({name: _texts(name, values) for name in self.names})
 
     def given(self, values: Mapping[str, Any]) -> Callable[[Any], list[Resource]]:
-        """Take the arguments now, as the tool may change them, and the result later."""
+        """Return a function from the call's result to its resources.
+
+        The arguments are read now, since the tool may change them.
+        """
         texts = {name: _texts(name, values) for name in self.names}
         later = [name for name in self.names if name.startswith(RESULT)]
-        return lambda result: self._fill(texts | {n: _texts(n, {RESULT: result}) for n in later})
+
+        def fill_with(result: Any) -> list[Resource]:
+            return self._fill(texts | {name: _texts(name, {RESULT: result}) for name in later})
+
+        return fill_with
 
     def _fill(self, texts: Mapping[str, list[str]]) -> list[Resource]:
         paths: list[tuple[str, ...]] = [()]
@@ -73,12 +96,15 @@ class Template:
 
 
 def _choices(part: str, known: Mapping[str, list[str]], most: int) -> list[tuple[str, ...]] | None:
-    """Each run of segments that a part may stand for, or None to widen to the parent."""
+    """Return each run of segments that a part may stand for, or None to widen to the parent.
+
+    `known` has the texts of each placeholder. More than `most` choices widen too.
+    """
     found = FIELD.findall(part)
     options = [known[name] for name, _ in found]
     if not 0 < math.prod(map(len, options)) <= most:
         return None
-    if found and found[0][1]:
+    if found and found[0][1]:  # the part is one `{name:path}`
         files = [file_path(text) for text in options[0]]
         return None if any(".." in file for file in files) else files
     pattern, segments = FIELD.sub("{}", part), set()
@@ -90,6 +116,7 @@ def _choices(part: str, known: Mapping[str, list[str]], most: int) -> list[tuple
 
 
 def _texts(name: str, values: Mapping[str, Any]) -> list[str]:
+    """Return the texts that a placeholder stands for, or none if any value is unusable."""
     first, *steps = [name] if name in values and name[0] != "@" else name.split(".")
     find = fields.of_result if first == RESULT else fields.of_argument
     texts = [_text(item) for item in find(values.get(first), steps, MAX_PATHS)]
@@ -97,7 +124,7 @@ def _texts(name: str, values: Mapping[str, Any]) -> list[str]:
 
 
 def _text(value: Any) -> str:
-    """Empty for a value whose text could differ between a reader and a writer."""
+    """Return a value as text, or "" if a reader and a writer could spell it differently."""
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, Integral) and not isinstance(value, int):  # numpy's

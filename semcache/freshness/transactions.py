@@ -1,4 +1,9 @@
-"""A block in which writes count as running until the database has committed them."""
+"""`cache.transaction()`: a block in which writes count as running until the block ends.
+
+A write tool may return before the database commits. If its lease ended then, another caller could
+read the old row and store it. So inside this block a write hands the ending of its lease to the
+`OpenTransaction`, which carries it out when the outermost block is left.
+"""
 
 import sys
 import threading
@@ -24,30 +29,30 @@ class OpenTransaction:
         forks.watch(self)
 
     def after_fork(self) -> None:
-        """It is over in a child, which leaves the ending of its writes to the parent."""
-        self.blocks = 0
+        """Start empty. A forked child leaves the ending of the writes to its parent."""
+        self.blocks = 0  # how many are open
         self._endings: deque[Ending] = deque()
         self._lock = threading.RLock()
 
     def keep(self, ending: Ending) -> bool:
-        """Take over the ending of a write. False if the transaction is over."""
+        """Take over the ending of a write. Return False if the transaction is over."""
         with self._lock:
             if self.blocks:
                 self._endings.append(ending)
             return self.blocks > 0
 
     def count(self, change: int) -> deque[Ending]:
-        """Note a block's entry or exit. Gives the endings that are now due."""
+        """Count a block's entry (1) or exit (-1), and return the endings that are now due."""
         with self._lock:
             self.blocks = max(self.blocks + change, 0)
             return deque() if self.blocks else self._endings
 
 
-Current = BlockVar[OpenTransaction]
+Current = BlockVar[OpenTransaction]  # holds the transaction that the running code is in
 
 
 class Transaction:
-    """Made by `cache.transaction()`, and used with `with` or `async with`."""
+    """The context manager that `cache.transaction()` returns, for `with` or `async with`."""
 
     def __init__(self, current: Current) -> None:
         self._current = current
@@ -87,6 +92,6 @@ class Transaction:
         try:
             if due:
                 await io.protect(end(io))
-        except BaseException:
+        except BaseException:  # an interrupt must not leave a lease behind
             run(end(SYNC))
             raise

@@ -1,7 +1,6 @@
 """The idempotency store in Redis, under names that the cache's own scans never match."""
 
 import logging
-import re
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -13,15 +12,16 @@ from semcache.options import Options
 from semcache.stores.attempts import ABSENT, TAG
 from semcache.stores.recovery import describe
 from semcache.stores.redis.router import Router, Script
-from semcache.stores.redis.store import milliseconds
+from semcache.stores.redis.store import escape_glob, milliseconds
 
 log = logging.getLogger("semcache")
 
 _LEAST_TIMEOUT = 2.0  # giving up refuses a write, and the server may sync its disk first
 
-# ARGV: the record, its lifetime, 1 if a server that forgets will do, then the accepted tags. The
-# settings are read each time that a key is absent, since they can change and each master of a
-# cluster has its own.
+# `Attempts.swap`. ARGV has the record, its lifetime, 1 if a server without `appendonly` will do,
+# and then the accepted tags. It returns any risk in the server's settings, and the present record
+# if that was not replaced. The settings are read each time that a key is absent, since they can
+# change and each master of a cluster has its own.
 _SWAP = Script(f"""
 local present, risk = redis.call('GET', KEYS[1]) or '', ''
 if present == '' and ARGV[1] ~= '' then
@@ -60,6 +60,8 @@ _UNCHECKED = (
 
 
 class RedisAttempts:
+    """Implements `stores.attempts.Attempts`, and refuses a server that could lose a record."""
+
     def __init__(self, target: Any, options: Options) -> None:
         self._router = Router(target, max(options.store_timeout, _LEAST_TIMEOUT))
         self._prefix = f"{options.prefix}-idempotency:"
@@ -84,7 +86,7 @@ class RedisAttempts:
         return bytes(kept[0]) if kept else record
 
     async def scan(self, io: Driver) -> AsyncIterator[tuple[str, bytes]]:
-        pattern = re.sub(r"[\\*?[\]]", r"\\\g<0>", self._prefix) + "*"
+        pattern = escape_glob(self._prefix) + "*"
         try:
             for node in await self._router.masters(io):
                 cursor = None
@@ -93,12 +95,13 @@ class RedisAttempts:
                     cursor, keys = await node.send(io, command)
                     for key in keys:
                         name = key.decode(errors="replace").removeprefix(self._prefix)
-                        yield name, await self.swap(io, name, (), ABSENT, 0)
+                        # A swap that accepts no tag only reads.
+                        yield name, await self.swap(io, name, accepted=(), record=ABSENT, ttl=0)
         except (redis.RedisError, OSError) as error:
             raise StoreError(describe(error)) from error
 
     async def scrub(self, io: Driver) -> None:
-        """Redis rewrites its own files."""
+        """Do nothing, since Redis rewrites its own files."""
 
     def close(self) -> None:
         self._router.close()

@@ -1,7 +1,8 @@
 """Where Redis is and how to log in, from a URL or from the settings of a redis-py client.
 
-A user's client is read, not used. Its retries can hold one command for a minute, an asyncio
-client works on one loop only, and leases are renewed from a thread whichever kind it is.
+Only the settings of a user's client are taken, and it never sends our commands. Its retries can
+hold one command for a minute, an asyncio client works on one loop only, and leases are renewed
+from a thread whichever kind it is.
 """
 
 import re
@@ -17,6 +18,7 @@ from semcache.errors import ConfigError
 
 Address = tuple[str, int]  # a Unix socket is (path, 0)
 
+# The settings of a URL or client that our connections take over.
 _KEPT = {
     *("db", "username", "password", "credential_provider", "client_name"),
     *("socket_keepalive", "socket_keepalive_options"),
@@ -37,12 +39,13 @@ _TLS = (redis.SSLConnection, redis.asyncio.SSLConnection)
 
 @dataclass(frozen=True)
 class Login:
-    """Makes connections, which have short deadlines and never retry."""
+    """The credentials and settings for connections, which have short deadlines and never retry."""
 
     tls: bool
     settings: Mapping[str, Any] = field(repr=False)
 
     def connection(self, address: Address, is_async: bool) -> Any:
+        """Return a redis-py connection that is not yet connected."""
         module: Any = redis.asyncio if is_async else redis
         host, port = address
         settings = {**self.settings, "protocol": 2, **_UNANNOUNCED}
@@ -55,15 +58,17 @@ class Login:
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The addresses at which a Redis deployment can be found, and the login for its servers."""
+
     login: Login
     seeds: tuple[Address, ...] = ()  # the server, or some nodes of a cluster
     sentinels: tuple[tuple[Address, Login], ...] = ()
     service: str = ""  # the name by which the sentinels know the master
-    remap: Callable[[Address], Address] | None = None
+    remap: Callable[[Address], Address] | None = None  # a cluster client's `address_remap`
 
     @property
     def database(self) -> str:
-        """Names the data that this leads to, in the same way for a URL and for a client."""
+        """A name for the data that this leads to, which is the same for a URL and for a client."""
         addresses = [*self.seeds, *(address for address, _ in self.sentinels)]
         servers = ",".join(sorted(f"{host}:{port}" for host, port in addresses))
         servers = servers.replace("localhost", "127.0.0.1")
@@ -71,6 +76,7 @@ class Endpoint:
 
 
 def endpoint_of(target: Any, timeout: float) -> Endpoint:
+    """Read a URL or a redis-py client. Raises `ConfigError` if it can't be used."""
     if isinstance(target, str):
         return _from_url(target, timeout)
     return _from_client(target, timeout)
@@ -86,14 +92,19 @@ def _login(settings: Mapping[str, Any], tls: bool, timeout: float) -> Login:
 
 
 def _is_set(key: str, value: object) -> bool:
-    """A blocking client lists TLS settings that an asyncio connection doesn't know."""
+    """Return True if a TLS setting is in use.
+
+    The others are dropped, since a blocking client lists some that asyncio connections refuse.
+    """
     return bool(value) or key in ("ssl_cert_reqs", "ssl_check_hostname")
 
 
 def _checked(endpoint: Endpoint) -> Endpoint:
+    """Return the endpoint, once redis-py has accepted its settings. Nothing is connected."""
+    address = endpoint.seeds[0] if endpoint.seeds else ("master", 1)
     try:
         for is_async in (False, True):
-            endpoint.login.connection((*endpoint.seeds, ("master", 1))[0], is_async)
+            endpoint.login.connection(address, is_async)
     except (TypeError, redis.RedisError) as error:
         raise ConfigError(f"store: these Redis settings can't be used: {error}") from None
     return endpoint

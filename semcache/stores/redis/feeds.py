@@ -1,4 +1,4 @@
-"""The Lua for feeds, which are lists.
+"""The Lua scripts that append to a feed, read it and purge it. A feed is a Redis list.
 
 The first item is a head, `1 BIRTH EDITION FIRST`: the format, a random name for this list, how
 often it has been purged, and the number of its oldest record. Each other item is the time that
@@ -12,6 +12,7 @@ key for the head, which could be evicted without it.
 from semcache.stores.redis.router import Script
 from semcache.stores.redis.scripts import ALWAYS, COVERS, NOW, SERVER_ID, STORES
 
+# The start of each script. It reads the head, and `birth` is nil if there is no feed.
 _FEED = f"""{NOW}
 local key = KEYS[1]
 local head = redis.pcall('LINDEX', key, 0)
@@ -39,7 +40,7 @@ local function trim(excess)
 end
 """
 
-# ARGV: owner and record, lifetime, limit, a random name.
+# Adds a record. ARGV has its owner and bytes, its lifetime, the limit, and a name for a new list.
 _APPEND = f"""{_FEED}
 if not birth then
   birth, edition, first = ARGV[4], 0, 0
@@ -54,7 +55,8 @@ redis.call('PEXPIRE', key, ARGV[2], 'GT')
 APPEND = Script(STORES + _APPEND)
 APPEND_EVEN_IF_FULL = Script(ALWAYS + _APPEND)
 
-# ARGV: the generation and number that were reached, and a count. Gives the same, and the records.
+# Returns the generation, the number reached and the next records. ARGV has the generation and the
+# number of the last read, and a count. A new generation is read from its start.
 READ = Script(f"""{ALWAYS}{SERVER_ID}{_FEED}
 if not birth then return false end
 local generation = id .. birth .. edition
@@ -70,8 +72,8 @@ until #batch == 0 or #records >= count
 return {{generation, number, records}}
 """)
 
-# ARGV: an owner, 1 to remove what it covers, and the number to go on from.
-# Gives the next such number or -1, and how many live records and bytes it covered.
+# Counts or removes an owner's records, 500 at a time. ARGV has the owner, 1 to remove them, and the
+# number to go on from. Returns the next such number or -1, and the live records and their bytes.
 SURVEY = Script(f"""{ALWAYS}{_FEED}{COVERS}
 if not birth then return {{-1, 0, 0}} end
 local filter, records, bytes, removed = cmsgpack.unpack(ARGV[1]), 0, 0, false

@@ -1,8 +1,7 @@
 """The connections to one server: a blocking pool, and an asyncio pool for each event loop.
 
 The connections are redis-py's, but not the pools. Its clients take half as much again, or more,
-for each command (see `benchmarks/redis_clients.py`), and its asyncio deadline takes a loop
-that was blocked for a server that is down.
+for each command, and its asyncio deadline mistakes a blocked event loop for a server that is down.
 """
 
 import asyncio
@@ -19,7 +18,9 @@ from semcache.support import forks
 Argument = bytes | str | int
 
 CONNECTIONS_PER_LOOP = 16
-_STEPS = 8  # of a deadline; however long a loop is blocked, that uses up only one
+# A deadline is this many timers, one after the other. However long the event loop is blocked, that
+# uses up only one of them.
+_STEPS = 8
 
 # The server restarted or dropped an idle client, or its address now leads to a new master.
 _OUTDATED = (redis.ConnectionError, redis.ReadOnlyError)
@@ -29,6 +30,7 @@ _inherited: list[object] = []
 
 
 def _pack(command: Sequence[Argument]) -> bytes:
+    """Encode a command in the Redis protocol."""
     # redis-py's packer, without hiredis, would take a tenth of an exact hit's time.
     parts = [b"*%d\r\n" % len(command)]
     for argument in command:
@@ -38,6 +40,8 @@ def _pack(command: Sequence[Argument]) -> bytes:
 
 
 class Node:
+    """One Redis server, to which any thread or event loop can send commands."""
+
     def __init__(self, address: Address, login: Login) -> None:
         self.address, self._login = address, login
         self._idle: list[Any] = []  # blocking connections; pop and append are atomic
@@ -49,7 +53,11 @@ class Node:
         self.close()  # in a child, redis-py closes without shutting the socket down
 
     async def send(self, io: Driver, command: Sequence[Argument], asking: bool = False) -> Any:
-        """The reply, in bytes. A command is sent again if an idle connection is outdated."""
+        """Send a command and return its reply, in which strings are bytes.
+
+        It is sent again if an idle connection proves to be outdated. `asking` puts ASKING before
+        it, for a slot that is moving to this node.
+        """
         request = [_pack(["ASKING"]), _pack(command)] if asking else [_pack(command)]
         if not io.is_async:
             return self._send_blocking(request)
@@ -74,11 +82,11 @@ class Node:
     def _send_blocking(self, request: list[bytes]) -> Any:
         try:
             return self._exchange(self._idle.pop(), request)
-        except IndexError:
+        except IndexError:  # no connection is idle
             pass
         except _OUTDATED:
             self._disconnect()
-        connection = self._login.connection(self.address, False)
+        connection = self._login.connection(self.address, is_async=False)
         connection.connect()
         return self._exchange(connection, request)
 
@@ -86,8 +94,8 @@ class Node:
         # After any fault but an error reply, redis-py disconnects and we drop the connection.
         try:
             for command in request:
-                connection.send_packed_command((command,), False)
-                reply = connection.read_response(True)
+                connection.send_packed_command((command,), check_health=False)
+                reply = connection.read_response(disable_decoding=True)
         except redis.ResponseError:
             self._idle.append(connection)
             raise
@@ -101,6 +109,8 @@ class Node:
 
 
 class _LoopPool:
+    """One event loop's connections to a server, of which a bounded number are in use at once."""
+
     def __init__(self, address: Address, login: Login) -> None:
         self._address, self._login = address, login
         self._timeout: float = login.settings["socket_timeout"]
@@ -123,7 +133,7 @@ class _LoopPool:
             return await self._within(self._exchange(await self._connect(), request))
 
     async def _connect(self) -> Any:
-        connection = self._login.connection(self._address, True)
+        connection = self._login.connection(self._address, is_async=True)
         if self._login.tls:  # loading certificates blocks the loop, so do it once
             self._tls = connection.ssl_context = self._tls or connection.ssl_context
             self._tls.get()
@@ -135,8 +145,8 @@ class _LoopPool:
     async def _exchange(self, connection: Any, request: list[bytes]) -> Any:
         try:
             for command in request:
-                await connection.send_packed_command(command, False)
-                reply = await connection.read_response(True)
+                await connection.send_packed_command(command, check_health=False)
+                reply = await connection.read_response(disable_decoding=True)
         except redis.ResponseError:
             self._idle.append(connection)
             raise
@@ -144,6 +154,7 @@ class _LoopPool:
         return reply
 
     async def _within(self, flow: Flow[Any], extra: float = 0.0) -> Any:
+        """Await a flow for at most the time-out and `extra` seconds, while the loop is running."""
         loop, step = asyncio.get_running_loop(), (self._timeout + extra) / _STEPS
         try:
             async with asyncio.timeout(None) as deadline:
@@ -159,6 +170,7 @@ class _LoopPool:
 
 
 def _tick(loop: Any, deadline: asyncio.Timeout, step: float, timers: list[Any]) -> None:
+    """Start the next timer of a deadline, or let it expire if that was the last."""
     if len(timers) < _STEPS:
         timers.append(loop.call_later(step, _tick, loop, deadline, step, timers))
     else:
@@ -166,7 +178,10 @@ def _tick(loop: Any, deadline: asyncio.Timeout, step: float, timers: list[Any]) 
 
 
 async def _closing(idle: list[Any]) -> AsyncGenerator[None, None]:
-    """A loop closes its started generators as it shuts down; it offers no other such hook."""
+    """Disconnect the idle connections when the event loop shuts down.
+
+    This is a generator because a loop closes those as it shuts down, and offers no other hook.
+    """
     try:
         yield
     finally:

@@ -16,16 +16,20 @@ Each script declares every key that it uses, but for GET, which finds its tokens
 from semcache.stores.base import MAX_MARKS
 from semcache.stores.redis.router import Script
 
-LEASES = " lease"
+LEASES = " lease"  # added to a token's key
 ID_LENGTH = 10
-_TOKEN_LENGTH = ID_LENGTH + 16
+_TOKEN_LENGTH = ID_LENGTH + 16  # with no marks
 _MARK_LENGTH = 17
 
+# A script's first line. STORES is for one that adds data, and ALWAYS for the rest.
 # A full server refuses a script with no flags. It must still serve hits and take invalidations.
 # Reads aren't flagged as such, so that a server which refuses invalidations refuses hits too.
 STORES = "#!lua\n"
 ALWAYS = "#!lua flags=allow-oom\n"
 
+# Parts that scripts are built from
+
+# Sets `id` to the server id, and fails on a replica.
 SERVER_ID = f"""
 local info = redis.pcall('INFO', 'replication')
 local at = type(info) == 'string' and select(2, info:find('master_replid:', 1, true))
@@ -36,11 +40,13 @@ end
 local id = info:sub(at + 1, at + {ID_LENGTH})
 """
 
+# Sets `now` to the server's time in milliseconds.
 NOW = """
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 """
 
+# `Owner.covers` in Lua.
 COVERS = """
 local function covers(filter, owner)
   for field = 1, 4 do
@@ -50,6 +56,7 @@ local function covers(filter, owner)
 end
 """
 
+# `current(key)` returns a key's value if it has this server's id, and otherwise false.
 _CURRENT = f"""
 local function current(key)
   local value = redis.pcall('GET', key)
@@ -57,7 +64,8 @@ local function current(key)
 end
 """
 
-# The fields after the payload, which cmsgpack can't read: stamps, fetched_at, expires_at, owner.
+# `fields(value, count)` returns the first `count` of an entry's stamps, fetched_at, expires_at and
+# owner. It steps over the payload before them by hand, since cmsgpack can't read bytes.
 _FIELDS = f"""
 local function fields(value, count)
   local version, _, _, _, _, _, bin = value:byte({ID_LENGTH} + 1, {ID_LENGTH} + 7)
@@ -67,7 +75,8 @@ local function fields(value, count)
 end
 """
 
-# ARGV[1] is the prefix. ARGV[2] is the one space whose tokens are here, or empty for all spaces.
+# `key_of(name)` returns a token's key, or nil if it is on another shard. ARGV[1] is the prefix, and
+# ARGV[2] is the one space whose tokens are here, or empty for all spaces.
 _KEY_OF = """
 local function key_of(name)
   local colon = name:find(':', 1, true)
@@ -78,6 +87,9 @@ local function key_of(name)
 end
 """
 
+# The scripts
+
+# Returns a valid entry's value, {changed token, value} for a stale one, and nil if there is none.
 # An entry's id was checked against its tokens' when it was put, so equal values are enough here.
 GET = Script(f"""{ALWAYS}{SERVER_ID}{_CURRENT}{_FIELDS}{_KEY_OF}
 local value = current(KEYS[1])
@@ -95,6 +107,7 @@ end)
 return ok and reply
 """)
 
+# Stores an entry and returns 1, unless its stamps are stale or a newer entry with them is there.
 # KEYS: the entry, then its tokens that are here. ARGV[3] is the record, ARGV[4] the lifetime.
 PUT = Script(f"""{STORES}{SERVER_ID}{_CURRENT}{_FIELDS}{_KEY_OF}
 local value = id .. ARGV[3]
@@ -116,7 +129,8 @@ for i = 2, #KEYS do redis.call('PEXPIRE', KEYS[i], ARGV[4], 'GT') end
 return 1
 """)
 
-# For an entry's tokens on another shard: the position of one that isn't its ARGV, or 0.
+# Checks an entry's tokens on another shard against their stamps in ARGV. Returns the position of
+# the first that differs, or 0. CHECK_AND_KEEP also keeps them for the last ARGV in milliseconds.
 _CHECK = f"""{SERVER_ID}{_CURRENT}
 for i, key in ipairs(KEYS) do
   if current(key) ~= ARGV[i] then return i end
@@ -130,8 +144,10 @@ return 0
 
 DELETE = Script(f"{ALWAYS}for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end")
 
-# The KEYS of the next four are pairs: a token's leases, and the token.
+# The KEYS of STAMP, HOLD, SUSPEND and RESUME are pairs: a token's leases, and the token.
 
+# Returns the tokens' values, or nil if one is leased. ARGV has a random seed and the lifetime.
+# A token that is missing, or still has the mark of a writer who died, gets a new value.
 # The time goes into a new value so that a command sent twice can't bring a deleted value back.
 STAMP = Script(f"""{STORES}{SERVER_ID}{_CURRENT}
 for i = 1, #KEYS, 2 do
@@ -153,7 +169,8 @@ end
 return values
 """)
 
-# Has the lease of ARGV[1] end in ARGV[2] ms. A set lasts as long as its last lease.
+# `hold(leases)` makes the lease of the holder ARGV[1] end in ARGV[2] milliseconds. The set expires
+# with its last lease, so a token is leased exactly while its set exists.
 _HOLD = f"""{ALWAYS}{NOW}
 local function hold(leases)
   redis.call('ZADD', leases, now + ARGV[2], ARGV[1])
@@ -163,13 +180,15 @@ local function hold(leases)
 end
 """
 
-# Also takes half of a pair, which is all that a slot on the move allows.
+# Deletes tokens and takes, renews or ends their lease. It also accepts half of a pair, since a
+# slot that is moving allows only one key in a script.
 HOLD = Script(f"""{_HOLD}
 for _, key in ipairs(KEYS) do
   if key:sub(-{len(LEASES)}) == '{LEASES}' then hold(key) else redis.call('UNLINK', key) end
 end
 """)
 
+# `marked(key)` returns a token's value, and where this holder's mark is in it, if anywhere.
 _MARK = f"""{_HOLD}
 local mark = '+' .. redis.sha1hex(ARGV[1]):sub(1, {_MARK_LENGTH - 1})
 local function marked(key)
@@ -178,6 +197,7 @@ local function marked(key)
 end
 """
 
+# Adds the holder's mark to each token, or deletes one that has too many, and takes the lease.
 SUSPEND = Script(f"""{_MARK}
 for i = 1, #KEYS, 2 do
   local leases, key = KEYS[i], KEYS[i + 1]
@@ -191,6 +211,7 @@ for i = 1, #KEYS, 2 do
 end
 """)
 
+# Takes the holder's mark off each token, or deletes one that lacks it, and ends the lease.
 RESUME = Script(f"""{_MARK}
 for i = 1, #KEYS, 2 do
   local leases, key = KEYS[i], KEYS[i + 1]
@@ -204,6 +225,7 @@ for i = 1, #KEYS, 2 do
 end
 """)
 
+# Returns 1 if the holder ARGV[1] now has the lock, for ARGV[2] milliseconds.
 LOCK = Script(f"""{STORES}
 local holder = redis.call('GET', KEYS[1])
 if holder and holder ~= ARGV[1] then return 0 end
@@ -215,7 +237,8 @@ UNLOCK = Script(f"""{ALWAYS}
 if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
 """)
 
-# The tool and size of each entry that the owner in ARGV[1] covers. Removes them if ARGV[2] is 1.
+# Returns the tool and size of each entry that the owner in ARGV[1] covers, and removes those
+# entries if ARGV[2] is 1.
 SURVEY = Script(f"""{ALWAYS}{_FIELDS}{COVERS}
 local filter, found = cmsgpack.unpack(ARGV[1]), {{}}
 for _, key in ipairs(KEYS) do
@@ -229,7 +252,7 @@ end
 return found
 """)
 
-# The value of each entry that the owner in ARGV[1] covers, until a megabyte has been read.
+# Returns the value of each entry that the owner in ARGV[1] covers, until a megabyte has been read.
 LIST = Script(f"""{ALWAYS}{_FIELDS}{COVERS}
 local filter, found, bytes = cmsgpack.unpack(ARGV[1]), {{}}, 0
 for i, key in ipairs(KEYS) do
@@ -242,7 +265,7 @@ end
 return found
 """)
 
-# The server id, and then the value of each token that is current.
+# Returns the server id, and then the value of each token that is current.
 TOKENS = Script(f"""{ALWAYS}{SERVER_ID}{_CURRENT}
 local values = {{id}}
 for i, key in ipairs(KEYS) do values[i + 1] = current(key) or '' end

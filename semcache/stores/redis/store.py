@@ -1,4 +1,8 @@
-"""The store protocol on Redis. A space is a hash tag, so a tenant's keys share one slot.
+"""The store protocol on Redis, with one Lua script for each operation.
+
+A space is a hash tag, so on a cluster a tenant's keys share one slot, and one script can check an
+entry together with its tokens. Tokens of another space, such as the public one, take a further
+script. In this file, `here` is the space whose tokens a script can see, or "" if it can see all.
 
 While a slot is moving, a script with several keys in it gets TRYAGAIN. An invalidation then goes
 key by key, and anything else is a miss.
@@ -30,15 +34,24 @@ from semcache.stores.redis.server_ids import ServerIds
 from semcache.stores.spool import folder_for_server
 
 _NOWHERE = "-"  # no space has this name
-_BATCH = 1000
+_BATCH = 1000  # names in one script
+_SCAN_COUNT = 500  # keys that one SCAN looks at
 _CENTURY = 100 * 365 * 86_400
 
 
 def milliseconds(seconds: float) -> int:
+    """Convert a lifetime, which may be infinite, to one that Redis accepts."""
     return math.ceil(min(seconds, _CENTURY) * 1000)
 
 
+def escape_glob(text: str) -> str:
+    """Escape text so that it stands for itself in the pattern of a SCAN."""
+    return re.sub(r"[\\*?[\]]", r"\\\g<0>", text)
+
+
 class RedisStore:
+    """Implements `SharedStore`. `target` is a URL or a redis-py client."""
+
     shared = True
 
     def __init__(self, target: Any, options: Options) -> None:
@@ -48,21 +61,22 @@ class RedisStore:
         self._router = Router(target, options.store_timeout)
         self.spool_folder = folder_for_server(f"{self._router.database} {options.prefix}")
         self._ids = ServerIds(self._router, options.prefix)
-        self._send = self._router.run
-        self._reach = ""  # `_NOWHERE` if GET may not look at tokens, so that a hit takes two trips
+        # These two adapt to a restricted server, the first time that it refuses a script.
+        self._send = self._router.run  # goes through `_ids` if a script may not call INFO
+        self._get_sees = ""  # `_NOWHERE` if a script may not read keys that it hasn't declared
 
     def shard(self, space: str) -> object:
-        """Tells `Resilient` which spaces fail together."""
+        """Return the node that holds a space, which tells `Recovery` what fails together."""
         return self._router.cluster_node(self._key(space + ":"))
 
     async def get(self, io: Driver, key: str) -> Entry | Stale | None:
-        here = self._reach or (space_of(key) if await self._router.is_sharded(io) else "")
+        here = self._get_sees or (space_of(key) if await self._router.is_sharded(io) else "")
         try:
             reply = await self._send(io, scripts.GET, (self._key(key),), (self._prefix, here))
         except redis.ResponseError as error:
             if "undeclared" in str(error) and here != _NOWHERE:
-                self._reach = _NOWHERE
-            elif not self._does_without_info(error):
+                self._get_sees = _NOWHERE
+            elif not self._adapts_to_no_info(error):
                 raise
             return await self.get(io, key)
         if reply is None:
@@ -145,8 +159,8 @@ class RedisStore:
         reply = await self._run(io, feeds.READ, [feed], known, number, count)
         if reply is None:
             return Page([], None, restarted=cursor is not None)
-        generation = reply[0].decode()
-        return Page(reply[2], f"{generation}:{reply[1]}", known not in ("", generation))
+        generation, reached, records = reply[0].decode(), reply[1], reply[2]
+        return Page(records, f"{generation}:{reached}", restarted=known not in ("", generation))
 
     async def purge(self, io: Driver, owner: Owner) -> int:
         return (await self._survey(io, owner, remove=True)).entries
@@ -156,14 +170,7 @@ class RedisStore:
 
     async def scan(self, io: Driver, owner: Owner, cursor: Any, count: int) -> Scanned:
         names, cursor = await self._names(io, "string", cursor, count)
-        found = []
-        for group in await self._groups(io, _entries(names)):
-            values: list[bytes | None] = []
-            while rest := group[len(values) :]:
-                values += await self._run(io, scripts.LIST, rest, msgspec.msgpack.encode(owner))
-            for name, value in zip(group, values, strict=True):
-                if value and (entry := decode_entry(value[scripts.ID_LENGTH :])):
-                    found.append((name, entry, value[: scripts.ID_LENGTH].decode("latin-1")))
+        found = await self._read_entries(io, _entries(names), owner)
         # An entry must have the id of its server, which is asked for by a token of its space.
         roots = {key: token(space_of(key), "n", "") for key, _, _ in found}
         tokens = {*roots.values(), *(name for _, entry, _ in found for name in entry.stamps)}
@@ -173,10 +180,11 @@ class RedisStore:
             server, *stamps = map(bytes.decode, await self._run(io, scripts.TOKENS, group))
             ids.update(dict.fromkeys(group, server))
             current.update(zip(group, stamps, strict=True))
-        return [
-            (key, entry, born == ids[roots[key]] and entry.stamps.items() <= current.items())
-            for key, entry, born in found
-        ], cursor
+        checked = []
+        for key, entry, server_id in found:
+            is_valid = server_id == ids[roots[key]] and entry.stamps.items() <= current.items()
+            checked.append((key, entry, is_valid))
+        return checked, cursor
 
     async def feeds(self, io: Driver, owner: Owner) -> list[str]:
         found, whose = [], msgspec.msgpack.encode(owner)
@@ -185,26 +193,30 @@ class RedisStore:
                 at = records = 0
                 while at >= 0 and not records:
                     at, records, _ = await self._run(io, feeds.SURVEY, [feed], whose, 0, at)
-                found += [feed] if records else []
+                if records:
+                    found.append(feed)
         return found
 
     def close(self) -> None:
         self._router.close()
 
     def _key(self, name: str) -> str:
+        """Turn the name `SPACE:REST` into the Redis key `PREFIX:{SPACE}:REST`."""
         return f"{self._prefix}:{{{name.replace(':', '}:', 1)}"
 
     async def _run(self, io: Driver, script: Script, names: Sequence[str], *args: Argument) -> Any:
+        """Run a script with these names as its keys, and return its reply."""
         try:
             return await self._send(io, script, [self._key(name) for name in names], args)
         except OutOfMemoryError:
             raise StoreFull("Redis is at maxmemory and may not evict") from None
         except redis.ResponseError as error:
-            if not self._does_without_info(error):
+            if not self._adapts_to_no_info(error):
                 raise
             return await self._run(io, script, names, *args)
 
-    def _does_without_info(self, error: redis.ResponseError) -> bool:
+    def _adapts_to_no_info(self, error: redis.ResponseError) -> bool:
+        """Return True if the error says that scripts may not call INFO, and do without it."""
         if refused := str(error).startswith("NOINFO"):
             self._send = self._ids.run
         return refused
@@ -212,6 +224,7 @@ class RedisStore:
     async def _hold(
         self, io: Driver, script: Script, tokens: Sequence[str], holder: str, seconds: float
     ) -> None:
+        """Run a script that changes a lease. While a slot moves, the tokens are just deleted."""
         for group in map(_paired, await self._groups(io, tokens)):
             try:
                 await self._run(io, script, group, holder, milliseconds(seconds))
@@ -220,7 +233,7 @@ class RedisStore:
                     await self._run(io, scripts.HOLD, [name], holder, milliseconds(seconds))
 
     async def _groups(self, io: Driver, names: Sequence[str]) -> Iterable[Sequence[str]]:
-        """The names in groups that one script can take, without holding the server up."""
+        """Split names into groups that one script can take without holding the server up."""
         groups = (
             by_space(names).values() if names and await self._router.is_sharded(io) else [names]
         )
@@ -229,21 +242,38 @@ class RedisStore:
     async def _changed_elsewhere(
         self, io: Driver, here: str, stamps: Stamps, keep: int = 0
     ) -> str | None:
-        """A changed token of another space. Those that stand are kept for `keep` ms."""
+        """Return a token outside the space `here` that no longer has its stamp's value, if any.
+
+        Those that still have it are kept for `keep` more milliseconds.
+        """
         for space, group in by_space(stamps).items():
             if space != here:
                 script = scripts.CHECK_AND_KEEP if keep else scripts.CHECK
+                values = [stamps[name] for name in group]
                 try:
-                    place = await self._run(
-                        io, script, group, *map(stamps.__getitem__, group), keep
-                    )
+                    place = await self._run(io, script, group, *values, keep)
                 except TryAgainError:
                     place = 1
                 if place:
                     return group[int(place) - 1]
         return None
 
+    async def _read_entries(
+        self, io: Driver, keys: list[str], owner: Owner
+    ) -> list[tuple[str, Entry, str]]:
+        """Return the key, entry and server id of each of these entries that `owner` covers."""
+        found = []
+        for group in await self._groups(io, keys):
+            values: list[bytes | None] = []
+            while rest := group[len(values) :]:  # the script stops after a megabyte
+                values += await self._run(io, scripts.LIST, rest, msgspec.msgpack.encode(owner))
+            for key, value in zip(group, values, strict=True):
+                if value and (entry := decode_entry(value[scripts.ID_LENGTH :])):
+                    found.append((key, entry, value[: scripts.ID_LENGTH].decode("latin-1")))
+        return found
+
     async def _survey(self, io: Driver, owner: Owner, remove: bool) -> Stats:
+        """Count the entries and feed records that `owner` covers, and perhaps remove them."""
         stats, tools = Stats(), Counter[str]()
         arguments = (msgspec.msgpack.encode(owner), int(remove))
         async for names in self._scan(io, "string"):
@@ -262,25 +292,31 @@ class RedisStore:
         return stats
 
     async def _scan(self, io: Driver, kind: str) -> AsyncIterator[list[str]]:
-        names, cursor = await self._names(io, kind, None, 500)
+        """Yield all our names whose values have this Redis type, a batch at a time."""
+        names, cursor = await self._names(io, kind, None, _SCAN_COUNT)
         yield names
         while cursor:
-            names, cursor = await self._names(io, kind, cursor, 500)
+            names, cursor = await self._names(io, kind, cursor, _SCAN_COUNT)
             yield names
 
     async def _names(self, io: Driver, kind: str, cursor: Any, count: int) -> tuple[list[str], Any]:
-        """The next names whose values have this Redis type, and a cursor if there are more."""
+        """Return the next names whose values have this Redis type, and a cursor if there are more.
+
+        The cursor has the masters that are left to scan, and the first one's own cursor.
+        """
         nodes, at = cursor or (await self._router.masters(io), 0)
-        pattern = re.sub(r"[\\*?[\]]", r"\\\g<0>", self._prefix) + ":{*}:*"
+        pattern = escape_glob(self._prefix) + ":{*}:*"
         at, keys = await nodes[0].send(
             io, ["SCAN", at, "MATCH", pattern, "TYPE", kind, "COUNT", count]
         )
         nodes = nodes if int(at) else nodes[1:]
         tagged = (key.decode(errors="replace").partition("{")[2] for key in keys)
-        return [name.replace("}:", ":", 1) for name in tagged], (nodes, at) if nodes else None
+        next_cursor = (nodes, at) if nodes else None
+        return [name.replace("}:", ":", 1) for name in tagged], next_cursor
 
 
 def _paired(tokens: Iterable[str]) -> list[str]:
+    """Put the name of each token's leases before it, as the scripts expect."""
     return [name for own in tokens for name in (own + scripts.LEASES, own)]
 
 
