@@ -59,7 +59,7 @@ def is_in_memory(connection: Any) -> bool:
 
 
 def open_connections(tool: Callable[[], Any]) -> list[Any]:
-    """Return the connections in a transaction that a tool's arguments or variables lead to."""
+    """Return the connections that are in a transaction among a tool's arguments and variables."""
     start: list[Any] = [tool]
     if django := sys.modules.get("django.db"):  # its models reach their connections unseen
         with contextlib.suppress(Exception):  # it may have no settings
@@ -68,7 +68,7 @@ def open_connections(tool: Callable[[], Any]) -> list[Any]:
 
 
 def _objects_near(start: list[Any]) -> list[Any]:
-    """Return the objects that these lead to, other than functions and collections, nearest first."""
+    """Return the objects that these lead to, nearest first, without functions or collections."""
     queue = deque((each, 0) for each in start)
     seen: dict[int, Any] = {}
     objects = []

@@ -8,7 +8,10 @@ may lack that token in three cases:
 - It was built on other entries, and may have inherited the stamps of one from 0.1.
 - It depends on a path given as text, whose slash was written as `%2F`.
 
-Such an entry is given a stamp that is never current. So it misses and is replaced, and until
+A plan that release 0.1 stored is unsafe too. It doesn't name its steps, so it would still be
+served after one of them had been disabled.
+
+An unsafe entry is given a stamp that is never current. So it misses and is replaced, and until
 then a purge by resource still finds it.
 """
 
@@ -21,20 +24,22 @@ from semcache.stores.base import Entry, Stamps
 from semcache.stores.names import SIDE_TREES, TEXTS_TREE, VALUES_TREE
 
 NEVER_CURRENT = "never"  # no token has this value
+_PLAN = "(plan)"  # the tool of the entries of `cache.plan`
 
 _ANY_SLASH = re.compile("/|%2F")
 _HASHED_SEGMENT = re.compile("[0-9a-f]{64}")
 
 
 def migrated(entry: Entry, is_of_first_release: bool) -> Entry:
-    """Return an old entry as it is, or as one that is invalid if a write could pass it by."""
+    """Return an old entry as it is, or with a stamp that is never current if it is unsafe."""
     if not (is_of_first_release or entry.steps or _depends_on_text(entry.stamps)):
         return entry
+    lacks_steps = is_of_first_release and entry.owner.tool == _PLAN
     # Every path given as text deletes the root token of the side tree, so every purge matches it.
     missing = {
         names.token(names.space_of(token), "b", VALUES_TREE): NEVER_CURRENT
         for token in entry.stamps
-        if _may_lack_side_token(token, entry.stamps)
+        if lacks_steps or _may_lack_side_token(token, entry.stamps)
     }
     return msgspec.structs.replace(entry, stamps=entry.stamps | missing) if missing else entry
 

@@ -1,6 +1,7 @@
 """The program whose stores are kept here, for every later release to open.
 
-A folder that has been released is never made again. When a format changes, add one:
+A folder that has been released is never made again. A new release adds its own, as `stored_0_3`
+does. This makes only the common part of one:
 
     python -m tests.compatibility.stored NAME
 """
@@ -14,7 +15,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from semcache import Cache, Semantic
-from tests.servers import PATIENT, Server
+from tests.servers import DURABLE, PATIENT, Server
 
 HERE = Path(__file__).parent
 NOW = 1_800_000_000.0
@@ -86,7 +87,7 @@ def save_snapshot(server, folder):
 def make(folder):
     folder.mkdir()
     fill(f"sqlite:///{folder}/cache.sqlite")
-    with tempfile.TemporaryDirectory() as scratch, Server(scratch) as server:
+    with tempfile.TemporaryDirectory() as scratch, Server(scratch, *DURABLE) as server:
         fill(server.url + PATIENT)
         save_snapshot(server, folder)
 

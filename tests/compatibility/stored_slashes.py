@@ -46,8 +46,9 @@ def fill(url, version):
     with opened(url) as cache:
         for value in (version, f"{version}/a", f"{version}/{LONG}", f"{version}-{LONG}"):
             page(cache, value, "old")
+        plan(cache, "0.1", version, "old")
         if version != "0.1":
-            for value in ("0.1", "0.1/a", f"0.1/{LONG}", f"{version}/a"):
+            for value in ("0.1/a", f"0.1/{LONG}", f"{version}/a"):
                 assert plan(cache, value, version, "old") == "old"
             link(cache, f"links/{version}/a", "old")
             link(cache, f"links/{version}%2Fb", "old")

@@ -61,3 +61,9 @@ def test_a_purge_by_resource_erases_an_unsafe_entry(cache):
     left = [path for entry in cache.entries() for path in entry.resources]
     assert "pages/0.1/a" not in left
     assert "pages/0.2/a" in left
+
+
+def test_no_old_plan_outlives_a_disabled_step(cache):
+    cache.disable("page")
+    for version in ("0.1", *LATER):
+        assert plan(cache, "0.1", version, "new") == "new"

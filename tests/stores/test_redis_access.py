@@ -110,11 +110,11 @@ def test_a_unix_socket(tmp_path, shops, mode):
         assert shops(redis.Redis(unix_socket_path=f"{short}/s"), mode=mode).works()
 
 
-@pytest.mark.parametrize("kinds", [[redis], [redis.asyncio], [redis, redis.asyncio]])
-def test_a_users_client_of_either_kind(redis_url, shared_server, shops, kinds, mode):
+@pytest.mark.parametrize("kind", [redis, redis.asyncio])
+def test_a_users_client_of_either_kind(redis_url, shared_server, shops, kind, mode):
     address = {"host": "127.0.0.1", "port": shared_server.port}
-    clients = tuple(kind.Redis(db=2, decode_responses=True, **address) for kind in kinds)
-    assert shops(clients if len(clients) > 1 else clients[0], mode=mode).works()
+    client = kind.Redis(db=2, decode_responses=True, **address)
+    assert shops(client, mode=mode).works()
     assert list(shared_server.client.info("keyspace")) == ["db2"]
 
 
