@@ -15,6 +15,7 @@ from semcache.errors import InputError
 from semcache.evaluation.blame import names
 from semcache.evaluation.traces.fields import FieldValues, Members, argument_fields, result_fields
 from semcache.evaluation.traces.records import Record
+from semcache.reasons import Reason
 from semcache.values.results import why_no_answer
 
 _LABEL = re.compile(r"""(\w{2,40})["']?:""")  # a key in JSON or YAML, or a label in text
@@ -26,7 +27,7 @@ class ResultFacts(NamedTuple):
 
     text: str  # the result itself, or its JSON
     digest: int  # equal for equal results
-    not_stored: str | None  # why the cache would keep it out: "error_result" or "unfinished"
+    not_stored: Reason | None  # why the cache would keep it out: "error_result" or "unfinished"
     fields: FieldValues
 
 
