@@ -1,9 +1,11 @@
+"""The fixtures and settings that all tests share."""
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.harness import Harness
 
-pytest_plugins = ["tests.servers"]
+pytest_plugins = ["tests.pace", "tests.servers"]
 
 settings.register_profile(
     "seeded",
@@ -17,6 +19,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(params=["sync", "async"])
 def mode(request):
+    """Runs a test twice: with sync tools, and with async ones."""
     return request.param
 
 
@@ -30,7 +33,7 @@ def app(mode):
 
 @pytest.fixture
 def stored_app(mode, any_store):
-    """The same on every store."""
+    """A cache for one user, on each kind of store in turn."""
     harness = Harness(mode, any_store, tenant="acme", user="u1", store_timeout=10)
     with harness.cache:
         yield harness

@@ -1,4 +1,7 @@
-"""The manual's code runs, its links lead somewhere, and its reference is complete."""
+"""The manual's code runs, its links lead somewhere, and its reference is complete.
+
+The tutorial is followed in test_wheel.py, with the installed package.
+"""
 
 import re
 import subprocess
@@ -18,7 +21,7 @@ from semcache.options import Options
 from semcache.policy import Policy, ReadIf, ResultPattern
 from semcache.reasons import Reason
 from semcache.semantic.comparators import SameResult
-from tests.manual import FENCE, blocks, follow_tutorial, save_files
+from tests.manual import FENCE, blocks, save_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[!.]*/README.md")])
@@ -53,10 +56,6 @@ def test_the_configs_load(page, tmp_path):
         if info.startswith("toml"):
             (tmp_path / "page.toml").write_text(text, "utf-8")
             ProxySettings.of(load_config(tmp_path / "page.toml").proxy)
-
-
-def test_the_tutorial(tmp_path):
-    follow_tutorial(Path(sys.executable).parent, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_id)

@@ -13,6 +13,7 @@ from tests.manual import follow_tutorial
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_wheel(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
@@ -23,10 +24,11 @@ def test_the_wheel(tmp_path, monkeypatch):
         return done.stdout
 
     run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)  # the wheel, from the sdist
-    venv.create(tmp_path / "env", with_pip=True)
-    pip, semcache = tmp_path / "env/bin/pip", tmp_path / "env/bin/semcache"
-    run(pip, "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
-    installed = {package["name"] for package in json.loads(run(pip, "list", "--format=json"))}
+    venv.create(tmp_path / "env")
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python"]
+    semcache = tmp_path / "env/bin/semcache"
+    run(*pip, "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
+    installed = {package["name"] for package in json.loads(run(*pip, "list", "--format=json"))}
     assert "semcache-tools" in installed
     assert "torch" not in installed
 
