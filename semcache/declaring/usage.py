@@ -74,7 +74,7 @@ _known = ByIdentity[Usage]()
 def usage_of(function: Any) -> Usage:
     """Return what a function's code mentions. The code is read only once.
 
-    Example:
+    Examples:
         ```python
         def get_cart(ctx):
             return carts[ctx.user_id]

@@ -24,24 +24,36 @@ with require("openai-agents"):
 
 A = TypeVar("A", bound=Agent[Any])
 
-_ADDED = "semcache_context"
+_ADDED = "semcache_context"  # the parameter that a wrapper adds in order to get the context
 # What a tool may read of the SDK's context, besides the application's own.
 _RUN_DATA = frozenset({"tool_input", "turn_input", "run_config"})
+# The methods by which a tool sees a person's approval.
 _APPROVALS = frozenset({"is_tool_approved", "get_approval_status"})
 
 log = logging.getLogger("semcache")
 
 
 def cache_tools(agent: A, cache: Cache, *, identity: Identify | None = None) -> A:
-    """Put all of an agent's tools, and those of the agents that it passes work to, under `cache`.
+    """Cache all of an agent's tools, and those of the agents that it passes work to.
 
-    Function tools are cached by the policies of their names. Other local tools, such as an MCP
-    server's or a shell, always run, and invalidate what they write. The agent is changed in place
-    and returned. `identity(context)` gets the run's `context`, and gives the keywords of
-    `cache.session`.
+    Function tools are cached by the policies that `cache` has for their names. Other local tools,
+    such as an MCP server's or a shell, always run, and invalidate what they write. Give this the
+    agent that starts the run: the SDK doesn't show an agent which others hand off to it, so their
+    writes would go unseen.
 
-    Example:
+    Args:
+        agent: The agent, which is changed in place.
+        cache: The cache that holds the policies and the entries.
+        identity: A function from the run's `context` to the keywords of `cache.session`. Without
+            it, calls use the session that is open around the run.
+
+    Returns:
+        The same agent.
+
+    Examples:
         ```python
+        cache.declare("get_order", ttl=300, reads=["orders/{order_id}"])
+        cache.declare("cancel_order", writes=["orders/{order_id}"])
         agent = cache_tools(Agent("support", tools=[get_order, cancel_order]), cache)
         ```
     """
@@ -56,9 +68,26 @@ def cache_tools(agent: A, cache: Cache, *, identity: Identify | None = None) -> 
 def cached(
     cache: Cache, *, identity: Identify | None = None, name: str | None = None
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Put one function under the policy of `name`, or else of the name that the model sees.
+    """Return a decorator that caches one function. It goes beneath `@function_tool`.
 
-    `identity(context)` gets the run's `context` and gives the keywords of `cache.session`.
+    A read is not cached while its agent, or one that it passes work to, has a declared write that
+    doesn't go through the cache.
+
+    Args:
+        cache: The cache that holds the policies and the entries.
+        identity: A function from the run's `context` to the keywords of `cache.session`. Without
+            it, calls use the session that is open around the run.
+        name: The name of the policy. By default it is the name that the model sees.
+
+    Examples:
+        ```python
+        cache.declare("get_order", ttl=300, reads=["orders/{order_id}"])
+
+        @function_tool
+        @cached(cache, identity=lambda context: {"tenant": context.tenant})
+        def get_order(order_id: str) -> str:
+            return orders[order_id]
+        ```
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,6 +112,8 @@ def cached(
 
 
 class _CachedFunction:
+    """A function under `@cached`. `parameter` names the one that takes the context, if any."""
+
     def __init__(self, cache: Cache, function: Callable[..., Any], name: str | None) -> None:
         self._cache, self._function, self._name = cache, function, name
         self._signature = inspect.signature(function)
@@ -102,6 +133,7 @@ class _CachedFunction:
         return call(name, arguments, lambda: self._function(*args, **kwargs), info=info)
 
     def _policy_name(self, context: Any) -> str:
+        """Return the name whose policy applies, preferring the name that the model sees."""
         own = self._name or self._function.__name__
         if self._name or not isinstance(context, ToolContext):
             return own
@@ -115,6 +147,7 @@ class _CachedFunction:
         return declared[0] if declared else context.tool_name
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return a call's arguments by name, with defaults and without the context."""
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = {}
@@ -127,6 +160,7 @@ class _CachedFunction:
 
 
 def _read_info(cache: Cache, function: Any, parameter: str | None, context: Any) -> CallInfo:
+    """Tell the cache which code and context are behind a read, or why it can't be cached."""
     if write := next(_uncovered_writes(cache, getattr(context, "agent", None)), None):
         warning = (
             f"not cached, as the agent's write {write!r} doesn't go through the cache, and so "
@@ -145,14 +179,13 @@ def _read_info(cache: Cache, function: Any, parameter: str | None, context: Any)
 
 
 def _uncovered_writes(cache: Cache, agent: Any) -> Iterator[str]:
-    """The declared writes that an agent, or one that it can pass work to, makes unseen."""
+    """Yield the declared writes that skip the cache, in an agent or those it passes work to."""
     agents = [agent] if isinstance(agent, Agent) else []
-    for each in agents:
+    for each in agents:  # which grows as handoffs are found
         if not isinstance(each.hooks, _OtherTools):
             names = [_name_of(cache, tool) for tool in each.tools if not _is_covered(tool)]
-            names += [
-                t.name for s in each.mcp_servers for t in getattr(s, "cached_tools", []) or ()
-            ]
+            for server in each.mcp_servers:
+                names += [tool.name for tool in getattr(server, "cached_tools", None) or ()]
             yield from (name for name in names if _may_write(cache, name))
         for other in map(_agent_behind, [*each.handoffs, *each.tools]):
             if isinstance(other, Agent) and not any(other is known for known in agents):
@@ -160,13 +193,17 @@ def _uncovered_writes(cache: Cache, agent: Any) -> Iterator[str]:
 
 
 def _agent_behind(part: Any) -> Any:
-    """The SDK has no public way from a `Handoff`, or from an agent's tool, to the agent."""
+    """Return the agent behind a `Handoff` or an agent's tool, or else `part` itself.
+
+    The SDK has no public way to do this.
+    """
     if reference := getattr(part, "_agent_ref", None):
         return reference()
     return getattr(part, "_agent_instance", part)
 
 
 def _may_write(cache: Cache, name: str) -> bool:
+    """Return True if a tool's policy says that it writes, or gives it an idempotency key."""
     policy = cache.policy(name)
     if policy is None or (policy.kind == "read" and not policy.read_if):
         return False
@@ -174,13 +211,14 @@ def _may_write(cache: Cache, name: str) -> bool:
 
 
 def _name_of(cache: Cache, tool: Any) -> str:
-    """Of the names that a tool goes by, the first that has a policy."""
+    """Return the first of a tool's names that has a policy, or else its plain name."""
     function = getattr(tool, "__wrapped__", None)
     names = getattr(tool, "qualified_name", None), tool.name, getattr(function, "__name__", None)
     return str(next((name for name in names if name and cache.policy(name)), tool.name))
 
 
 def _is_covered(tool: Any) -> bool:
+    """Return True if a tool's calls already go through the cache."""
     function = getattr(tool, "__wrapped__", None) or getattr(tool, "on_invoke_tool", None)
     return inspect.isfunction(function) and usage_of(function).is_cached
 
@@ -189,7 +227,7 @@ def _is_covered(tool: Any) -> bool:
 
 
 def _covered(tool: Any, cache: Cache, identity: Identify | None) -> Any:
-    """A copy of a function tool whose calls go through the cache. Any other tool is kept."""
+    """Return a copy of a function tool that goes through the cache, or any other tool as it is."""
     if isinstance(inner := _agent_behind(tool), Agent):
         cache_tools(inner, cache, identity=identity)
     if not isinstance(tool, FunctionTool) or _is_covered(tool):
@@ -217,6 +255,7 @@ def _covered(tool: Any, cache: Cache, identity: Identify | None) -> Any:
 
 
 def _covered_handoff(handoff: Any, cache: Cache, identity: Identify | None) -> Any:
+    """Cover a handoff's target, including one that is chosen only when the handoff happens."""
     if not isinstance(handoff, Handoff):
         return cache_tools(handoff, cache, identity=identity)
     if isinstance(target := _agent_behind(handoff), Agent):
@@ -232,11 +271,14 @@ def _covered_handoff(handoff: Any, cache: Cache, identity: Identify | None) -> A
 
 @dataclasses.dataclass(eq=False)
 class _OtherTools(AgentHooks[Any]):
-    """Invalidates around the tools that can't be wrapped, and passes every event on."""
+    """Agent hooks that invalidate before and after each tool that can't be wrapped.
+
+    Every event is also passed on to the agent's own hooks.
+    """
 
     cache: Cache
     identity: Identify | None
-    own: Any  # the agent's hooks
+    own: Any  # the hooks that the agent had before
 
     def __post_init__(self) -> None:
         for name in dir(AgentHooks) if self.own else ():
@@ -246,7 +288,7 @@ class _OtherTools(AgentHooks[Any]):
     async def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
         if self.own:
             await self.own.on_tool_start(context, agent, tool)
-        await self._report(context, tool, None)  # a tool that raises has no end
+        await self._report(context, tool, None)  # `on_tool_end` never comes if the tool raises
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: object) -> None:
         await self._report(context, tool, result)
@@ -254,6 +296,7 @@ class _OtherTools(AgentHooks[Any]):
             await self.own.on_tool_end(context, agent, tool, result)
 
     async def _report(self, context: Any, tool: Any, result: object) -> None:
+        """Invalidate what an unwrapped tool writes, or warn that its reads aren't cached."""
         if _is_covered(tool):
             return
         name = _name_of(self.cache, tool)
@@ -268,6 +311,7 @@ class _OtherTools(AgentHooks[Any]):
 
 
 def _parsed(text: str) -> dict[str, Any]:
+    """Parse a model's JSON arguments. Anything but an object becomes the argument "input"."""
     try:
         arguments = json.loads(text or "{}")
     except ValueError:
@@ -281,7 +325,7 @@ def _warn_once(message: str) -> None:
 
 
 def _context_parameter(function: Callable[..., Any]) -> str | None:
-    """The first parameter, if it takes the context."""
+    """Return the name of the first parameter if it takes the context, or else None."""
     first = next(iter(inspect.signature(function).parameters), None)
     hint = get_type_hints(function).get(first) if first else None
     cls = get_origin(hint) or hint
@@ -289,7 +333,7 @@ def _context_parameter(function: Callable[..., Any]) -> str | None:
 
 
 def _ask_for_context(wrapper: Any) -> None:
-    """The SDK passes the context to a function whose signature starts with it."""
+    """Add a first parameter to a wrapper's signature, so that the SDK passes the context."""
     signature = inspect.signature(wrapper)
     added = inspect.Parameter(_ADDED, inspect.Parameter.POSITIONAL_ONLY)
     wrapper.__signature__ = signature.replace(parameters=[added, *signature.parameters.values()])

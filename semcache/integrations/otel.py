@@ -1,4 +1,4 @@
-"""OpenTelemetry spans and metrics, by the GenAI conventions."""
+"""Reporting a cache's calls as OpenTelemetry spans and metrics, by the GenAI conventions."""
 
 import time
 from typing import Any
@@ -12,6 +12,7 @@ from semcache.integrations import DURATION_BUCKETS, outcome_labels, require, too
 with require("otel"):
     from opentelemetry import metrics, trace
 
+# The fields of an event that become attributes of its span, each as `semcache.NAME`.
 _FACTS = (
     *("key", "version", "fetched_at", "fetch_seconds", "ttl_remaining", "staleness"),
     *("similarity", "approximate", "not_stored", "right", "explanation", "resource", "written_by"),
@@ -24,7 +25,23 @@ def instrument(
     tracer_provider: trace.TracerProvider | None = None,
     meter_provider: metrics.MeterProvider | None = None,
 ) -> None:
-    """Report every call of this cache, to the global providers unless others are given."""
+    """Report every call of a cache to OpenTelemetry.
+
+    If a framework already has a span open for the tool, the cache adds its attributes to that.
+    Otherwise the call gets an `execute_tool` span of its own. Arguments and results are included
+    only with `Cache(record_data=True)`.
+
+    Args:
+        cache: The cache to report on.
+        tracer_provider: Where spans go. By default it is the global provider.
+        meter_provider: Where metrics go. By default it is the global provider.
+
+    Examples:
+        ```python
+        cache = Cache()
+        instrument(cache)
+        ```
+    """
     tracer = trace.get_tracer("semcache", tracer_provider=tracer_provider)
     meter = metrics.get_meter("semcache", meter_provider=meter_provider)
     duration = meter.create_histogram(
@@ -71,12 +88,14 @@ def instrument(
 
 
 def _is_span_of(span: trace.Span, tool: str) -> bool:
+    """Return True if a span is a framework's own span for a call of this tool."""
     attributes = getattr(span, "attributes", None) or {}
     named = getattr(span, "name", None) == f"execute_tool {tool}"
     return span.is_recording() and (named or attributes.get("gen_ai.tool.name") == tool)
 
 
 def _facts(event: Event) -> dict[str, Any]:
+    """Return the span attributes for an event, without those that have no value."""
     facts = {f"semcache.{name}": getattr(event, name) for name in _FACTS}
     if event.arguments is not None:  # only with Cache(record_data=True)
         for name, value in ("arguments", event.arguments), ("result", event.result):

@@ -1,4 +1,4 @@
-"""A Prometheus collector."""
+"""Exposing a cache's calls as Prometheus metrics."""
 
 from collections.abc import Iterator
 
@@ -11,11 +11,25 @@ with require("prometheus"):
 
 
 class SemcacheCollector:
-    """Counts the events of one or more caches, and registers itself."""
+    """Counts the calls of one or more caches, in metrics whose names start with `semcache_`.
+
+    Labels give the tool and what the cache did. They never say who called.
+
+    Args:
+        *caches: The caches to count.
+        registry: The registry that the collector adds itself to, or None to add it to none. By
+            default it is the global one.
+
+    Examples:
+        ```python
+        SemcacheCollector(cache)
+        prometheus_client.start_http_server(9000)
+        ```
+    """
 
     def __init__(self, *caches: Cache, registry: CollectorRegistry | None = REGISTRY) -> None:
-        def counter(name: str, words: str, *more: str) -> Counter:
-            return Counter(f"semcache_{name}", words, ["tool", *more], registry=None)
+        def counter(name: str, description: str, *labels: str) -> Counter:
+            return Counter(f"semcache_{name}", description, ["tool", *labels], registry=None)
 
         self._calls = counter("calls", "Calls, by what the cache did", "outcome", "tier", "reason")
         self._saved = counter("saved_seconds", "Tool time that hits avoided")
@@ -37,6 +51,7 @@ class SemcacheCollector:
             registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the current metrics. A registry calls this at each scrape."""
         counters = self._calls, self._saved, self._cost, self._shadow, self._notices
         for metric in (*counters, self._audits, self._wrong, self._overhead):
             yield from metric.collect()

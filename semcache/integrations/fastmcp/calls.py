@@ -21,7 +21,7 @@ from semcache.integrations.mcp import messages
 from semcache.integrations.mcp.messages import Json
 from semcache.integrations.mcp.tasks import Tasks, task_of
 
-Run = Callable[[], Awaitable[Any]]
+Run = Callable[[], Awaitable[Any]]  # passes the call on to the tool
 
 # A caller who isn't known could belong to any tenant. So every entry watches this public path,
 # and such a caller's write covers all public paths.
@@ -35,6 +35,8 @@ log = logging.getLogger("semcache")
 
 
 class CallRunner:
+    """Takes one middleware's tool calls through the cache, and follows their tasks."""
+
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._tasks, self._upstreams = Tasks(), Upstreams(cache)
@@ -49,12 +51,20 @@ class CallRunner:
         run: Run,
         bypass: Reason | None,
     ) -> Any:
-        """`bypass` is the reason why a read can't be cached, if there is one."""
+        """Return a call's result, from the cache or from `run`.
+
+        `given` holds the arguments as the client sent them. `bypass` is the reason why a read can't
+        be cached, if there is one.
+        """
         policy = self._cache.policy(name)
         arguments = received = target.arguments(given) if target else given
         if policy is None or policy.kind == "write":
-            # A default, even inside an object, may be new each time, and a repeat must be equal.
-            arguments = {n: v if _has_object(v) else received.get(n, v) for n, v in given.items()}
+            # A repeat with an idempotency key must have equal arguments. Defaults, even inside an
+            # object, may be new each time, so they are left out.
+            arguments = {
+                key: value if _has_object(value) else received.get(key, value)
+                for key, value in given.items()
+            }
         info = CallInfo(
             is_answer=_is_answer,
             content=_content(policy),
@@ -66,47 +76,59 @@ class CallRunner:
             reads=(_ANY_TENANT,),
         )
 
-        async def read() -> Any:
-            asked = _note_requests(request.session) if request.request_context else []
-            result = await run()
-            if asked:
-                do_not_store("human_input")
-            if target and target.arguments(given) != received:
-                do_not_store("arguments_unkeyable")  # a default changed on the way
-            if target and info.context and await self._context(target, request) != info.context:
-                do_not_store("raced_write")  # the session's state changed meanwhile
-            if policy and policy.stale_if_error and getattr(result, "is_error", False):
-                raise _NoAnswer(result)
-            return result
-
         try:
             if not self._cache.is_read(name, arguments):
-                again = replace(info, follow_up=True)
-                if bypass == "unknown_caller":
-                    paths = () if policy and policy.writes == () else ("public:",)
-                    again = replace(info, writes=paths)
-                as_write = partial(self._cache.acall, name, arguments, info=again)
-                if target and target.upstream and not (policy and policy.writes == ()):
-                    has_paths = policy is not None and policy.writes is not None
-                    run = partial(self._upstreams.write, target.upstream, run, has_paths)
-                write = partial(self._write, run, as_write)
-                if bypass == "unknown_caller":
-                    return await as_write(write)
-                return await self._cache.acall(name, arguments, write, info=info)
+                return await self._write(name, arguments, target, run, info)
             if target and not bypass:
                 context = await self._context(target, request)
                 info = replace(info, source=target.source(request), context=context)
+
+            async def read() -> Any:
+                asked = _note_requests(request.session) if request.request_context else []
+                result = await run()
+                if asked:
+                    do_not_store("human_input")
+                if target and target.arguments(given) != received:
+                    do_not_store("arguments_unkeyable")  # a default changed on the way
+                if target and info.context and await self._context(target, request) != info.context:
+                    do_not_store("raced_write")  # the session's state changed meanwhile
+                if policy and policy.stale_if_error and getattr(result, "is_error", False):
+                    raise _NoAnswer(result)
+                return result
+
             return await self._cache.acall(name, arguments, read, info=info)
         except _NoAnswer as carrier:
             return carrier.args[0]
 
+    async def _write(
+        self, name: str, arguments: Json, target: ResolvedTool | None, run: Run, info: CallInfo
+    ) -> Any:
+        """Take a write through the cache. Raises `_NoAnswer` for a result that is no success."""
+        policy = self._cache.policy(name)
+        paths = policy.writes if policy else None
+        is_unknown = info.bypass == "unknown_caller"
+        # If the write starts a task, a second call with this info holds its lease meanwhile.
+        if is_unknown:
+            follow_up = replace(info, writes=() if paths == () else ("public:",))
+        else:
+            follow_up = replace(info, follow_up=True)
+        as_write = partial(self._cache.acall, name, arguments, info=follow_up)
+        if target and target.upstream and paths != ():
+            run = partial(self._upstreams.write, target.upstream, run, has_paths=paths is not None)
+        execute = partial(self._run_write, run, as_write)
+        if is_unknown:
+            return await as_write(execute)
+        return await self._cache.acall(name, arguments, execute, info=info)
+
     def see_task(self, result: Any) -> None:
+        """Take in the reply to a `tasks/` request, which may say that a write has ended."""
         self._tasks.see(_as_json(result))
 
     async def _context(self, target: ResolvedTool, request: fastmcp.Context) -> dict[str, Any]:
         return await target.context(request) | self._upstreams.context(target.upstream)
 
-    async def _write(self, run: Run, as_write: Callable[[Run], Awaitable[Any]]) -> Any:
+    async def _run_write(self, run: Run, as_write: Callable[[Run], Awaitable[Any]]) -> Any:
+        """Run a write. An error, a question or a task's handle is raised as `_NoAnswer`."""
         result = await run()
         plain = _as_json(result)
         if task := task_of(plain):
@@ -139,11 +161,11 @@ class CallRunner:
 
 
 class _NoAnswer(Exception):
-    """Carries a result past the cache, which must not take it for a success."""
+    """Carries a result through the cache as an exception, so that it isn't taken for success."""
 
 
 def _as_reply(outcome: Any) -> Json:
-    """A write's result or exception, as the reply that FastMCP will make of it."""
+    """Return the JSON-RPC reply that FastMCP will make of a failed write's outcome."""
     if isinstance(outcome, _NoAnswer):
         return {"result": _as_json(outcome.args[0])}
     if isinstance(outcome, BaseException):
@@ -153,7 +175,10 @@ def _as_reply(outcome: Any) -> Json:
 
 
 def _timed_out(outcome: Any) -> bool:
-    """A task is followed to its end instead, and needs no grace period."""
+    """Return True if a failed write may still commit, and so needs the grace period.
+
+    A task needs none, because it is followed to its end.
+    """
     reply = _as_reply(outcome)
     return messages.gave_up(reply) and not task_of(messages.as_object(reply.get("result")))
 
@@ -163,7 +188,10 @@ def _has_object(value: Any) -> bool:
 
 
 def _content(policy: Policy | None) -> Callable[[Any], Any]:
-    """A `cache_if` function gets the `ToolResult`, and a pattern its text."""
+    """Return the function that gives the part of a result which the cache inspects.
+
+    A `cache_if` function gets the whole `ToolResult`, and a pattern gets its text.
+    """
     test = policy and policy.cache_if
     if test and not isinstance(test, ResultPattern):
         return lambda result: result
@@ -171,12 +199,13 @@ def _content(policy: Policy | None) -> Callable[[Any], Any]:
 
 
 def _is_answer(result: Any) -> bool:
+    """Return True for a final result that is no error."""
     is_final = isinstance(result, ToolResult) and not isinstance(result, InputRequiredToolResult)
     return is_final and not result.is_error
 
 
 def _as_json(result: Any) -> Json:
-    """A result with the protocol's own field names."""
+    """Return a result as JSON, with the protocol's own field names."""
     if isinstance(result, InputRequiredToolResult):
         return {"resultType": "input_required"}
     if isinstance(result, ToolResult):
@@ -192,7 +221,10 @@ def _as_json(result: Any) -> Json:
 
 
 def _note_requests(session: Any) -> list[Any]:
-    """A list that fills with what the tool asks of the client. A session lasts one request."""
+    """Return a list that fills with the requests which the tool sends to the client.
+
+    The session object lasts for one request only, so patching it affects no other call.
+    """
     asked, send = [], session.send_request
 
     async def send_request(*args: Any, **kwargs: Any) -> Any:

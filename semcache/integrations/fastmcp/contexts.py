@@ -1,4 +1,7 @@
-"""What a FastMCP tool takes from its request besides its arguments."""
+"""Finding what a FastMCP tool reads from its request, such as session state or headers.
+
+Those values become the call's context, and so part of its key.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -10,15 +13,20 @@ from fastmcp.server.sessions import Session
 
 from semcache.adapters import usage_of
 
+# The claims that change whenever a token is renewed, and so say nothing about its bearer.
 RENEWED_CLAIMS = frozenset({"exp", "iat", "nbf", "jti", "expires_at"})
 
+# The names by which a tool's code gets its caller's token, or its session.
 _TOKEN_READERS = frozenset({"get_access_token", "_CurrentAccessToken", "_TokenClaim"})
 _SESSION_READERS = frozenset({"get_session", "_CurrentSession", "_OptionalCurrentSession"})
 _HOPS = ("content-length", "traceparent", "tracestate")  # headers that are new for each request
 
 
 class SessionState:
-    """Stands for state that can't be read ahead of the tool, and so can't be keyed."""
+    """A placeholder for state that can't be read before the tool runs.
+
+    It can't be keyed, so the tool is not cached unless its policy ignores that field.
+    """
 
 
 class ContextUse:
@@ -31,6 +39,7 @@ class ContextUse:
         self._reads = frozenset[str]().union(*map(usage.attributes, parameters))
         if usage.names & {"get_context", "_CurrentContext"} and not parameters:
             self._reads = usage.names
+        # The keys of the session's state that it reads, or None if it may compute one.
         self._state_keys = (
             usage.literal_arguments("get_state") if "get_state" in usage.names else ()
         )
@@ -42,16 +51,21 @@ class ContextUse:
         self.reads_lifespan = "lifespan_context" in usage.names
 
     async def values(self, request: Context, is_mounted: bool) -> dict[str, Any]:
-        """What it would read now. A mounted server has state of its own, which we can't reach."""
+        """Return the current value of each part that the function reads, by dotted name.
+
+        A mounted server has session state of its own, which can't be read from here.
+        """
         found: dict[str, Any] = {f"{name}.state": SessionState() for name in self._sessions}
         if self._state_keys is None or (self._state_keys and is_mounted):
             found["ctx.state"] = SessionState()
         elif self._state_keys:
             found["ctx.state"] = {key: await request.get_state(key) for key in self._state_keys}
         if self._name != "ctx" and "ctx.state" in found:
+            # `ignore` knows it by the parameter's name. None replaces the cache's own "ctx.state".
             found[f"{self._name}.state"], found["ctx.state"] = found["ctx.state"], None
-        for name in self._reads & {"session_id", "client_id"} if request.request_context else ():
-            found[f"{self._name}.{name}"] = getattr(request, name)
+        if request.request_context:
+            for name in self._reads & {"session_id", "client_id"}:
+                found[f"{self._name}.{name}"] = getattr(request, name)
         if self._reads_headers:
             headers = get_http_headers(include_all=True)
             found["request.headers"] = {n: v for n, v in headers.items() if n not in _HOPS}
@@ -62,6 +76,7 @@ class ContextUse:
 
 
 def _parameters_of(function: Callable[..., Any], cls: type) -> list[str]:
+    """Return the names of the parameters that are annotated with `cls` or a subclass."""
     hints = get_type_hints(function) if inspect.isroutine(function) else {}
     return [
         name

@@ -1,4 +1,4 @@
-"""What lies behind a FastMCP tool: its function, the arguments that gets, and other servers."""
+"""Finding the function or server behind a FastMCP tool, and the arguments that it gets."""
 
 import functools
 import inspect
@@ -19,6 +19,7 @@ from semcache.adapters import can_be_keyed
 from semcache.integrations.fastmcp.contexts import ContextUse
 from semcache.integrations.mcp.messages import Json, as_object
 
+# The methods by which a middleware can see a tool call.
 _HOOKS = ("__call__", "on_message", "on_request", "on_call_tool")
 _context_use = functools.lru_cache(maxsize=4096)(ContextUse)
 
@@ -30,12 +31,15 @@ class ResolvedTool:
         self.tool = self._inner = tool
         self.guarded = False  # by a mounted server's middleware, which a hit would skip
         self._is_mounted = False
-        self._converts = not server.strict_input_validation
+        self._converts = not server.strict_input_validation  # as from "7" to 7
         self._transforms: list[TransformedTool] = []
 
     @classmethod
     async def find(cls, server: FastMCP[Any], name: str, meta: Any) -> "ResolvedTool | None":
-        """This is where a tool's own `auth=` and its visibility are checked."""
+        """Look a tool up as FastMCP would, or return None if this caller can't use it.
+
+        The lookup checks the tool's own `auth=` and its visibility, so those apply to hits.
+        """
         tool = await server.get_tool(name, _requested_version(as_object(meta)))
         target = cls(server, tool) if tool else None
         while target and await target._descend():
@@ -43,6 +47,7 @@ class ResolvedTool:
         return target
 
     async def _descend(self) -> bool:
+        """Step through one transform or mount. Return False if there is none left."""
         outer, inner = self._inner, None
         if isinstance(outer, TransformedTool):
             self._transforms.append(outer)
@@ -60,7 +65,10 @@ class ResolvedTool:
         return inner is not None
 
     def source(self, request: Context) -> tuple[Any, ...]:
-        """The functions that a call runs, or the client by which it reaches another server."""
+        """Return the functions that a call runs, or the client that reaches another server.
+
+        The tool's fingerprint is taken of these.
+        """
         parts: list[Any] = self._functions()
         if any(_context_use(function).reads_lifespan for function in parts):
             parts += filter(None, [request.lifespan_context])
@@ -75,7 +83,7 @@ class ResolvedTool:
         return type(inner), *filter(None, clients), *parts
 
     async def context(self, request: Context) -> dict[str, Any]:
-        """What its functions would read of the request and the session's state."""
+        """Return what the tool's functions would read from the request and the session."""
         found: dict[str, Any] = {}
         for function in self._functions():
             found |= await _context_use(function).values(request, self._is_mounted)
@@ -85,7 +93,7 @@ class ResolvedTool:
 
     @property
     def upstream(self) -> Callable[[], Any] | None:
-        """For a proxy's tool, what gives the client that all its callers use."""
+        """The factory of the client that all of a proxy's callers share, or else None."""
         return None if self._is_stateful_proxy else getattr(self._inner, "_client_factory", None)
 
     @property
@@ -99,12 +107,13 @@ class ResolvedTool:
 
     @property
     def annotations(self) -> Json | None:
+        """The tool's hints, such as `readOnlyHint`, with the protocol's names."""
         hints = self.tool.annotations
         return hints.model_dump(by_alias=True, exclude_none=True) if hints else None
 
     @property
     def hides_arguments(self) -> bool:
-        """Whether, behind a transform, a factory makes an argument that we don't get to see."""
+        """True if, behind a transform, a default factory makes an argument that can't be seen."""
         changes = [change for tool in self._transforms for change in tool.transform_args.values()]
         if any(callable(change.default_factory) for change in changes):
             return True
@@ -114,7 +123,10 @@ class ResolvedTool:
         return bool(self._transforms) and isinstance(self._inner, FunctionTool) and made
 
     def arguments(self, given: Json) -> Json:
-        """As the function gets them: converted, and with defaults. Else as they were given."""
+        """Return the arguments as the function will get them: converted, and with defaults.
+
+        Where that can't be worked out or keyed, they stay as they were given.
+        """
         if self._transforms or not isinstance(self._inner, FunctionTool):
             return given
         try:
@@ -132,14 +144,14 @@ class ResolvedTool:
 
 
 def _differs(value: Any, given: Any) -> bool:
-    """The client's plain JSON is kept where it says the same."""
+    """Return True if the converted value should be keyed in place of the client's JSON."""
     plain = to_jsonable_python(value, serialize_unknown=True, bytes_mode="hex")
     return bool(plain != given) or type(value) in (int, float, bool)
 
 
 @functools.lru_cache(maxsize=4096)
 def _receiver(function: Callable[..., Any]) -> Callable[[Json], Json]:
-    """Validates arguments as FastMCP does, but for a stand-in that just hands them back."""
+    """Return a function that validates arguments as FastMCP does, without running the tool."""
 
     def stand_in(**arguments: Any) -> Json:
         return arguments
@@ -153,7 +165,7 @@ def _receiver(function: Callable[..., Any]) -> Callable[[Json], Json]:
 
 
 def _requested_version(meta: Mapping[str, Any]) -> VersionSpec | None:
-    """A client asks for one version of a tool, or a range, in `_meta.fastmcp.version`."""
+    """Return the version or range that a client asks for in `_meta.fastmcp.version`."""
     asked = as_object(meta.get("fastmcp")).get("version")
     bounds = {"eq": asked} if isinstance(asked, str) else as_object(asked)
     known = {key: bounds.get(key) for key in ("gte", "lt", "eq")}
@@ -162,6 +174,7 @@ def _requested_version(meta: Mapping[str, Any]) -> VersionSpec | None:
 
 
 def _sees_calls(middleware: Middleware) -> bool:
+    """Return True if a middleware overrides any hook that a tool call passes through."""
     return any(
         getattr(type(middleware), hook, 0) is not getattr(Middleware, hook) for hook in _HOOKS
     )

@@ -1,4 +1,4 @@
-"""Middleware for LangChain agents and for LangGraph's `ToolNode`."""
+"""Caching middleware for LangChain agents and for LangGraph's `ToolNode`."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -38,7 +38,7 @@ with require("langchain"):
     )
 
 
-# Stored values name these two classes by their module and fields.
+# Stored values refer to the next two classes by module, name and fields, so those must stay.
 @dataclass
 class _RichReply:
     """A reply with more than content. A plain one is stored as its content alone."""
@@ -55,9 +55,29 @@ class _Other:
 
 
 class SemcacheMiddleware(AgentMiddleware[Any, Any]):
-    """Caches tools by the policies that `cache` has for their names.
+    """Caches an agent's tools, by the policies that `cache` has for their names.
 
-    `identity(context)` gets the run's `context` and gives the keywords of `cache.session`.
+    Other middleware and approvals also run on a hit. Only a successful `ToolMessage` is stored, and
+    a hit is a new message that reaches callbacks, streams and traces.
+
+    Args:
+        cache: The cache that holds the policies and the entries.
+        identity: A function from the run's `context` to the keywords of `cache.session`. Without
+            it, calls use the session that is open around the run.
+
+    Examples:
+        ```python
+        cache.declare("get_order", ttl=300, reads=["orders/{order_id}"])
+        caching = SemcacheMiddleware(cache, identity=lambda context: {"tenant": context.tenant})
+        agent = create_agent(model, [get_order], middleware=[caching])
+
+        # Or in a graph:
+        node = ToolNode(
+            [get_order],
+            wrap_tool_call=caching.wrap_tool_call,
+            awrap_tool_call=caching.awrap_tool_call,
+        )
+        ```
     """
 
     def __init__(self, cache: Cache, *, identity: Identify | None = None) -> None:
@@ -66,12 +86,14 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
+        """Take a sync tool call through the cache. `handler` runs later middleware and the tool."""
         with session_for(self._cache, self._identity, request.runtime.context):
             return run(self._handle(SYNC, request, handler))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
+        """The async form of `wrap_tool_call`."""
         async with session_for(self._cache, self._identity, request.runtime.context):
             return await self._handle(ASYNC, request, handler)
 
@@ -80,7 +102,8 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
         if not self._is_read(tool, call):
             return await self._write(io, request, handler)
         if tool is not None:
-            # At the tool itself, where the graph has injected its state, which is part of the key.
+            # A read is cached at the tool itself. By then the graph has injected its state, which
+            # is part of the key.
             request = request.override(tool=stand_in(tool, partial(self._read, tool)))
         return await io.call(handler, request)
 
@@ -95,6 +118,7 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
         )
 
     async def _read(self, tool: BaseTool, io: Driver, call: Any, *rest: Any, **more: Any) -> Any:
+        """Answer a read from the cache or the tool. This replaces the tool's `invoke`."""
         invocation = Invocation(tool, call)
 
         def is_answer(value: Any) -> bool:
@@ -114,17 +138,18 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
         return reply if ran else await show(io, tool, reply, call, *rest, **more)
 
     async def _write(self, io: Driver, request: ToolCallRequest, handler: Any) -> Any:
-        """Around the handler, since later middleware may carry out the write itself."""
+        """Run a write with the cache around the handler, since later middleware may do the work."""
         tool, call = request.tool, request.tool_call
         invocations: list[Invocation] = []
 
         async def watched(io: Driver, given: Any, *rest: Any, **more: Any) -> Any:
             assert tool
-            invocations.append(invocation := Invocation(tool, given))
+            invocation = Invocation(tool, given)
+            invocations.append(invocation)
             try:
                 return await invocation.run(io, *rest, **more)
             finally:
-                await self._cover(io, call, invocation.arguments)
+                await self._invalidate_received(io, call, invocation.arguments)
 
         def paused(outcome: Any) -> bool:
             # Middleware may also pause once the tool is done, and that must not run it again.
@@ -137,13 +162,14 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
             timed_out=partial(_timed_out, invocations),
             paused=paused,
         )
-        reply, ran = await self._call(io, call, call["args"], lambda: io.call(handler, inner), info)
+        execute = partial(io.call, handler, inner)
+        reply, ran = await self._call(io, call, call["args"], execute, info)
         if ran or tool is None:
             return reply
         return await show(io, tool, reply, {**call, "type": "tool_call"}, request.runtime.config)
 
-    async def _cover(self, io: Driver, call: Any, received: dict[str, Any]) -> None:
-        """Validation or middleware may have sent a write to another resource than was asked."""
+    async def _invalidate_received(self, io: Driver, call: Any, received: dict[str, Any]) -> None:
+        """Invalidate again if validation or middleware changed an argument that a path names."""
         name, sent = call["name"], call["args"]
         policy = self._cache.policy(name)
         named = re.findall(r"{(\w+)", " ".join((policy and policy.writes) or ()))
@@ -160,13 +186,14 @@ class SemcacheMiddleware(AgentMiddleware[Any, Any]):
         execute: Callable[[], Flow[Any]],
         info: CallInfo,
     ) -> tuple[Any, bool]:
-        """The reply, and whether it was made for this call."""
+        """Call through the cache. Return the reply, and whether the tool ran to make it."""
         name = call["name"]
-        made: list[tuple[Any, Any]] = []
+        made: list[tuple[Any, Any]] = []  # the value and the reply, if the tool runs
 
         async def unpacked() -> Any:
             reply = await execute()
-            made.append((value := _unpack(reply, name), reply))
+            value = _unpack(reply, name)
+            made.append((value, reply))
             return value
 
         if io.is_async:
@@ -192,6 +219,7 @@ def _is_interrupt(outcome: Any) -> bool:
 
 
 def _content(value: Any) -> Any:
+    """Return the part of a stored value that `cache_if` and `{@result}` see."""
     if isinstance(value, _Other):
         message = _last_message(value.value)
         return message.content if message else value.value
@@ -199,6 +227,7 @@ def _content(value: Any) -> Any:
 
 
 def _timed_out(invocations: list[Invocation], outcome: Any) -> bool:
+    """Return True if a write failed in a way after which it may still commit."""
     if any(may_still_commit(error) for one in invocations for error in one.errors):
         return True
     message = _last_message(outcome.value) if isinstance(outcome, _Other) else None
@@ -208,7 +237,7 @@ def _timed_out(invocations: list[Invocation], outcome: Any) -> bool:
 
 
 def _last_message(reply: Any) -> ToolMessage | None:
-    """The one that answers the call. A `Command` may carry the history before it."""
+    """Return the message that answers the call. A `Command` may carry history before it."""
     if isinstance(reply, Command):
         reply = reply.update
     if isinstance(reply, dict):
@@ -219,13 +248,14 @@ def _last_message(reply: Any) -> ToolMessage | None:
 
 
 def _readdressed(reply: Any, call_id: str) -> Any:
-    """A private copy of an earlier call's reply, as an answer to this one."""
+    """Change the private copy of an earlier call's reply, so that it answers this call."""
     if message := _last_message(reply):
         message.tool_call_id, message.id = call_id, None
     return reply
 
 
 def _unpack(message: Any, name: str) -> Any:
+    """Turn a reply into the value that the cache sees: content, `_RichReply` or `_Other`."""
     if type(message) is not ToolMessage or message.status != "success":
         return _Other(message)
     plain: dict[str, Any] = {"artifact": None, "additional_kwargs": {}, "response_metadata": {}}

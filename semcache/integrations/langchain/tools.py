@@ -1,4 +1,4 @@
-"""What the cache needs of a LangChain tool: its real arguments, its code, and stand-ins for it."""
+"""Working with a LangChain tool's internals: its validated arguments, code and schema."""
 
 import contextlib
 import inspect
@@ -15,15 +15,18 @@ from pydantic_core import to_jsonable_python
 
 from semcache.adapters import ASYNC, SYNC, Driver, Flow, json_digest, run
 
-_schemas: dict[int, str] = {}  # digests by id, as tools can't be hashed
+_schemas: dict[int, str] = {}  # each tool's `schema_digest`, by id as tools can't be hashed
 
 
 class UnkeyedRunnableConfig:
-    """Stands for a tool's config, so that it is cached only if its policy ignores that."""
+    """A placeholder for a tool's `RunnableConfig` argument.
+
+    It can't be keyed, so the tool is not cached unless its policy ignores that argument.
+    """
 
 
 def stand_in(tool: BaseTool, flow: Callable[..., Flow[Any]]) -> BaseTool:
-    """A tool that answers with `flow(io, call, ...)`, once all other middleware has agreed."""
+    """Return a copy of a tool whose `invoke` and `ainvoke` run `flow(io, call, ...)` instead."""
     return tool.model_copy(
         update={
             "invoke": lambda *args, **more: run(flow(SYNC, *args, **more)),
@@ -33,14 +36,18 @@ def stand_in(tool: BaseTool, flow: Callable[..., Flow[Any]]) -> BaseTool:
 
 
 class Invocation:
-    """One call of a tool, validated once, so that a default that varies is keyed as it is used."""
+    """One call of a tool, with its arguments as the tool's body will get them.
+
+    They are validated only once, so that a default which varies, such as today's date, has the same
+    value in the key as in the tool.
+    """
 
     def __init__(self, tool: BaseTool, call: Any) -> None:
         self._tool, self._call = tool, call
         self.errors: list[BaseException] = []  # including those that become a message
         self.arguments: dict[str, Any] = dict(call["args"])
-        self.takes_id = False
-        self._parsed: Any = None
+        self.takes_id = False  # whether the call's id is injected into an argument
+        self._parsed: Any = None  # the positional and keyword arguments, or the validation error
         try:
             self._parsed = tool._to_args_and_kwargs(dict(call["args"]), call["id"])
         except Exception as error:
@@ -53,6 +60,7 @@ class Invocation:
         return not isinstance(self._parsed, Exception)
 
     def _received(self, by_place: tuple[Any, ...], by_name: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments to key, given the validated ones."""
         sent = self._call["args"]
         if by_place or not _is_standard(self._tool):
             by_name = sent | by_name
@@ -67,6 +75,7 @@ class Invocation:
         return arguments | dict.fromkeys(_config_parameters(self._tool), UnkeyedRunnableConfig())
 
     async def run(self, io: Driver, *rest: Any, **more: Any) -> Any:
+        """Run the tool with the arguments that were validated, and note any error."""
         tool = self._tool
         if _is_standard(tool):
             # The body stays bound to the real tool, which may keep state.
@@ -88,6 +97,7 @@ class Invocation:
         return self._parsed[0], dict(self._parsed[1])
 
     def _handled(self, error: ToolException) -> Any:
+        """Note an error, and then turn it into text as the tool's `handle_tool_error` would."""
         self.errors.append(error)
         how = self._tool.handle_tool_error
         if callable(how):
@@ -96,7 +106,7 @@ class Invocation:
 
 
 async def show(io: Driver, tool: BaseTool, reply: Any, *given: Any, **more: Any) -> Any:
-    """Take a reply that needed no run past the callbacks, which feed streams and traces."""
+    """Pass a cached reply through the tool's callbacks, so that streams and traces see it."""
 
     async def answer() -> Any:
         return reply
@@ -111,14 +121,14 @@ async def show(io: Driver, tool: BaseTool, reply: Any, *given: Any, **more: Any)
 
 
 def source_of(tool: BaseTool) -> tuple[Any, ...]:
-    """Its functions, or for a class of its own the tool itself, with its settings."""
+    """Return what to fingerprint: a plain tool's functions, or a subclass's instance."""
     if type(tool) in (StructuredTool, Tool) and isinstance(tool, StructuredTool | Tool):
         return tuple(function for function in (tool.func, tool.coroutine) if function)
     return (tool,)
 
 
 def schema_digest(tool: BaseTool) -> str:
-    """Of its schema and the form of its replies, as they were at its first call."""
+    """Return a hash of a tool's schema and reply format, as they were at its first call."""
     if id(tool) not in _schemas:
         _schemas[id(tool)] = json_digest([_schema(tool), tool.response_format], default=str)[:12]
         weakref.finalize(tool, _schemas.pop, id(tool), None)
@@ -126,7 +136,7 @@ def schema_digest(tool: BaseTool) -> str:
 
 
 def defaults_of(tool: BaseTool) -> dict[str, Any]:
-    """Those that the schema states. In JSON Schema, a property may be just `true`."""
+    """Return the defaults in a tool's schema. In JSON Schema, a property may be just `true`."""
     properties = _schema(tool).get("properties") or {}
     specs = {name: spec for name, spec in properties.items() if isinstance(spec, dict)}
     return {name: spec["default"] for name, spec in specs.items() if "default" in spec}
@@ -140,17 +150,18 @@ def _schema(tool: BaseTool) -> dict[str, Any]:
 
 
 def _means(sent: Any, value: Any) -> bool:
-    """Whether validation only built an object from what was sent, so that this can stand for it."""
+    """Return True if validation only built an object from `sent`, which can then be keyed."""
     if sent is value:
         return True
     with contextlib.suppress(Exception):
-        return json.dumps(to_jsonable_python(value), sort_keys=True) == json.dumps(
-            float(sent) if (type(sent), type(value)) == (int, float) else sent, sort_keys=True
-        )
+        if type(sent) is int and type(value) is float:
+            sent = float(sent)
+        validated = json.dumps(to_jsonable_python(value), sort_keys=True)
+        return validated == json.dumps(sent, sort_keys=True)
     return False
 
 
-_ENTRIES = ("invoke", "ainvoke", "run", "arun")
+_ENTRIES = ("invoke", "ainvoke", "run", "arun")  # the methods that a call passes before validation
 
 
 def _is_langchains(method: Any) -> bool:
@@ -158,7 +169,7 @@ def _is_langchains(method: Any) -> bool:
 
 
 def _is_standard(tool: BaseTool) -> bool:
-    """Whether a call goes straight to validation, with nothing that could change it first."""
+    """Return True if no subclass overrides a method that could change a call's arguments."""
     return all(_is_langchains(getattr(tool, name)) for name in _ENTRIES)
 
 

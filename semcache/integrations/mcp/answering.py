@@ -1,4 +1,4 @@
-"""Taking one `tools/call` through the cache."""
+"""Taking one `tools/call` request through the cache."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ from semcache.support.hashing import json_digest
 
 UNREADABLE = "(unreadable)"  # the tool's name for a message that may be any write
 
-_NO_ANSWER = ""  # stands for a read's reply that goes to its own client only
+_NO_ANSWER = ""  # the result of a read whose reply is neither stored nor shared
 _OWN_READS = (
     "after a write, which may have switched a project or page, a connection shares no reads of "
     "what it wrote with other connections. If the server keeps nothing for a connection, write "
@@ -41,14 +41,14 @@ class Caller:
     session: str | None = None
     # Hash of the token's scopes and claims. Callers with different hashes never share an entry.
     rights: str | None = None
-    # Hash of all the credentials that the server gets. It parts entries of the scope "user".
+    # Hash of all the credentials that the server gets. It separates entries of the scope "user".
     credentials: str | None = None
     forwarded: str | None = None  # hash of those that came from the caller
 
 
 @dataclass(eq=False)
 class Request:
-    """A request of the client's, from its arrival until the server's reply."""
+    """A client's request, from its arrival until the server's reply."""
 
     line: MessageLine
     method: Any
@@ -71,15 +71,19 @@ class Request:
 
 
 class ToolError(Exception):
-    """The reply was an error, or a write's task handle."""
+    """Tells the cache that the reply, which it carries, was an error or a task's handle."""
 
 
 class InputRequired(Exception):
-    """A write stopped to ask the user something, and will be called again."""
+    """Tells the cache that a write stopped to ask the user, and will be called again."""
 
 
 class Answerer:
-    """The server's own reply is passed on by the relay. Only a hit or a refusal is sent here."""
+    """Takes one connection's tool calls through the cache.
+
+    It replies to the client only if the call was never sent, as on a hit or a refusal. The relay
+    passes on the server's own replies.
+    """
 
     def __init__(
         self, shared: ServerCache, connection: Connection, to_client: Outlet, to_server: Outlet
@@ -90,9 +94,14 @@ class Answerer:
         self.tasks = Tasks()
 
     async def answer(self, request: Request, vary: str, on_send: Callable[[], None]) -> None:
+        """Answer a call from the cache, or send it to the server and wait for the reply.
+
+        `vary` is the connection's part of the key. `on_send` is called if the call goes to the
+        server.
+        """
         name, arguments = request.params["name"], as_object(request.params.get("arguments"))
         id = messages.raw_id(request.line) or json.dumps(request.id, default=float).encode()
-        failed = False
+        failed = False  # if so and a result still comes, it is a stale one from `stale_if_error`
 
         async def execute() -> str:
             nonlocal failed
@@ -118,7 +127,7 @@ class Answerer:
             await self._to_client.send(own)
 
     def _vary(self, request: Request, vary: str) -> str:
-        """Add what else parts this call's entries from those of other callers."""
+        """Extend `vary` with the caller's rights and credentials, and perhaps the connection."""
         caller = request.caller
         scope = None if request.writes else self._shared.scope(request.params["name"])
         if scope in ("user", "session"):
@@ -136,6 +145,7 @@ class Answerer:
         return cache.session(tenant=caller.tenant, user=caller.user, vary=vary, id=caller.session)
 
     def _info(self, request: Request) -> CallInfo:
+        """Tell the cache how to read this call's result, and whether it may be a hit."""
         name = request.params["name"]
         listed = self._connection.tools.get(name)
         is_checked = self._shared.acceptances.allows_hit(request.caller.forwarded, name)
@@ -153,6 +163,7 @@ class Answerer:
         )
 
     async def _fetched(self, request: Request) -> str:
+        """Wait for a read's reply. Return its result as JSON text, or `_NO_ANSWER`."""
         line, reply = await request.reply
         result = as_object(reply.get("result"))
         if request.spoiled or messages.asks(reply) or messages.refused_credentials(reply):
@@ -165,6 +176,7 @@ class Answerer:
         return text
 
     async def _written(self, request: Request) -> str:
+        """Wait for a write's reply. Return its result as JSON text, or raise if it has none."""
         line, reply = await request.reply
         result = as_object(reply.get("result"))
         if task := task_of(result):
@@ -179,11 +191,11 @@ class Answerer:
         raise ToolError(reply)
 
     async def send_blind(self, line: MessageLine, caller: Caller) -> None:
-        """Send what may be any write, with an end that can't be recognised."""
+        """Send an unreadable message as a write to everything, whose end can't be seen."""
 
         async def execute() -> None:
             await self._to_server.send(line)
-            raise TimeoutError
+            raise TimeoutError  # which keeps the lease for the grace period
 
         try:
             with contextlib.suppress(TimeoutError):

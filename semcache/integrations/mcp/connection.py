@@ -1,4 +1,7 @@
-"""What a result may depend on besides its arguments: which server it is, and what was agreed."""
+"""Tracking what an MCP result may depend on besides its arguments.
+
+That is which server it is, what the handshake agreed, the client's roots and the tool's schemas.
+"""
 
 import os
 import platform
@@ -25,7 +28,11 @@ _INCIDENTAL = frozenset(
 
 
 def command_id(command: Sequence[str]) -> str:
-    """Stands for the server that this process would start with a command."""
+    """Return an id for the stdio server that this process would start with a command.
+
+    It covers the folder, environment, machine and account, since any of those may choose what the
+    server sees.
+    """
     environment = {name: value for name, value in os.environ.items() if name not in _INCIDENTAL}
     account = os.getuid() if hasattr(os, "getuid") else None
     return json_digest([list(command), os.getcwd(), environment, platform.node(), account])
@@ -34,25 +41,28 @@ def command_id(command: Sequence[str]) -> str:
 class Listed(NamedTuple):
     """What `tools/list` said of a tool."""
 
-    schemas: str  # a digest
+    schemas: str  # a hash of its input and output schemas
     annotations: Json | None
 
 
 class Connection:
+    """What the client and the server have told each other on one connection."""
+
     def __init__(self, server: str, ignore_meta: Collection[str] = ()) -> None:
         self.tools: dict[str, Listed] = {}
         self._ignored = frozenset(ignore_meta)
         self._facts = {"server": server}
+        # The hashes and names of the tools in the list that is arriving, page by page.
         self._pages: list[str] = []
-        self._names: set[str] = set()  # on those pages
-        self._listed: str | None = None
+        self._names: set[str] = set()
+        self._listed: str | None = None  # a hash of the last whole list
 
     def vary(self, meta: Json) -> str:
-        """The part of a key that isn't the call. `meta` holds the newer protocol's version."""
+        """Return the connection's part of a call's key, given the call's `_meta`."""
         return json_digest([self._facts, keyed_meta(meta, self._ignored)])
 
     def agreed(self, request: Json, result: Json) -> None:
-        """Take in a handshake."""
+        """Take in a handshake's request and result."""
         client = [request.get("capabilities"), request.get("clientInfo")]
         self._facts["handshake"] = json_digest(
             [result.get("protocolVersion"), server_info(result), client]
@@ -63,7 +73,7 @@ class Connection:
         self._facts["roots"] = json_digest(as_object(result).get("roots"))
 
     def listed(self, request: Json, result: Json) -> bool:
-        """Take in a page of tools. True if it ends a list that differs from the one before."""
+        """Take in a page of tools. Return True if it ends a list that differs from the last."""
         if request.get("cursor") is None:
             self._pages, self._names = [], set()
         for tool in map(as_object, as_list(result.get("tools"))):

@@ -1,4 +1,7 @@
-"""A first config for a server. Its hints become comments, since a hint is no policy."""
+"""Writing a first config file for a server, for `semcache init`.
+
+The server's hints become comments, since they can't be trusted as policies.
+"""
 
 import json
 import textwrap
@@ -11,6 +14,7 @@ from semcache.integrations.mcp.messages import Json, as_object
 from semcache.integrations.mcp.server_cache import LOCAL
 from semcache.support.toml_text import toml_key
 
+# Arguments that often hold prose, for which semantic matching is suggested.
 _FREE_TEXT = ("query", "question", "q", "search_query", "topic")
 
 _HEADER = """\
@@ -27,11 +31,13 @@ _HEADER = """\
 
 
 def draft(listing: Listing) -> str:
+    """Return the text of a config file with a commented table for each tool."""
     top = {"namespace": _printable(listing.server or "mcp"), "tenant": LOCAL, "user": LOCAL}
     return "\n".join([_HEADER + tomlkit.dumps(top), *map(_table, listing.tools)])
 
 
 def _table(tool: Json) -> str:
+    """Return one tool's table, whose comments say what it is and suggest settings."""
     hints = as_object(tool.get("annotations"))
     arguments = as_object(as_object(tool.get("inputSchema")).get("properties"))
     about = textwrap.shorten(_printable(tool.get("description") or "")[:2000], 280)
@@ -54,6 +60,7 @@ def _table(tool: Json) -> str:
 
 
 def _read_lines(arguments: Json) -> list[str]:
+    """Return the settings to suggest for a tool that claims to be read-only."""
     lines = [
         "ttl = 60      # cache it for this many seconds",
         "writes = []   # or always run it, and invalidate nothing",
@@ -68,5 +75,5 @@ def _read_lines(arguments: Json) -> list[str]:
 
 
 def _printable(text: Any) -> str:
-    """The server's text can't leave its comment, or steer a terminal."""
+    """Blank control characters, so that a server's text can't end a comment or steer a terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in str(text))

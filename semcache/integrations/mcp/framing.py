@@ -1,4 +1,4 @@
-"""The stdio transport's framing: one message to a line, in bounded memory."""
+"""Reading and writing the stdio transport's messages, one to a line, in bounded memory."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -10,12 +10,14 @@ Write = Callable[[bytes], Awaitable[None]]
 
 
 class MessageLine(NamedTuple):
+    """One JSON-RPC message as bytes. A very long one arrives in pieces."""
+
     head: bytes  # all of it with its newline, unless there is a rest
     rest: AsyncIterator[bytes] | None = None
 
 
 async def lines(reader: asyncio.StreamReader) -> AsyncIterator[MessageLine]:
-    """The lines of a stream. One that is past the reader's limit comes with a `rest`."""
+    """Yield the lines of a stream. One that is past the reader's limit comes with a `rest`."""
     while True:
         head, more = await _piece(reader)
         if not head:
@@ -23,11 +25,12 @@ async def lines(reader: asyncio.StreamReader) -> AsyncIterator[MessageLine]:
         rest = _rest(reader) if more else None
         yield MessageLine(head, rest)
         if rest:
-            async for _ in rest:  # whatever the caller left is no start of a line
+            async for _ in rest:  # skip what the caller left, which is not a new line
                 pass
 
 
 async def _piece(reader: asyncio.StreamReader) -> tuple[bytes, bool]:
+    """Read up to a newline or the reader's limit. Also return whether the line goes on."""
     try:
         return await reader.readuntil(b"\n"), False
     except asyncio.IncompleteReadError as end:
@@ -51,7 +54,7 @@ class Outlet:
         self._lock = asyncio.Lock()
 
     async def send(self, line: MessageLine, on_start: Callable[[], None] | None = None) -> None:
-        """`on_start` is called once cancelling can no longer hold the line back."""
+        """Send a whole line. `on_start` is called once cancelling can no longer hold it back."""
         async with self._lock:
             if on_start:
                 on_start()

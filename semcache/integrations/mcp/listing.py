@@ -1,4 +1,4 @@
-"""Asking a server for its name and tools, on either protocol."""
+"""Asking a server for its name and tools, on either protocol, for `semcache init`."""
 
 import asyncio
 import contextlib
@@ -18,11 +18,14 @@ _METHOD_NOT_FOUND = -32601
 
 
 class Listing(NamedTuple):
+    """A server's name and its tools."""
+
     server: str | None
     tools: list[Json]  # each has a name of its own
 
 
 async def list_tools(command: Sequence[str], timeout: float) -> Listing:
+    """Start a stdio server, list its tools and stop it. Raises `InputError`."""
     server = Server()
     await server.start(command)
     try:
@@ -35,6 +38,7 @@ async def list_tools(command: Sequence[str], timeout: float) -> Listing:
 
 
 async def list_remote_tools(url: str, headers: Mapping[str, str], timeout: float) -> Listing:
+    """List an HTTP server's tools. Raises `InputError`."""
     from semcache.integrations.mcp.network.transport import ReconnectingTransport
     from semcache.integrations.mcp.network.upstreams import Remote
 
@@ -65,6 +69,7 @@ async def _list(reader: asyncio.StreamReader, write: Write, timeout: float) -> L
 
 
 async def _stop(server: Server) -> None:
+    """Close the server's input, and terminate or kill it if it doesn't exit."""
     for step in (server.end_input, server.process.terminate, server.process.kill):
         with contextlib.suppress(ProcessLookupError):
             step()
@@ -74,6 +79,8 @@ async def _stop(server: Server) -> None:
 
 
 class _Client:
+    """The least of an MCP client that can shake hands and list tools."""
+
     def __init__(self, reader: asyncio.StreamReader, write: Write) -> None:
         self._write, self._lines, self._ids = write, lines(reader), itertools.count(1)
 
@@ -93,7 +100,7 @@ class _Client:
         raise InputError(f"the server's list of tools goes on past {MAX_PAGES:,} pages")
 
     async def _greet(self) -> tuple[Json, Json]:
-        """The server's own description, and the parameters that each request needs."""
+        """Shake hands. Return the server's description, and what each later request must carry."""
         me = {"name": "semcache", "version": version("semcache-tools")}
         offer = {"protocolVersion": messages.OLDER_PROTOCOL, "capabilities": {}, "clientInfo": me}
         reply = await self._ask("initialize", offer)
@@ -112,6 +119,7 @@ class _Client:
         await self._write(messages.line_of(**message).head)
 
     async def _ask(self, method: str, params: Json) -> Json:
+        """Send a request and return its reply. Meanwhile, answer pings and refuse the rest."""
         id = next(self._ids)
         await self._send({"id": id, "method": method, "params": params})
         async for line in self._lines:

@@ -1,4 +1,4 @@
-"""What JSON-RPC messages and MCP results mean to a cache."""
+"""Parsing and building JSON-RPC messages, and judging MCP results."""
 
 import json
 import re
@@ -17,7 +17,7 @@ Json = dict[str, Any]
 OLDER_PROTOCOL, NEWER_PROTOCOL = "2025-11-25", "2026-07-28"
 PROTOCOL_META = "io.modelcontextprotocol/protocolVersion"
 LISTEN, TOOLS_CHANGED = "subscriptions/listen", "notifications/tools/list_changed"
-# These say which request this is, not what it asks.
+# Keys of `_meta` that say which request this is, and not what it asks. They are not keyed.
 _PER_CALL_META = frozenset(
     {
         "progressToken",
@@ -34,7 +34,7 @@ _PER_CALL_META = frozenset(
     }
 )
 
-# In the `data` of an error that the proxy makes about its server.
+# Keys in the `data` of an error that the proxy makes about its server.
 MAY_HAVE_RUN, REFUSED = "semcache/mayHaveRun", "semcache/credentialsRefused"
 
 _REQUEST_TIMEOUT = -32001
@@ -51,24 +51,26 @@ _ID_LAST = re.compile(rb', *%b *(?:, *"jsonrpc" *: *"2.0" *)?}\s*$' % _ID)
 
 
 class Unreadable(Exception):
-    """A line may be a message, but is past a limit on length, nesting or digits."""
+    """Raised for a line that may be a message, but is past a limit on length, depth or digits."""
 
 
 class _Slices(msgspec.Struct):
+    """A message's id and result as the bytes that were sent."""
+
     id: msgspec.Raw
     result: msgspec.Raw = msgspec.Raw()
 
 
 _slice = msgspec.json.Decoder(_Slices).decode
-# Numbers that are one float may still differ to a server that reads decimals.
+# Two numbers that round to the same float may still differ to a server that reads decimals.
 _exact = json.JSONDecoder(parse_float=Decimal, strict=False).decode
 _plain = json.JSONDecoder(strict=False).decode
 
 
 def parse(line: MessageLine) -> Any:
-    """The value of a line, or None if it isn't JSON.
+    """Return the value of a line, or None if it isn't JSON. Raises `Unreadable`.
 
-    As lenient as any peer, so that no write which a server accepts goes unnoticed.
+    It is as lenient as any peer, so that no write which a server accepts goes unnoticed.
     """
     if line.rest:
         raise Unreadable
@@ -82,25 +84,27 @@ def parse(line: MessageLine) -> Any:
 
 
 def as_object(value: Any) -> Json:
+    """Return the value if it is a JSON object, or else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def as_list(value: Any) -> list[Any]:
+    """Return the value if it is a JSON array, or else an empty one."""
     return value if isinstance(value, list) else []
 
 
 def as_id(value: Any) -> Hashable | None:
-    """What matches a reply to its request: 1 and 1.0 do, 1 and "1" don't."""
+    """Return the value if it can be a request's id. The ids 1 and 1.0 match, but "1" differs."""
     return value if type(value) in (str, int, float, Decimal) else None
 
 
 def keyed_meta(meta: Mapping[str, Any], ignored: Collection[str]) -> Json:
-    """The part of a call's `_meta` that its result may depend on."""
+    """Return the part of a call's `_meta` that its result may depend on."""
     return {k: v for k, v in meta.items() if k not in _PER_CALL_META and k not in ignored}
 
 
 def raw_id(request: MessageLine) -> bytes | None:
-    """The id as the client spelled it, or None unless the request is strict JSON."""
+    """Return the id as the client spelled it, or None unless the request is strict JSON."""
     try:
         return bytes(_slice(request.head).id)
     except (ValueError, RecursionError):
@@ -108,14 +112,14 @@ def raw_id(request: MessageLine) -> bytes | None:
 
 
 def reply_id(start: bytes, end: bytes) -> Hashable | None:
-    """The id of a reply that can't be parsed, from its first and last bytes, if it is there."""
+    """Find the id of a reply that can't be parsed in its first or last bytes, or return None."""
     start, end = start[:END_BYTES], end[-END_BYTES:]
     found = _ID_FIRST.match(start) or (_BODY_FIRST.match(start) and _ID_LAST.search(end))
     return as_id(parse(MessageLine(found[1]))) if found else None
 
 
 def raw_result(reply: MessageLine) -> str | None:
-    """The result as the server spelled it, or None unless the reply is strict JSON."""
+    """Return the result as the server spelled it, or None unless the reply is strict JSON."""
     try:
         return bytes(_slice(reply.head).result).decode()
     except (ValueError, RecursionError):
@@ -123,32 +127,36 @@ def raw_result(reply: MessageLine) -> str | None:
 
 
 def line_of(**message: Any) -> MessageLine:
+    """Build a message from its fields, such as `id`, `method` and `params`."""
     return MessageLine(json.dumps({"jsonrpc": "2.0", **message}, default=float).encode() + b"\n")
 
 
 def result_line(id: bytes, result: str) -> MessageLine:
+    """Build a reply from an id and a result that are both already JSON."""
     return MessageLine(b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (id, result.encode()))
 
 
 def reply_line(id: bytes, reply: Json) -> MessageLine:
-    """A reply's result or error under another id."""
+    """Build a reply with another reply's result or error, under this id."""
     kind = "error" if "error" in reply else "result"
     body = json.dumps(reply.get(kind), default=float)
     return MessageLine(b'{"jsonrpc":"2.0","id":%b,"%b":%b}\n' % (id, kind.encode(), body.encode()))
 
 
 def error_line(id: bytes, message: str, code: int = _INTERNAL_ERROR) -> MessageLine:
+    """Build an error reply. The id is already JSON."""
     error = json.dumps({"code": code, "message": message}).encode()
     return MessageLine(b'{"jsonrpc":"2.0","id":%b,"error":%b}\n' % (id, error))
 
 
 def server_info(handshake: Json) -> Json:
+    """Return the server's name and version from a handshake's result, on either protocol."""
     newer = as_object(handshake.get("_meta")).get("io.modelcontextprotocol/serverInfo")
     return as_object(handshake.get("serverInfo", newer))
 
 
 def is_answer(result: Json) -> bool:
-    """Whether a tool's result is final and good: no error, question or task handle."""
+    """Return True if a tool's result is final and good: no error, question or task handle."""
     return (
         isinstance(result.get("content"), list)
         and not result.get("isError")
@@ -158,7 +166,7 @@ def is_answer(result: Json) -> bool:
 
 
 def text_of(result: Mapping[str, Any]) -> str:
-    """What a `cache_if` pattern is searched in: the text blocks, or else the structured value."""
+    """Return a result's text blocks, or else its structured value, for `cache_if` to search."""
     texts = [as_object(block).get("text") for block in as_list(result.get("content"))]
     text = "\n".join(text for text in texts if isinstance(text, str))
     if text or result.get("structuredContent") is None:
@@ -167,7 +175,7 @@ def text_of(result: Mapping[str, Any]) -> str:
 
 
 def content_of(result: Mapping[str, Any]) -> Any:
-    """What a result says, as a recording holds it: its text, unless that leaves something out."""
+    """Return a result as a recording holds it: its text, unless that leaves something out."""
     blocks, structured = as_list(result.get("content")), result.get("structuredContent")
     if [as_object(block).get("type") for block in blocks] in ([], ["text"]):
         text = text_of(result)
@@ -177,7 +185,10 @@ def content_of(result: Mapping[str, Any]) -> Any:
 
 
 def _restates(structured: Any, text: str) -> bool:
-    """Servers wrap what is no object in one with a single field."""
+    """Return True if a structured value says only what the text says.
+
+    Servers wrap a value that is no object in an object with a single field.
+    """
     values = [structured, *(structured.values() if len(as_object(structured)) == 1 else ())]
     try:
         return text in values or json.loads(text) in values
@@ -186,7 +197,7 @@ def _restates(structured: Any, text: str) -> bool:
 
 
 def asks(reply: Json) -> bool:
-    """Whether a call stopped for the user's input, after which the client makes it again."""
+    """Return True if a call stopped for the user's input, after which the client repeats it."""
     return (
         as_object(reply.get("result")).get("resultType") == "input_required"
         or as_object(reply.get("error")).get("code") == _URL_ELICITATION_REQUIRED
@@ -194,11 +205,12 @@ def asks(reply: Json) -> bool:
 
 
 def refused_credentials(reply: Json) -> bool:
+    """Return True for the proxy's own error about an HTTP 401 or 403 from the server."""
     return REFUSED in as_object(as_object(reply.get("error")).get("data"))
 
 
 def gave_up(reply: Json) -> bool:
-    """Whether a write may still land after this reply, as it may after a time-out."""
+    """Return True if a write may still commit after this reply, as it may after a time-out."""
     error, result = as_object(reply.get("error")), as_object(reply.get("result"))
     if error.get("code") == _REQUEST_TIMEOUT or MAY_HAVE_RUN in as_object(error.get("data")):
         return True

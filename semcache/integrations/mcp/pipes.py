@@ -18,20 +18,25 @@ LINGER_SECONDS = 1.0  # for the server's last output, if a child of its own hold
 
 
 def _block(descriptor: int) -> None:
+    """Put a descriptor in blocking mode, whatever mode the parent process left it in."""
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
             os.set_blocking(descriptor, True)
 
 
 class Stdin(asyncio.ReadTransport):
-    """Read by a thread, since the event loop can't watch a file, or any pipe on Windows."""
+    """Standard input as an asyncio `reader`.
+
+    A thread reads it, since the event loop can't watch a file, or any pipe on Windows.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.reader = asyncio.StreamReader(MAX_LINE)
         self.reader.set_transport(self)
         self._loop = asyncio.get_running_loop()
-        self._wanted, self._taken = threading.Event(), threading.Semaphore(16)
+        self._wanted = threading.Event()  # cleared while the reader's buffer is full
+        self._taken = threading.Semaphore(16)  # bounds the chunks that wait for the loop
         self._wanted.set()
         _block(0)
         threading.Thread(target=self._read, name="semcache-stdin", daemon=True).start()
@@ -56,7 +61,7 @@ class Stdin(asyncio.ReadTransport):
 
 
 class Stdout:
-    """Takes standard output for the protocol. Whatever else prints goes to standard error."""
+    """Takes over standard output for the protocol. Anything else printed goes to standard error."""
 
     def __init__(self) -> None:
         sys.stdout.flush()
@@ -68,6 +73,7 @@ class Stdout:
         self._last: Future[None] | None = None
 
     async def write(self, data: bytes) -> None:
+        """Write at once if that can't block, or else on a thread."""
         if (self._last is None or self._last.done()) and self._has_room(len(data)):
             return self._write(memoryview(data))
         # The client may not read until it has finished writing, so the loop must stay free.
@@ -86,6 +92,8 @@ class Stdout:
 
 
 class _Protocol(SubprocessStreamProtocol):
+    """Closes a child's pipes soon after it exits, even if a grandchild holds them open."""
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._close = transport.close
@@ -96,7 +104,7 @@ class _Protocol(SubprocessStreamProtocol):
 
 
 class Server:
-    """A child process, which shares our standard error."""
+    """A stdio MCP server as a child process, which shares our standard error."""
 
     process: Process
     reader: asyncio.StreamReader

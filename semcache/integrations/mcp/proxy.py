@@ -1,4 +1,8 @@
-"""The proxy as a process, for each kind of client and server."""
+"""Running the proxy as a process, in its three forms.
+
+`run_proxy` has stdio on both sides. `run_bridge` serves an HTTP server to a stdio client.
+`run_gateway` listens on HTTP, in front of either kind of server.
+"""
 
 import asyncio
 import contextlib
@@ -18,13 +22,14 @@ from semcache.support.hashing import json_digest
 
 LAST_REPLIES_SECONDS = 60.0  # to wait for a remote server once the client has finished
 
+# The signals that are passed on to a stdio server.
 _FORWARDED = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
 def run_proxy(
     config: Config, command: Sequence[str], server_id: str | None, ignore_meta: Collection[str]
 ) -> NoReturn:
-    """Live as long as the server, and end the same way."""
+    """Start a stdio server and serve it on stdio. Exit when it does, with its exit code."""
     name = server_id or command_id(command)  # before a library can change the environment
     _exit_as(asyncio.run(_serve(config, command, name, ignore_meta)))
 
@@ -37,23 +42,19 @@ def run_bridge(
     server_id: str | None,
     ignore_meta: Collection[str],
 ) -> NoReturn:
-    """Serve an HTTP server to a stdio client, for as long as that stays."""
+    """Serve an HTTP server on stdio. Exit when the client closes its end or sends a signal."""
     from semcache.integrations.mcp.network.transport import ReconnectingTransport
     from semcache.integrations.mcp.network.upstreams import Remote
 
     async def serve() -> None:
-        transport, credentials = (
-            ReconnectingTransport(remote),
-            json_digest(headers) if headers else None,
-        )
-        name, out = server_id or remote.id, Stdout().write
+        transport = ReconnectingTransport(remote)
         relay = Relay(
             config,
-            name,
-            out,
-            transport.write,
-            ignore_meta,
-            credentials=credentials,
+            server_id or remote.id,
+            to_client=Stdout().write,
+            to_server=transport.write,
+            ignore_meta=ignore_meta,
+            credentials=json_digest(headers) if headers else None,
             keeps_state=transport.keeps_state,
         )
 
@@ -61,7 +62,8 @@ def run_bridge(
             await relay.from_client(Stdin().reader)
             await transport.finish(LAST_REPLIES_SECONDS)
 
-        pump, feeding = map(asyncio.create_task, (relay.from_server(transport.reader), upstream()))
+        pump = asyncio.create_task(relay.from_server(transport.reader))
+        feeding = asyncio.create_task(upstream())
         if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, feeding.cancel)
@@ -85,7 +87,7 @@ def run_gateway(
     server_id: str | None,
     ignore_meta: Collection[str],
 ) -> NoReturn:
-    """Serve HTTP before `server`, which is a URL or a command."""
+    """Listen on HTTP in front of `server`, which is a URL or a command, until a signal."""
     from semcache.integrations.mcp.network.gateway import Gateway
     from semcache.integrations.mcp.network.serving import Address, serve
     from semcache.integrations.mcp.network.upstreams import Command, Remote
@@ -95,7 +97,8 @@ def run_gateway(
     if isinstance(server, str):
         upstream = Remote(server, headers, table.timeout)
     else:
-        upstream = Command(server, settings.variables((table.auth and table.auth.key) or ""))
+        secrets = settings.variables((table.auth and table.auth.key) or "")
+        upstream = Command(server, withheld=secrets)
     serve(Gateway(config, table, upstream, server_id, ignore_meta), address)
     _exit_as(0)
 
@@ -103,8 +106,11 @@ def run_gateway(
 async def _serve(
     config: Config, command: Sequence[str], name: str, ignore_meta: Collection[str]
 ) -> int:
+    """Relay between our standard streams and a child process, and return its exit code."""
     server = Server()
-    relay = Relay(config, name, Stdout().write, server.write, ignore_meta)
+    relay = Relay(
+        config, name, to_client=Stdout().write, to_server=server.write, ignore_meta=ignore_meta
+    )
     await server.start(command)
     _forward_signals(server.process)
 
@@ -122,6 +128,8 @@ async def _serve(
 
 
 def _forward_signals(process: asyncio.subprocess.Process) -> None:
+    """Pass the signals that this process gets on to the server."""
+
     def forward(number: int) -> None:
         if process.returncode is not None:  # we are only waiting for the client to read
             _exit_as(-number)

@@ -1,4 +1,4 @@
-"""Passing lines between a client and a server as they are, and picking out the tool calls."""
+"""Passing messages between a client and a server unchanged, and picking out the tool calls."""
 
 import asyncio
 import contextlib
@@ -22,17 +22,19 @@ from semcache.integrations.mcp.server_cache import ServerCache
 from semcache.integrations.mcp.settings import ProxySettings
 from semcache.options import Options
 
-# How long a message waits for earlier reads to be looked up, so as not to overtake them. One
+# How long a message waits for earlier reads to be looked up, so as not to overtake them. A read
 # that takes longer is waiting for an identical call, which may in turn be waiting for us.
 ORDER_SECONDS = 0.25
 # How long all else waits for a write to take its lease. One that takes longer is waiting for an
 # earlier attempt with its idempotency key.
 LEASE_SECONDS = 2.0
-HANDSHAKE_SECONDS = 30.0  # a call waits for it, since what is agreed is part of the key
-MAX_OPEN = 10_000  # requests that were never answered, as cancelled ones needn't be
+# How long a read waits for the handshake, since what is agreed there is part of its key.
+HANDSHAKE_SECONDS = 30.0
+MAX_OPEN = 10_000  # unanswered requests to remember; a cancelled one may never be answered
 
 _CANCELLED = "notifications/cancelled"
 _PLAIN_CALL = {"name", "arguments", "_meta"}  # not inputResponses, requestState or task
+# The notifications that invalidate all of the server's entries.
 _CHANGES = (
     messages.TOOLS_CHANGED,
     "notifications/resources/list_changed",
@@ -41,9 +43,19 @@ _CHANGES = (
 
 
 class Relay:
-    """One connection to a server. It has a cache of its own, unless it is given a `shared` one.
+    """Relays one connection between a client and a server, through the cache.
 
-    `keeps_state` says whether the server can keep anything for this connection alone.
+    A message that can't be read might be any write, so it invalidates everything.
+
+    Args:
+        config: The policies and options.
+        server: An id for the server, which is part of every key.
+        to_client: Sends bytes to the client.
+        to_server: Sends bytes to the server.
+        ignore_meta: More keys of a call's `_meta` to leave out of the cache key.
+        shared: A cache that other relays use too. Without it the relay makes its own.
+        credentials: A hash of the credentials that the server gets.
+        keeps_state: Says whether the server can keep anything for this connection alone.
     """
 
     def __init__(
@@ -58,7 +70,8 @@ class Relay:
         credentials: str | None = None,
         keeps_state: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._shared, self._owns_cache = shared or ServerCache(config, server), shared is None
+        self._shared = shared or ServerCache(config, server)
+        self._owns_cache = shared is None
         self._caller = Caller(session=os.urandom(16).hex(), credentials=credentials)
         self._to_client, self._to_server = Outlet(to_client), Outlet(to_server)
         self._connection = Connection(server, ignore_meta)
@@ -72,9 +85,9 @@ class Relay:
         self._open: dict[Hashable, Request] = {}  # by id, oldest first
         self._reused: Counter[Hashable] = Counter()  # further open requests with the same id
         self._running: set[Request] = set()  # those that are in the cache
-        self._unplaced: set[Request] = set()
+        self._unplaced: set[Request] = set()  # reads that later messages must not overtake
         self._handshake: Request | None = None
-        self._listen_broke = False  # so that a notification may have been missed
+        self._listen_broke = False  # if so, a notification may have been missed
         self._asked: dict[Hashable, Any] = {}  # the methods of the server's open requests
 
     async def close(self) -> None:
@@ -92,14 +105,14 @@ class Relay:
     # From the client
 
     async def from_client(self, reader: asyncio.StreamReader) -> None:
-        """Returns when the client has finished, and the server has been sent all of it."""
+        """Relay the client's messages. Return once it has finished and all have been sent on."""
         async for line in lines(reader):
             await self.take(line, self._caller)
         for request in list(self._running):
             await request.placed.wait()
 
     async def take(self, line: MessageLine, caller: Caller) -> None:
-        """Returns once the client's next line may follow."""
+        """Handle one message from a client. Return once its next message may follow."""
         try:
             await self._on_client(line, messages.parse(line), caller)
         except (Unreadable, RecursionError):
@@ -108,6 +121,10 @@ class Relay:
             await self._answerer.send_blind(line, caller)
 
     async def _on_client(self, line: MessageLine, value: Any, caller: Caller) -> None:
+        """Route a parsed message, which is a reply, a request or a notification.
+
+        Raises `Unreadable` for a tool call whose reply could not be recognised.
+        """
         message = as_object(value)
         method, params = message.get("method"), as_object(message.get("params"))
         id = as_id(message.get("id"))
@@ -123,7 +140,9 @@ class Relay:
             if method == "tools/call":
                 raise Unreadable
         elif id is not None:
-            return await self._on_request(Request(line, method, params, id, caller))
+            return await self._on_request(
+                Request(line=line, method=method, params=params, id=id, caller=caller)
+            )
         elif method == "tools/call":
             raise Unreadable
         elif method == _CANCELLED:
@@ -138,6 +157,7 @@ class Relay:
         return await self._to_server.send(line)
 
     async def _on_request(self, request: Request) -> None:
+        """Pass a request on, or for a tool call start the task that takes it through the cache."""
         name = request.params.get("name")
         is_call = request.method == "tools/call" and isinstance(name, str)
         arguments = as_object(request.params.get("arguments"))
@@ -167,7 +187,7 @@ class Relay:
             self._unplaced.add(request)
 
     def _note_state(self, request: Request, name: str, arguments: Json) -> None:
-        """Keep a connection's reads of what it has written to itself."""
+        """Track what this connection has written, and mark its later reads of that as its own."""
         resources = self._shared.resources(name, arguments, writes=request.writes)
         if request.writes:
             self._written.add(resources)
@@ -177,11 +197,15 @@ class Relay:
             request.is_own = self._keeps_state() and self._written.covers(resources)
 
     def _note_unknown_change(self) -> None:
-        """For an unreadable call, or an answer to a read's question, such as "which project?"."""
+        """Assume that the connection's state has changed in some way.
+
+        This follows an unreadable call, or an answer to a read's question, such as "which
+        project?".
+        """
         self._written.add(self._shared.resources(UNREADABLE, {}, writes=True))
 
     def _bypass(self, request: Request) -> Reason | None:
-        """The reason why a read must go to the server, with its result not kept."""
+        """Return the reason why a read can be neither served nor stored, or None."""
         params, arguments = request.params, request.params.get("arguments")
         if any(key not in _PLAIN_CALL and value is not None for key, value in params.items()):
             return "continuation"
@@ -190,7 +214,7 @@ class Relay:
         return None if self._shared.can_probe(params["name"], arguments or {}) else "probe_failed"
 
     def _reuses(self, id: Hashable) -> bool:
-        """Note an id that is still in use. No reply to it can then be told from another."""
+        """Return True if an id is still in use, and note that its replies are now ambiguous."""
         first = self._open.get(id)
         if first and (first.sent or not first.placed.is_set()):
             first.spoiled = True
@@ -200,38 +224,45 @@ class Relay:
         return True
 
     def _track(self, request: Request) -> None:
+        """Remember a request until its reply, and forget the oldest if too many are open."""
         self._open[request.id] = request
         if len(self._open) > MAX_OPEN and not (oldest := next(iter(self._open.values()))).task:
             del self._open[oldest.id]
 
     def _on_send(self, request: Request) -> None:
+        """Note that a request is on its way to the server."""
         request.sent = True
         request.spoiled |= bool(self._asked)
         request.placed.set()
 
     def _on_done(self, request: Request) -> None:
+        """Clean up after a call has left the cache, which may be before the server's reply."""
         request.placed.set()
         request.settled.set()
-        request.task, request.line, request.params = None, MessageLine(b""), {}  # it may stay open
+        # The request may stay open for long, so let go of its data.
+        request.task = None
+        request.line = MessageLine(b"")
+        request.params = {}
         self._running.discard(request)
         self._unplaced.discard(request)
         if not request.sent and self._open.get(request.id) is request:
             del self._open[request.id]
 
     def _abandon(self, request: Request) -> None:
-        """A read's flight then elects another leader, and a write's lease gets its grace."""
+        """Cancel a call. A read's flight elects a new leader, and a write gets its grace."""
         if request.task and request.cancelled_at is None:
             request.cancelled_at = time.monotonic()
             request.task.cancel()
 
     async def _keep_order(self) -> None:
+        """Wait briefly until earlier reads have been answered from the cache or sent on."""
         earlier, self._unplaced = self._unplaced, set()
         await _within(ORDER_SECONDS, [request.placed for request in earlier])
 
     # From the server
 
     async def from_server(self, reader: asyncio.StreamReader) -> None:
-        """The cache takes in each message before the client can act on it."""
+        """Relay the server's messages. The cache sees each before the client can act on it."""
         async for line in lines(reader):
             try:
                 value = messages.parse(line)
@@ -245,7 +276,7 @@ class Relay:
                 await self._to_client.send(line)
 
     async def _pass_unread(self, line: MessageLine) -> None:
-        """Pass on a line that is past a limit, and give up on the call that it answers."""
+        """Pass on a message that is too large to read, and give up on the call that it answers."""
         end = line.head[-messages.END_BYTES :]
 
         async def watched(rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -266,7 +297,7 @@ class Relay:
                     self._abandon(request)
 
     async def _on_server(self, line: MessageLine, message: Json) -> MessageLine | None:
-        """Gives a line only if the client is to get that in place of the message."""
+        """Take in a server's message. Return a line only if the client is to get that instead."""
         method, params = message.get("method"), as_object(message.get("params"))
         id = as_id(message.get("id"))
         if method is None:
@@ -289,6 +320,7 @@ class Relay:
         return None
 
     async def _on_reply(self, id: Hashable, line: MessageLine, reply: Json) -> MessageLine | None:
+        """Hand a reply to its call, and wait until the cache has stored or invalidated."""
         request = self._open.pop(id) if id in self._open and self._open[id].sent else None
         if request is None or id in self._reused or self._outlived_its_lease(request):
             await self._shared.flush(*default_writes())  # a write may have ended just now
@@ -309,10 +341,12 @@ class Relay:
         return request.substitute if request else None
 
     def _outlived_its_lease(self, request: Request) -> bool:
+        """Return True for a write that was cancelled longer ago than the grace period."""
         since = request.cancelled_at
         return request.writes and since is not None and time.monotonic() - since >= self._grace
 
     async def _learn(self, request: Request, result: Json) -> None:
+        """Take in the result of a handshake, a list of tools or a task's status."""
         if request.method in HANDSHAKES:
             self._connection.agreed(request.params, result)
         elif request.method == "tools/list":
@@ -325,6 +359,7 @@ class Relay:
 
 
 async def _within(seconds: float, events: list[asyncio.Event]) -> None:
+    """Wait until all the events are set, or until the time is up."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             for event in events:

@@ -21,8 +21,9 @@ from semcache.support.hashing import json_digest
 from semcache.values.results import is_error
 
 LOCAL = "local"  # the tenant and the user, unless the config, a flag or a token names them
-_ACROSS_TENANTS = "public:mcp-tenants"
-_UNKNOWN = dict.fromkeys(("@user", "@session", "@tables", "@result"))  # so their paths widen
+_ACROSS_TENANTS = "public:mcp-tenants"  # the parent of the public twins of private paths
+# Placeholders that have no value here, so that a path with one widens to its parent.
+_UNKNOWN = dict.fromkeys(("@user", "@session", "@tables", "@result"))
 
 Execute = Callable[[], Awaitable[Any]]
 
@@ -30,7 +31,12 @@ log = logging.getLogger("semcache")
 
 
 class ServerCache:
-    """With `same_data`, the server can't tell tenants apart, so a write must reach them all."""
+    """A `Cache` that holds a config's policies, adapted to one MCP server.
+
+    Every read also watches a path that stands for the whole server, which `flush` invalidates.
+    `same_data` says that the server can't tell tenants apart, so that one tenant's write must
+    invalidate the reads of all.
+    """
 
     def __init__(self, config: Config, server: str, same_data: bool = False) -> None:
         # A session here is one call, and the server's connections are out of sight.
@@ -60,17 +66,18 @@ class ServerCache:
         self.cache.load_models(wait=False)
 
     def _reach(self, paths: Iterable[str]) -> tuple[str, ...]:
+        """Return the paths, and with `same_data` also a public twin of each private one."""
         private = [path for path in paths if not path.strip().lower().startswith(PUBLIC)]
         return (*paths, *(f"{_ACROSS_TENANTS}/{path}" for path in private if self._same_data))
 
     def resources(self, name: str, arguments: Json, *, writes: bool) -> list[Resource]:
-        """What a call reads or writes, by the paths of its own policy."""
+        """Return the resources that a call reads or writes, by the paths of its own policy."""
         templates = self._writes.get(name, self._any_write) if writes else self._reads[name]
         values = {**arguments, **_UNKNOWN}
         return [resource for template in templates for resource in template.fill(values)]
 
     def scope(self, name: str) -> Scope:
-        """Who shares a read tool's entries. A path of the caller's own narrows that."""
+        """Return who shares a read's entries. A path with `{@user}` or `{@session}` narrows it."""
         policy = self.cache.policy(name)
         assert policy
         used = {used for template in self._reads[name] for used in template.names}
@@ -79,27 +86,32 @@ class ServerCache:
         return "user" if "@user" in used else policy.scope
 
     def has_pattern(self, name: str) -> bool:
-        """Whether the tool has a `cache_if`, which replaces the built-in test for errors."""
+        """Return True if the tool has a `cache_if`, which replaces the built-in error test."""
         return self._patterns.get(name) is not None
 
     def is_refusal(self, name: str, result: Json) -> bool:
-        """Whether a result is an error in all but its flag, as "Error: forbidden" is."""
+        """Return True if a result reads as an error, such as "Error: forbidden"."""
         pattern = self._patterns.get(name)
         return is_error(content_of(result)) or bool(pattern and not pattern(text_of(result)))
 
     def keeps(self, name: str, result: str) -> bool:
-        """Whether a result, as JSON text, passes the tool's `cache_if`."""
+        """Return True if a result, as JSON text, passes the tool's `cache_if`."""
         pattern = self._patterns.get(name)
         return not pattern or bool(pattern(text_of(json.loads(result))))
 
     def can_probe(self, name: str, arguments: Json) -> bool:
-        """A server may start a relative path from any folder, so we could watch another file."""
+        """Return True if every file that the call names has an absolute path.
+
+        The server may resolve a relative path from any folder, so the cache could watch the wrong
+        file.
+        """
         policy = self.cache.policy(name)
         values = [arguments.get(argument) for argument in (policy and policy.files) or ()]
         paths = [path for value in values for path in as_list(value) or [value]]
         return all(os.path.isabs(os.path.expanduser(p)) for p in paths if isinstance(p, str))
 
     async def call(self, name: str, arguments: Json, execute: Execute, info: CallInfo) -> Any:
+        """Call through the cache. With `same_data`, an undeclared tool invalidates all tenants."""
         if self._same_data and self.cache.policy(name) is None:
             info = replace(info, writes=self._reach(default_writes()))
         return await self.cache.acall(name, arguments, execute, info=info)

@@ -41,6 +41,8 @@ class Auth(Settings):
 
 
 class ProxySettings(Settings):
+    """The `[proxy]` table."""
+
     ignore_meta: Names = ()
     stateless: bool = False  # the server keeps no project, page or the like for a connection
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
@@ -52,6 +54,7 @@ class ProxySettings(Settings):
 
     @classmethod
     def of(cls, table: Any) -> Self:
+        """Check a parsed table. Raises `ConfigError`, without quoting a header's value."""
         if not isinstance(table, dict):
             raise ConfigError("proxy must be a table: [proxy]")
         if not all(isinstance(value, str) for value in _values(table.get("headers", {}))):
@@ -69,7 +72,10 @@ def _values(table: Any) -> Iterable[Any]:
 
 
 def expand(text: str, what: str) -> str:
-    """Fill in each ${NAME}. The result may be a secret, so no message may quote it."""
+    """Replace each ${NAME} with that environment variable. `what` names the setting in errors.
+
+    The result may be a secret, so no message may quote it.
+    """
     for name in variables(text):
         if not os.environ.get(name):
             raise ConfigError(f"{what} needs the environment variable {name}, which is not set")
@@ -77,10 +83,12 @@ def expand(text: str, what: str) -> str:
 
 
 def variables(text: str) -> list[str]:
+    """Return the name in each ${NAME} of a text."""
     return _VARIABLE.findall(text)
 
 
 def header_name(name: str) -> str:
+    """Check that a header may be set, and return its name in lower case."""
     if not _HEADER_NAME.fullmatch(name):
         raise ConfigError("a header's name holds only letters, digits and marks such as - and _")
     if _OF_THE_TRANSPORT.fullmatch(name.lower()):
@@ -89,7 +97,7 @@ def header_name(name: str) -> str:
 
 
 def headers(table: Mapping[str, str], flags: Iterable[str]) -> dict[str, str]:
-    """The headers for the server, from the config and then from flags like "Name: value"."""
+    """Return the headers for the server, from the config and from flags like "Name: value"."""
     pairs = [*table.items()]
     for flag in flags:
         name, colon, value = flag.partition(":")
@@ -111,6 +119,7 @@ def headers(table: Mapping[str, str], flags: Iterable[str]) -> dict[str, str]:
 
 
 def server_url(text: str) -> str:
+    """Check the value of `--url`, and return it with its variables filled in."""
     url = expand(text, "--url")
     try:
         parts = urlsplit(url)

@@ -1,4 +1,7 @@
-"""Following the task that a write returned in place of a result, on either protocol."""
+"""Following the task that a write returned in place of a result, so that its lease lasts.
+
+The proxy doesn't poll. It learns a task's status from the messages that pass through it.
+"""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -10,7 +13,7 @@ MAX_TASK_SECONDS = 3600.0  # for a task that states no lifetime and is never see
 
 
 def task_of(result: Json) -> Json | None:
-    """The task in a `tools/call` result, if it is a handle."""
+    """Return the task in a `tools/call` result on either protocol, or None if it has none."""
     task = result if result.get("resultType") == "task" and "taskId" in result else None
     task = task or as_object(result.get("task"))
     return task if isinstance(task.get("taskId"), str) else None
@@ -18,12 +21,16 @@ def task_of(result: Json) -> Json | None:
 
 @dataclass
 class _Followed:
+    """One write that is waiting for its task to end."""
+
     began: float
     deadline: asyncio.Timeout
-    status: asyncio.Future[str] = field(default_factory=asyncio.Future)  # its last
+    status: asyncio.Future[str] = field(default_factory=asyncio.Future)  # its final one
 
 
 class Tasks:
+    """The tasks that writes are waiting for."""
+
     def __init__(self) -> None:
         self._followed: dict[str, list[_Followed]] = {}
 
@@ -43,7 +50,7 @@ class Tasks:
                     del self._followed[task["taskId"]]
 
     def see(self, report: Json) -> None:
-        """Take in a task's status and lifetime, or a list of them."""
+        """Take in a report of one task's status and lifetime, or of a list of tasks."""
         for task in map(as_object, [report, *as_list(report.get("tasks"))]):
             id, status = task.get("taskId"), task.get("status")
             for followed in self._followed.get(id, ()) if isinstance(id, str) else ():
@@ -56,7 +63,7 @@ class Tasks:
 
 
 def _end(task: Json, began: float) -> float:
-    """A lifetime counts from the task's start, and any report may change it."""
+    """Return when a task expires, on the loop's clock. A lifetime counts from its start."""
     lifetime = task.get("ttlMs", task.get("ttl"))
     if isinstance(lifetime, int | float | Decimal) and 0 < lifetime < 2**53:
         return began + float(lifetime) / 1000

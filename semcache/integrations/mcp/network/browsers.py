@@ -21,7 +21,10 @@ def allow_origins(app: Starlette, origins: Collection[str]) -> None:
 
 
 def _pattern(origin: str) -> str:
-    """The SDK's two wildcards: any port, and any host of a scheme other than http and https."""
+    """Turn an allowed origin into a regular expression, with the SDK's two wildcards.
+
+    Those are any port, and any host of a scheme other than http and https.
+    """
     if origin.endswith(":*"):
         return re.escape(origin[:-1]) + r"\d+"
     if origin.endswith("://*") and not origin.lower().startswith(("http:", "https:")):

@@ -1,4 +1,4 @@
-"""Who a request to the gateway is from, and which of its headers the server gets."""
+"""Verifying who sent a request to the gateway, and choosing which headers the server gets."""
 
 import logging
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class KeysUnavailable(Exception):
 
 
 class StrictJWTVerifier(JWTVerifier):
-    """Also refuses a token that doesn't say who its bearer is, or when it expires."""
+    """FastMCP's JWT verifier, which here also refuses a token with no expiry or no bearer."""
 
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
@@ -75,7 +75,10 @@ class StrictJWTVerifier(JWTVerifier):
         return verified
 
     async def _refresh_jwks(self) -> None:
-        """FastMCP takes a failure here for a bad token, and logs nothing."""
+        """Fetch the issuer's keys, or raise `KeysUnavailable`.
+
+        FastMCP itself would take a failure for a bad token, and log nothing.
+        """
         try:
             await super()._refresh_jwks()
         except Exception as error:
@@ -99,7 +102,7 @@ class StrictJWTVerifier(JWTVerifier):
 
 
 def _cause(error: BaseException) -> str:
-    """Not the error's text, which quotes the URL."""
+    """Name an error for the log without its text, which would quote the URL."""
     if isinstance(error, httpx2.HTTPStatusError):
         return f"HTTP {error.response.status_code}"
     return type(error).__name__
@@ -122,6 +125,8 @@ def report_missing_keys(app: ASGIApp) -> ASGIApp:
 
 
 class CallerResolver:
+    """Turns an HTTP request into its `Caller`, and the headers to forward."""
+
     def __init__(self, settings: ProxySettings, upstream: Upstream, options: Mapping[str, Any]):
         self._auth, self._static = settings.auth, upstream.headers
         self._tenant, self._user = options.get("tenant", LOCAL), options.get("user", LOCAL)
@@ -136,13 +141,19 @@ class CallerResolver:
             raise ConfigError(f"[proxy]: the header {name} is both set and forwarded; choose one")
 
     def headers(self, request: Request) -> Headers:
+        """Return the request's headers that go on to the server."""
         sent = request.headers
+        routing = ("mcp-param-", "mcp-name")
         return Headers(
-            {name: sent[name] for name in self.forwarded if name in sent},
-            {name: v for name, v in sent.items() if name.startswith(("mcp-param-", "mcp-name"))},
+            credentials={name: sent[name] for name in self.forwarded if name in sent},
+            routing={name: value for name, value in sent.items() if name.startswith(routing)},
         )
 
     def identify(self, request: Request, headers: Headers) -> Caller:
+        """Return the caller that a request's verified token names.
+
+        Without `[proxy.auth]`, each set of forwarded credentials counts as a user of its own.
+        """
         given = {**self._static, **headers.credentials}
         credentials = json_digest(given) if given else None
         forwarded = json_digest(headers.credentials) if headers.credentials else None
@@ -151,9 +162,10 @@ class CallerResolver:
             return Caller(str(self._tenant), user, credentials=credentials, forwarded=forwarded)
         token, auth = request.user.access_token, self._auth
         claims = [_claim(token.claims, name) for name in auth.vary_claims]
+        tenant = _name(token.claims, auth.tenant_claim) if auth.tenant_claim else str(self._tenant)
         return Caller(
-            _name(token.claims, auth.tenant_claim) if auth.tenant_claim else str(self._tenant),
-            _name(token.claims, auth.user_claim),
+            tenant=tenant,
+            user=_name(token.claims, auth.user_claim),
             rights=json_digest([auth.issuer, sorted(token.scopes), claims]),
             credentials=credentials,
             forwarded=forwarded,
@@ -161,7 +173,7 @@ class CallerResolver:
 
 
 def _claim(claims: Mapping[str, Any], name: str) -> Any:
-    """A name with dots is a claim of its own, as URLs are, or else a way into objects."""
+    """Return a claim. A name with dots is tried whole first, and then as a path into objects."""
     value: Any = dict(claims)
     for step in [name] if name in claims else name.split("."):
         value = as_object(value).get(step)
@@ -169,6 +181,7 @@ def _claim(claims: Mapping[str, Any], name: str) -> Any:
 
 
 def _name(claims: Mapping[str, Any], claim: str) -> str | None:
+    """Return a claim as the name of a tenant or user, or None if it can't be one."""
     try:
         return as_name(_claim(claims, claim), claim)
     except IdentityError:

@@ -1,4 +1,4 @@
-"""Carrying the requests of HTTP clients over one relay, and bringing back what is theirs."""
+"""Carrying the requests of HTTP clients over one relay, and routing the replies back."""
 
 import asyncio
 import itertools
@@ -25,7 +25,7 @@ from semcache.integrations.mcp.relay import Relay
 MAX_BACKLOG = 1000  # notifications for one slow client; more are dropped
 
 _CANCELLED = "notifications/cancelled"
-_NO_STREAM = ("initialize", "ping", messages.LISTEN)  # for what the server says unasked
+_NO_STREAM = ("initialize", "ping", messages.LISTEN)  # these carry no log or question
 # The SDK sends only models, and these keep any message as it is.
 _Notification, _Request = Notification[Json | None, str], Request[Json | None, str]
 _Result = RootModel[Json]
@@ -41,9 +41,11 @@ class _Exchange:
 
 
 class Channel:
-    """It serves one `session` of the older protocol, or else any requests of the newer.
+    """One connection to the server, with its relay, on behalf of one or more HTTP clients.
 
-    What names no request goes out only if the channel is `private` to one user.
+    With a `session`, it serves that one session of the older protocol. Without, it serves any
+    requests of the newer, and gives them new ids so that clients can't clash. A log message names
+    no request, so it is delivered only if the channel is `private` to one user.
     """
 
     def __init__(
@@ -56,7 +58,8 @@ class Channel:
         self.transport = transport
         self._relay = relay(self._on_data, transport.write, keeps_state=transport.keeps_state)
         self._session, self._private = session, private
-        self._ids, self._pieces = itertools.count(1), list[bytes]()
+        self._ids = itertools.count(1)
+        self._pieces: list[bytes] = []  # of the line that is arriving
         self._open: dict[Any, _Exchange] = {}  # by the id that the server knows
         self._questions: dict[Any, asyncio.Task[None]] = {}  # the server's, by its id
         self._tasks: set[asyncio.Task[None]] = set()
@@ -79,6 +82,7 @@ class Channel:
     # From the clients
 
     async def notify(self, method: str, params: Json | None, caller: Caller) -> None:
+        """Pass a client's notification on to the server."""
         if method != _CANCELLED:  # the SDK cancels that request's handler
             await self._relay.take(messages.line_of(**_call(method, params)), caller)
 
@@ -89,7 +93,7 @@ class Channel:
         caller: Caller,
         context: ServerRequestContext[Any, Any] | None = None,
     ) -> Json:
-        """The result, from the cache or the server. Raises `MCPError` for an error."""
+        """Return a request's result, from the cache or the server. Raises `MCPError`."""
         id, meta = next(self._ids), as_object(as_object(params).get("_meta"))
         token = own_token = meta.get("progressToken")
         if token is not None and not self._session:  # two clients may have chosen the same
@@ -115,7 +119,7 @@ class Channel:
     # From the server
 
     async def _on_data(self, data: bytes) -> None:
-        """Never waits for a client, who could hold up the others."""
+        """Route a message from the relay. It never waits, as one client could hold up the rest."""
         self._pieces.append(data)
         if not data.endswith(b"\n"):
             return
@@ -136,6 +140,7 @@ class Channel:
             self._spawn(self._deliver(message, None))
 
     def _exchange_for(self, method: str, params: Json) -> _Exchange | None:
+        """Return the open request on whose stream a server's message belongs, if any."""
         if (subscription := as_id(as_object(params.get("_meta")).get(SUBSCRIPTION))) is not None:
             return self._open.get(subscription)
         exchanges = reversed(self._open.values())
@@ -156,7 +161,7 @@ class Channel:
             exchange.inbox.put_nowait({"error": error})
 
     async def _deliver(self, message: Json, context: ServerRequestContext[Any, Any] | None) -> None:
-        """Send it on a request's own stream, or with no context on the session's."""
+        """Send a server's message on a request's stream, or with no context on the session's."""
         session = context.session if context else self._session
         related = context.request_id if context else None
         if session and "id" in message:
@@ -167,6 +172,7 @@ class Channel:
             await session.send_notification(notification, related)
 
     async def _ask(self, message: Json, session: ServerSession, related: Any) -> None:
+        """Put a server's question to the client, and send the answer back."""
         question: Any = _Request(method=message["method"], params=message.get("params"))
         related = related if session.can_send_request else None  # that stream may have ended
         metadata = ServerMessageMetadata(related_request_id=related)
@@ -196,7 +202,7 @@ def _call(method: str, params: Json | None) -> Json:
 
 
 def _resubscribed(body: Json, context: ServerRequestContext[Any, Any] | None) -> Json:
-    """A subscription is known by the id of its request, which was another to the server."""
+    """Replace a subscription's id, which is its request's, with the id that the client chose."""
     meta = as_object(body.get("_meta"))
     if context and SUBSCRIPTION in meta:
         return {**body, "_meta": {**meta, SUBSCRIPTION: context.request_id}}

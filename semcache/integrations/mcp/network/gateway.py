@@ -1,4 +1,4 @@
-"""The gateway: an SDK server whose one middleware hands every message to a channel."""
+"""The HTTP gateway: an SDK server whose one middleware hands every message to a channel."""
 
 import asyncio
 import contextlib
@@ -40,15 +40,20 @@ from semcache.integrations.mcp.settings import ProxySettings
 from semcache.integrations.prometheus import SemcacheCollector
 
 IDLE_SECONDS = 600.0  # after which a user's channel is closed
-MAX_SESSIONS, MAX_PROCESSES = 10_000, 64
+# The default limits on open channels, to an HTTP server and to a stdio server.
+MAX_SESSIONS = 10_000
+MAX_PROCESSES = 64
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _STATES = {None: "unknown", True: "up", False: "down"}
 
 
 class Gateway:
-    """A session of the older protocol has a channel of its own, as the server's questions name no
-    call. Requests of the newer share one: per user over HTTP, and all of them over stdio.
+    """Serves one MCP server to many HTTP clients, with one cache for all of them.
+
+    On the older protocol each session has a channel of its own, because the server's questions name
+    no call. On the newer, requests share a channel: one for each user to an HTTP server, and one
+    for everybody to a stdio server.
     """
 
     def __init__(
@@ -65,26 +70,23 @@ class Gateway:
         self._callers = CallerResolver(settings, upstream, config.options)
         server = server_id or upstream.id
         has_tenants = bool(settings.auth and settings.auth.tenant_claim)
-        self._shared = ServerCache(config, server, has_tenants and not self._callers.forwarded)
+        same_data = has_tenants and not self._callers.forwarded
+        self._shared = ServerCache(config, server, same_data=same_data)
         self._relay = partial(Relay, config, server, ignore_meta=ignore_meta, shared=self._shared)
         self._channels: dict[Any, Channel] = {}  # by session, or by who shares it
         self._closing: set[asyncio.Task[None]] = set()
         self._limit = settings.max_sessions or (MAX_SESSIONS if self._is_remote else MAX_PROCESSES)
-        self._reached: bool | None = None  # at the last attempt
+        self._reached: bool | None = None  # whether the last attempt reached the server
         self._metrics = CollectorRegistry()
         SemcacheCollector(self._shared.cache, registry=self._metrics)
-        for name, words, value in (
-            ("channels", "Open connections to the server", lambda: len(self._channels)),
-            (
-                "upstream_up",
-                "0 while the server is lost",
-                lambda: self._reached is not False,
-            ),
-        ):
-            Gauge(f"semcache_gateway_{name}", words, registry=self._metrics).set_function(value)
+        gauge = partial(Gauge, namespace="semcache_gateway", registry=self._metrics)
+        channels = gauge("channels", "Open connections to the server")
+        channels.set_function(lambda: len(self._channels))
+        upstream_up = gauge("upstream_up", "0 while the server is lost")
+        upstream_up.set_function(lambda: self._reached is not False)
 
     def app(self, host: str) -> Starlette:
-        """Serves /mcp, /health and /metrics. `host` is as in a URL."""
+        """Return the ASGI app for /mcp, /health and /metrics. `host` is written as in a URL."""
         hosts = [f"{name}{port}" for name in {*_LOOPBACK, host} for port in ("", ":*")]
         origins = [] if self._verifier else [f"http://{name}" for name in hosts]
         security = TransportSecuritySettings(
@@ -140,12 +142,13 @@ class Gateway:
             self._drop_idle(IDLE_SECONDS)
 
     def _drop_idle(self, seconds: float) -> None:
-        """Only a user's channel to an HTTP server can go without a loss of state."""
+        """Close users' idle channels to an HTTP server. Other channels hold state, and stay."""
         for key, channel in list(self._channels.items()):
             if isinstance(key, tuple) and channel.idle_seconds > seconds:
                 self._drop(key)
 
     async def _on_message(self, ctx: ServerRequestContext[Any, Any], call_next: Any) -> Json | None:
+        """Identify a message's caller, and pass the message to the right channel."""
         assert ctx.request
         headers = self._callers.headers(ctx.request)
         sent_with.set(headers)
@@ -167,6 +170,7 @@ class Gateway:
             raise
 
     def _session_of(self, ctx: ServerRequestContext[Any, Any]) -> str:
+        """Return the id of an older client's session, and open its channel at the handshake."""
         connection = ctx.session._connection  # the SDK has no public word of a session's end
         id: str = connection.state.setdefault("semcache", os.urandom(16).hex())
         if id not in self._channels:
@@ -177,6 +181,7 @@ class Gateway:
         return id
 
     async def _shared_channel(self, ctx: ServerRequestContext[Any, Any], caller: Caller) -> Channel:
+        """Return the channel for a request of the newer protocol, opening it if need be."""
         key = (caller.tenant, caller.user) if self._is_remote else None
         if key not in self._channels:
             private = self._is_remote or not self._verifier
@@ -193,6 +198,7 @@ class Gateway:
         return channel
 
     def _transport(self) -> ReconnectingTransport:
+        """Return a new connection to the server. Raises `MCPError` if too many are open."""
         if len(self._channels) >= self._limit:
             self._drop_idle(0)
         if len(self._channels) >= self._limit:
@@ -200,6 +206,7 @@ class Gateway:
         return ReconnectingTransport(self._upstream, partial(setattr, self, "_reached"))
 
     def _drop(self, key: Any) -> None:
+        """Forget a channel, and close it in the background."""
         if channel := self._channels.pop(key, None):
             task = asyncio.create_task(channel.close())
             self._closing.add(task)

@@ -12,24 +12,29 @@ from semcache.integrations.mcp.messages import PROTOCOL_META, Json, as_list, as_
 
 @dataclass(frozen=True)
 class Headers:
-    """What the gateway's client sent with a message, and the server is to get."""
+    """The headers that the gateway's client sent with a message, and the server is to get."""
 
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
     routing: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-# Lines reach a transport through the relay, but in the context of whoever sent them.
+# The headers of the message that is being sent. The relay passes only bytes to the transport, but
+# it does so in the context of the request's handler.
 sent_with: ContextVar[Headers] = ContextVar("semcache.headers")
 
 
 class Routing:
-    """The headers that repeat parts of a message, which the SDK leaves to a client's session."""
+    """Makes the `mcp-*` headers that repeat parts of a message, such as its method.
+
+    The SDK makes them in its client session, which the proxy doesn't use.
+    """
 
     def __init__(self) -> None:
         self._agreed: str | None = None  # the protocol version of a handshake
         self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}  # arguments, for each tool
 
     def learn(self, method: str | None, result: Json) -> None:
+        """Take the protocol version from a handshake, and mirrored arguments from a tool list."""
         if method == "initialize":
             self._agreed = encode_header_value(str(result.get("protocolVersion")))
         elif method == "tools/list":
@@ -38,6 +43,7 @@ class Routing:
                     self._mirrored[str(tool.get("name"))] = inbound.x_mcp_header_map(schema)
 
     def of(self, method: str | None, params: Json) -> dict[str, str]:
+        """Return the headers for a message."""
         version = as_object(params.get("_meta")).get(PROTOCOL_META)
         if method == "initialize":
             return {}

@@ -19,7 +19,7 @@ from semcache.integrations.mcp.messages import TOOLS_CHANGED, line_of
 MAX_EVENT = 4 * MAX_LINE  # bytes of one server-sent event
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 15.0
 
-_WORTH_A_RETRY = (401, 403, 408, 409, 429, 500, 502, 503, 504)
+_WORTH_A_RETRY = (401, 403, 408, 409, 429, 500, 502, 503, 504)  # HTTP statuses
 # Stands for whatever the server said while we were not listening.
 _MISSED = b"data: %b\n" % line_of(method=TOOLS_CHANGED).head
 
@@ -38,6 +38,11 @@ class NotificationStream:
         self._failures = 0  # attempts in a row that opened no stream
 
     async def events(self) -> AsyncIterator[bytes]:
+        """Yield server-sent events, and reconnect whenever the stream breaks.
+
+        If some may have been missed, a made-up `tools/list_changed` event invalidates the server's
+        entries.
+        """
         while self.wanted:
             began = time.monotonic()
             try:
@@ -74,6 +79,7 @@ class NotificationStream:
                     yield b"data: %b\n\n" % event.data.encode().replace(b"\n", b"\ndata: ")
 
     async def _back_off(self, cause: str) -> None:
+        """Wait before another attempt, twice as long after each failure."""
         if not self._failures:
             log.warning("the server's notifications can't be reached (%s); trying again", cause)
         wait = FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10)

@@ -16,11 +16,14 @@ STOP_SECONDS = 5  # for the calls in flight
 
 
 class Address(NamedTuple):
+    """The host and port that the gateway listens on."""
+
     host: str  # as in a URL
     port: int
 
     @classmethod
     def parse(cls, text: str, verified: bool) -> "Address":
+        """Parse `--listen`. Only a loopback address is allowed unless tokens are `verified`."""
         host, _, port = text.rpartition(":")
         if not (port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 2**16):
             raise ConfigError(f"--listen must be like 127.0.0.1:8000, not {text!r}")
@@ -49,6 +52,7 @@ class Address(NamedTuple):
 
 
 def web_server(gateway: Gateway, host: str) -> uvicorn.Server:
+    """Return a uvicorn server for the gateway, which is not yet running."""
     return uvicorn.Server(
         uvicorn.Config(
             gateway.app(host),
@@ -62,7 +66,7 @@ def web_server(gateway: Gateway, host: str) -> uvicorn.Server:
 
 
 def serve(gateway: Gateway, address: Address) -> None:
-    """Returns after SIGINT or SIGTERM."""
+    """Listen and serve until SIGINT or SIGTERM."""
     with contextlib.closing(gateway), address.listen() as listener:
         server = web_server(gateway, address.host)
         for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again at its end

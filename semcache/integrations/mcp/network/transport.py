@@ -1,4 +1,4 @@
-"""Lines to and from a server, over a connection that is made again when it is lost."""
+"""Sending messages to a server through the SDK, and reconnecting when the connection is lost."""
 
 import asyncio
 import itertools
@@ -32,7 +32,7 @@ from semcache.integrations.mcp.network.upstreams import HttpRefusal, Remote, Ups
 HANDSHAKE_SECONDS = 60.0
 CLOSE_SECONDS = 5.0
 
-# What a session keeps, and a new one must be told again.
+# The messages whose effect lasts for a session, and which a new session must be sent again.
 _STANDING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
 _CANCELLED = "notifications/cancelled"
 _STAND_INS = ("Not Found", "Server returned an error response")  # the SDK's, for any HTTP error
@@ -54,6 +54,8 @@ log = logging.getLogger("semcache")
 
 @dataclass(eq=False)
 class _Outgoing:
+    """A message for the server, from when it is queued until it is answered."""
+
     message: JSONRPCMessage
     headers: Headers
     session: int | None = None  # which one it was sent in, once it has been
@@ -70,18 +72,25 @@ class _Outgoing:
 
 
 class ReconnectingTransport:
-    """Every request gets a reply on `reader`: the server's, or an error that says what happened."""
+    """A connection to a server that looks like a pipe: `write` lines, and read from `reader`.
+
+    Every request gets a reply, which is the server's or an error that says what happened. After a
+    lost session, the handshake and subscriptions are repeated. `on_contact` is told whether each
+    attempt reached the server.
+    """
 
     def __init__(self, upstream: Upstream, on_contact: Callable[[bool], None] | None = None):
         self.reader = asyncio.StreamReader(sys.maxsize)  # the SDK has each message whole anyway
         self._upstream, self._on_contact = upstream, on_contact or (lambda reached: None)
-        self._wire, self._pieces = Wire(), list[bytes]()
+        self._wire = Wire()
+        self._pieces: list[bytes] = []  # of the line that is being written
         self._outbox = asyncio.Queue[_Outgoing | None]()
         self._waiting: dict[Any, _Outgoing] = {}  # requests, by id
-        self._standing: dict[tuple[Any, str], _Outgoing] = {}
+        self._standing: dict[tuple[Any, str], _Outgoing] = {}  # by method and URI
         self._asked: set[Any] = set()  # the ids of the server's open requests
         self._routing = Routing()
-        self._session, self._lost = 0, False
+        self._session = 0  # counts the sessions
+        self._lost = False  # whether the current one has gone
         self._own_ids = (f"{_OWN}{n}" for n in itertools.count())
         self._task = asyncio.create_task(self._run())
 
@@ -90,6 +99,7 @@ class ReconnectingTransport:
         return self._wire.has_session or not isinstance(self._upstream, Remote)
 
     async def write(self, data: bytes) -> None:
+        """Take bytes for the server, and queue them once they make a whole line."""
         self._pieces.append(data)
         if data.endswith(b"\n"):
             text, self._pieces = b"".join(self._pieces), []
@@ -104,6 +114,7 @@ class ReconnectingTransport:
             await asyncio.wait([out.answer for out in waiting], timeout=seconds)
 
     async def close(self) -> None:
+        """Disconnect, fail the requests that are still open, and end `reader`."""
         self._outbox.put_nowait(None)
         for _ in range(2):  # a transport that is cancelled still tries to say goodbye
             await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
@@ -114,6 +125,7 @@ class ReconnectingTransport:
     # To the server
 
     def _post(self, text: bytes) -> None:
+        """Parse a line and queue it, or reply with an error if the SDK can't send it."""
         try:
             message = jsonrpc_message_adapter.validate_json(text, by_name=False)
         except ValueError:
@@ -132,6 +144,7 @@ class ReconnectingTransport:
         self._outbox.put_nowait(out)
 
     async def _run(self) -> None:
+        """Connect whenever there is something to send, until the transport is closed."""
         while first := await self._outbox.get():
             words, closed = "the server has exited", False
             try:
@@ -150,7 +163,7 @@ class ReconnectingTransport:
                     return
 
     async def _converse(self, incoming: Any, outgoing: Any, first: _Outgoing) -> bool:
-        """True if we ended it, and False if the server did."""
+        """Send and receive on one connection. Return True if we ended it, and not the server."""
 
         async def receive() -> None:
             async for item in incoming:
@@ -172,6 +185,7 @@ class ReconnectingTransport:
         return not sending.cancelled()
 
     async def _forward(self, outgoing: Any, out: _Outgoing) -> None:
+        """Send a queued message, first opening a new session if the old one was lost."""
         is_request = isinstance(out.message, JSONRPCRequest)
         if out.method == "initialize":
             self._standing.clear()
@@ -199,7 +213,7 @@ class ReconnectingTransport:
             self._fail(out, "the server did not answer the handshake")
 
     async def _resume(self, outgoing: Any, headers: Headers) -> Json | None:
-        """Open a new session as the client opened the old one. Gives the error if that fails."""
+        """Open a new session as the client opened the old one. Return the error if that fails."""
         for earlier in self._standing.values():
             out = _Outgoing(earlier.message, replace(headers, routing={}))
             if isinstance(out.message, JSONRPCRequest):
@@ -250,6 +264,7 @@ class ReconnectingTransport:
     def _on_error(
         self, out: _Outgoing, message: JSONRPCError, refusal: HttpRefusal | None, cause: Any
     ) -> None:
+        """Retry a request whose session has gone, or else reply with an error that says why."""
         error, status = message.error, refusal.status if refusal else 200
         if refusal and refusal.session_gone and not out.retried:
             if out.session == self._session:
@@ -275,7 +290,10 @@ class ReconnectingTransport:
             self._reply(out, {"error": error.model_dump(by_alias=True, exclude_unset=True)})
 
     def _lose_session(self) -> None:
-        """A late answer to one of its questions could pass for one to the next session's."""
+        """Note that the session has gone, and cancel the server's open questions.
+
+        A late answer to one of them could otherwise pass for an answer to the next session's.
+        """
         self._lost = True
         while self._asked:
             self._emit(method=_CANCELLED, params={"requestId": self._asked.pop()})
@@ -285,6 +303,7 @@ class ReconnectingTransport:
             self._fail(out, words)
 
     def _fail(self, out: _Outgoing, words: str, fact: str | None = None) -> None:
+        """Reply with an error. Its data has `fact`, or else says if the request may have run."""
         error: Json = {"code": CONNECTION_CLOSED, "message": f"semcache: {words}"}
         if fact or out.session is not None:
             error["data"] = {fact or messages.MAY_HAVE_RUN: True}
@@ -302,6 +321,7 @@ class ReconnectingTransport:
             out.answer.set_result(reply)
 
     def _pass_on(self, message: JSONRPCMessage) -> None:
+        """Give the relay a server's message, unless it answers a request that we repeated."""
         if not (isinstance(message, JSONRPCResponse) and str(message.id).startswith(_OWN)):
             text = message.model_dump_json(by_alias=True, exclude_unset=True)
             self.reader.feed_data(f"{text}\n".encode())

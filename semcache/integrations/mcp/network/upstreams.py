@@ -1,4 +1,4 @@
-"""The two kinds of server, each reached through the SDK's transport for it."""
+"""Connecting to the two kinds of server, HTTP and stdio, with the SDK's transport for each."""
 
 import contextlib
 import json
@@ -21,6 +21,8 @@ CONNECT_SECONDS = 10.0
 
 
 class HttpRefusal(NamedTuple):
+    """An HTTP error status, and whether it means that the server has forgotten the session."""
+
     status: int
     session_gone: bool
 
@@ -82,6 +84,7 @@ class _Client(httpx2.AsyncClient):
         return await super().send(request, **options)
 
     async def _post(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """Send a message, and note on the wire what the response's status and headers say."""
         if "mcp-protocol-version" not in request.headers:  # a handshake starts afresh
             request.headers.pop(MCP_SESSION_ID, None)
             if self._notifications:
@@ -100,6 +103,7 @@ class _Client(httpx2.AsyncClient):
         return response
 
     def _notification_stream(self, request: httpx2.Request) -> httpx2.Response:
+        """Give the SDK a stream of notifications that reconnects by itself."""
         if self._notifications:  # ours has ended, and 405 keeps the SDK from asking again
             return httpx2.Response(405, request=request)
         send = super().send
@@ -116,12 +120,15 @@ class _Client(httpx2.AsyncClient):
         return httpx2.Response(200, headers=kind, content=events, request=request)
 
     def _allow_silence(self, request: httpx2.Request) -> None:
-        """A stream of notifications may have nothing to say for days."""
+        """Remove the read time-out, since a stream of notifications may be silent for days."""
         request.extensions["timeout"] = {**self.timeout.as_dict(), "read": None}
 
 
 async def _disowns(response: httpx2.Response) -> bool:
-    """The protocol says 404 for a session that is gone, but many servers say 400."""
+    """Return True if a response says that the session is gone.
+
+    The protocol asks for 404, but many servers answer 400.
+    """
     if response.status_code == 400:
         return b"session" in (await response.aread()).lower()
     return response.status_code == 404
