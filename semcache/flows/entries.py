@@ -1,4 +1,7 @@
-"""Is this entry still good? Every hit, of any tier, passes through `Entries.load`."""
+"""Looking up a key, and checking that its entry may answer a call.
+
+Every hit passes through `Entries.load`, whether it is exact, semantic or shared by another call.
+"""
 
 import contextlib
 
@@ -20,11 +23,21 @@ from semcache.values import ranked
 
 # How far ahead of ours another machine's clock may be, in seconds.
 CLOCK_SKEW = 5.0
-OTHER_CODE: Reason = "code_changed"
-UNCUT: Reason = "limit_uncuttable"
 
 
 class Entries:
+    """Finds the stored entry for a call.
+
+    A call has one usual key, but its entry may be under another:
+
+    - If an entry of another code version holds the usual key, the call has a key of its version.
+    - If a longer list that can't be cut down holds it, the call has a key of its limit.
+    - A workflow that turned out to use a step of session scope is under its session's key.
+
+    `overdue`, in several methods, is how many seconds ago an entry may have expired and still do.
+    It is 0 except for `stale_if_error`.
+    """
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._store, self._clock = runtime, runtime.store, runtime.clock
         self._decode = runtime.codec.decode
@@ -32,7 +45,8 @@ class Entries:
     async def load(
         self, io: Driver, call: Call, key: str, scope: Scope, overdue: float = 0.0
     ) -> Hit | Miss:
-        """The entry under one key. With `overdue`, one that expired no longer ago will do."""
+        """Return a hit if the entry under this key passes every check, or a miss that says why."""
+        # Has a write invalidated it? The store compares its stamps as it reads it.
         try:
             entry = await self._store.get(io, key)
         except Exception:
@@ -42,38 +56,119 @@ class Entries:
                 writer = self._runtime.reporter.writes.that_deleted(entry.token)
                 return Miss(key, "invalidated", stale_token=entry.token, written_by=writer)
             return Miss(key, "not_found")
+
+        # Has it expired, by its own lifetime or by a `ttl` that has been shortened since?
         tool, now = call.tool, self._clock()
-        age, lifetime = now - entry.fetched_at, entry.expires_at - entry.fetched_at
+        age = now - entry.fetched_at
         if age < -CLOCK_SKEW:  # a clock has jumped, so its age is unknown
             return await self._discard(io, key, "expired")
-        then = now - overdue
-        if then >= entry.expires_at or age - overdue >= tool.max_ttl:
+        as_of = now - overdue
+        if as_of >= entry.expires_at or age - overdue >= tool.max_ttl:
             return Miss(key, "expired")
+
+        # Does it show another session's uncommitted writes, or lack those of this session?
         uncommitted = call.session.uncommitted
         in_doubt = entry.private_to or uncommitted.written or uncommitted.outer
         if in_doubt and entry.private_to != uncommitted.writer_of(entry.stamps, now):
             return Miss(key, "uncommitted")
+
+        # Was it made by another version of the tool, or of a tool that it called?
         if entry.code != call.code and rule_out(entry.code, call.code):
-            return Miss(key, OTHER_CODE, other_code=entry.code)
-        if (entry.steps or tool.kind == "workflow") and (
-            why := self._step_fault(entry, tool, then)
-        ):
-            return Miss(key, why)
+            return Miss(key, "code_changed", other_code=entry.code)
+        if entry.steps and (reason := self._check_steps(entry, tool, as_of)):
+            return Miss(key, reason)
+
+        # Does a probe say that its source has changed?
         if entry.probes or tool.probe:
-            holds = await self._probes_hold(io, call, entry)
-            if holds is False:
+            unchanged = await self._check_probes(io, call, entry)
+            if unchanged is False:
                 return await self._discard(io, key, "probe_changed")
-            if holds is None and not overdue:  # a probe often fails when its tool does
+            # `stale_if_error` lets a failed probe pass, as one often fails when its tool does.
+            if unchanged is None and not overdue:
                 return Miss(key, "probe_failed")
+
         try:
-            value = self._decode(entry.payload)
+            value = self._decode(entry.payload)  # which makes the caller's own copy
         except Exception:
             return Miss(key, "unreadable")
-        hit = Hit(key, entry, value, scope, now, age / lifetime, tool.tier)
-        return self._within_limit(call, hit) if tool.limit else hit
+        hit = Hit(
+            key=key,
+            entry=entry,
+            value=value,
+            scope=scope,
+            now=now,
+            staleness=age / (entry.expires_at - entry.fetched_at),
+            tier=tool.tier,
+        )
+        return self._cut_to_limit(call, hit) if tool.limit else hit
 
-    def _within_limit(self, call: Call, hit: Hit) -> Hit | Miss:
-        """An entry that was fetched with a larger limit answers a smaller one, cut down to it."""
+    async def under_other_keys(
+        self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0
+    ) -> Hit | Miss:
+        """After a miss under the call's usual key, look under the others that it may have."""
+        tool = call.tool
+        found = await self._under_own_key(io, call, miss, tool.scope, overdue)
+        if type(found) is Hit or tool.kind != "workflow" or tool.scope == "session":
+            return found
+        assert type(found) is Miss
+
+        session_key = tool.key(call.session.identity, call.arguments, "session")
+        in_session = await self.load(io, call, session_key, "session", overdue)
+        if isinstance(in_session, Miss):
+            in_session = await self._under_own_key(io, call, in_session, "session", overdue)
+        if isinstance(in_session, Hit):
+            return replace(in_session, miss=replace(found, session_key=in_session.key))
+        # Report the miss that says more. Keep both keys, as only the fetch will show which applies.
+        reported = found if in_session.reason == "not_found" else in_session
+        return replace(reported, key=found.key, session_key=in_session.key)
+
+    async def reload(self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0) -> Hit | Miss:
+        """Look again for a call that has missed, under all of its keys."""
+        found = await self.load(io, call, miss.key, call.tool.scope, overdue)
+        if isinstance(found, Hit):
+            return found
+        return await self.under_other_keys(io, call, found, overdue)
+
+    async def stale_in_place_of(
+        self, io: Driver, call: Call, miss: Miss, error: Exception
+    ) -> Hit | None:
+        """Return an expired entry that `stale_if_error` allows in place of the tool's error.
+
+        It is looked up again, since a write may have invalidated it while the tool ran.
+        """
+        found = await self.reload(io, call, miss, overdue=call.tool.policy.stale_if_error or 0.0)
+        if isinstance(found, Miss) or self.is_of_another_day(call, found):
+            return None
+        return replace(found, reason="stale_if_error", in_place_of=error)
+
+    def is_of_another_day(self, call: Call, hit: Hit) -> bool:
+        """Return True if the call says "today" or the like, and the entry predates midnight."""
+        next_day = midnight.after(hit.entry.fetched_at, self._runtime.options.timezone)
+        return hit.now >= next_day and call.tool.is_relative(call.arguments)
+
+    async def _under_own_key(
+        self, io: Driver, call: Call, miss: Miss, scope: Scope, overdue: float
+    ) -> Hit | Miss:
+        """Look under the key of the call's own code version or limit, if that is why it missed."""
+        if miss.reason == "code_changed" and miss.other_code:  # an entry with no code is replaced
+            variant = str(call.code)
+        elif miss.reason == "limit_uncuttable":
+            variant = str(call.tool.limit_of(call.arguments))
+        else:
+            return miss
+        found = await self.load(io, call, names.for_code(miss.key, variant), scope, overdue)
+        if isinstance(found, Hit):
+            return found
+        if found.reason == "limit_uncuttable":  # the right version, but not the right limit
+            return await self._under_own_key(io, call, found, scope, overdue)
+        if found.reason != "not_found":
+            return found
+        if miss.other_code:
+            self._runtime.codes.missed(call, miss.other_code)
+        return Miss(found.key, miss.reason)  # the result goes under the new key
+
+    def _cut_to_limit(self, call: Call, hit: Hit) -> Hit | Miss:
+        """Let the entry of a larger limit answer a smaller one, as a top 10 answers a top 3."""
         asked, fetched_with = call.tool.limit_of(call.arguments), hit.entry.limit
         if asked == fetched_with:
             return hit
@@ -87,106 +182,57 @@ class Entries:
                 "Return one list, with no count or summary of it beside it"
             )
             self._runtime.reporter.warn_once(call.tool.name, "limit", message)
-            return Miss(hit.key, UNCUT, entry=hit.entry)
+            return Miss(hit.key, "limit_uncuttable", entry=hit.entry)
 
-    async def under_other_keys(
-        self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0
-    ) -> Hit | Miss:
-        """After a miss under the call's plain key, look in the other places where it may be."""
-        tool = call.tool
-        found = await self._under_own_key(io, call, miss, tool.scope, overdue)
-        if type(found) is Hit or tool.kind != "workflow" or tool.scope == "session":
-            return found
-        assert type(found) is Miss
-        key = tool.key(call.session.identity, call.arguments, "session")
-        narrow = await self.load(io, call, key, "session", overdue)
-        if isinstance(narrow, Miss):
-            narrow = await self._under_own_key(io, call, narrow, "session", overdue)
-        if isinstance(narrow, Hit):
-            return replace(narrow, miss=replace(found, session_key=narrow.key))
-        said = found if narrow.reason == "not_found" else narrow
-        return replace(said, key=found.key, session_key=narrow.key)
+    def _check_steps(self, entry: Entry, tool: Tool, now: float) -> Reason | None:
+        """Return why a workflow's entry breaks the present policy of a step, if it does."""
+        switches = self._runtime.switches
+        for (name, definition, code), fetched_at in entry.steps:
+            if switches.off(name) or (entry.approximate and switches.off(name, semantic=True)):
+                return "disabled"
+            step = self._runtime.tools.get(name)
+            if step is None:  # this process doesn't know the tool, so has no policy to hold it to
+                continue
+            if step.kind == "write" or now - fetched_at >= step.max_ttl:
+                return "expired"
+            if definition != step.definition or (code and step.find_code() not in (None, code)):
+                return "step_changed"
+            if step.shadow and not tool.shadow:
+                return "step_in_shadow"
+            if step.probe and not _has_probe_of(entry, name):
+                return "probe_changed"
+        return None
 
-    async def reload(self, io: Driver, call: Call, miss: Miss, overdue: float = 0.0) -> Hit | Miss:
-        found = await self.load(io, call, miss.key, call.tool.scope, overdue)
-        return (
-            found
-            if isinstance(found, Hit)
-            else await self.under_other_keys(io, call, found, overdue)
-        )
+    async def _check_probes(self, io: Driver, call: Call, entry: Entry) -> bool | None:
+        """Run the entry's probes again, which are its tool's own and those of its steps.
 
-    async def in_place_of(self, io: Driver, call: Call, miss: Miss, error: Exception) -> Hit | None:
-        """An entry that `stale_if_error` allows. It is looked up anew, as a write may have come."""
-        found = await self.reload(io, call, miss, call.tool.policy.stale_if_error or 0.0)
-        if isinstance(found, Miss) or self.is_of_another_day(call, found):
-            return None
-        return replace(found, reason="stale_if_error", in_place_of=error)
-
-    def is_of_another_day(self, call: Call, hit: Hit) -> bool:
-        """Whether the call mentions a relative date, and midnight has passed since the fetch."""
-        next_day = midnight.after(hit.entry.fetched_at, self._runtime.options.timezone)
-        return hit.now >= next_day and call.tool.is_relative(call.arguments)
-
-    async def _under_own_key(
-        self, io: Driver, call: Call, miss: Miss, scope: Scope, overdue: float
-    ) -> Hit | Miss:
-        """Where an entry that this call can't use holds the plain key, it has a key of its own.
-
-        That entry is a namesake's, or has a longer list that can't be cut.
+        Returns True if no source has changed, False if one has, and None if a probe failed.
         """
-        if miss.reason == OTHER_CODE and miss.other_code:  # an entry with no code is replaced
-            own = str(call.code)
-        elif miss.reason == UNCUT:
-            own = str(call.tool.limit_of(call.arguments))
-        else:
-            return miss
-        found = await self.load(io, call, names.for_code(miss.key, own), scope, overdue)
-        if type(found) is Miss and found.reason == UNCUT:
-            return await self._under_own_key(io, call, found, scope, overdue)
-        is_new = type(found) is Miss and found.reason == "not_found"
-        if is_new and miss.other_code:
-            self._runtime.codes.missed(call, miss.other_code)
-        return Miss(found.key, miss.reason) if is_new else found
+        tool = call.tool
+        if tool.probe and not _has_probe_of(entry, OWN):  # it was stored before the tool had one
+            return False
+        failed = False
+        for taken in entry.probes:
+            whose, _, _ = taken
+            probed = tool if whose == OWN else self._runtime.tools.get(whose)
+            if probed is None:  # a step that this process doesn't know
+                return False
+            arguments = call.arguments if whose == OWN else {}  # a step's are stored with it
+            try:
+                if probed.probe and not await probed.probe.holds(io, arguments, taken):
+                    return False
+            except Exception as error:
+                message = f"its probe raised {type(error).__name__}"
+                self._runtime.reporter.warn_once(whose or tool.name, "probe", message)
+                failed = True
+        return None if failed else True
 
     async def _discard(self, io: Driver, key: str, reason: Reason) -> Miss:
+        """Delete an entry that must not be served later either, and return the miss."""
         with contextlib.suppress(Exception):
             await self._store.delete(io, [key])
         return Miss(key, reason)
 
-    def _step_fault(self, entry: Entry, tool: Tool, now: float) -> Reason | None:
-        """Hold a workflow to its steps' policies as they are today."""
-        switches = self._runtime.switches
-        if switches.any_off and not entry.steps and entry.stamps:  # release 0.1 named no steps
-            return "disabled"
-        for (name, definition, code), fetched_at in entry.steps:
-            if switches.off(name) or (entry.approximate and switches.off(name, semantic=True)):
-                return "disabled"
-            if step := self._runtime.tools.get(name):
-                if step.kind == "write" or now - fetched_at >= step.max_ttl:
-                    return "expired"
-                if definition != step.definition or (code and step.find_code() not in (None, code)):
-                    return "step_changed"
-                if step.shadow and not tool.shadow:
-                    return "step_in_shadow"
-                if step.probe and not any(whose == name for whose, _, _ in entry.probes):
-                    return "probe_changed"
-        return None
 
-    async def _probes_hold(self, io: Driver, call: Call, entry: Entry) -> bool | None:
-        """None if one of them can't be taken."""
-        tool, verdict = call.tool, True
-        if tool.probe and not any(whose == OWN for whose, _, _ in entry.probes):
-            return False
-        for taken in entry.probes:
-            owner = tool if taken[0] == OWN else self._runtime.tools.get(taken[0])
-            try:
-                if owner is None:
-                    return False  # a step that this process doesn't know
-                arguments = call.arguments if taken[0] == OWN else {}
-                if owner.probe and not await owner.probe.holds(io, arguments, taken):
-                    return False
-            except Exception as error:
-                message = f"its probe raised {type(error).__name__}"
-                self._runtime.reporter.warn_once(taken[0] or tool.name, "probe", message)
-                verdict = False
-        return verdict or None
+def _has_probe_of(entry: Entry, name: str) -> bool:
+    return any(whose == name for whose, _, _ in entry.probes)

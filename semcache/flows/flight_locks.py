@@ -1,4 +1,8 @@
-"""Leading a flight among the processes that share a store."""
+"""Single-flight between processes: the leaders of each compete for a lock in the shared store.
+
+The lock expires within seconds unless it is renewed, so a process that dies holds up nobody for
+long. It only saves work: if the store fails, each process runs the tool.
+"""
 
 import contextlib
 import os
@@ -11,6 +15,8 @@ from semcache.stores.renewal import Renewer
 
 
 class FlightLocks:
+    """Takes locks that last `seconds` between renewals, and waits up to `timeout` for them."""
+
     def __init__(self, store: SharedStore, seconds: float, timeout: float) -> None:
         self._store, self._seconds, self._timeout = store, seconds, timeout
         self._renewer = Renewer(seconds / 5)
@@ -19,11 +25,13 @@ class FlightLocks:
     async def leading(
         self, io: Driver, name: str, elections: int, allowed: float
     ) -> AsyncIterator[bool]:
-        """Gives whether another process led meanwhile.
+        """Enter the block when it is this process's turn. Yields True if another went first.
 
-        Each election has its own lock, so that a failing tool doesn't make workers queue. A leader
-        keeps its lock for `allowed` seconds at most, in case its tool has hung. The next may keep
-        it twice as long, and the last for as long as anyone waits.
+        A process that had to wait for one election's lock tries the next election's. So if the tool
+        keeps failing, the workers don't run it one by one: after the last election, all go ahead.
+
+        A leader keeps its lock for at most `allowed` seconds, in case its tool has hung. The next
+        may keep it twice as long, and the last for as long as anyone waits.
         """
         deadline = time.monotonic() + self._timeout
         for election in range(elections):
@@ -38,8 +46,14 @@ class FlightLocks:
     async def _lock(
         self, io: Driver, name: str, deadline: float, longest: float
     ) -> AsyncIterator[bool]:
+        """Poll for one lock until `deadline`, and hold it for at most `longest` seconds.
+
+        Yields True if it had to wait. The block is entered even if the lock was never had.
+        """
         store, holder = self._store, os.urandom(8).hex()
-        pause, held, overdue_at = 0.0, False, 0.0
+        held = False
+        overdue_at = 0.0  # when to stop renewing it
+        pause = 0.0  # between tries; it grows from 2 ms to 50 ms
 
         async def lock(io: Driver) -> None:
             nonlocal held, overdue_at

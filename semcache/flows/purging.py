@@ -1,4 +1,8 @@
-"""Erasing data from every place that a store keeps it: entries, query text and writes' results."""
+"""`cache.purge`: erasing the data of a tenant, user, tool or resource from all that holds it.
+
+That is its own entries, the workflows that were built on them, the query text in the semantic
+tier's buckets, and the results in idempotency records.
+"""
 
 from collections.abc import Callable, Iterable
 
@@ -15,6 +19,8 @@ Reaches = Callable[[Iterable[str]], bool]  # whether a read with these tokens de
 
 
 class Purged(msgspec.Struct):
+    """What a purge deleted."""
+
     entries: int
     buckets: set[str]  # those that were deleted whole, which a running index must drop too
 
@@ -32,45 +38,48 @@ async def purge(
     `local_buckets` are the owner's buckets in this process, which a store in memory can't list.
     """
     reaches = None if resource is None else resources.reach(owner.namespace, resource)
-    search = _Search(owner, reaches)
+    scan = _PurgeScan(owner, reaches)
     everything = owner == Owner(owner.namespace)
     if resource is not None and owner.tenant is not None and not (owner.user or owner.tool):
-        in_flight = resources.tokens_of(owner.namespace, owner.tenant, resource)
-        await store.delete(io, in_flight)  # so that a read which is running stores nothing
+        # Invalidate first, so that a read which is running stores nothing after the purge.
+        tokens = resources.tokens_of(owner.namespace, owner.tenant, resource)
+        await store.delete(io, tokens)
     if resource is not None or not everything:
         # Whatever was built on an entry may belong to any other caller.
         async for page in Pages(io, store, Owner(owner.namespace), None):
             for key, entry, _ in page:
-                search.see(key, entry)
-    keys, buckets = search.found()
+                scan.see(key, entry)
+    keys, buckets = scan.found()
     if resource is not None:
         known = [*local_buckets, *await store.feeds(io, owner)]
-        buckets.update(name for name in known if search.may_hold_resource(name))
+        buckets.update(name for name in known if scan.may_hold_resource(name))
     if keys or buckets:
         await store.delete(io, [*keys, *buckets])
-    # A filter that matches nothing still has a store scrub its files of what was deleted.
-    rest = await store.purge(io, owner if resource is None else Owner(owner.namespace, tool="\0"))
+    # The store purges by owner. For a resource it is given an owner that matches nothing, since it
+    # must still scrub its files of what was deleted above.
+    nobody = Owner(owner.namespace, tool="\0")
+    purged_by_store = await store.purge(io, owner if resource is None else nobody)
     await records.erase_results(io, owner, reaches)
-    return Purged(len(keys) + rest, buckets)
+    return Purged(entries=len(keys) + purged_by_store, buckets=buckets)
 
 
-class _Search:
-    """Goes through the entries once, and keeps only names."""
+class _PurgeScan:
+    """Works out what to delete in one pass over the entries, keeping only their names."""
 
     def __init__(self, owner: Owner, reaches: Reaches | None) -> None:
         self._owner, self._reaches = owner, reaches
-        self._matched: set[str] = set()
-        self._buckets: dict[str, str] = {}  # of the entries that go by more than their owner
-        self._built_on: dict[str, list[str]] = {}  # each workflow's tokens of its steps' entries
-        self._fixed: dict[str, bool] = {}  # whether a bucket's calls name all their resources
+        self._matched: set[str] = set()  # the keys of the entries that the purge names
+        self._buckets: dict[str, str] = {}  # by key: the bucket to delete if that entry goes
+        self._built_on: dict[str, list[str]] = {}  # by a workflow's key: its steps' reuse tokens
+        self._fixed: dict[str, bool] = {}  # by bucket: whether arguments name all its resources
 
     def see(self, key: str, entry: Entry) -> None:
-        # A workflow holds its steps' results, and the arguments of those with a probe.
+        """Take note of one entry."""
+        # A workflow holds its steps' results, so a purge of a step's tool covers it too.
         tools = [entry.owner.tool, *(tool for (tool, _, _), _ in entry.steps)]
         owners = [msgspec.structs.replace(entry.owner, tool=tool) for tool in tools]
-        if any(map(self._owner.covers, owners)) and (
-            self._reaches is None or self._reaches(entry.stamps)
-        ):
+        is_covered = any(map(self._owner.covers, owners))
+        if is_covered and (self._reaches is None or self._reaches(entry.stamps)):
             self._matched.add(key)
         if entry.steps:
             self._built_on[key] = [name for name in entry.stamps if names.is_reuse_token(name)]
@@ -89,5 +98,9 @@ class _Search:
         return keys, {self._buckets[key] for key in keys if key in self._buckets}
 
     def may_hold_resource(self, feed: str) -> bool:
-        """Text outlives its entry, so a bucket is clear only if an entry shows what it reads."""
+        """Return True if a feed is a bucket that may hold the text of a read of the resource.
+
+        Text outlives its entry, so a bucket is cleared of doubt only if an entry shows what its
+        calls read.
+        """
         return names.is_bucket(feed) and not self._fixed.get(feed)

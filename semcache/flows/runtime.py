@@ -1,4 +1,4 @@
-"""The parts of a cache that its flows share."""
+"""The parts of one cache that all of its flows share, such as the store, tools and reporter."""
 
 import contextlib
 from collections.abc import Callable
@@ -41,6 +41,8 @@ class RegisteredType(NamedTuple):
 
 
 class Runtime:
+    """The state behind one `Cache`, with the few operations that span several of its parts."""
+
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self.store, self.options, self.clock = store, options, clock
         sources.note_application()
@@ -50,37 +52,41 @@ class Runtime:
         self.ledger = Ledger()
         self.reporter = Reporter(options, self.ledger)
         self.codes = CodeFinder(self.reporter, self.ledger, store.shared)
-        self.session = Callers()
+        self.session = Callers()  # knows the current session
         self.transaction = transactions.Current(counts_as_inside("cache.transaction()"))
-        self.databases = OpenDatabases()
+        self.databases = OpenDatabases()  # leases that wait for a connection to commit
         self.lost_dependencies = 0  # calls of `depend` from threads that had no running read
-        self.stray_steps = StraySteps()
-        self.background = Background(store, options.namespace, self._gather)
+        self.stray_steps = StraySteps()  # calls that may have come from a workflow's threads
+        self.background = Background(store, options.namespace, self._counts_and_judges)
         self.switches = self.background.switches
 
     @cached_property
     def semantic(self) -> "SemanticTier":
-        """Made when a tool first asks for it, so an exact cache never imports its libraries."""
+        """The semantic tier. It is made on first use, so an exact cache never imports it."""
         from semcache.semantic.tier import SemanticTier
 
         return SemanticTier(self.store, self.options, self.clock, self.reporter.notify)
 
     @property
     def has_semantic(self) -> bool:
+        """Whether the semantic tier has been made."""
         return "semantic" in vars(self)
 
     @property
     def open_transaction(self) -> transactions.OpenTransaction | None:
+        """The `cache.transaction()` that the caller is inside, if there is one."""
         transaction = self.transaction.get() if self.transaction.used else None
         return transaction if transaction and transaction.blocks else None
 
     def declare(self, name: str, kind: Kind, policy: Policy, function: Any = None) -> Tool:
+        """Check a policy and register its tool. Raises `ConfigError` if the name is taken."""
         tool = self.tools.make(name, kind, policy, function)
         if name in self.tools:
             raise ConfigError(f"there is already a tool named {name!r}; give this one name=...")
         if tool.semantic:
             self.semantic.declare(name, tool.semantic)
         self.tools[name] = tool
+        # Events may show the fixed parts of a path, since those hold nobody's data.
         for template in (*tool.templates, *tool.as_write.templates):
             self.reporter.literals |= template.literals
         return tool
@@ -94,20 +100,22 @@ class Runtime:
         self.registered_types.append(registered)
 
     def who(self, session: Session) -> Who:
+        """Return the tenant and user under which `stray_steps` logs a session's calls."""
         return NO_SESSION if self.session.is_outside(session) else (session.tenant, session.user)
 
     async def forget(self, io: Driver, keys: list[str], buckets: list[str]) -> None:
-        """Remove what no caller can reach any more. If the store is down, it expires instead."""
+        """Delete the entries and buckets of a session that has ended, or leave them to expire."""
         with contextlib.suppress(Exception):
             await self.store.delete(io, keys)
             if buckets:
                 await self.semantic.forget(io, buckets)
 
     async def drop(self, io: Driver, keys: list[str]) -> None:
-        """Remove entries, and all that was built on them."""
+        """Delete entries, and invalidate the workflows that were built on them."""
         await self.store.delete(io, [*keys, *map(names.reuse_token, keys)])
 
-    def _gather(self) -> tuple[counts.Counts, dict[str, str]]:
+    def _counts_and_judges(self) -> tuple[counts.Counts, dict[str, str]]:
+        """Return what this worker reports to the others: its totals and its judges' states."""
         totals = self.ledger.counts()
         # A model can put anything in the name of a tool that doesn't exist.
         if unknown := [totals.pop(name) for name in list(totals) if name not in self.tools]:
@@ -116,6 +124,7 @@ class Runtime:
         return totals, {tool: status.state for tool, status in judges.items()}
 
     async def report_wrong(self, io: Driver, event: Event, session: Account) -> None:
+        """Count a hit as wrong, and remove the entry that gave it."""
         if event.outcome != "hit" or event.key is None:
             raise InputError(f"only a hit can be reported wrong, and this was a {event.outcome}")
         self.ledger.record_wrong(event.tool, session)

@@ -1,14 +1,16 @@
-"""Keeping reads apart once SQL sent as text has changed the state of a connection.
+"""Keeping reads apart after a SQL tool has been sent a statement such as BEGIN, USE or SET.
 
-The cache sees callers, but not connections. It assumes only that a session uses one connection
-for a tool. That connection may also serve the user's other sessions, or the whole process. So, for
-the reads that the statement would invalidate:
+Such a statement changes what later queries on the same connection return. The cache sees callers,
+but not connections, and assumes only that a session uses one connection for a tool. That connection
+may also serve the user's other sessions, or the whole process. So, among the reads that the tool's
+writes could invalidate:
 
-- after BEGIN, the conversation's go to the tool until COMMIT or ROLLBACK;
-- after a setting such as USE, the user's are shared only within a session;
-- in either case, those of the tenant's other users are shared only within this process.
+- after BEGIN, those of that conversation bypass the cache until COMMIT or ROLLBACK;
+- after a setting such as USE, those of that user share results only within a session;
+- in either case, those of the tenant's other users share results only within this process.
 
-A session with an id is a conversation. One without may go on in any later session of its user.
+A session with an id is one conversation. A conversation without an id may go on in any later
+session of its user.
 """
 
 import os
@@ -50,8 +52,8 @@ class _User:
 
     has_setting: bool = False
     # The ids of the sessions that began a transaction which is still open.
-    resumable: set[str] = field(default_factory=set)
-    unnamed: list[str] = field(default_factory=list)
+    resumable: set[str] = field(default_factory=set)  # those that were given an id
+    unnamed: list[str] = field(default_factory=list)  # the others, oldest first
     # For those ids, how many more T-SQL transactions are open inside the outermost one.
     nested: dict[str, int] = field(default_factory=dict)
 
@@ -71,24 +73,28 @@ class _Connections:
     """The state of the connections behind one SQL tool."""
 
     def __init__(self, name: str, reach: Reach) -> None:
-        self.name, self.reach = name, reach
+        self.name = name
+        self.reach = reach  # all the resources that the tool may read or write
         self.users: dict[str | None, dict[str | None, _User]] = {}  # by tenant, then by user
         # These wait for a COMMIT of their own, since another session's may be another connection's.
         self.in_transaction: weakref.WeakSet[Session] = weakref.WeakSet()
 
     def begin(self, session: Session, change: ConnectionChange) -> None:
-        if change.setting or change.begins or change.saves:
-            user = self.users.setdefault(session.tenant, {}).setdefault(session.user, _User())
-            user.has_setting |= change.setting
-            inner_levels = change.levels_added - (0 if user.began(session.id) else 1)
-            if inner_levels > 0:
-                user.nested[session.id] = user.nested.get(session.id, 0) + inner_levels
-            if change.begins or (change.saves and not user.is_in_transaction(session)):
-                if session.is_resumable:
-                    user.resumable.add(session.id)
-                elif session.id not in user.unnamed:
-                    user.unnamed.append(session.id)
-                    self.in_transaction.add(session)
+        """Note a setting, or the start of a transaction."""
+        if not (change.setting or change.begins or change.saves):
+            return
+        user = self.users.setdefault(session.tenant, {}).setdefault(session.user, _User())
+        user.has_setting |= change.setting
+        inner_levels = change.levels_added - (0 if user.began(session.id) else 1)
+        if inner_levels > 0:
+            user.nested[session.id] = user.nested.get(session.id, 0) + inner_levels
+        # A SAVEPOINT outside a transaction begins one.
+        if change.begins or (change.saves and not user.is_in_transaction(session)):
+            if session.is_resumable:
+                user.resumable.add(session.id)
+            elif session.id not in user.unnamed:
+                user.unnamed.append(session.id)
+                self.in_transaction.add(session)
 
     def commit_nested(self, session: Session, commits: int) -> bool:
         """Close inner transactions, and return True if the commits left the outermost one open."""
@@ -102,6 +108,7 @@ class _Connections:
         return left >= 0
 
     def end_transaction(self, session: Session) -> None:
+        """Note a COMMIT or ROLLBACK. From a later session, it ends the oldest unnamed one."""
         self.in_transaction.discard(session)
         users = self.users.get(session.tenant, {})
         if user := users.get(session.user):
@@ -111,13 +118,15 @@ class _Connections:
                 user.resumable.remove(owner)
             elif user.unnamed:
                 user.unnamed.remove(owner)
-            if user == _User():
+            if user == _User():  # nothing is left to remember
                 del users[session.user]
             if not users:
                 del self.users[session.tenant]
 
 
 class ConnectionStates:
+    """Tracks the statements that change a connection, and limits the caching of later reads."""
+
     def __init__(self, reporter: Reporter) -> None:
         self.by_tool: dict[str, _Connections] = {}  # empty until a state has changed
         self._warn = reporter.warn_once
@@ -125,7 +134,8 @@ class ConnectionStates:
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._process, self._lock = os.urandom(16).hex(), threading.Lock()
+        self._process = os.urandom(16).hex()  # added to keys that no other process may share
+        self._lock = threading.Lock()
 
     async def write(
         self,
@@ -178,12 +188,12 @@ class ConnectionStates:
                 if session.is_stand_in or session.tenant is None:
                     call.info = replace(call.info, bypass="connection_state")
                 call.tool = call.tool.apart(self._process, scope="session")
-            else:
+            else:  # another user has changed a connection, which this one may be given next
                 call.tool = call.tool.apart(self._process, scope=call.tool.scope)
 
 
 def _may_use(call: Call, connections: _Connections) -> bool:
-    """A workflow's steps are unknown until it has run."""
+    """Return True if a read may use these connections. Any workflow may, through its steps."""
     named, parents = call.tool.resources(call.session.identity, call.arguments)
     return call.tool.kind == "workflow" or connections.reach.covers([*named, *parents])
 
