@@ -1,7 +1,11 @@
-"""The two drivers that let each flow be written once.
+"""The two drivers that let each flow be written once, for both sync and async callers.
 
-A flow is a coroutine that does all its waiting through a driver. `ASYNC` suspends on the event
-loop. `SYNC` blocks instead and never suspends, so `run` can finish the flow with no loop at all.
+A flow is a coroutine that does all its waiting through a driver, which it calls `io`. `ASYNC`
+suspends on the event loop. `SYNC` blocks instead and never suspends, so `run` can finish the flow
+with no loop at all:
+
+    value = await store.get(ASYNC, key)  # in async code
+    value = run(store.get(SYNC, key))  # in sync code
 """
 
 import asyncio
@@ -45,7 +49,10 @@ class Driver(Protocol):
         """Run a flow in the background."""
 
     def after(self, error: BaseException | None) -> "Driver":
-        """The driver for cleaning up: a coroutine that is being closed may not suspend."""
+        """Return the driver for cleaning up after an exception.
+
+        That is `SYNC` after `GeneratorExit`, as a coroutine that is being closed may not suspend.
+        """
 
 
 class _Stopped(Exception):
@@ -65,17 +72,19 @@ def run(flow: Flow[T]) -> T:
 
 
 def iterate(items: AsyncIterator[T]) -> Iterator[T]:
-    """Go through what was given the `SYNC` driver."""
+    """Iterate without a loop over an async iterator that was given the `SYNC` driver."""
     with contextlib.suppress(StopAsyncIteration):
         while True:
             yield run(cast(Flow[T], anext(items)))
 
 
 class _SyncDriver:
+    """Blocks the calling thread wherever a flow waits."""
+
     is_async = False
 
     def __reduce__(self) -> str:
-        return "SYNC"
+        return "SYNC"  # so that it is pickled by name, and stays the only one
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -105,6 +114,8 @@ class _SyncDriver:
 
 
 class _AsyncDriver:
+    """Suspends on the running asyncio loop wherever a flow waits."""
+
     is_async = True
 
     def __init__(self) -> None:

@@ -1,1 +1,4 @@
-"""Running a write at most once for each key."""
+"""Idempotency keys: running a write at most once for each key.
+
+`once` has the protocol, `claims` follows one running attempt, and `records` reaches the store.
+"""

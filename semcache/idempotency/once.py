@@ -2,6 +2,11 @@
 
 An attempt claims its key before the tool runs, renews the claim while it does, and then records the
 outcome. Only an attempt that never started, or that paused for approval, gives its key back.
+
+A repeat waits while the first attempt runs, and then gets its result. If that attempt raised or
+died, nobody knows whether the back end applied it, so a repeat raises until `cache.resolve` says.
+
+Every change to a record is a compare-and-swap on the random tag with which the record starts.
 """
 
 import logging
@@ -19,7 +24,7 @@ from semcache.driver import ASYNC, Driver, Flow
 from semcache.errors import ConfigError, IdempotencyError, SemcacheError, StoreError
 from semcache.freshness.resources import read_tokens
 from semcache.idempotency.claims import Claim
-from semcache.idempotency.records import PURGED, Change, Records
+from semcache.idempotency.records import PURGED, RecordChange, Records
 from semcache.keys import digests
 from semcache.keys.identity import Identity, Name
 from semcache.options import MEGABYTE, Options
@@ -30,15 +35,17 @@ from semcache.values import codec
 
 log = logging.getLogger("semcache")
 
-Perform = Callable[[], Flow[Any]]
+Perform = Callable[[], Flow[Any]]  # runs the write, under its lease
 
 _MAX_ARGUMENT_BYTES = 256 * MEGABYTE  # a write may carry a whole file
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25  # seconds between looks at a running attempt
 _UNFINISHED = "returned a stream or a future"
 _HOW_TO_RESOLVE = "check the back end, then call cache.resolve(tool, key, applied=...)"
 
 
 class Idempotency:
+    """Runs the writes of one cache that have an idempotency key."""
+
     def __init__(
         self,
         store_target: Any,
@@ -48,18 +55,19 @@ class Idempotency:
     ) -> None:
         self.records = Records(store_target, options, clock)
         self._options, self._clock, self._values = options, clock, values
-        self._renewer = Renewer(options.lease / 4)
+        self._renewer = Renewer(period=options.lease / 4)
+        # The claims of writes that have returned inside a transaction which is still open.
         self._uncommitted = weakref.WeakValueDictionary[bytes, Claim]()  # by tag
 
     async def once(self, io: Driver, call: WriteCall, key: Any, perform: Perform) -> Any:
-        """The result of `perform()`, or of the earlier attempt that had this key."""
+        """Return the result of `perform()`, or that of the earlier attempt with this key."""
         try:
             name = _name(call.session.identity, call.tool.name, key)
-            mine, tag = _fingerprint(call, self._values), new_tag()
+            mine, tag = _new_attempt(call, self._values), new_tag()
             earlier = await self._claim(io, call, name, tag, mine)
             if earlier:
                 call.event.reason = "idempotent_repeat"
-                if earlier.deferred and not io.is_async:
+                if earlier.deferred and not io.is_async:  # this caller expects a coroutine too
                     return self.once(ASYNC, call, key, perform)
                 return _first_result(call.tool.name, earlier, self._values)
         except SemcacheError as error:
@@ -75,7 +83,7 @@ class Idempotency:
     ) -> None:
         """Settle an unknown outcome: record its result, or free the key if nothing was applied."""
         name, attempts = _name(caller, tool, key), self.records.attempts
-        present = await attempts.swap(io, name, (), ABSENT, 0)
+        present = await attempts.swap(io, name, (), ABSENT, 0)  # accepts no tag, so only reads
         found = decode_attempt(present)
         if present == ABSENT:
             raise _refusal(
@@ -113,13 +121,18 @@ class Idempotency:
     async def _claim(
         self, io: Driver, call: WriteCall, name: str, tag: bytes, mine: Attempt
     ) -> Attempt | None:
-        """None once the key is ours. Otherwise the earlier attempt, once it has stopped."""
+        """Claim a key and return None, or return the earlier attempt once that has stopped.
+
+        Raises `IdempotencyError` if that attempt was of another call, or goes on for too long.
+        """
         deadline, pause = time.monotonic() + self._options.flight_timeout, _FIRST_PAUSE
         tool, accepted = call.tool.name, [ABSENT]
         while True:
-            present = await self._try_claim(io, tool, self._running(name, accepted, tag, mine))
+            claiming = self._mark_running(name, accepted, tag, mine)
+            present = await self._try_claim(io, tool, claiming)
             if present[:TAG] == tag:
                 return None
+            # A repeat in the same transaction can't wait for the commit, so it gets the outcome.
             held = self._uncommitted.get(present[:TAG])
             if held and held.transaction is call.transaction:
                 earlier = held.outcome
@@ -128,7 +141,7 @@ class Idempotency:
             if earlier is None:
                 why = "this key's record is damaged, or was made by a later release"
                 raise _refusal("idempotency_unknown", tool, f"{why}; {_HOW_TO_RESOLVE}")
-            if earlier.expires_at <= self._clock():
+            if earlier.expires_at <= self._clock():  # so the key is free, and we may replace it
                 accepted = [ABSENT, present[:TAG]]
                 continue
             if earlier.caller != mine.caller:
@@ -149,11 +162,11 @@ class Idempotency:
             await io.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    async def _try_claim(self, io: Driver, tool: str, claim: Change) -> bytes:
-        name, _, record, _ = claim
-        undo: Change = (name, [record[:TAG]], ABSENT, 0)
+    async def _try_claim(self, io: Driver, tool: str, claim: RecordChange) -> bytes:
+        """Send a claim, and return the key's record. If the reply is lost, undo the claim."""
+        undo = _freeing(claim.name, tag=claim.record[:TAG])
         try:
-            return await io.protect(self.records.attempts.swap(io, *claim))
+            return await io.protect(self.records.apply(io, claim))
         except StoreError as error:
             self.records.owe(undo)  # the claim may have arrived, or may yet
             raise StoreError(
@@ -166,11 +179,12 @@ class Idempotency:
             raise
 
     async def _attempt(self, io: Driver, claim: Claim, perform: Perform) -> Any:
+        """Run the write whose key we have claimed, and record its outcome."""
         try:
             with self._renewing(claim):
                 result = await perform()
         except BaseException as error:
-            await self.records.deliver_after(error, io, partial(self._ended, claim, error))
+            await self.records.deliver_after(error, io, partial(self._mark_failed, claim, error))
             raise
         if claim.returned:
             claim.outcome = self._outcome(claim, None)
@@ -184,7 +198,10 @@ class Idempotency:
         return await rest if io.is_async else rest
 
     def _left_to_transaction(self, claim: Claim) -> bool:
-        """Keep a write running for other callers, for as long as it may be rolled back."""
+        """Put off recording a success until its transaction ends. Return False if there is none.
+
+        Until then it may be rolled back, so other callers see it as still running.
+        """
         if not (claim.transaction and claim.outcome and claim.outcome.state == "returned"):
             return False
         renewal = self._renewing(claim)
@@ -205,22 +222,25 @@ class Idempotency:
         return kept
 
     def _renewing(self, claim: Claim) -> Renewal:
+        """Return the renewal that keeps a claim alive while its write runs."""
+
         def renew(io: Driver) -> Flow[bytes]:
-            return self.records.attempts.swap(io, *self._renewal(claim))
+            return self.records.apply(io, self._renewal(claim))
 
         # A late renewal needs no undoing: the outcome has another tag.
-        return self._renewer.renewing(renew, lambda io: io.sleep(0))
+        return self._renewer.renewing(renew, release=lambda io: io.sleep(0))
 
-    def _renewal(self, claim: Claim) -> Change:
-        return self._running(claim.name, [claim.tag], claim.tag, claim.attempt)
+    def _renewal(self, claim: Claim) -> RecordChange:
+        return self._mark_running(claim.name, [claim.tag], claim.tag, claim.attempt)
 
-    def _ended(self, claim: Claim, error: BaseException) -> Change:
+    def _mark_failed(self, claim: Claim, error: BaseException) -> RecordChange:
+        """Return the change that records an attempt which ended in an exception."""
         if claim.returned and claim.transaction:  # cut short, so nobody will see it commit
             return self._recording(claim, _raised(claim.attempt, type(error).__name__))
         return self._recording(claim, self._outcome(claim, error))
 
     def _outcome(self, claim: Claim, error: BaseException | None) -> Attempt | None:
-        """None if the key is to be given back."""
+        """Return the attempt as it has ended, or None if its key is to be given back."""
         if not claim.started or claim.paused(error):
             return None
         if not claim.returned:
@@ -233,21 +253,26 @@ class Idempotency:
             log.warning("a repeat of %s can't get its result: %s", claim.event.tool, outcome.note)
         return outcome
 
-    def _recording(self, claim: Claim, outcome: Attempt | None) -> Change:
+    def _recording(self, claim: Claim, outcome: Attempt | None) -> RecordChange:
+        """Return the change that records an outcome, or with None gives the key back."""
         if outcome is None:
-            return claim.name, [claim.tag], ABSENT, 0
+            return _freeing(claim.name, claim.tag)
         ttl = self._options.idempotency_ttl
         record = encode_attempt(new_tag(), replace(outcome, expires_at=self._clock() + ttl))
         # Absent too: the claim may have been lost, or freed while this process was stalled.
-        return claim.name, [claim.tag, ABSENT], record, ttl
+        return RecordChange(claim.name, accepted=[claim.tag, ABSENT], record=record, ttl=ttl)
 
-    def _running(self, name: str, accepted: list[bytes], tag: bytes, mine: Attempt) -> Change:
+    def _mark_running(
+        self, name: str, accepted: list[bytes], tag: bytes, mine: Attempt
+    ) -> RecordChange:
+        """Return the change that claims a key, or renews the claim, for `lease` seconds."""
         now, lease = self._clock(), self._options.lease
         ttl = lease + self._options.idempotency_ttl
         running = replace(mine, alive_until=now + lease, expires_at=now + ttl)
-        return name, accepted, encode_attempt(tag, running), ttl
+        return RecordChange(name, accepted=accepted, record=encode_attempt(tag, running), ttl=ttl)
 
     def _returned(self, attempt: Attempt, result: Any) -> Attempt:
+        """Return the attempt as a success, with its result or a note of why that can't be kept."""
         expires_at = self._clock() + self._options.idempotency_ttl
         attempt = replace(attempt, state="returned", expires_at=expires_at)
         try:
@@ -261,6 +286,11 @@ class Idempotency:
         return attempt.state == "running" and attempt.alive_until > self._clock()
 
 
+def _freeing(name: str, tag: bytes) -> RecordChange:
+    """Return the change that gives a key back, if the attempt with this tag still holds it."""
+    return RecordChange(name, accepted=[tag], record=ABSENT, ttl=0)
+
+
 def _raised(attempt: Attempt, what: str) -> Attempt:
     return replace(attempt, state="raised", note=what)
 
@@ -272,7 +302,7 @@ def _refusal(reason: IdempotencyReason, tool: str, why: str) -> IdempotencyError
 
 
 def _name(caller: Identity, tool: str, key: Any) -> str:
-    """A key's stored name. The tool's version and code are left out, to outlast a deploy."""
+    """Return a key's name in the store. It leaves out the tool's version, to outlast a deploy."""
     parts = key if isinstance(key, tuple) else (key,)
     if not parts or any(
         isinstance(part, bool) or not isinstance(part, Name) or not str(part).strip()
@@ -290,7 +320,8 @@ def _name(caller: Identity, tool: str, key: Any) -> str:
         ) from None
 
 
-def _fingerprint(call: WriteCall, values: codec.Codec) -> Attempt:
+def _new_attempt(call: WriteCall, values: codec.Codec) -> Attempt:
+    """Return a call's record, with the hashes of caller and arguments that a repeat must match."""
     caller, tool = call.session.identity, call.tool
     try:
         arguments = values.encode(tool.keyed(call.arguments), _MAX_ARGUMENT_BYTES, canonical=True)
@@ -310,6 +341,7 @@ def _fingerprint(call: WriteCall, values: codec.Codec) -> Attempt:
 
 
 def _first_result(tool: str, earlier: Attempt, values: codec.Codec) -> Any:
+    """Return the earlier attempt's result to a repeat, or raise the reason why there is none."""
     if earlier.state != "returned":
         what = f"raised {earlier.note}" if earlier.state == "raised" else earlier.note
         what = what or "never finished"

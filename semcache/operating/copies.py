@@ -29,13 +29,14 @@ _OUT_OF_REACH = (
     'Cache("sqlite:///cache.db")'
 )
 
+# The caches that this process has pickled or unpickled, by the id of their origin.
 _caches: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _recent: deque[object] = deque(maxlen=16)  # keeps a worker's connections from one task to the next
 lock = threading.RLock()  # a worker may unpickle in several threads
 
 
 class Origin(msgspec.Struct):
-    """What a cache was made from."""
+    """The arguments that a cache was made with, and an id that all of its copies share."""
 
     store: Any
     options: dict[str, Any]
@@ -44,14 +45,14 @@ class Origin(msgspec.Struct):
 
     @classmethod
     def of(cls, store: Any, options: Options, clock: Callable[[], float]) -> "Origin":
-        """Make paths absolute, as a worker may have another directory."""
+        """Return a new cache's origin, with absolute paths, as a worker may run elsewhere."""
         given = options.given()
         if options.idempotency_store:
             given["idempotency_store"] = _absolute(options.idempotency_store)
         for name in ("record", "shadow_pairs"):
             if given.get(name):
                 given[name] = os.path.abspath(os.path.expanduser(given[name]))
-        return cls(_absolute(store), given, clock)
+        return cls(store=_absolute(store), options=given, clock=clock)
 
 
 def _absolute(store: Any) -> Any:
@@ -68,7 +69,7 @@ def register(cache: object, origin: Origin) -> None:
 
 
 def reopen(cls: Callable[..., C], origin: Origin) -> C:
-    """Return this process's one cache of an origin."""
+    """Unpickle a cache: return this process's copy of it, which is opened the first time."""
     with lock:
         cache: C | None = _caches.get(origin.id)
         if cache is None:
@@ -83,7 +84,10 @@ def reopen(cls: Callable[..., C], origin: Origin) -> C:
 
 
 class _OutOfReach(MemoryStore):
-    """Stands for another process's memory. A store of our own would miss that one's writes."""
+    """Stands in for a store in another process's memory: it stores nothing, and refuses writes.
+
+    A working store here would never hear of that process's writes, nor tell it of ours.
+    """
 
     async def put(self, io: Driver, key: str, entry: Entry, ttl: float) -> bool:
         raise StoreError(_OUT_OF_REACH)

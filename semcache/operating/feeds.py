@@ -1,4 +1,4 @@
-"""The feeds in which a namespace's workers keep what concerns them all."""
+"""Typed, append-only logs in a shared store, through which workers share switches and counts."""
 
 import contextlib
 import zlib
@@ -13,11 +13,13 @@ from semcache.stores.base import Owner, SharedStore, Store
 
 T = TypeVar("T")
 
-VERSION = b"\x01"
-_PAGE = 200
+VERSION = b"\x01"  # the first byte of a record; the rest is compressed MessagePack
+_PAGE = 200  # records in one read
 
 
 class Feed(Generic[T]):
+    """One topic's log of values of type `of`. It keeps the last `limit` for `ttl` seconds."""
+
     def __init__(self, namespace: str, topic: str, of: type[T], ttl: float, limit: int) -> None:
         self._name = names.service(digests.space(namespace, None), topic)
         self._owner = Owner(f"{namespace} (service)")  # which a purge leaves, and stats don't count
@@ -29,7 +31,7 @@ class Feed(Generic[T]):
         await shared.append(io, self._name, record, self._owner, self._ttl, self._limit)
 
     async def all(self, io: Driver, store: Store) -> list[T]:
-        """Oldest first, without records that are damaged or of another version."""
+        """Return the values, oldest first. Damaged records and other versions are skipped."""
         values, cursor = [], None
         while True:
             page = await cast(SharedStore, store).read(io, self._name, cursor, _PAGE)

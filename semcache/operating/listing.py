@@ -1,4 +1,4 @@
-"""Going through a store's entries in short steps."""
+"""Listing a store's entries page by page, for `cache.entries`, the CLI and purges."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -10,7 +10,7 @@ from semcache.freshness import resources
 from semcache.keys import digests
 from semcache.stores.base import Entry, Owner, Store
 
-STEP = 200
+PAGE_SIZE = 200
 
 Held = tuple[str, Entry, bool]  # the key, the entry, and whether its stamps are current
 
@@ -31,7 +31,11 @@ class EntryInfo(msgspec.Struct):
 
 
 class Pages:
-    """With `resource`, only what a write to it would invalidate, in any tenant or as `public:`."""
+    """An async iterator over pages of the entries that `owner` covers.
+
+    With `resource`, it gives only the entries that a write to that path would invalidate, in any
+    tenant or under `public:`.
+    """
 
     def __init__(self, io: Driver, store: Store, owner: Owner, resource: str | None) -> None:
         self._io, self._store, self._owner = io, store, owner
@@ -45,17 +49,26 @@ class Pages:
         if self._done:
             raise StopAsyncIteration
         await self._io.sleep(0)  # a store in memory never suspends by itself
-        found, cursor = await self._store.scan(self._io, self._owner, self._cursor, STEP)
+        found, cursor = await self._store.scan(self._io, self._owner, self._cursor, PAGE_SIZE)
         self._cursor, self._done = cursor, cursor is None
         return [held for held in found if self._reaches is None or self._reaches(held[1].stamps)]
 
 
 def describe(held: Held, now: float, decode: Callable[[bytes], Any] | None) -> EntryInfo:
+    """Return the public description of an entry. With `decode`, it includes the result."""
     key, entry, current = held
-    whose, left = entry.owner, entry.expires_at - now
-    paths = resources.held(entry.stamps, digests.space(whose.namespace, None))
-    about = whose.tool, whose.tenant, whose.user, now - entry.fetched_at, max(left, 0.0)
-    info = EntryInfo(key, *about, len(entry.payload), current and left > 0, paths)
+    owner, left = entry.owner, entry.expires_at - now
+    info = EntryInfo(
+        key=key,
+        tool=owner.tool,
+        tenant=owner.tenant,
+        user=owner.user,
+        age=now - entry.fetched_at,
+        ttl_remaining=max(left, 0.0),
+        size=len(entry.payload),
+        valid=current and left > 0,
+        resources=resources.held(entry.stamps, digests.space(owner.namespace, None)),
+    )
     try:
         info.result = decode(entry.payload) if decode else None
     except Exception:

@@ -1,4 +1,4 @@
-"""The workers' reports, added up for a span of time."""
+"""Adding up the workers' reports into the figures that `semcache stats` shows."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,11 +7,11 @@ import msgspec
 
 from semcache.operating.counts import REASON, Report, added
 
-_REASONS = 3
+_REASONS = 3  # how many of the commonest reasons for a miss are shown
 
 
 class Numbers(msgspec.Struct):
-    """Of one tool, or of all. Rates are shares of reads, and errors are shares of audits."""
+    """The figures of one tool, or of all. Rates are shares of reads, and errors of audits."""
 
     calls: int
     reads: int
@@ -31,6 +31,8 @@ class Numbers(msgspec.Struct):
 
 
 def numbers(counts: Mapping[str, float]) -> Numbers:
+    """Work out the figures from raw counts."""
+
     def count(*names: str) -> int:
         return round(sum(counts.get(name, 0) for name in names))
 
@@ -41,25 +43,28 @@ def numbers(counts: Mapping[str, float]) -> Numbers:
     exact, semantic = count("exact_hits", "workflow_hits"), count("semantic_hits")
     reasons = sorted((name for name in counts if name.startswith(REASON)), key=lambda n: -counts[n])
     return Numbers(
-        count("calls"),
-        reads,
-        count("writes"),
-        exact,
-        semantic,
-        share(exact, reads),
-        share(semantic, reads),
-        count("audits"),
-        share(count("audits_stale"), count("audits")),
-        count("semantic_audits"),
-        share(count("semantic_audits_wrong"), count("semantic_audits")),
-        counts.get("seconds_saved", 0.0),
-        counts.get("cost_saved", 0.0),
-        {name.removeprefix(REASON): count(name) for name in reasons[:_REASONS]},
+        calls=count("calls"),
+        reads=reads,
+        writes=count("writes"),
+        exact_hits=exact,
+        semantic_hits=semantic,
+        exact_hit_rate=share(exact, reads),
+        semantic_hit_rate=share(semantic, reads),
+        exact_audits=count("audits"),
+        exact_error=share(count("audits_stale"), count("audits")),
+        semantic_audits=count("semantic_audits"),
+        semantic_error=share(count("semantic_audits_wrong"), count("semantic_audits")),
+        seconds_saved=counts.get("seconds_saved", 0.0),
+        cost_saved=counts.get("cost_saved", 0.0),
+        miss_reasons={name.removeprefix(REASON): count(name) for name in reasons[:_REASONS]},
     )
 
 
 def by_tool(reports: list[Report], since: float) -> dict[str, Numbers]:
-    """Busiest first. A period counts whole if its last report is within the span."""
+    """Return each tool's figures since a time, busiest first.
+
+    A period counts whole if its last report came after that time.
+    """
     counts, judges = defaultdict(list), {}
     for report in reports:
         if report.at > since:
@@ -73,12 +78,13 @@ def by_tool(reports: list[Report], since: float) -> dict[str, Numbers]:
 
 
 def total(reports: list[Report], since: float) -> Numbers:
-    """Of all tools, for the same span as `by_tool`."""
-    return numbers(added(c for r in reports if r.at > since for c in r.counts.values()))
+    """Return the figures of all tools together, for the same span as `by_tool`."""
+    recent = [report for report in reports if report.at > since]
+    return numbers(added(counts for report in recent for counts in report.counts.values()))
 
 
 def by_step(reports: list[Report], tool: str | None, step: int) -> dict[int, dict[str, float]]:
-    """The counts of one tool, or with None of all, by the start of each `step` seconds."""
+    """Return a time series of one tool's counts, or with None of all, in `step` seconds."""
     counts: dict[int, list[dict[str, float]]] = defaultdict(list)
     for report in reports:
         own = [each for name, each in report.counts.items() if tool in (None, name)]

@@ -1,4 +1,8 @@
-"""Resetting locks, threads and connections in a forked child."""
+"""Resetting locks, threads and connections in a forked child.
+
+A child has only the thread that forked, so any lock that another thread held stays locked for ever.
+A class with such state makes it in `after_fork`, calls that from `__init__`, and calls `watch`.
+"""
 
 import os
 import weakref

@@ -1,4 +1,4 @@
-"""Running long jobs in Python on several cores, with their progress."""
+"""Running CPU-bound jobs in forked processes, and reporting their progress."""
 
 import multiprocessing
 import os
@@ -17,12 +17,19 @@ _inherited: tuple[Sequence[Job[Any]], Any]  # in a worker: the jobs, and the sha
 
 
 def cores() -> int:
-    """How many jobs can run at once. They need not be picklable, so this takes a safe `fork`."""
+    """Return how many jobs can run at once.
+
+    Jobs are inherited through `fork` rather than pickled. That is safe only on Linux, so elsewhere
+    the answer is 1.
+    """
     return min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if sys.platform == "linux" else 1
 
 
 def run_all(jobs: Sequence[Job[T]], progress: Callable[[int], None]) -> list[T]:
-    """Each job's result. `progress` hears how many steps all have taken. One job runs in place."""
+    """Run each job in a process of its own, and return their results. A single job runs here.
+
+    `progress` is called now and then with the number of steps that all the jobs have taken.
+    """
     if len(jobs) == 1:
         done = 0
 
@@ -33,7 +40,9 @@ def run_all(jobs: Sequence[Job[T]], progress: Callable[[int], None]) -> list[T]:
         return [jobs[0](step)]
     context = multiprocessing.get_context("fork")
     steps = context.Array("q", len(jobs), lock=False)
-    with ProcessPoolExecutor(len(jobs), context, _inherit, (jobs, steps)) as pool:
+    with ProcessPoolExecutor(
+        len(jobs), context, initializer=_inherit, initargs=(jobs, steps)
+    ) as pool:
         running = [pool.submit(_run, number) for number in range(len(jobs))]
         while wait(running, timeout=0.2).not_done:
             progress(sum(steps))
