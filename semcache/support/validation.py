@@ -14,6 +14,7 @@ def _seconds(value: Any) -> Any:
     return value.total_seconds() if isinstance(value, timedelta) else value
 
 
+# The types of settings. A `Share` is strictly between 0 and 1, and a `Rate` may be either.
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True), BeforeValidator(_seconds)]
 Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
 Rate = Annotated[float, Field(ge=0, le=1, strict=True)]
@@ -26,7 +27,7 @@ OneOrMore = str | Collection[str]
 
 
 def suggestion(word: str, choices: Any) -> str:
-    """The tail of a message about an unknown word."""
+    """Return the end of a message about an unknown word: the nearest choice, or all of them."""
     nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
     return f"; did you mean {nearest[0]!r}?" if nearest else f"; choose from {', '.join(choices)}"
 
@@ -46,11 +47,12 @@ class Settings(BaseModel):
             raise ConfigError(_describe(error)) from None
 
     def given(self) -> dict[str, Any]:
-        """The settings that were passed, from which a changed copy can be made."""
+        """Return the settings that were passed, from which a changed copy can be made."""
         return {key: getattr(self, key) for key in self.model_fields_set}
 
 
 def _describe(error: ValidationError) -> str:
+    """Return pydantic's error as one line that names the setting."""
     # A union reports once for each branch; the branch with a message of ours got furthest.
     problem = min(error.errors(), key=lambda found: found["type"] != "value_error")
     message = problem["msg"].removeprefix("Value error, ")
