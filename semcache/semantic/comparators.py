@@ -1,6 +1,9 @@
-"""When two results count as the same answer."""
+"""Deciding whether two results of a tool count as the same answer.
 
-import hashlib
+Audits, shadow mode, replay and the judge use this to tell whether a semantic hit was right. The
+`same_result` setting chooses the comparator.
+"""
+
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -31,7 +34,11 @@ class NotComparable(Exception):
 
 
 class SameResult(Settings):
-    """The built-in comparator. It reads JSON text, dataclasses and models as plain data."""
+    """The comparator behind `same_result={"ignore": [...]}` and `same_result={"overlap": 0.8}`.
+
+    It reads JSON text, dataclasses and models as plain data. Two lists agree if the elements that
+    they share make up at least `overlap` of the longer one.
+    """
 
     ignore: Names = ()  # field names, at any depth
     overlap: Annotated[float, Field(gt=0, le=1, strict=True)] | None = None
@@ -71,7 +78,7 @@ def _has_list(value: Any) -> bool:
 
 
 def share_a_first_item(cached: Any, fresh: Any, query: str, where: Where) -> bool:
-    """Search mode's comparator: whether either result holds the other's first item.
+    """Return True if either result holds the other's first item. This is search mode's comparator.
 
     Two wordings of one need get somewhat different lists from the tool itself, so to ask for more
     would count useful hits as wrong. Scores, timings and the order of the rest are left out.
@@ -88,6 +95,7 @@ def share_a_first_item(cached: Any, fresh: Any, query: str, where: Where) -> boo
 
 
 def _listed(result: Any, where: Where) -> list[Item]:
+    """Return a result's items. Raise `NotComparable` if it has none and yet is not empty."""
     items = [] if is_empty(result) else items_of(result, where)
     if not any(item.text or item.id for item in items) and not is_empty(result):
         raise NotComparable("no items were found in a result; say where they are with items=...")
@@ -95,17 +103,18 @@ def _listed(result: Any, where: Where) -> list[Item]:
 
 
 def _holds(items: list[Item], wanted: Item, query: str) -> bool:
+    """Return True if some item has the wanted one's id, its text, or its specific title."""
     if wanted.id and any(item.id == wanted.id for item in items):
         return True
     if wanted.text and any(item.text == wanted.text for item in items):
         return True
-    return _is_about(wanted.title or "", query) and any(
-        item.title == wanted.title for item in items
-    )
+    if not _is_about(wanted.title or "", query):
+        return False
+    return any(item.title == wanted.title for item in items)
 
 
 def _is_about(title: str, query: str) -> bool:
-    """Whether a title names what was asked, so that the passages under it can stand for each other.
+    """Return True if a title names what was asked, so that any passage under it will do.
 
     A short or general title, such as that of a whole manual, says nothing of its passages.
     """
@@ -113,7 +122,7 @@ def _is_about(title: str, query: str) -> bool:
 
 
 def as_relevant(cached: Any, fresh: Any, query: str, where: Where, device: str | None) -> bool:
-    """Whether a cross-encoder finds the cached result relevant, or about as good as the fresh."""
+    """Return True if a reranker finds the cached result relevant, or about as good as the fresh."""
     from semcache.semantic.models.reranker import load_reranker
 
     ours, theirs = ([item.text for item in _listed(each, where)] for each in (cached, fresh))
@@ -125,25 +134,23 @@ def as_relevant(cached: Any, fresh: Any, query: str, where: Where, device: str |
         return True
     reranker = load_reranker(device)
     scores = reranker.scores(query, [*filter(None, ours + theirs)])
-    best_cached, best_fresh = (
-        max(scores[text] for text in side if text) for side in (ours, theirs)
-    )
+    best_cached = max(scores[text] for text in ours if text)
+    best_fresh = max(scores[text] for text in theirs if text)
     # Above a logit of zero, an item is more likely than not to answer the query.
     return best_cached >= min(0.0, best_fresh - reranker.slack)
 
 
 def plain(value: Any, ignore: Collection[str] = ()) -> Any:
-    """A result as dicts, lists and scalars, without the ignored fields."""
+    """Return a result as dicts, lists and scalars, without the ignored fields."""
     return _pruned(msgspec.to_builtins(value, enc_hook=_unknown), ignore)
 
 
-def digest(value: Any) -> bytes:
-    """A short hash of plain data."""
-    return hashlib.blake2b(_encoded(value), digest_size=8).digest()
-
-
 def is_empty(value: Any, depth: int = 0) -> bool:
-    """Whether a result says nothing: null, blank, "no results", or empty lists and zero counts."""
+    """Return True if a result says nothing.
+
+    That covers None, blank text, a message such as "No results found", and a container of nothing
+    but empty lists and zero counts.
+    """
     if isinstance(value, str):
         if len(value) > _LONGEST_EMPTY:
             return False
@@ -180,6 +187,7 @@ def is_empty(value: Any, depth: int = 0) -> bool:
 
 
 def _unknown(value: Any) -> Any:
+    """Convert a value of a type that msgspec doesn't know."""
     if isinstance(value, BaseModel):
         return value.model_dump()
     # The repr of an array or a frame leaves out its middle, so different results would look alike.
@@ -189,6 +197,7 @@ def _unknown(value: Any) -> Any:
 
 
 def _pruned(value: Any, ignore: Collection[str]) -> Any:
+    """Remove the ignored fields at any depth, decoding any JSON text on the way."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             value = msgspec.json.decode(value)
@@ -202,4 +211,5 @@ def _pruned(value: Any, ignore: Collection[str]) -> Any:
 
 
 def _encoded(value: Any) -> bytes:
+    """Return a hashable form of plain data, so that equal elements can be counted."""
     return msgspec.json.encode(value, order="sorted")

@@ -1,4 +1,8 @@
-"""Finding the ranked items in a search tool's result, whatever shape the tool gives it."""
+"""Finding the ranked items in a search tool's result, whatever shape the tool gives it.
+
+A result may be a list of strings or records, an object with such a list inside, JSON text, a
+printed Python list, or formatted text such as "1. First passage". `items_of` reads them all.
+"""
 
 import ast
 import re
@@ -13,12 +17,12 @@ from semcache.values.ranked import LIST_NAMES, block_text, from_json
 Where = str | Callable[[Any], Any] | None
 
 MOST_ITEMS = 20  # that are read of one result
-LONGEST_TEXT = 2000  # characters that are read of one item
-_MAX_DEPTH = 6
+LONGEST_ITEM = 2000  # characters that are read of one item
+_MAX_DEPTH = 6  # of nested containers
 _SAMPLE = 50  # results that tell what a tool returns
-_MOST_FIELDS = 100
+_MOST_FIELDS = 100  # that are read of one object
 
-# An item's fields. Where it has a body, its other text is metadata and is left out.
+# The usual names of an item's fields. If it has a body, only that and its title are read.
 _BODY = frozenset(
     {"text", "content", "page_content", "body", "snippet", "passage", "chunk", "excerpt"}
     | {"answer", "description", "summary", "abstract", "chunk_text"}
@@ -27,6 +31,7 @@ _ID = ("id", "_id", "id_", "url", "link", "href", "uri")
 _HEADINGS = frozenset({"title", "heading", "question"})
 _TITLE = _HEADINGS | {"name", "id"}
 _NOT_ITS_OWN = frozenset({"relationships", "embedding", "query"})
+# Fields in which frameworks wrap a tool's output.
 _CONTAINERS = frozenset({"structuredContent", "structured_content", "output", "text", "context"})
 
 _CODE = re.compile(r"\S*(?:\d|://)[!-~]*", re.ASCII)  # an id, a time or an address
@@ -37,12 +42,15 @@ _NUMBERINGS = (
     r"[#*]{1,6} ?\d+[.)]",
     r"[-=#*\[ ]{0,12}(?:Result|Document|Source|Passage|Chunk) #?\d+\b",
 )
+# The other dividers between passages: a line such as "---", a blank line, or an XML element.
 _RULE = re.compile(r"\n[ \t]*[-=*_]{3,}[ \t]*\n")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _ELEMENT = re.compile(r"<(document|doc|result|passage|chunk|source)(?: [^<>\n]*)?>")
+# The number or bullet at the start of a passage.
 _RANK = re.compile(rf"^(?:(?:{'|'.join(_NUMBERINGS)})[-=*:\]\s]*|[-*]\s+)")
 _REPR = re.compile(r"\[\(?(?:\w+\(|\{?')")  # how Python prints a list of objects
 _LONGEST_REPR = 200_000  # characters
+# A score inside a passage, such as "(score: 0.82)". It differs from one query to the next.
 _SCORE = re.compile(
     r"[(\[]?\b(?:score|similarity|relevance|distance)[ :=*]{1,5}-?[\d.]+%?[)\]]?|[(\[]\d\.\d+[)\]]",
     re.IGNORECASE,
@@ -71,7 +79,7 @@ class Item(NamedTuple):
 
 
 def items_of(result: Any, where: Where = None) -> list[Item]:
-    """The first items of a result, best first. Raises whatever a function in `where` does."""
+    """Return the first items of a result, best first. A function in `where` may raise."""
     if callable(where):
         result = where(result)
         result = list(islice(result, MOST_ITEMS)) if isinstance(result, Iterator) else result
@@ -81,19 +89,19 @@ def items_of(result: Any, where: Where = None) -> list[Item]:
 
 
 def look_ranked(results: Iterable[Any]) -> bool:
-    """Whether a tool's results are mostly lists of passages, as a search's are."""
+    """Return True if a tool's results are mostly lists of passages, as a search's are."""
     sample = [items_of(result) for result in islice(filter(None, results), _SAMPLE)]
     lists = [items for items in sample if sum(" " in item.text for item in items) > 1]
     return 2 * len(lists) > len(sample)
 
 
 def is_introduction(text: str) -> bool:
-    """Whether a text only announces a list."""
+    """Return True if a text only announces a list, as "Here is what I found:" does."""
     return bool(_INTRODUCTION.fullmatch(text.strip()))
 
 
 def _follow(value: Any, steps: list[str]) -> Any:
-    """The value at a path. Past a list, it is a list of each element's value."""
+    """Return the value at a path. Where the path crosses a list, return each element's value."""
     if not steps:
         return value
     if isinstance(value, str):
@@ -104,6 +112,7 @@ def _follow(value: Any, steps: list[str]) -> Any:
 
 
 def _items(value: Any, depth: int) -> list[Item]:
+    """Unwrap a value until its list is reached, and read the items of that."""
     if depth > _MAX_DEPTH:
         return []
     if isinstance(value, str):
@@ -125,7 +134,7 @@ def _items(value: Any, depth: int) -> list[Item]:
 
 
 def _from_repr(text: str) -> Any:
-    """The data in a printed list, which is what LangChain makes of a tool's documents."""
+    """Parse a printed Python list, which is what LangChain makes of a tool's documents."""
     if len(text) > _LONGEST_REPR or not _REPR.match(text):
         return None
     try:
@@ -135,6 +144,7 @@ def _from_repr(text: str) -> Any:
 
 
 def _data(node: ast.expr | None) -> Any:
+    """Turn a syntax tree into plain data without running it. `Document(a=1)` becomes a dict."""
     match node:
         case ast.Constant():
             return node.value
@@ -147,27 +157,39 @@ def _data(node: ast.expr | None) -> Any:
     return None
 
 
+class _FieldItems(NamedTuple):
+    """The items in one field of an object, which may or may not be the object's ranked list."""
+
+    has_usual_name: bool
+    is_list: bool
+    items: list[Item]
+
+    def likelihood(self) -> tuple[bool, bool, int]:
+        return self.has_usual_name, self.is_list, _length(self.items)
+
+
 def _inside(value: Any, depth: int) -> list[Item]:
-    """The list that an object holds: under a usual name if possible, and with the most text."""
+    """Find the list in an object: under a usual name if possible, and with the most text."""
+    fields = fields_of(value) or {}
     found = []
-    for name, field in list((fields_of(value) or {}).items())[:_MOST_FIELDS]:
+    for name, field in list(fields.items())[:_MOST_FIELDS]:
         is_usual = name in LIST_NAMES or name in _CONTAINERS
         if isinstance(field, list | tuple) or fields_of(field) is not None:
             items = _items(field, depth + 1)
             is_list = isinstance(field, list | tuple) or len(items) > 1
             if is_usual or (is_list and items):
-                found.append((is_usual, is_list, _length(items), items))
+                found.append(_FieldItems(is_usual, is_list, items))
         elif is_usual and isinstance(field, str) and len(items := _items(field, depth + 1)) > 1:
-            found.append((True, False, _length(items), items))
-    nothing: list[Item] = []
-    is_usual, _, length, items = max(
-        found, key=lambda each: each[:3], default=(False, False, 0, nothing)
-    )
-    if is_usual:
-        return items
-    whole = _item(value)  # it may be one record, with a list of tags
-    has_body = any(name in _BODY for name in fields_of(value) or ())
-    return items if length and not (has_body and len(whole.text) > length) else [whole]
+            found.append(_FieldItems(has_usual_name=True, is_list=False, items=items))
+    best = max(found, key=_FieldItems.likelihood, default=None)
+    if best and best.has_usual_name:
+        return best.items
+    # The object may itself be the one item, and its list no more than its tags.
+    whole = _item(value)
+    if best is None or not (length := _length(best.items)):
+        return [whole]
+    has_body = any(name in _BODY for name in fields)
+    return [whole] if has_body and len(whole.text) > length else best.items
 
 
 def _length(items: list[Item]) -> int:
@@ -175,8 +197,8 @@ def _length(items: list[Item]) -> int:
 
 
 def _passages(text: str) -> list[Item]:
-    """The items of formatted text, without what it says about the search."""
-    text = _REMARK.sub("", text[: MOST_ITEMS * LONGEST_TEXT].replace("\r\n", "\n")).strip()
+    """Split formatted text into items, leaving out its remarks about the search itself."""
+    text = _REMARK.sub("", text[: MOST_ITEMS * LONGEST_ITEM].replace("\r\n", "\n")).strip()
     parts = (_REMARK.sub("", part) for part in _split(_INTRODUCTION.sub("", text).strip()))
     return [_item(part) for part in islice(filter(str.strip, parts), MOST_ITEMS)]
 
@@ -197,11 +219,12 @@ def _split(text: str) -> list[str]:
 
 
 def _item(row: Any) -> Item:
+    """Read one element of the list: its text without rank or score, its id and its title."""
     if (text := block_text(row)) is not None:
         row = text
     if isinstance(row, str):
         if (parsed := from_json(row)) is None:
-            return Item(_RANK.sub("", _SCORE.sub("", row[:LONGEST_TEXT]).strip()).strip())
+            return Item(_RANK.sub("", _SCORE.sub("", row[:LONGEST_ITEM]).strip()).strip())
         row = parsed
     strings = list(_strings(row, None, 0))
     ids = (text for wanted in _ID for name, text in strings if name == wanted)
@@ -210,16 +233,17 @@ def _item(row: Any) -> Item:
     title = next((text for name, text in strings if name in _HEADINGS), None)
     if any(name in _BODY for name, _ in strings):
         strings = [pair for pair in strings if pair[0] in _TITLE or pair[0] in _BODY]
-    texts = dict.fromkeys(text[:LONGEST_TEXT] for _, text in strings if not _is_code(text))
-    return Item("\n".join(texts).strip()[:LONGEST_TEXT], identity, title)
+    texts = dict.fromkeys(text[:LONGEST_ITEM] for _, text in strings if not _is_code(text))
+    return Item("\n".join(texts).strip()[:LONGEST_ITEM], identity, title)
 
 
 def _is_code(text: str) -> bool:
+    """Return True if a text is an id, a time or a URL, which says nothing about the topic."""
     return len(text) < 500 and text.isascii() and " " not in text and bool(_CODE.fullmatch(text))
 
 
 def _strings(value: Any, name: Any, depth: int) -> Iterator[tuple[Any, str]]:
-    """Each text inside an item, with the name of its field."""
+    """Yield each text inside an item, with the name of its field."""
     if isinstance(value, str):
         yield name, value
     elif depth > _MAX_DEPTH or name in _NOT_ITS_OWN:

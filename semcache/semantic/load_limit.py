@@ -1,8 +1,11 @@
-"""When a call steps aside, because searching would take longer than running its tool.
+"""Load shedding: deciding when a call should skip the search, and just run its tool.
 
-Callers wait for a model in a `Line`. They also take turns at the guard, which is Python: if N of
-them use a tool that takes T, one ends every T / N seconds, and a search that takes longer slows
-them all. So under `LoadLimit` each call earns a share of that interval, and each search spends.
+A search can be slower than the tool for two reasons:
+
+- Other callers are waiting for the same model. `ModelQueue` watches for that.
+- The guard is Python, so all callers take turns at it. If N callers use a tool that takes T
+  seconds, one call ends every T / N seconds, and a search that takes longer slows them all.
+  `LoadLimit` keeps searches within a share of that interval.
 
 Nothing here locks: a lost update only blurs an estimate.
 """
@@ -13,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
-MOST_WAITING = 1024
+MOST_WAITING = 1024  # callers in one model's queue
 UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
 QUICKEST_TOOL = 0.005  # below this, timings are mostly the scheduler's noise
 # What a call earns: a share of the interval, less seconds for the exact tier and the program.
@@ -38,7 +41,7 @@ class Timed(Protocol):
 
 
 class Arrival(NamedTuple):
-    """How things stood when a call came."""
+    """The counts and clocks at the start of a call, to compare with those at its end."""
 
     begun: int  # calls that had begun a search
     ended: int  # and that had ended a run of their tool
@@ -48,11 +51,11 @@ class Arrival(NamedTuple):
 
 
 def tool_seconds(query: Timed) -> float:
-    """What a hit would save."""
+    """Return the seconds that a hit would save, which is the most that a search may cost."""
     return UNKNOWN_TOOL if query.tool_seconds is None else max(query.tool_seconds, QUICKEST_TOOL)
 
 
-class Line:
+class ModelQueue:
     """The callers that are waiting for a model, which serves `width` of them at once."""
 
     def __init__(self, width: int) -> None:
@@ -64,12 +67,12 @@ class Line:
         return len(self._since)
 
     def would_take(self, ahead: int) -> float:
-        """Seconds until a job that comes after so many others is done."""
+        """Estimate the seconds until a job that comes after so many others is done."""
         return math.inf if ahead >= MOST_WAITING else self._typical * (1 + ahead // self._width)
 
     @contextmanager
     def joined(self, seconds: float) -> Iterator[float]:
-        """Gives the time after which the job is no use. A lone caller has none.
+        """Join the queue for a block, and yield the job's deadline. A lone caller has none.
 
         Raises `Busy` if others are waiting, and the job is unlikely to be done in these seconds.
         """
@@ -84,6 +87,7 @@ class Line:
 
     @contextmanager
     def timing(self) -> Iterator[None]:
+        """Time one job, to keep a moving average."""
         began = time.perf_counter()
         try:
             yield
@@ -92,7 +96,11 @@ class Line:
 
 
 class LoadLimit:
-    """A caller that has the cache to itself is never limited."""
+    """A token bucket for the time that searches take.
+
+    Each call earns a share of the interval between calls, and each search spends what it took.
+    A caller that has the cache to itself is never limited.
+    """
 
     def __init__(self) -> None:
         self._begun = self._ended = 0
@@ -102,6 +110,7 @@ class LoadLimit:
 
     @property
     def crowded(self) -> bool:
+        """Whether calls have recently overlapped."""
         return time.monotonic() < self._crowded_until
 
     @property
@@ -111,10 +120,11 @@ class LoadLimit:
 
     @property
     def can_embed(self) -> bool:
-        """And to embed and rank one, which takes the GIL from the callers many times."""
+        """Whether there is time to embed such a text, which takes the GIL many times."""
         return (self._interval > RELAXED and self.can_read) or not self.crowded
 
     def arrive(self, is_async: bool) -> Arrival:
+        """Note that a call has begun. Pass what this returns to `leave`."""
         self._begun += 1
         earned = max(SHARE * self._interval - RESERVE, LEAST_SHARE * self._interval)
         self._debt = max(0.0, self._debt - earned) if self.crowded else 0.0
@@ -122,7 +132,7 @@ class LoadLimit:
         return Arrival(self._begun, self._ended, time.monotonic(), clock(), clock)
 
     def admit(self, query: Timed) -> None:
-        """Raises `Busy` if earlier searches have overspent by more than this one could save."""
+        """Raise `Busy` if earlier searches have overspent by more than this one could save."""
         if self._debt > BURST * tool_seconds(query):
             raise Busy
 
@@ -136,7 +146,7 @@ class LoadLimit:
             self._debt += min(time.perf_counter() - began, LONGEST_STEP)
 
     def leave(self, query: Timed, arrival: Arrival) -> bool:
-        """Note that a call's tool has run, and say whether it had the cache to itself."""
+        """Note that a call's tool has run, and return True if it had the cache to itself."""
         alone = (arrival.begun, arrival.ended) == (self._begun, self._ended)
         self._ended += 1
         if alone:
@@ -150,7 +160,7 @@ class LoadLimit:
         return alone
 
     def _saturated(self, since: Arrival) -> bool:
-        """Whether calls came thick and fast, and left the processor no rest."""
+        """Return True if calls came in quick succession, and kept a whole core busy."""
         seconds = time.monotonic() - since.time
         thick = seconds < SPARSE * (self._begun - since.begun)
         return thick and since.cpu_clock() - since.cpu_time > SATURATED * seconds

@@ -1,4 +1,8 @@
-"""Loading each tool's matcher once, off the caller's thread, and going on without it."""
+"""Loading each tool's models once, on a background thread.
+
+The first calls wait for a limited time. While the models are still loading, or if they failed to
+load, the tool is cached by exact matching only.
+"""
 
 import logging
 import threading
@@ -17,8 +21,10 @@ from semcache.semantic.models import manifests
 from semcache.semantic.models.threads import holding_exit
 from semcache.semantic.settings import Semantic
 from semcache.support import forks
+from semcache.support.threads import in_thread
 
-RETRY_AFTER = 600.0  # real seconds: a replay's clock may leap
+# Seconds until a failed load is tried again. This is real time, as a replay's clock may leap.
+RETRY_AFTER = 600.0
 # How long first calls wait for a model, in seconds. It goes on loading behind them.
 REMOTE_PATIENCE = 10.0  # for the hub, or for the user's own embedder
 PATIENCE = 120.0  # while it loads from the disk
@@ -31,14 +37,18 @@ class Load:
     """One attempt to load a matcher."""
 
     settings: Semantic  # held, so that its id stays its own
-    awaited: bool  # searches wait for it
+    awaited: bool  # whether calls still wait for it
     matcher: Matcher | None = None
     error: ModelError | None = None  # of this attempt or, while it runs, of the one before
     retry_at: float = float("inf")
     began: float = field(default_factory=time.monotonic)
-    done: Future[None] = field(default_factory=Future)
+    done: Future[None] = field(init=False)  # set by `start`
+
+    def start(self) -> None:
+        self.done = in_thread(self.run, name="semcache-load")
 
     def run(self) -> None:
+        """Load the models, and set either `matcher` or `error`. Blocks."""
         try:
             with holding_exit():
                 matcher = Matcher(self.settings)
@@ -49,15 +59,12 @@ class Load:
             named = isinstance(error, ModelError)
             self.error = ModelError(str(error) if named else f"can't load the model: {error!r}")
             self.retry_at = time.monotonic() + RETRY_AFTER
-        finally:
-            self.done.set_result(None)
 
     async def wait(self, io: Driver) -> None:
-        """Wait for the attempt to end, or for the patience that all its callers share."""
+        """Wait for the attempt to end, but not past a deadline that all its callers share."""
         while self.awaited and not self.done.done():
-            remote = manifests.downloads or not isinstance(
-                self.settings.model, str | PathLike | None
-            )
+            is_users_own = not isinstance(self.settings.model, str | PathLike | None)
+            remote = is_users_own or manifests.downloads  # a download may begin at any time
             left = self.began + (REMOTE_PATIENCE if remote else PATIENCE) - time.monotonic()
             if left <= 0:
                 self.awaited = False
@@ -66,6 +73,8 @@ class Load:
 
 
 class Loader:
+    """Keeps the latest attempt to load each tool's matcher, and reports each failure once."""
+
     def __init__(self, notify: Callable[[str, Reason, str], None]) -> None:
         self._notify = notify
         self._loads: dict[int, Load] = {}  # by id, as settings may hold an unhashable embedder
@@ -79,6 +88,7 @@ class Loader:
         self._loads = {key: load for key, load in self._loads.items() if load.matcher}
 
     def load(self, settings: Semantic, wait: bool) -> None:
+        """Start loading ahead of the first call. With `wait`, block, and raise any failure."""
         load = self._start(settings, awaited=wait, retry=wait)
         if wait:
             load.done.result()
@@ -86,6 +96,7 @@ class Loader:
                 raise load.error
 
     async def get(self, io: Driver, tool: str, settings: Semantic) -> Load:
+        """Return the attempt for a call to use. Its `matcher` is None unless that has loaded."""
         load = self._loads.get(id(settings))
         if load and load.matcher:
             return load
@@ -97,6 +108,7 @@ class Loader:
         return load
 
     def _start(self, settings: Semantic, *, awaited: bool, retry: bool) -> Load:
+        """Start an attempt if none was made or a retry is due, and return the latest one."""
         with self._lock:
             last = self._loads.get(id(settings))
             if last:
@@ -104,7 +116,7 @@ class Loader:
                 if not (failed and (retry or time.monotonic() >= last.retry_at)):
                     return last
             load = Load(settings, awaited, error=last.error if last else None)
-            threading.Thread(target=load.run, name="semcache-load", daemon=True).start()
+            load.start()
             self._loads[id(settings)] = load
             return load
 

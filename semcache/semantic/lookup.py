@@ -1,4 +1,8 @@
-"""What the stages of matching work on: a new call, and each earlier call that might answer it."""
+"""The types that the stages of matching work on.
+
+A `Lookup` is the new call, and a `Match` is one earlier call that might answer it. A `Stage` looks
+at the two, and may return a `Refusal`.
+"""
 
 import math
 from collections.abc import Awaitable, Callable, Container, Sequence
@@ -47,10 +51,11 @@ class Match:
 
     @property
     def vetoed(self) -> bool:
+        """Whether the guard found that some field means something else."""
         return any(verdict.level == "different" for verdict in self.verdicts)
 
     def answer(self, reason: Reason, detail: str | None = None, *, serve: bool = False) -> Search:
-        """The tier's answer about this candidate."""
+        """Build the tier's answer about this candidate. It carries the result only with `serve`."""
         return Search(
             reason,
             found=self.found if serve else None,
@@ -73,7 +78,7 @@ class Question:
 
 @dataclass(slots=True, kw_only=True)
 class Lookup(Question):
-    """A new call in service, with access to its bucket and the store."""
+    """A new call, with the access to its bucket and to the store that the other stages need."""
 
     query: Query
     nearby: Nearby
@@ -82,8 +87,9 @@ class Lookup(Question):
     barred: Container[tuple[str, str]]  # the pairs of keys that were reported wrong
 
     async def live(self, io: Driver, candidate: Candidate) -> Found | None:
-        """The candidate's entry, if it is still good."""
+        """Return the candidate's entry, or None if it has expired or was invalidated."""
         return await self.neighbours.live(io, self.nearby, candidate, self.fetch)
 
 
+# One check of a candidate. It returns a refusal, or None to pass the candidate to the next stage.
 Stage = Callable[[Driver, Lookup, Match], Awaitable[Refusal | None]]

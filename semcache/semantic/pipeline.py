@@ -20,23 +20,28 @@ class Pipeline:
         self._refused: list[tuple[Match, Refusal]] = []
 
     async def run(self, io: Driver) -> Search | None:
-        """None is a miss that needed no embedding. `describe_miss` can explain it later."""
+        """Return a hit, or a miss that says why the nearest candidate was refused.
+
+        Return None for a miss that is certain without an embedding. The caller can then embed the
+        query while the tool runs, and get the reason from `describe_miss`.
+        """
         lookup = self._lookup
-        about = lookup.query, lookup.matcher, lookup.nearby
+        query, matcher, nearby = lookup.query, lookup.matcher, lookup.nearby
         if not self._judge:
             # Most rewordings that the guard accepts are found by their terms, with no embedding.
-            alike = await lookup.neighbours.with_terms(io, *about)
+            alike = await lookup.neighbours.with_terms(io, query, matcher, nearby)
             if alike and (hit := await self._choose_by_terms(io, alike)):
                 return hit
-            if alike is not None and not lookup.query.settings.verifier:
+            if alike is not None and not query.settings.verifier:
                 return None  # the guard would refuse all the others
-        await lookup.neighbours.find(io, *about)
-        return await self._choose(io, lookup.nearby.candidates) or await self._nearest_refusal(io)
+        await lookup.neighbours.find(io, query, matcher, nearby)
+        return await self._choose(io, nearby.candidates) or await self._nearest_refusal(io)
 
     async def describe_miss(self, io: Driver) -> Search:
         """Say why the nearest candidate was not served, once the bucket has been ranked."""
         for candidate in self._lookup.nearby.candidates:
-            await self._passes(io, Match(candidate))  # one that does came while the tool ran
+            # A candidate that passes was added while the tool ran, and doesn't explain the miss.
+            await self._passes(io, Match(candidate))
             if (search := await self._nearest_refusal(io)).source:
                 return search
         return Search("no_neighbour")
@@ -60,8 +65,9 @@ class Pipeline:
         return None
 
     async def _choose(self, io: Driver, candidates: list[Candidate]) -> Search | None:
-        """None if every candidate is refused."""
-        self._lookup.nearby.candidates, self._refused = candidates, []
+        """Put the candidates through the stages, and pick one. Return None if all are refused."""
+        self._lookup.nearby.candidates = candidates
+        self._refused = []
         judge = self._judge
         if judge:
             judge.begin()
@@ -77,11 +83,13 @@ class Pipeline:
             return None
         if ruling.action == "serve":
             return self._serve(ruling.match, ruling.reason)
-        search = ruling.match.answer(ruling.reason, ruling.detail, serve=ruling.action == "audit")
-        search.audit = ruling.action == "audit"
+        is_audit = ruling.action == "audit"
+        search = ruling.match.answer(ruling.reason, ruling.detail, serve=is_audit)
+        search.audit = is_audit
         return search
 
     async def _passes(self, io: Driver, match: Match) -> bool:
+        """Return True if no stage refuses the match. A refusal is kept, to explain a miss."""
         for stage in self._stages:
             if refusal := await stage(io, self._lookup, match):
                 self._refused.append((match, refusal))
@@ -89,14 +97,17 @@ class Pipeline:
         return True
 
     def _serve(self, match: Match, reason: Reason) -> Search:
-        """Nothing can refuse the match any more, so this is when the error budget is spent."""
+        """Make a hit of a match. Nothing can refuse it now, so a judge spends its budget here."""
         self._lookup.neighbours.buckets.touch(match.candidate.neighbour)
         if self._judge:
             self._judge.spend(match)
         return match.answer(reason, match.fit and match.fit.describe(), serve=True)
 
     async def _nearest_refusal(self, io: Driver) -> Search:
-        """Only a live candidate is described, as a dead one's text may have been purged."""
+        """Return a miss that gives the refusal of the most similar candidate.
+
+        Only a live candidate is described, as a dead one's text may have been purged.
+        """
         refused, self._refused = self._refused, []
         for match, refusal in refused:
             if refusal is not SKIP and await self._lookup.live(io, match.candidate):

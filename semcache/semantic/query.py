@@ -1,4 +1,8 @@
-"""What the read flow and the semantic tier say to each other."""
+"""The types that the read flow and the semantic tier exchange.
+
+The flow sends a `Query`, and the tier answers with a `Search`. Each side also gives the other a
+callback: `Fetch` loads a candidate's entry, and `Learn` reports what the tool returned.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,10 +17,10 @@ from semcache.stores.base import Entry, Owner
 
 
 class Asker(NamedTuple):
-    """One session's use of one search tool."""
+    """Identifies one session's use of one search tool, so that its retries can be recognised."""
 
-    name: str  # of its feed in the store
-    resumable: bool  # so it may go on in another worker
+    name: str  # the name under which its recent searches are kept
+    resumable: bool  # whether the session may go on in another worker
 
 
 class Query(msgspec.Struct, frozen=True):
@@ -26,13 +30,13 @@ class Query(msgspec.Struct, frozen=True):
     version: str
     settings: Semantic
     key: str
-    bucket: str  # a store name for tenant, scope, vary, tool and the other arguments
+    bucket: str  # calls share it if they have the same tenant, scope, tool and other arguments
     texts: tuple[str, ...]  # one for each of `settings.fields`
     owner: Owner
-    shadow: bool  # the tool will run whatever the answer
+    shadow: bool  # in shadow mode, the tool will run whatever the answer
     tool_seconds: float | None  # the tool's recent typical real duration, once known
     limit: int | None  # how many items it asks for, if the tool has a `limit`
-    asker: Asker | None  # in search mode
+    asker: Asker | None  # None outside search mode
     warn: Callable[[str, str], None]  # logs a message once for the tool and a topic
 
 
@@ -45,7 +49,7 @@ class Found(msgspec.Struct, frozen=True):
     unfit: Reason | None = None  # why it can't answer this call, though it may answer others
 
 
-# Looks a key up as the exact tier does. None means dead; a store's failure raises.
+# Looks a key up as the exact tier does. Gives None if the entry is dead; raises if the store fails.
 Fetch = Callable[[str], Awaitable[Found | None]]
 # Tells the tier the tool's own result, and the entry that now holds it if there is one.
 Learn = Callable[[Driver, Any, Entry | None], Awaitable[None]]
@@ -53,7 +57,7 @@ Learn = Callable[[Driver, Any, Entry | None], Awaitable[None]]
 
 @dataclass(slots=True)
 class Search:
-    """The tier's answer to a query."""
+    """The tier's answer to a query: a result to serve, or the reason why there is none."""
 
     reason: Reason
     found: Found | None = None  # set only if it may be served
@@ -61,5 +65,5 @@ class Search:
     similarity: float | None = None
     detail: str | None = None  # plain words that may quote the texts
     audit: bool = False  # run the tool in place of serving `found`, and compare the two
-    learn: Learn | None = None  # for when the tool has run; it may fill in a miss's other fields
+    learn: Learn | None = None  # call it once the tool has run; it may fill in the fields above
     matched: tuple[str, ...] | None = None  # the texts of `source`, if its entry is alive

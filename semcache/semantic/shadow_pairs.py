@@ -1,4 +1,8 @@
-"""The opt-in file of texts that shadow mode compared, in the form that `calibrate` reads."""
+"""Writing the `shadow_pairs` file, which `semcache calibrate` reads.
+
+In shadow mode the tool always runs, so the cache can see whether a candidate's result would have
+been right. Each line of the file has the two texts, and whether their results were the same.
+"""
 
 import json
 import os
@@ -14,7 +18,10 @@ from semcache.semantic.query import Query
 async def record_pair(
     io: Driver, path: str, query: Query, source: str | None, lookup: Lookup, result: Any
 ) -> None:
-    """Append the would-be hit or the near miss, as a threshold is chosen from both."""
+    """Append the query and the candidate at `source` to the file.
+
+    A near miss is recorded as well as a would-be hit, since a threshold is chosen from both.
+    """
     settings = query.settings
     least = min(settings.candidate_threshold, settings.threshold)
     for neighbour, similarity in lookup.nearby.candidates:
@@ -40,4 +47,5 @@ def _append(path: str, query: Query, texts: tuple[str, str], cached: Any, fresh:
 
 
 def _private(path: str, flags: int) -> int:
+    """Open a file so that only its owner can read it, as it holds callers' texts."""
     return os.open(path, flags, 0o600)

@@ -27,7 +27,9 @@ async def threshold(io: Driver, question: Question, match: Match) -> Refusal | N
     if reaches(similarity, settings.threshold):
         return None
     match.doubt = Refusal("below_threshold", f"below the threshold of {settings.threshold:g}")
-    return None if question.judged and reaches(similarity, settings.floor) else match.doubt
+    if question.judged and reaches(similarity, settings.floor):
+        return None
+    return match.doubt
 
 
 async def not_reported(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
@@ -38,7 +40,7 @@ async def not_reported(io: Driver, lookup: Lookup, match: Match) -> Refusal | No
 
 
 async def guard(io: Driver, question: Question, match: Match) -> Refusal | None:
-    """Compare the wording by rule. A veto on any field is final."""
+    """The guard compares the wording by rule. Its veto on any field is final."""
     settings = question.matcher.settings
     match.verdicts = list(map(question.matcher.compare, question.texts, match.texts))
     for verdict in match.verdicts:
@@ -46,7 +48,9 @@ async def guard(io: Driver, question: Question, match: Match) -> Refusal | None:
             return Refusal(verdict.reason, verdict.detail)
         if verdict.level == "unsure" and (settings.guard or settings.verifier):
             match.doubt = match.doubt or Refusal(verdict.reason, verdict.detail)
-    return None if question.judged or settings.verifier or settings.search else match.doubt
+    if question.judged or settings.verifier or settings.search:
+        return None  # each of them can settle a doubt
+    return match.doubt
 
 
 async def entry(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
@@ -58,7 +62,7 @@ async def entry(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
 
 
 async def not_empty(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
-    """Whoever rewords a call that found nothing is hoping for something else."""
+    """The result must not be empty: whoever rewords a fruitless call hopes for something else."""
     assert match.found
     return Refusal("empty_result", "its result is empty") if is_empty(match.found.content) else None
 
@@ -107,6 +111,8 @@ def in_order(settings: Semantic, recent: RecentSearches, screen: Stage | None) -
 
 
 class Decision(NamedTuple):
+    """Whether one text would be served for another, and why."""
+
     accept: bool
     reason: Reason
     detail: str  # plain words that may quote the texts
@@ -117,7 +123,8 @@ async def check_pair(
 ) -> Decision:
     """Put two texts through the stages that need no result, for `explain` and `calibrate`."""
     question = Question(texts=new, matcher=matcher)
-    match = Match(Candidate(Neighbour("", old, b"", 0.0, Owner("")), similarity))
+    stand_in = Neighbour(key="", texts=old, vector=b"", expires_at=0.0, owner=Owner(""))
+    match = Match(Candidate(stand_in, similarity))
     for stage in (threshold, guard, verifier):
         if refusal := await stage(io, question, match):
             return Decision(False, refusal.reason, refusal.detail or "")
@@ -125,6 +132,5 @@ async def check_pair(
         return Decision(False, match.doubt.reason, match.doubt.detail or "")
     if question.verified:
         return Decision(True, "similar", "the verifier accepted it")
-    return Decision(
-        True, "similar", "the guard saw no difference" if matcher.settings.guard else ""
-    )
+    detail = "the guard saw no difference" if matcher.settings.guard else ""
+    return Decision(True, "similar", detail)

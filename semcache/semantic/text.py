@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+# Part of the model signature: raise it when `normalise` changes.
 NORMALISATION_VERSION = "2"
 
 # NFKC would turn x² into x2 and ① into 1, so only width and ligature forms are folded.
@@ -20,6 +21,7 @@ _TYPOGRAPHY = str.maketrans(
 _PILE_OF_MARKS = re.compile(r"([^\w\x00-\x7f]{32,})")
 _RANGE_DASH = re.compile(r"--(?<=\d --)(?= \d)")  # a typed en dash
 _CLOSING = ".?!。؟। "
+# These four recognise closing punctuation that belongs to the request; see `normalise`.
 _MEANINGFUL_MARK = re.compile(
     r"(?:(?<=[\d)])|(?<=\b[a-z]))!+|(?<=[$*/\\])[.?!]+| (?:\.\.|\?[?.]|![!.])(?![.?!])"
 )

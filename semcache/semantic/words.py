@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+# Words that say nothing about the topic of a request.
 FUNCTION_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -27,7 +28,7 @@ _SUFFIXES = (("ies", "y"), ("sses", "ss"), ("ss", "ss"), ("ing", ""), ("ed", "")
 
 @lru_cache(maxsize=2**14)
 def stem(word: str) -> str:
-    """A lower-case word without its English inflection."""
+    """Strip the English inflection from a lower-case word: "policies" becomes "policy"."""
     if not word.isalpha():
         return word
     for suffix, ending in _SUFFIXES:
@@ -38,6 +39,9 @@ def stem(word: str) -> str:
 
 
 def topic_words(text: str) -> tuple[str, ...]:
-    """The distinct stems that say what a text is about, in order."""
+    """Return the distinct stems that say what a text is about, in order.
+
+    "How do I reset my passwords?" gives ("reset", "password").
+    """
     words = _WORD.findall(text.casefold())
     return tuple(dict.fromkeys([stem(word) for word in words if word not in _FRAMING]))

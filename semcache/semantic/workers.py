@@ -1,4 +1,7 @@
-"""The threads that embed and search: for async callers, and beside a running tool."""
+"""The threads that embed and search, so that an event loop is never blocked by a model.
+
+They also embed a query in the background while its tool runs.
+"""
 
 import itertools
 import math
@@ -13,7 +16,7 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from semcache.driver import Driver
-from semcache.semantic.load_limit import Busy, Line
+from semcache.semantic.load_limit import Busy, ModelQueue
 from semcache.support import forks
 
 T = TypeVar("T")
@@ -74,7 +77,10 @@ class _Lane(Executor):
 
 
 class Workers:
-    """A sync caller works on its own thread, but is counted and turned away all the same."""
+    """A pool of threads for one kind of model, and the queue of callers that wait for it.
+
+    A sync caller works on its own thread, but is counted and turned away all the same.
+    """
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
@@ -83,11 +89,11 @@ class Workers:
 
     def after_fork(self) -> None:
         self._pool = _Pool(self._threads)
-        self._line = Line(self._threads)
+        self._queue = ModelQueue(self._threads)
 
     @property
     def idle(self) -> bool:
-        return not (self._line or self._pool.jobs.unfinished_tasks)
+        return not (self._queue or self._pool.jobs.unfinished_tasks)
 
     async def run(self, io: Driver, function: Callable[..., T], *args: Any) -> T:
         """Do a short step of a search that is under way, ahead of the embeddings."""
@@ -95,18 +101,18 @@ class Workers:
 
     async def run_within(self, io: Driver, seconds: float, function: Callable[[], T]) -> T:
         """Embed. Raises `Busy` if, because of other callers, that would take longer than this."""
-        with self._line.joined(seconds) as deadline:
+        with self._queue.joined(seconds) as deadline:
             return await io.offload(self._embed, function, deadline, on=_Lane(self._pool, _NEW))
 
     def start_within(self, seconds: float, function: Callable[[], T]) -> Future[T] | None:
         """Embed in the background, unless the queue is too long for that to be done in time."""
-        ahead = max(self._pool.jobs.unfinished_tasks, len(self._line))
-        if ahead and self._line.would_take(ahead) > seconds:
+        ahead = max(self._pool.jobs.unfinished_tasks, len(self._queue))
+        if ahead and self._queue.would_take(ahead) > seconds:
             return None
         return self._pool.submit(_BACKGROUND, partial(self._embed, function, math.inf))
 
     def _embed(self, function: Callable[[], T], deadline: float) -> T:
         if perf_counter() > deadline:
             raise Busy
-        with self._line.timing():
+        with self._queue.timing():
             return function()

@@ -1,5 +1,7 @@
 """A small help centre with a keyword search, behind a cache in search mode."""
 
+import time
+
 from semcache import Semantic
 from semcache.semantic.models.embedders import load_embedder
 from semcache.semantic.words import topic_words
@@ -57,7 +59,6 @@ class Desk(Harness):
     def settle(self):
         """Wait until every item has been embedded and shared."""
         backlog = self.cache._runtime.semantic.backlog
-        while self.buckets.has_unfinished or backlog._working.locked():
-            with backlog._working:
-                pass
+        while self.buckets.has_unfinished or backlog._loop.active:
             backlog.wake()
+            time.sleep(0.001)

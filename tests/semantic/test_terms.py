@@ -141,11 +141,11 @@ def test_records_with_the_terms_of_other_rules_hit_at_once_and_by_terms_later(
     shared_url, monkeypatch, embedded
 ):
     first, second = real(shared_url), real(shared_url)
-    record = feeds.Record
+    record = feeds.NeighbourRecord
     with first.cache, second.cache:
         with monkeypatch.context() as patch:
             other = {"terms": 12345, "rules": b"other"}
-            patch.setattr(feeds, "Record", lambda **fields: record(**fields | other))
+            patch.setattr(feeds, "NeighbourRecord", lambda **fields: record(**fields | other))
             first.find(FIRST)
         assert second.find(POLITE) == FIRST
         settled(second)

@@ -1,23 +1,31 @@
-"""The work that no call waits for: embedding results' items, and queries that were put off."""
+"""Finishing neighbours in the background, while callers leave time for it.
+
+A call may become a neighbour before its terms have been read or its text has been embedded. In
+search mode, the items of its result have to be embedded too.
+"""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
-from semcache.semantic.index.buckets import Address, Buckets, Neighbour
+from semcache.semantic.index.buckets import BucketAddress, Buckets, Neighbour
 from semcache.semantic.load_limit import LoadLimit
 from semcache.semantic.matcher import Matcher
 from semcache.semantic.models.embedding import joined
 from semcache.semantic.words import topic_words
 from semcache.support import forks
+from semcache.support.loops import BackgroundLoop
 
 PAUSE = 0.02  # seconds between looks at the load
 
 
-class Backlog:
-    """The neighbours wait in their buckets, so limits, lifetimes and purges apply to them."""
+class EmbeddingBacklog:
+    """Works through the unfinished neighbours, newest first.
+
+    It has no queue of its own. They wait in their buckets, so that size limits, lifetimes and
+    purges apply to them.
+    """
 
     def __init__(
         self,
@@ -26,22 +34,25 @@ class Backlog:
         idle: Callable[[], bool],
         share: Callable[[Neighbour], None],
     ) -> None:
-        """`share` sends the vectors of a neighbour's items to the other workers."""
+        """`idle` says whether no caller is using a model.
+
+        `share` sends the vectors of a neighbour's items to the other workers.
+        """
         self._buckets, self._limit, self._idle, self._share = buckets, limit, idle, share
         self._matchers: dict[str, Matcher] = {}  # by model signature
         self._closed = False
-        self._searches = False  # then hits depend on this work, so it doesn't wait for a lull
+        self._searches = False  # search mode's hits need this work, so it can't wait for a lull
         self.threaded = True  # otherwise its owner calls `finish` between calls
+        self._loop = BackgroundLoop(self._turn, name="semcache-backlog")
         self.after_fork()
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._working = threading.Lock()
-        self._waiting: dict[Future[None], Address] = {}
+        self._waiting: dict[Future[None], BucketAddress] = {}  # from `when_read`
         self._hurry = threading.Event()  # cuts a pause short
 
     def know(self, matcher: Matcher) -> None:
-        """Call this before adding a matcher's neighbours, and `wake` afterwards."""
+        """Register a matcher. Do so before adding its neighbours, and call `wake` afterwards."""
         self._matchers.setdefault(matcher.model_signature, matcher)
         self._searches |= matcher.settings.search
 
@@ -49,12 +60,17 @@ class Backlog:
         self._closed = True
 
     def wake(self) -> None:
-        if self.threaded and self._pending() and self._working.acquire(blocking=False):
-            threading.Thread(target=self._work, name="semcache-backlog", daemon=True).start()
+        """Start the background work, if there is any."""
+        if self.threaded and self._pending():
+            self._loop.wake()
 
-    def when_read(self, address: Address) -> Future[None]:
-        """Done once every item of a bucket has been embedded. Cancel it to stop waiting."""
-        self._waiting[done := Future[None]()] = address
+    def when_read(self, address: BucketAddress) -> Future[None]:
+        """Return a future that is done once all of a bucket's items are embedded.
+
+        Cancel it to stop waiting.
+        """
+        done: Future[None] = Future()
+        self._waiting[done] = address
         self._hurry.set()
         if self.threaded:
             self.wake()
@@ -78,35 +94,33 @@ class Backlog:
     def _pending(self) -> bool:
         return bool(self._buckets.has_unfinished or self._waiting) and not self._closed
 
-    def _work(self) -> None:
-        try:
-            while self._pending():
-                embed = self._limit.can_embed and (self._searches or self._idle())
-                worked = self._limit.can_read and self._step(embed)
-                self._tell_waiting()
-                if worked:
-                    time.sleep(0)  # hands over the GIL, for which a caller would wait 5 ms
-                elif self._pending():
-                    self._hurry.wait(PAUSE)
-                    self._hurry.clear()
-        finally:
-            self._working.release()
-        self.wake()  # for one that came as this was ending
+    def _turn(self) -> float | None:
+        """One turn of the loop: do one step if the load allows, and otherwise pause."""
+        if not self._pending():
+            return None
+        embed = self._limit.can_embed and (self._searches or self._idle())
+        worked = self._limit.can_read and self._step(embed)
+        self._tell_waiting()
+        if not worked and self._pending():
+            self._hurry.wait(PAUSE)
+            self._hurry.clear()
+        return 0.0
 
     def _step(self, embed: bool) -> bool:
-        """Finish one neighbour. False if there is none."""
+        """Work on one neighbour, embedding only if allowed. Return False if there is none."""
         if neighbour := self._buckets.take_unfinished(embed):
             with suppress(Exception):  # a caller that meets the same failure reports it
                 self._finish(neighbour)
         return neighbour is not None
 
     def _finish(self, neighbour: Neighbour) -> None:
+        """Read a neighbour's terms or, if it has them, embed whatever lacks a vector."""
         if (address := neighbour.address) is None:
             return
         matcher = self._matchers[address.model]
         if neighbour.terms is None:
             with self._limit.spending():
-                self._buckets.complete(neighbour, terms=matcher.digest(neighbour.texts))
+                self._buckets.complete(neighbour, terms=matcher.hash_terms(neighbour.texts))
             return
         unshared, neighbour.unshared = neighbour.unshared, False
         try:
@@ -117,7 +131,7 @@ class Backlog:
         if unshared:
             self._share(neighbour)
 
-    def _embed(self, address: Address, matcher: Matcher, neighbour: Neighbour) -> None:
+    def _embed(self, address: BucketAddress, matcher: Matcher, neighbour: Neighbour) -> None:
         if not neighbour.vector:
             if (embeddings := matcher.embed_all(neighbour.texts)) is None:
                 return self._buckets.discard([neighbour])

@@ -1,4 +1,9 @@
-"""From a query to the earlier calls that resemble it, in this process or another."""
+"""Finding the earlier calls that resemble a query, and adding new ones.
+
+This is what the rest of the tier uses of the index. It embeds the query, reads what other workers
+have added (`feeds.py`), searches the bucket (`buckets.py`), and leaves to `backlog.py` whatever no
+caller needs to wait for.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -10,8 +15,8 @@ from typing import cast
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
 from semcache.semantic import workers
-from semcache.semantic.index.backlog import Backlog
-from semcache.semantic.index.buckets import Address, Buckets, Candidate, Neighbour, candidates
+from semcache.semantic.index.backlog import EmbeddingBacklog
+from semcache.semantic.index.buckets import BucketAddress, Buckets, Candidate, Neighbour, candidates
 from semcache.semantic.index.feeds import Feeds
 from semcache.semantic.index.passages import Passage
 from semcache.semantic.index.rows import ranked
@@ -23,16 +28,16 @@ from semcache.semantic.query import Fetch, Found, Query
 from semcache.semantic.workers import Workers
 from semcache.stores.base import Entry, Owner, SharedStore, Store
 
-CANDIDATES = 16
+CANDIDATES = 16  # the nearest neighbours that one search considers
 RIVALS = 24  # the nearest items, among which a search result's must win
 SHARED_FETCHES = 6  # round trips for one search; a store in memory can afford every candidate
 PROBE_ABOVE = 1024  # fewer neighbours than this are not worth a round trip to shed
-PROBES = 8
+PROBES = 8  # the most entries that one insert looks up, to shed dead neighbours
 LONGEST_ON_LOOP = 500  # characters; reading more would stall an event loop
-# Of the tool's time, what a search may wait when nothing yet suggests that it will hit.
+# The share of its tool's time that a call may queue for, while nothing suggests that it will hit.
 BLIND_SHARE = 0.25
-# Seconds that a search waits for items to be embedded: a lone one, and any under a `seed`.
-LONE_WAIT, SEEDED_WAIT = 2.0, 600.0
+LONE_WAIT = 2.0  # seconds that a lone caller waits for its bucket's items to be embedded
+SEEDED_WAIT = 600.0  # and that any caller waits if the cache has a `seed`, so that runs repeat
 
 
 class Unsupported(Exception):
@@ -41,27 +46,28 @@ class Unsupported(Exception):
 
 @dataclass(slots=True)
 class Nearby:
-    """What is known of a query so far, and its candidates at any similarity, best first."""
+    """The state of one query's search in the index, which is filled in step by step."""
 
-    address: Address
+    address: BucketAddress
     fetches: int  # how many more candidates may be looked up
-    terms: int | None = None  # `Matcher.digest`
+    terms: int | None = None  # `Matcher.hash_terms`
     embeddings: list[Embedding] = field(default_factory=list)
     vector: bytes = b""
-    candidates: list[Candidate] = field(default_factory=list)
-    fetched: dict[Neighbour, Found | None] = field(default_factory=dict)
+    candidates: list[Candidate] = field(default_factory=list)  # at any similarity, best first
+    fetched: dict[Neighbour, Found | None] = field(default_factory=dict)  # None for a dead entry
     passages: dict[Passage, float] | None = None  # in search mode, the nearest items' cosines
-    waited: bool = False  # for items to be embedded, in vain
-    caught_up: bool = False  # with the other workers
+    waited: bool = False  # it has already waited in vain for items to be embedded
+    caught_up: bool = False  # it has read the bucket's feed
 
 
 def _embed(query: Query, matcher: Matcher, nearby: Nearby) -> None:
+    """Fill in the query's vector and terms, where they are missing. Blocks."""
     if not nearby.vector:
         if (embeddings := matcher.embed_all(query.texts)) is None:
             raise Unsupported
         nearby.embeddings, nearby.vector = embeddings, joined(embeddings)
     if nearby.terms is None:
-        nearby.terms = matcher.digest(query.texts)
+        nearby.terms = matcher.hash_terms(query.texts)
 
 
 def _passages(items: Sequence[Item]) -> tuple[Passage, ...]:
@@ -69,7 +75,7 @@ def _passages(items: Sequence[Item]) -> tuple[Passage, ...]:
 
 
 def _read_ahead(query: Query, matcher: Matcher, found: list[Candidate]) -> None:
-    """Have the guard compare the texts in this thread. It remembers, which spares the loop."""
+    """Run the guard on this worker thread, so that the event loop finds its verdicts cached."""
     for neighbour, similarity in found[: query.settings.tried]:
         if not reaches(similarity, query.settings.floor):
             return
@@ -79,7 +85,7 @@ def _read_ahead(query: Query, matcher: Matcher, found: list[Candidate]) -> None:
 
 
 class Neighbours:
-    """The methods that search raise `Busy` or `Unsupported`."""
+    """One cache's index of earlier calls. The methods that search raise `Busy` or `Unsupported`."""
 
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self._store = store
@@ -87,7 +93,7 @@ class Neighbours:
         self._remote = remote = Workers(workers.REMOTE_THREADS)
         self.limit = LoadLimit()
         self.buckets = Buckets(options.max_vectors, clock)
-        self.backlog = Backlog(
+        self.backlog = EmbeddingBacklog(
             self.buckets, self.limit, lambda: local.idle and remote.idle, self._share
         )
         self._repeatable = options.seed is not None
@@ -97,23 +103,29 @@ class Neighbours:
             self._feeds = Feeds(shared, self.buckets, local, self.backlog, options, clock)
 
     def begin(self, query: Query, matcher: Matcher) -> Nearby:
-        address = Address(query.bucket, matcher.model_signature)
-        return Nearby(address, SHARED_FETCHES if self._feeds else CANDIDATES)
+        """Return the empty state for a new query's search."""
+        address = BucketAddress(query.bucket, matcher.model_signature)
+        return Nearby(address, fetches=SHARED_FETCHES if self._feeds else CANDIDATES)
 
     async def with_terms(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
     ) -> list[Neighbour] | None:
-        """All that the guard might accept, newest first. None if only a vector can find them."""
+        """Return the neighbours that have the query's terms, newest first, with no embedding.
+
+        The guard would accept no others. Return None if only a search by vector can find them.
+        """
         if not matcher.by_terms or sum(map(len, query.texts)) > LONGEST_ON_LOOP:
             return None
         if self._feeds and not matcher.vector_bytes:
             return None
         self.limit.admit(query)
         with self.limit.spending():
-            nearby.terms = matcher.digest(query.texts)
+            nearby.terms = matcher.hash_terms(query.texts)
         await self._catch_up(io, query, matcher, nearby)
         found = self.buckets.with_terms(nearby.address, nearby.terms)
-        return found and [each for each in found if each.key != query.key]  # that has just missed
+        return found and [
+            each for each in found if each.key != query.key
+        ]  # its own key just missed
 
     async def score(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby, some: list[Neighbour]
@@ -132,7 +144,7 @@ class Neighbours:
         return await self._workers_for(matcher).run_within(io, tool_seconds(query), rank)
 
     async def find(self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby) -> None:
-        """Embed the query and rank its whole bucket."""
+        """Embed the query, and rank its whole bucket into `nearby.candidates`."""
         within = partial(
             self._workers_for(matcher).run_within, io, BLIND_SHARE * tool_seconds(query)
         )
@@ -152,7 +164,7 @@ class Neighbours:
     def rank_later(
         self, query: Query, matcher: Matcher, nearby: Nearby
     ) -> Future[Nearby | Exception] | None:
-        """Start `_ranking` beside the tool, if there is time for it."""
+        """Start to embed and rank a query while its tool runs. Return None if too busy for it."""
         if not self.limit.can_embed:
             return None
         job = partial(self._ranking, query, matcher, nearby)
@@ -161,10 +173,11 @@ class Neighbours:
     async def rank_now(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
     ) -> Nearby | Exception:
+        """Embed and rank a query for which `rank_later` did not, and wait for that."""
         return await self._workers_for(matcher).run(io, self._ranking, query, matcher, nearby)
 
     def _ranking(self, query: Query, matcher: Matcher, nearby: Nearby) -> Nearby | Exception:
-        """A copy of `nearby` with its whole bucket ranked, or what went wrong. Blocks."""
+        """Return a copy of `nearby` with its whole bucket ranked, or what went wrong. Blocks."""
         copy = replace(nearby, fetched={}, fetches=self.begin(query, matcher).fetches)
         try:
             self._rank(query, matcher, copy)
@@ -186,7 +199,7 @@ class Neighbours:
         self.backlog.wake()
 
     async def passages_read(self, io: Driver, nearby: Nearby, neighbour: Neighbour) -> bool:
-        """Whether a candidate's result can be checked yet.
+        """Return True if enough items are embedded for a candidate's result to be checked.
 
         A lone caller waits for all the items of the bucket, so that what it gets seldom depends on
         timing. In a crowd some item is always new, so the candidate's own will do.
@@ -211,6 +224,7 @@ class Neighbours:
         return self.buckets.has_unread_passages(nearby.address)
 
     async def nearest_passages(self, io: Driver, nearby: Nearby) -> dict[Passage, float]:
+        """Return the bucket's items that are nearest to the query, with their cosines."""
         if nearby.passages is None:
             await self.workers.run(io, self._find_passages, nearby)
         return nearby.passages or {}
@@ -222,6 +236,7 @@ class Neighbours:
         return self._remote if matcher.may_be_remote else self.workers
 
     async def _catch_up(self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby) -> None:
+        """Read what other workers have added to the bucket, once for each query."""
         if self._feeds and not nearby.caught_up:
             nearby.caught_up = True
             await self._feeds.catch_up(io, nearby.address, matcher)
@@ -229,7 +244,10 @@ class Neighbours:
     async def live(
         self, io: Driver, nearby: Nearby, candidate: Candidate, fetch: Fetch
     ) -> Found | None:
-        """A candidate's entry, looked up once. None if it is dead or the look-ups are spent."""
+        """Return a candidate's entry, or None if it is dead or the query's look-ups are spent.
+
+        Each entry is looked up only once, and a dead one's neighbour leaves the index.
+        """
         neighbour = candidate.neighbour
         if neighbour not in nearby.fetched and nearby.fetches > 0:
             nearby.fetches -= 1
@@ -255,10 +273,18 @@ class Neighbours:
 
         `items` are those of its result, in search mode.
         """
-        terms = nearby.terms if matcher.by_terms else 0
-        new = Neighbour(query.key, query.texts, nearby.vector, entry.expires_at, query.owner, terms)
+        new = Neighbour(
+            key=query.key,
+            texts=query.texts,
+            vector=nearby.vector,
+            expires_at=entry.expires_at,
+            owner=query.owner,
+            terms=nearby.terms if matcher.by_terms else 0,
+        )
         if items is not None:
-            new.passages, new.fetched_at, new.unshared = _passages(items), entry.fetched_at, True
+            new.passages = _passages(items)
+            new.fetched_at = entry.fetched_at
+            new.unshared = True
         self.backlog.know(matcher)
         self.buckets.add(nearby.address, new)
         self.backlog.wake()
@@ -290,6 +316,7 @@ class Neighbours:
             self.buckets.shed(neighbour)
 
     async def forget(self, io: Driver, names: Sequence[str]) -> None:
+        """Drop these buckets, and their feeds in the store."""
         await self.workers.run(io, self.buckets.forget, names)
         if self._feeds:
             await self._store.delete(io, names)

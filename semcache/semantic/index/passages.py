@@ -16,14 +16,15 @@ class Passage(msgspec.Struct, gc=False, eq=False):
     """One item's text. Every entry of a bucket that has the item shares this object."""
 
     digest: bytes  # of its text
-    text: str | None  # None once it has been read
+    text: str | None  # None once it has been embedded
     vector: bytes = b""  # empty until then, or if the model can't represent it
     words: str = ""  # its topic words, each between spaces
-    row: int = 0
+    row: int = 0  # its place in its bucket's `Rows`
     holders: dict[str, None] = {}  # the keys of the entries that have it
 
     @classmethod
     def of(cls, text: str) -> "Passage":
+        """Make a passage that has yet to be embedded."""
         digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=12).digest()
         return cls(digest, text or None)
 
@@ -33,10 +34,10 @@ class Passages(msgspec.Struct, gc=False):
 
     by_digest: dict[bytes, Passage] = {}
     rows: Rows[Passage] = msgspec.field(default_factory=Rows)
-    unread: int = 0
+    unread: int = 0  # how many have yet to be embedded
 
     def hold(self, key: str, passages: Iterable[Passage]) -> tuple[Passage, ...]:
-        """Take an entry's passages, and give the bucket's own object for each."""
+        """Add the passages of the entry at `key`, and return the bucket's own object for each."""
         held = []
         for new in passages:
             if (known := self.by_digest.get(new.digest)) is None:
@@ -49,6 +50,7 @@ class Passages(msgspec.Struct, gc=False):
         return tuple(held)
 
     def complete(self, passage: Passage, vector: bytes, words: str) -> None:
+        """Give a passage its vector and words, unless it has them or has left the bucket."""
         if passage.text is not None and self.by_digest.get(passage.digest) is passage:
             passage.vector, passage.words, passage.text = vector, words, None
             self.unread -= 1
@@ -56,6 +58,7 @@ class Passages(msgspec.Struct, gc=False):
                 self.rows.add(passage)
 
     def release(self, key: str, passages: Iterable[Passage]) -> None:
+        """Let go of the passages of the entry at `key`, and drop those that no other entry has."""
         for passage in dict.fromkeys(passages):
             del passage.holders[key]
             if not passage.holders:

@@ -1,4 +1,7 @@
-"""A set of vectors that can be searched, under the kind of index that suits its size."""
+"""A set of vectors with a nearest-neighbour search.
+
+A small set is scored in full. A larger one gets the FAISS index from `shortlists.py` that suits it.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -10,12 +13,14 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 import msgspec
 
 if TYPE_CHECKING:
-    from semcache.semantic.index.shortlists import Index
+    from semcache.semantic.index.shortlists import VectorIndex
 
 UNINDEXED = 32  # up to here, scoring every row is cheaper than keeping an index
 
 
 class Embedded(Protocol):
+    """A member of `Rows`: a neighbour or a passage."""
+
     vector: bytes
     row: int  # its place in its `Rows`
 
@@ -24,7 +29,7 @@ T = TypeVar("T", bound=Embedded)
 
 
 def ranked(members: Sequence[T], vector: bytes, fields: int = 1) -> list[tuple[T, float]]:
-    """Each member with its similarity, the most similar first."""
+    """Return each member with its similarity to the vector, the most similar first."""
     if not members:
         return []
     scores = _shortlists().score([each.vector for each in members], vector, fields)
@@ -33,15 +38,15 @@ def ranked(members: Sequence[T], vector: bytes, fields: int = 1) -> list[tuple[T
 
 @cache
 def _shortlists() -> ModuleType:
-    """FAISS is imported only once a model has loaded: on macOS it must come after PyTorch."""
+    """Import FAISS, which is put off until a model has loaded: on macOS it must follow PyTorch."""
     return import_module("semcache.semantic.index.shortlists")
 
 
 class Rows(msgspec.Struct, Generic[T], gc=False):
-    """Not thread-safe: its bucket's lock guards it."""
+    """The vectors of one bucket. It is not thread-safe, so use it under the lock of `Buckets`."""
 
     members: list[T] = []  # as the index numbers them
-    index: "Index | None" = None
+    index: "VectorIndex | None" = None
 
     def add(self, member: T) -> None:
         member.row = len(self.members)
@@ -51,7 +56,7 @@ class Rows(msgspec.Struct, Generic[T], gc=False):
         self._refit()
 
     def remove(self, member: T) -> bool:
-        """Say whether the set has shrunk so far that its index was built again."""
+        """Remove a member. Return True if the set has shrunk so far that its index was rebuilt."""
         if self.index:
             self.index.remove(member.row)
         last = self.members.pop()
@@ -60,7 +65,7 @@ class Rows(msgspec.Struct, Generic[T], gc=False):
         return self._refit()
 
     def nearest(self, vector: bytes, count: int, fields: int = 1) -> list[tuple[T, float]]:
-        """Up to `count` members with their similarities, the most similar first."""
+        """Return up to `count` members with their similarities, the most similar first."""
         if self.index is None:
             return ranked(self.members, vector, fields)[:count]
         # With several fields an index ranks by their sum, and what counts is the least of them.
@@ -71,8 +76,10 @@ class Rows(msgspec.Struct, Generic[T], gc=False):
         return ranked(found, vector, fields)[:count]
 
     def _refit(self) -> bool:
+        """Replace the index if it no longer suits the size, and return True if so."""
         size = len(self.members)
-        if size in self.index.suits if self.index else size <= UNINDEXED:
+        still_suits = size in self.index.suits if self.index else size <= UNINDEXED
+        if still_suits:
             return False
         self.index = None
         if size > UNINDEXED:

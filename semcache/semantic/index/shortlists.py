@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from semcache.semantic.models.threads import holding_exit
 
-FLAT_LIMIT = 2048
+FLAT_LIMIT = 2048  # the most vectors that are scanned exactly
 BATCH = 32  # a batch of rows costs little more to add than one
 BITS = 512  # FAISS has a fast scan for 256 and 512, but not for the 384 between
 
@@ -27,7 +27,7 @@ def _matrix(vectors: Sequence[bytes]) -> NDArray[np.float32]:
 
 
 def score(vectors: Sequence[bytes], query: bytes, fields: int) -> list[float]:
-    """Each vector's cosine with the query, on the field where they agree least."""
+    """Return each vector's cosine with the query, on the field where they agree least."""
     if fields == 1:  # the usual case, in a third of the time
         return _matrix(vectors).dot(np.frombuffer(query, np.float32)).tolist()  # type: ignore[no-any-return]
     rows = _matrix(vectors).reshape(len(vectors), fields, -1)
@@ -35,22 +35,22 @@ def score(vectors: Sequence[bytes], query: bytes, fields: int) -> list[float]:
     return cosines.min(axis=1).tolist()  # type: ignore[no-any-return]
 
 
-class Index(ABC):
-    """Rows are numbered as in the bucket, which fills a gap with its last row."""
+class VectorIndex(ABC):
+    """A FAISS index whose rows are numbered as in `Rows`, which fills a gap with its last row."""
 
-    fewest = 0  # rows that a search gives
+    fewest = 0  # a search returns at least this many rows, if there are so many
     is_exact = False  # whether its scores are the inner products themselves
-    suits: range  # of sizes; outside it, the bucket builds another index
+    suits: range  # the sizes that it is good for; outside them, `Rows` builds another index
     _index: Any
     _waiting: list[bytes]  # rows that FAISS has yet to be given
 
     @abstractmethod
     def _encode(self, vectors: Sequence[bytes]) -> NDArray[Any]:
-        """What FAISS is given for these vectors."""
+        """Return the vectors in the form that this kind of FAISS index takes."""
 
     @abstractmethod
     def _storage(self) -> Any:
-        """The bytes in which FAISS keeps its rows."""
+        """Return the bytes in which FAISS keeps its rows."""
 
     def add(self, vectors: Sequence[bytes]) -> None:
         self._waiting += vectors
@@ -65,7 +65,10 @@ class Index(ABC):
 
     @holding_exit()
     def remove(self, row: int) -> None:
-        """In constant time. `remove_ids` would visit every row, and renumber the later ones."""
+        """Overwrite a row with the last one, in constant time.
+
+        FAISS's own `remove_ids` would visit every row, and renumber the later ones.
+        """
         self._flush()
         storage, last, width = self._storage(), self._index.ntotal - 1, self._index.code_size
         rows = faiss.rev_swig_ptr(storage.data(), (last + 1) * width).reshape(-1, width)
@@ -74,7 +77,7 @@ class Index(ABC):
         self._index.ntotal = last
 
     def search(self, vector: bytes, count: int) -> tuple[list[int], list[float]]:
-        """Rows among which the `count` nearest are, or very likely are, and their scores."""
+        """Return rows that include, or very likely include, the `count` nearest, with scores."""
         if self._waiting:
             self._flush()
         query, count = self._encode([vector]), min(max(count, self.fewest), self._index.ntotal)
@@ -89,7 +92,7 @@ class Index(ABC):
         return rows[0].tolist(), scores[0].tolist()
 
 
-class Flat(Index):
+class Flat(VectorIndex):
     """An exact scan of every vector."""
 
     is_exact = True
@@ -108,7 +111,7 @@ class Flat(Index):
         return self._index.codes
 
 
-class Binary(Index):
+class Binary(VectorIndex):
     """A scan of 64-byte sketches: on which side of each of 512 planes a vector lies.
 
     Unlike a graph or a partition it needs no training or rebuilding, so recall doesn't decay as
@@ -135,7 +138,10 @@ class Binary(Index):
 
 @cache
 def _planes(dimensions: int) -> NDArray[np.float32]:
-    """Cosine bases with random signs. At right angles, planes tell more apart than random ones."""
+    """Return the normals of the planes, as cosine bases with random signs.
+
+    Planes at right angles to each other tell more vectors apart than random ones would.
+    """
     steps = np.arange(dimensions) + 0.5
     basis = np.cos(np.pi / dimensions * np.outer(steps, steps[:BITS]))
     signs = np.random.default_rng(0).choice([-1, 1], (math.ceil(BITS / dimensions), dimensions, 1))
@@ -143,6 +149,6 @@ def _planes(dimensions: int) -> NDArray[np.float32]:
 
 
 @holding_exit()
-def build(vectors: Sequence[bytes]) -> Index:
-    """The index that suits this many vectors."""
+def build(vectors: Sequence[bytes]) -> VectorIndex:
+    """Build the index that suits this many vectors."""
     return Flat(vectors) if len(vectors) <= FLAT_LIMIT else Binary(vectors)

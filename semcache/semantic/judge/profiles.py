@@ -15,6 +15,7 @@ from semcache.semantic import comparators
 from semcache.semantic.models.embedding import Embedding, Vectors, unit
 from semcache.semantic.text import normalise
 from semcache.semantic.words import FUNCTION_WORDS, UNSPACED, stem
+from semcache.support.hashing import json_digest
 
 RESULT_CHARACTERS = 3000  # how much of a result is read for words
 SLOTS = 256  # that a result's words are hashed into
@@ -98,7 +99,7 @@ def read_answer(result: Any, ignore: tuple[str, ...]) -> Answer:
     words = set(_WORD.findall(_HUMP.sub(" ", text[:RESULT_CHARACTERS]).casefold()))
     stems, slots = set(map(stem, words)), np.zeros(SLOTS, np.bool_)
     slots[[code(each) % SLOTS for each in stems]] = True
-    digest, empty = comparators.digest(data), comparators.is_empty(data)
+    digest, empty = json_digest(data).encode(), comparators.is_empty(data)
     return Answer(frozenset(words | stems), slots, digest, empty)
 
 

@@ -19,12 +19,16 @@ from semcache.semantic.models.threads import USERS_CODE, holding_exit
 
 __all__ = ["Embedder", "Embedding", "OwnEmbedder", "Remembering", "load_embedder"]
 
+# Where a model's folder may have its ONNX export, in order of preference.
 _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _OWN_WINDOW = 256  # we can't see the window of a user's function, so keep to a common one
 
 
 def load_embedder(model: Any = None, device: str | None = None) -> Embedder:
-    """The process's one embedder for a hub name, a folder or the user's own object. Blocks."""
+    """Return the embedder for a hub name, a folder or the user's own object. Blocks.
+
+    Each model is loaded once in a process. Raises `ModelError` if it can't be.
+    """
     if model is None:
         model = manifests.DEFAULT_EMBEDDER
     if isinstance(model, Remembering):
@@ -40,6 +44,7 @@ def load_embedder(model: Any = None, device: str | None = None) -> Embedder:
 
 
 def _load(name: str, device: str | None) -> Embedder:
+    """Load a model with ONNX Runtime if it has an export for that, and otherwise with PyTorch."""
     manifest = manifests.manifest_for(name)
     if manifest and manifest.role != "embedder":
         setting = 'verifier="nli"' if manifest.role == "verifier" else 'same_result="relevance"'
@@ -57,6 +62,7 @@ def _load(name: str, device: str | None) -> Embedder:
 
 
 def _onnx(folder: Path, window: int) -> Embedder | None:
+    """Load a folder's ONNX export, or return None if it has no usable one."""
     graph = next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
     # modules.json may ask for pooling or layers that the bare graph lacks.
     if graph is None or (folder / "modules.json").exists():
@@ -71,7 +77,8 @@ def _onnx(folder: Path, window: int) -> Embedder | None:
 def _torch(name: str, device: str | None) -> Embedder:
     if os.path.isdir(name) and not any(Path(name).glob("*.json")):
         raise ModelError(f"the model could not be loaded: the folder {name} holds no model")
-    with holding_exit():  # in slow steps, of which an exit waits for only one
+    # Each step is slow. They are held one by one, so that an exit waits for only one of them.
+    with holding_exit():
         import torch  # noqa: F401
     with holding_exit():
         from semcache.semantic.models.torch_embedder import TorchEmbedder, open_model
@@ -80,11 +87,13 @@ def _torch(name: str, device: str | None) -> Embedder:
 
 
 def _adapt(model: Any) -> Embedder:
+    """Wrap the user's own model object or function as an embedder."""
     library = sys.modules.get("sentence_transformers")
     if library and isinstance(model, library.SentenceTransformer):
         from semcache.semantic.models.torch_embedder import TorchEmbedder
 
-        return load_once(id(model), lambda: TorchEmbedder(model))  # which keeps the id in use
+        # The embedder keeps the model alive, so no other object can get its id.
+        return load_once(id(model), lambda: TorchEmbedder(model))
     methods = (getattr(model, name, None) for name in ("embed", "embed_query", "encode"))
     function = next(filter(callable, methods), model)
     if not callable(function) or inspect.iscoroutinefunction(function):
@@ -108,6 +117,7 @@ class Remembering:
         self.model, self._device, self._vectors, self._reuse = model, device, vectors, reuse
 
     def load(self) -> Embedder:
+        """Load the real model, and take on its attributes."""
         self._embedder = load_embedder(self.model, self._device)
         self.signature = self._embedder.signature
         for name in ("dimensions", "tokenise", "may_be_remote"):
@@ -125,9 +135,9 @@ class Remembering:
 
 
 class OwnEmbedder:
-    """The user's function from a text to a vector, an `Embedding` or None."""
+    """Wraps the user's function from a text to a vector, an `Embedding` or None."""
 
-    may_be_remote = True
+    may_be_remote = True  # it may call a service, so it gets more threads than a local model
 
     def __init__(self, function: Callable[[str], Any], signature: str | None) -> None:
         self._function = function
@@ -144,7 +154,10 @@ class OwnEmbedder:
         return Embedding(unit(vector)) if vector.any() and np.isfinite(vector).all() else None
 
     def _probe(self) -> str:
-        """Know a model by the largest parts of one vector, which rounding noise rarely moves."""
+        """Make a signature for a model that gave none, by embedding one fixed sentence.
+
+        Only the positions of the largest components count, as rounding noise rarely moves them.
+        """
         try:
             probe = self.embed("which model turns this sentence into a vector")
         except LookupError:  # a table of vectors made in advance

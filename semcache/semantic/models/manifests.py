@@ -18,10 +18,12 @@ DEFAULT_VERIFIER = "cross-encoder/nli-deberta-v3-xsmall"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 log = logging.getLogger("semcache")
-downloads: set[object] = set()  # one member for each that is under way
+downloads: set[object] = set()  # has one member for each download that is under way
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The description of one supported model, read from its TOML file."""
+
     format: Literal[1]
     hub_id: str
     role: Literal["embedder", "verifier", "reranker"]
@@ -39,7 +41,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @functools.cache
 def manifests() -> dict[str, Manifest]:
-    """Every supported model by hub id."""
+    """Return every supported model's manifest, by hub id."""
     package = Path(__file__).parents[2]
     shipped = package / "_data" / "models"
     folder = shipped if shipped.is_dir() else package.parent / "models"
@@ -48,12 +50,12 @@ def manifests() -> dict[str, Manifest]:
 
 
 def manifest_for(name: str) -> Manifest | None:
-    """The manifest for a hub id, which may leave out sentence-transformers as its owner."""
+    """Return the manifest for a hub id, which may leave out sentence-transformers as its owner."""
     return manifests().get(name) or manifests().get(f"sentence-transformers/{name}")
 
 
 def downloaded(manifest: Manifest, revision: str | None = None) -> Path | None:
-    """The folder of the local hub cache that has all of a model's files, if there is one."""
+    """Return a model's folder in the local hub cache, or None if any of its files is missing."""
     from huggingface_hub import try_to_load_from_cache
 
     at = revision or manifest.revision
@@ -64,7 +66,7 @@ def downloaded(manifest: Manifest, revision: str | None = None) -> Path | None:
 
 
 def fetch(manifest: Manifest) -> Path:
-    """The folder with a model's files. The network is used only if some are missing."""
+    """Return the folder with a model's files, downloading them only if some are missing."""
     from huggingface_hub import hf_hub_download
 
     if folder := downloaded(manifest):
@@ -88,7 +90,10 @@ def fetch(manifest: Manifest) -> Path:
 
 @contextmanager
 def downloading(hold_exit: float = DOWNLOAD) -> Iterator[None]:
-    """Mark a wait for the hub, which may never answer."""
+    """Mark a block as waiting for the hub, which may never answer.
+
+    Meanwhile calls wait less long for their model, and an exit waits only `hold_exit` seconds.
+    """
     downloads.add(mark := object())
     try:
         with holding_exit(hold_exit):
@@ -98,7 +103,7 @@ def downloading(hold_exit: float = DOWNLOAD) -> Iterator[None]:
 
 
 def unavailable(name: str, error: Exception) -> ModelError:
-    """The error for a model that won't load, with what to do about it."""
+    """Build the error for a model that won't load, which says what to do about it."""
     cause = str(error).strip().partition("\n")[0]
     return ModelError(
         f"the model {name} could not be downloaded or loaded ({type(error).__name__}: {cause}). "

@@ -1,4 +1,7 @@
-"""The built-in verifier: two texts ask the same if each entails the other."""
+"""The built-in verifier, `verifier="nli"`, which is a natural language inference model.
+
+Two texts ask the same if each entails the other.
+"""
 
 import re
 import unicodedata
@@ -13,6 +16,7 @@ from semcache.semantic.models.reordering import worst_move
 from semcache.semantic.models.threads import ForkSafeLock
 
 _SENTENCE = 10  # words; the model learned from sentences, and most queries are fragments
+# The stricter scores that a pair needs where the model is less reliable.
 _FOR_FRAGMENTS = 0.95
 _FOR_A_LONE_MOVE = 0.99
 _SYMBOL = re.compile(r"[*$<>=+#%@|^~]")
@@ -20,6 +24,8 @@ _TRIAL = "the dog followed a child into the park", "a dog and a child were playi
 
 
 class Entailment:
+    """The loaded model. Call it with two texts to get a score from 0 to 1."""
+
     def __init__(self, folder: Path, window: int, device: str | None) -> None:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -28,6 +34,7 @@ class Entailment:
         self._model: Any = AutoModelForSequenceClassification.from_pretrained(folder).to(device)
         self._entailed = self._model.config.label2id["entailment"]
         self._lock = ForkSafeLock()
+        # `_narrow` relies on the library's internals, so check that it leaves a score unchanged.
         self._narrows = False
         expected = self(*_TRIAL)  # also pays for the first run, which could miss a deadline
         self._narrows = True
@@ -35,7 +42,7 @@ class Entailment:
             raise RuntimeError("this version of transformers runs DeBERTa in an unknown way")
 
     def __call__(self, a: str, b: str) -> float:
-        """The chance of entailment in the weaker direction; 0 for text that it can't read."""
+        """Return the chance of entailment in the weaker direction, or 0 for unreadable text."""
         import torch
 
         if not may_fit(a + b, self._window) or not _latin(a + b):
@@ -53,7 +60,7 @@ class Entailment:
 
 
 def score_needed(a: str, b: str, doubt: Reason) -> float | None:
-    """The score that settles a doubt of the guard's, or None where the model is known to be blind.
+    """Return the score that settles the guard's doubt, or None if the model can't be trusted to.
 
     It judges a change of wording well. It overlooks symbols, letter case, parts that trade places
     and, in a fragment, tense and who does what to whom.
@@ -66,13 +73,13 @@ def score_needed(a: str, b: str, doubt: Reason) -> float | None:
         return None
     if move:
         return _FOR_A_LONE_MOVE
-    return (
-        _FOR_FRAGMENTS if fragment else manifests.manifests()[manifests.DEFAULT_VERIFIER].threshold
-    )
+    if fragment:
+        return _FOR_FRAGMENTS
+    return manifests.manifests()[manifests.DEFAULT_VERIFIER].threshold
 
 
 def _narrow(encoder: Any, length: int) -> None:
-    """Keep only the relative positions that a text of this length can use.
+    """Speed the model up, by keeping only the relative positions that this length can use.
 
     Each layer projects all 512 of them on each run, which is most of the work for a short text.
     """
@@ -85,12 +92,13 @@ def _narrow(encoder: Any, length: int) -> None:
 
 
 def _latin(text: str) -> bool:
+    """Return True if every letter is of the Latin script, the only one the model has learned."""
     letters = filter(str.isalpha, text)
     return text.isascii() or all("LATIN" in unicodedata.name(letter, "") for letter in letters)
 
 
 def load_entailment(device: str | None = None) -> Entailment:
-    """The process's one copy of the model. Blocks."""
+    """Return the process's one copy of the model. Blocks, and raises `ModelError`."""
 
     def make(manifest: manifests.Manifest) -> Entailment:
         return Entailment(manifests.fetch(manifest), manifest.window, device)

@@ -1,4 +1,4 @@
-"""Sentence vectors from an ONNX export, with no PyTorch."""
+"""The default kind of embedder, which runs a model's ONNX export and needs no PyTorch."""
 
 import hashlib
 import os
@@ -62,7 +62,7 @@ class OnnxEmbedder:
         self.signature = f"onnx-{digest.hexdigest()[:16]}{pooled}"
 
     def tokenise(self, text: str) -> Encoding | None:
-        """A text's tokens, or None where `embed` would give None. Quick."""
+        """Return a text's tokens, or None where `embed` would. This is far quicker than that."""
         if not may_fit(text, self._window):
             return None
         encoding = self._tokenizer.encode(text)
@@ -86,15 +86,14 @@ class OnnxEmbedder:
         # Always a batch of one: an int8 model's vectors move with their neighbours in a batch.
         given = np.array([[encoding.ids], [encoding.attention_mask], [encoding.type_ids]], np.int64)
         feed = dict(zip(("input_ids", "attention_mask", "token_type_ids"), given, strict=True))
+        inputs = {name: feed[name] for name in self._inputs}
         with holding_exit():
-            batch = self._session.run([self._output], {name: feed[name] for name in self._inputs})[
-                0
-            ]
+            batch = self._session.run([self._output], inputs)[0]
         return np.asarray(batch[0], np.float32)
 
 
 def _external_weights(graph: bytes, folder: Path) -> list[Path]:
-    """The files that a graph names for weights that it doesn't hold. They are under its folder."""
+    """Return the files, under a graph's folder, that hold weights which the graph only names."""
     if _EXTERNAL_WEIGHTS not in graph:
         return []
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())

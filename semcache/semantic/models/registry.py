@@ -1,4 +1,4 @@
-"""The process's one copy of each model."""
+"""Keeping one copy of each model in a process, however many tools and caches use it."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ _locks: dict[Hashable, ForkSafeLock] = {}  # one each, so that a stuck download 
 
 
 def load_once(key: Hashable, load: Callable[[], T]) -> T:
-    """The model under `key`. A failure is not kept, so the next call tries again."""
+    """Return the model under `key`, loading it if need be. A failure is not remembered."""
     if key not in _models:
         # The thread that has the lock may be downloading, so an exit doesn't wait for it.
         with holding_exit(DOWNLOAD), _locks.setdefault(key, ForkSafeLock()), holding_exit():
@@ -24,7 +24,7 @@ def load_once(key: Hashable, load: Callable[[], T]) -> T:
 
 
 def load_with_torch(hub_id: str, device: str | None, make: Callable[[Manifest], T]) -> T:
-    """The process's one copy of a listed PyTorch model. Blocks, and raises `ModelError`."""
+    """Load a PyTorch model that has a manifest, once. Blocks, and raises `ModelError`."""
     manifest = manifests.manifests()[hub_id]
 
     def load() -> T:

@@ -9,6 +9,8 @@ from semcache.semantic.models.threads import ForkSafeLock, holding_exit
 
 
 class Reranker:
+    """The loaded model. `slack` is how far a cached result's score may trail a fresh one's."""
+
     def __init__(self, manifest: manifests.Manifest, device: str | None) -> None:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -20,7 +22,7 @@ class Reranker:
 
     @holding_exit()
     def scores(self, query: str, texts: Sequence[str]) -> dict[str, float]:
-        """Each distinct text's logit. Blocks."""
+        """Return each distinct text's relevance to the query, as a logit. Blocks."""
         import torch
 
         texts = list(dict.fromkeys(texts))
@@ -38,5 +40,5 @@ class Reranker:
 
 
 def load_reranker(device: str | None = None) -> Reranker:
-    """The process's one copy of the model. Blocks, and raises `ModelError`."""
+    """Return the process's one copy of the model. Blocks, and raises `ModelError`."""
     return load_with_torch(manifests.DEFAULT_RERANKER, device, lambda each: Reranker(each, device))

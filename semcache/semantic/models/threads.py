@@ -15,7 +15,7 @@ from semcache.support import forks
 # The longest that an exit waits, in seconds.
 OUR_CODE = 60.0  # it always ends, and mostly within milliseconds
 USERS_CODE = 2.0  # it may be in a native model, or stuck on the network for ever
-DOWNLOAD = 0.0
+DOWNLOAD = 0.0  # it is safe to cut short
 
 
 class Exiting(Exception):
@@ -40,7 +40,10 @@ class ForkSafeLock:
 
 
 class _Exit:
-    """Takes no lock: a thread says that it is inside, and only then checks that it may be."""
+    """The exit handler, which waits for the threads that are inside `holding_exit`.
+
+    It needs no lock: a thread first says that it is inside, and only then checks that it may be.
+    """
 
     def __init__(self) -> None:
         self.after_fork()
@@ -48,7 +51,7 @@ class _Exit:
         atexit.register(self._wait)
 
     def after_fork(self) -> None:
-        self.patience: dict[int, float] = {}  # by thread
+        self.patience: dict[int, float] = {}  # the seconds to wait for each thread that is inside
         self.thread: int | None = None  # the one that is running the exit handlers
 
     def _wait(self) -> None:

@@ -1,4 +1,4 @@
-"""Any model of the sentence-transformers library."""
+"""The embedder for any model of the sentence-transformers library, which needs PyTorch."""
 
 import hashlib
 import os
@@ -26,6 +26,8 @@ def open_model(name: str, device: str | None) -> SentenceTransformer:
 
 
 class TorchEmbedder:
+    """Wraps a loaded model. Its signature is a hash of a sample of its weights."""
+
     def __init__(self, model: SentenceTransformer) -> None:
         self._model: Any = model
         self._window = int(min(model.max_seq_length or 512, 8192))
@@ -58,6 +60,7 @@ class TorchEmbedder:
         return Embedding(vector, tokens, tuple(pieces))
 
     def _readable(self, text: str) -> bool:
+        """Return True if a text fits the window and has no unknown token."""
         tokenizer = self._model.tokenizer
         if callable(tokenizer):
             ids = tokenizer(text, truncation=False, verbose=False)["input_ids"]

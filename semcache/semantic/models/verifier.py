@@ -1,4 +1,7 @@
-"""Asking a verifier about a pair: with a deadline, a memory, and no way to fail the call."""
+"""Asking a verifier, which is a second model or the user's function, if two texts mean the same.
+
+Each question has a time-out, answers are remembered, and a failure only makes the call a miss.
+"""
 
 import asyncio
 import contextvars
@@ -17,14 +20,15 @@ import numpy as np
 from cachetools import LRUCache
 
 from semcache.driver import Driver
-from semcache.semantic.load_limit import Busy, Line
+from semcache.semantic.load_limit import Busy, ModelQueue
 from semcache.semantic.models.nli import Entailment
 from semcache.semantic.models.threads import OUR_CODE, USERS_CODE, holding_exit
 from semcache.support import forks
+from semcache.support.threads import in_thread
 
 log = logging.getLogger("semcache")
 
-REMEMBERED = 10_000
+REMEMBERED = 10_000  # the most scores that are kept
 MOST_RUNNING = 32  # past this a verifier is stuck or swamped, and more threads would not help
 
 
@@ -42,10 +46,10 @@ class Verifier:
     def after_fork(self) -> None:
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(MOST_RUNNING)
-        self._line = Line(MOST_RUNNING)
+        self._queue = ModelQueue(MOST_RUNNING)
 
     async def score(self, io: Driver, a: str, b: str, within: float = math.inf) -> float | None:
-        """None if the verifier failed or ran out of time. That is not remembered.
+        """Return the pair's score, or None if the verifier failed or ran out of time.
 
         Raises `Busy` if other callers are waiting, and an answer is unlikely `within` seconds.
         """
@@ -54,7 +58,7 @@ class Verifier:
             if key in self._scores:
                 return self._scores[key]
         try:
-            with self._line.joined(within), self._line.timing():
+            with self._queue.joined(within), self._queue.timing():
                 score = _as_score(await self._ask(io, a, b))
         except Busy:
             raise
@@ -69,6 +73,7 @@ class Verifier:
         return score
 
     async def _ask(self, io: Driver, a: str, b: str) -> Any:
+        """Return whatever the function answers. Raise what it raises, or `TimeoutError`."""
         deadline = time.monotonic() + self._timeout
         if io.is_async and inspect.iscoroutinefunction(self._function):
             answer = self._function(a, b)
@@ -76,38 +81,34 @@ class Verifier:
             future = self._start(a, b, own_loop=not io.is_async)
             if not await io.wait(future, self._timeout):
                 raise TimeoutError
+            if not isinstance(future.exception(), Exception | None):
+                raise RuntimeError  # its SystemExit, say, must not end the caller
             answer = future.result()
-        if isinstance(answer, Exception):
-            raise answer
         if inspect.isawaitable(answer):  # on the caller's loop, where its connections live
             return await _within(answer, deadline - time.monotonic())
         return answer
 
     def _start(self, a: str, b: str, own_loop: bool) -> Future[Any]:
         """Call on a daemon thread, since a stuck verifier must not keep the program from ending."""
+        if not self._slots.acquire(blocking=False):
+            raise TimeoutError
         slots = self._slots
-        future: Future[Any] = Future()
 
-        def work() -> None:
+        def work() -> Any:
             try:
                 with holding_exit(OUR_CODE if type(self._function) is Entailment else USERS_CODE):
                     answer = self._function(a, b)
                 if own_loop and inspect.isawaitable(answer):
-                    answer = asyncio.run(_within(answer, self._timeout))
-            except Exception as error:
-                answer = error  # as a result: asyncio complains of an exception left unread
+                    return asyncio.run(_within(answer, self._timeout))
+                return answer
             finally:
                 slots.release()
-            future.set_result(answer)
 
-        if not slots.acquire(blocking=False):
-            raise TimeoutError
-        run = contextvars.copy_context().run
-        threading.Thread(target=run, args=(work,), name="semcache-verifier", daemon=True).start()
-        return future
+        return in_thread(contextvars.copy_context().run, work, name="semcache-verifier")
 
 
 async def _within(answer: Awaitable[Any], seconds: float) -> Any:
+    """Await an answer, or raise `TimeoutError` on time even if it ignores its cancellation."""
     task = asyncio.ensure_future(answer)
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
@@ -119,6 +120,7 @@ async def _within(answer: Awaitable[Any], seconds: float) -> Any:
 
 
 def _as_score(answer: Any) -> float:
+    """Check a verifier's answer, and return it as a score."""
     # Truthiness won't do: the text "no" is true.
     if not isinstance(answer, numbers.Real | np.bool_) or not 0 <= float(answer) <= 1:
         raise TypeError("a verifier must give a bool or a score from 0 to 1")

@@ -28,6 +28,7 @@ NEAR_COPY_WORDS = 2  # the most words that each of two near copies has to itself
 NEAR_COPY_DROP = 0.04  # how much worse a result may suit a near copy
 NEW_WORD_GAIN = 0.02  # and how much better it must, to make up for a word that it lacks
 SHARED_FOR_ROLES = 0.5  # the share of words in common from which their order is looked at
+# The guard's doubts about word order, and those that count against a result in `Fit.doubt`.
 _OF_ORDER: frozenset[Reason] = frozenset({"order_differs", "roles_differ", "no_rules"})
 _NEARLY_VETOES: frozenset[Reason] = frozenset(
     {"negation_differs", "number_differs", "identifier_differs", "opposites"}
@@ -35,7 +36,11 @@ _NEARLY_VETOES: frozenset[Reason] = frozenset(
 
 
 class Contest:
-    """One query, run against the items near it. Making one takes some tens of microseconds."""
+    """Scores the items near one query, so that each candidate's result can be measured by them.
+
+    An item's score is its cosine with the query, plus a bonus for having the query's words. The
+    items outside a result are its *rivals*. Making a contest takes some tens of microseconds.
+    """
 
     def __init__(
         self,
@@ -46,7 +51,9 @@ class Contest:
         seen: Collection[Passage],
     ) -> None:
         """`nearest` has the items' cosines. Those that the caller has `seen` are no rivals."""
-        self.words, self._vector, self._seen = topic_words(text), vector, seen
+        self.words = topic_words(text)
+        self._vector = vector
+        self._seen = seen
         self._voters = [each for each in candidates if each.neighbour.passages]
         self._cosines, self._scores = dict(nearest), dict(nearest)
         # A word counts for more, the fewer of these items have it.
@@ -63,32 +70,30 @@ class Contest:
         self._rivals = sorted(nearest, key=self._scores.__getitem__, reverse=True)
 
     def best_rival(self, result: Sequence[Passage]) -> Passage | None:
-        """The best item that is not in this result."""
+        """Return the best item that is neither in this result nor already seen."""
         others = (each for each in self._rivals if each not in result and each not in self._seen)
         return next(others, None)
 
     def fit(self, candidate: Candidate, result: Sequence[Passage], verdict: Verdict) -> Fit:
-        """`result` has at least one item with a vector."""
+        """Measure how well a candidate's result suits the query. Some item must have a vector."""
         embedded = [each for each in result if each.vector]
-        for item, cosine in ranked([e for e in embedded if e not in self._scores], self._vector):
+        unscored = [each for each in embedded if each not in self._scores]
+        for item, cosine in ranked(unscored, self._vector):
             found = [weight for word, weight in self._weights.items() if word in item.words]
             self._cosines[item], self._scores[item] = cosine, cosine + sum(found)
         rival = self.best_rival(result)
         to_beat = max(self._scores[rival] if rival else 0.0, WEAKEST_RIVAL)
         margin = max(map(self._scores.__getitem__, embedded)) - to_beat
-        _, own = ranked(embedded, candidate.neighbour.vector)[0]
+        _, own_cosine = ranked(embedded, candidate.neighbour.vector)[0]
 
-        votes = [math.exp(voter.similarity / VOTE_SPREAD) for voter in self._voters]
-        agrees = [voter.neighbour.passages[0] in result for voter in self._voters]
-        supporters = [
-            voter.neighbour for voter, yes in zip(self._voters, agrees, strict=True) if yes
-        ]
-        unknown = self._unknown(result, [candidate.neighbour, *supporters])
+        # Each similar earlier query votes for this result if it holds that query's first item.
+        supporters = [voter for voter in self._voters if voter.neighbour.passages[0] in result]
+        askers = [each.neighbour for each in (candidate, *supporters)]
+        unknown = self._unknown(result, askers)
         return Fit(
             margin=min(max(margin, -CLEAR_MARGIN), CLEAR_MARGIN),
-            vote=sum(vote for vote, yes in zip(votes, agrees, strict=True) if yes)
-            / (sum(votes) or 1.0),
-            drop=own - max(map(self._cosines.__getitem__, embedded)),
+            vote=_votes(supporters) / (_votes(self._voters) or 1.0),
+            drop=own_cosine - max(map(self._cosines.__getitem__, embedded)),
             similarity=candidate.similarity,
             unknown=len(unknown) / max(1, len(self.words)),
             sparseness=1 / math.sqrt(max(1, len(self._rivals))),
@@ -96,7 +101,7 @@ class Contest:
         )
 
     def _unknown(self, result: Sequence[Passage], askers: Sequence[Neighbour]) -> set[str]:
-        """The query's words that are not in the result, nor in a query that led to it."""
+        """Return the query's words that are in neither the result nor a query that led to it."""
         text = "".join([passage.words for passage in result])
         unknown = {word for word in self.words if f" {word} " not in text}
         for asker in askers:
@@ -105,8 +110,17 @@ class Contest:
         return unknown
 
 
+def _votes(voters: Sequence[Candidate]) -> float:
+    """Add up the votes of earlier queries. The more similar one is, the more its vote weighs."""
+    return sum([math.exp(voter.similarity / VOTE_SPREAD) for voter in voters])
+
+
 def look_alike(new: Sequence[str], old: Sequence[str], verdict: Verdict, fit: Fit) -> str | None:
-    """Why two queries, given by their topic words, may look alike and yet ask different things."""
+    """Say why two queries may look alike and yet ask different things, or return None.
+
+    `new` and `old` are their topic words. "Stage 2 kidney disease" and "stage 5 kidney disease"
+    are such a pair: the result of one scores well for the other, and is still wrong.
+    """
     shared = [word for word in new if word in old]
     added, dropped = len(new) - len(shared), len(old) - len(shared)
     if not added and not dropped and verdict.doubts - {"words_differ", "no_rules"}:

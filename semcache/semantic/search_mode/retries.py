@@ -1,4 +1,4 @@
-"""What each session's latest searches were given, so that a retry is not taken for a repeat.
+"""Remembering each session's latest searches, so that a retry is not served the same result.
 
 An agent that rewords a search which it has just made wants something else. A session that can be
 resumed may go on in another worker, so on a shared store its record is kept there too.
@@ -16,14 +16,15 @@ from semcache.semantic.models.threads import ForkSafeLock
 from semcache.semantic.query import Asker
 from semcache.stores.base import Owner, SharedStore, Store
 
+# A search counts as recent while it is among its session's last few, and no older than this.
 RECENT_SEARCHES = 4
 RECENT_SECONDS = 120.0
-MOST_SESSIONS = 10_000
+MOST_SESSIONS = 10_000  # that one process remembers
 _PAGE = 256  # a store trims a feed only roughly
 
 
 class Given(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """One search. Keys are hashes, so this holds no text."""
+    """The record of which result one search was given. Keys are hashes, so it holds no text."""
 
     version: Literal[1]
     time: float
@@ -35,6 +36,8 @@ _decode = msgspec.msgpack.Decoder(Given).decode
 
 
 class RecentSearches:
+    """The latest searches of each session, in memory and, if need be, in the shared store."""
+
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
         self._store = cast(SharedStore, store) if store.shared else None
         self._clock = clock
@@ -44,7 +47,8 @@ class RecentSearches:
     async def note(
         self, io: Driver, asker: Asker, owner: Owner, key: str, source: str | None
     ) -> None:
-        given = Given(1, self._clock(), key, source)
+        """Record that the search under `key` was answered, perhaps by the entry at `source`."""
+        given = Given(version=1, time=self._clock(), key=key, source=source)
         with self._lock:
             self._here[asker.name] = (*self._here.get(asker.name, ()), given)[-RECENT_SEARCHES:]
         if self._store and asker.resumable:
@@ -55,13 +59,14 @@ class RecentSearches:
                 )
 
     async def elsewhere(self, io: Driver, asker: Asker | None) -> list[Given]:
-        """The session's searches in every worker, if it may have been in others."""
+        """Read the session's searches from the store, if it may have run in other workers."""
         if not (self._store and asker and asker.resumable):
             return []
         page = await self._store.read(io, asker.name, None, _PAGE)
         return [_decode(record) for record in page.records[-RECENT_SEARCHES:]]
 
     def recent(self, asker: Asker | None, elsewhere: list[Given]) -> list[Given]:
+        """Return the session's recent searches: those made here, and those of `elsewhere`."""
         with self._lock:
             here = self._here.get(asker.name, ()) if asker else ()
         since = self._clock() - RECENT_SECONDS

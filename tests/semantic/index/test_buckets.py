@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from semcache.semantic.index import shortlists
-from semcache.semantic.index.buckets import Address, Buckets, Neighbour
+from semcache.semantic.index.buckets import BucketAddress, Buckets, Neighbour
 from semcache.semantic.models.embedding import unit
 from semcache.stores.base import Owner
 
-HERE, OWNER = Address("space:v:here", "model"), Owner("", "acme")
+HERE, OWNER = BucketAddress("space:v:here", "model"), Owner("", "acme")
 
 
 def vectors(count, dimensions=64, seed=0):
@@ -71,7 +71,7 @@ def test_the_limit_holds_over_all_buckets_and_spares_what_is_used():
     buckets, data = Buckets(100, lambda: 0), vectors(1000)
     favourite = add(buckets, 0, data[0])
     for key in range(1, 1000):
-        add(buckets, key, data[key], address=Address(f"bucket {key // 3}", "model"))
+        add(buckets, key, data[key], address=BucketAddress(f"bucket {key // 3}", "model"))
         buckets.touch(favourite)
         assert len(buckets) <= 100
     assert nearest(buckets, data[0]) == 0
@@ -89,7 +89,7 @@ def test_buckets_that_nobody_visits_again_expire():
     now, (vector,) = [0], vectors(1)
     buckets = Buckets(1_000_000, lambda: now[0])
     for now[0] in range(5000):
-        address = Address(f"tenant {now[0]}", "model")
+        address = BucketAddress(f"tenant {now[0]}", "model")
         add(buckets, now[0], vector, now[0] + 100, address)
         buckets.set_cursor(address, "cursor")
         assert len(buckets._buckets) == len(buckets) < 150
@@ -116,7 +116,7 @@ def test_a_key_is_held_once_with_its_latest_lifetime():
 
 
 def test_models_do_not_share_a_bucket_and_forget_drops_them_all():
-    buckets, other = Buckets(10, lambda: 0), Address(HERE.name, "other")
+    buckets, other = Buckets(10, lambda: 0), BucketAddress(HERE.name, "other")
     add(buckets, 1, vectors(1, 8)[0])
     add(buckets, 2, vectors(1, 16)[0], address=other)
     assert nearest(buckets, vectors(1, 16)[0], other) == 2
@@ -143,7 +143,7 @@ def test_small_buckets_cost_under_4_kb_a_vector():
     tracemalloc.start()
     try:
         for key, vector in enumerate(data):
-            add(buckets, f"{key:090}", vector, address=Address(f"{key // 2:090}", "model"))
+            add(buckets, f"{key:090}", vector, address=BucketAddress(f"{key // 2:090}", "model"))
         used, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -143,7 +143,7 @@ def test_a_long_feed_is_finished_in_the_background(start, monkeypatch):
     before = set(threading.enumerate())
     assert second.find("t0 1") == "t0 0"
     for thread in set(threading.enumerate()) - before:
-        if "(run)" in thread.name:
+        if thread.name == "semcache-flow":
             thread.join(30)
     assert len(second.buckets) == 20
 
