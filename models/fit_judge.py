@@ -19,7 +19,7 @@ import typer
 from semcache import Cache, Semantic
 from semcache.semantic.judge import model, saving
 from semcache.semantic.judge.features import GENERAL, NAMES
-from semcache.semantic.judge.labels import Example
+from semcache.semantic.judge.labels import TrainingExample
 
 WORTH = 1500  # examples that each trace counts as, whatever its length
 PULL = 6.0
@@ -30,10 +30,10 @@ FREE = (-np.inf, np.inf)
 BOUNDS = dict.fromkeys(("members", "spread", "margin", "best_fit"), FREE)
 BOUNDS |= dict.fromkeys(("agreed", "new_length", "old_length"), (0.0, 0.0))
 
-BLANK = model.Model(np.zeros(len(GENERAL) + 1), np.zeros(len(NAMES) + 1))
+BLANK = model.ScoringModel(np.zeros(len(GENERAL) + 1), np.zeros(len(NAMES) + 1))
 
 
-def examples_of(trace: Path) -> list[Example]:
+def examples_of(trace: Path) -> list[TrainingExample]:
     [(tool, policy)] = tomllib.loads(trace.with_suffix(".toml").read_text("utf-8"))["tools"].items()
     cache = Cache(tenant="t", user="u", clock=lambda: 0.0, seed=0)
     semantic = Semantic(*policy["semantic"]["fields"], max_error=0.05)
@@ -47,7 +47,7 @@ def examples_of(trace: Path) -> list[Example]:
         return saving.read(f"{folder}/judge.json").examples
 
 
-def weights(traces: dict[str, list[Example]]) -> dict[str, object]:
+def weights(traces: dict[str, list[TrainingExample]]) -> dict[str, object]:
     return {
         "version": saving.VERSION,
         "fitted_on": list(traces),
@@ -56,7 +56,7 @@ def weights(traces: dict[str, list[Example]]) -> dict[str, object]:
     }
 
 
-def line(traces: list[list[Example]], names: tuple[str, ...]) -> dict[str, float]:
+def line(traces: list[list[TrainingExample]], names: tuple[str, ...]) -> dict[str, float]:
     """Logistic regression by coordinate descent, which can hold each weight to its bounds.
 
     Each trace has an intercept of its own, so that no feature is used to tell the traces apart.

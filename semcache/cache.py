@@ -51,7 +51,7 @@ from semcache.support.confining import confined
 from semcache.support.validation import suggestion
 
 if TYPE_CHECKING:
-    from semcache.semantic.judge.status import JudgeStatus
+    from semcache.semantic.judge.budget import JudgeStatus
 
 P = ParamSpec("P")
 T = TypeVar("T")

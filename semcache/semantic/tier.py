@@ -16,8 +16,8 @@ from semcache.reasons import Reason
 from semcache.semantic.comparators import is_empty
 from semcache.semantic.index.neighbours import Nearby, Neighbours, Unsupported
 from semcache.semantic.items import Item, items_of
+from semcache.semantic.judge.budget import JudgeStatus
 from semcache.semantic.judge.judges import Judges
-from semcache.semantic.judge.status import JudgeStatus
 from semcache.semantic.judge.tool import read_saved
 from semcache.semantic.load_limit import Arrival, Busy, tool_seconds
 from semcache.semantic.loading import Loader

@@ -9,7 +9,7 @@ from semcache.evaluation.replay import Replay
 from semcache.evaluation.replay.payoff import Payoff
 from semcache.evaluation.replay.player import HitCounts, Player
 from semcache.evaluation.replay.stale_hits import Blame
-from semcache.semantic.judge.status import JudgeStatus
+from semcache.semantic.judge.budget import JudgeStatus
 from semcache.support.words import counted, percent, printable
 
 _COLUMNS = ["tool", "mode", "reads", "hits", "wrong"]

@@ -1,4 +1,4 @@
-"""One call with a judge: what choosing, before the tool, hands to labelling, after it."""
+"""The state of one judged call, which `choosing` fills in and `labelling` reads after the tool."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from semcache.semantic.query import Found, Query
 
 
 class Option(NamedTuple):
-    """A live entry that could answer the call. Each has a result of its own."""
+    """A live entry that could answer the call. No two options have the same result."""
 
     match: Match
     found: Found
@@ -26,17 +26,19 @@ class Option(NamedTuple):
         return self.match.candidate
 
     def error(self, allowance: Allowance) -> float:
-        """The chance that it is wrong."""
+        """Return the probability that serving it would be wrong."""
         return allowance.error(self.scored.score, self.scored.pairing.approved)
 
 
 @dataclass(slots=True)
 class JudgedCall:
+    """One call to a tool that has a judge, with its candidates and what was decided."""
+
     query: Query
     lookup: Lookup
     judge: ToolJudge
     tenant: str
-    profiles: Table[Profile]  # of recent entries; one that has dropped out is made again
+    profiles: Table[Profile]  # of recent entries; an evicted one is made again
     agreements: Agreements
     profile: Profile | None = None  # of this call's texts
     digests: dict[str, bytes] = field(default_factory=dict)  # of candidates' results, by key
@@ -45,7 +47,7 @@ class JudgedCall:
     strangers: list[Candidate] = field(default_factory=list)
     chosen: Option | None = None  # the one whose outcome tests the judge
     audit: bool = False  # it would have been served
-    expected: float | None = None  # as in `Trial`
+    expected: float | None = None  # its predicted probability of error, as in `JudgeTrial`
 
     @property
     def ignored(self) -> tuple[str, ...]:

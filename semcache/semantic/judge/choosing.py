@@ -1,4 +1,4 @@
-"""The judge's part in the pipeline: score the matches, and serve the best, audit it or refuse."""
+"""The judge's part in the pipeline: score the matches, then serve, audit or refuse the best."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -20,11 +20,13 @@ from semcache.semantic.matcher import reaches
 from semcache.semantic.query import Found
 from semcache.stores.base import Entry
 
-GROUPS = 3  # that are scored
-MOST_GUARDED = 8  # candidates; but all that reach the threshold, as with no judge
+GROUPS = 3  # the nearest groups, which are scored
+# The most candidates that go through the guard, apart from those that reach the threshold.
+MOST_GUARDED = 8
 HOPELESS = log_odds(0.2)  # below these odds no verifier could make a hit, so none is asked
-UNUSUAL = 0.25  # an audit is never expected to be wrong more often than this
-UNUSUAL_REFUSED = 0.5  # nor a refused match, where it tests for a change
+# Caps on the error probability that the CUSUM test expects of an audit, and of a refused match.
+MOST_EXPECTED = 0.25
+MOST_EXPECTED_REFUSED = 0.5
 
 _REFUSALS: dict[str, tuple[Reason, str]] = {
     "learning": ("judge_learning", "the judge has too little evidence yet"),
@@ -34,6 +36,8 @@ _REFUSALS: dict[str, tuple[Reason, str]] = {
 
 
 class Ruling(NamedTuple):
+    """The judge's decision on a call. An audit runs the tool, to check a would-be hit."""
+
     action: Literal["serve", "audit", "refuse"]
     match: Match
     reason: Reason
@@ -41,9 +45,13 @@ class Ruling(NamedTuple):
 
 
 class Choice:
-    """One call's decision. Entries with one result form a group, and are judged as one.
+    """Makes the judge's decision for one call.
 
-    `served` notes the judge and tenant behind each hit, in case it is reported as wrong.
+    The pipeline calls `begin`, then `screen` and `admit` for each candidate, and then `choose`. It
+    calls `spend` for a hit, or `learn` once the tool has run.
+
+    Entries with the same result form a group, which is judged as one. `served` records the judge
+    and tenant behind each hit, in case the hit is reported as wrong.
     """
 
     def __init__(self, call: JudgedCall, served: Table[tuple[ToolJudge, str] | None]) -> None:
@@ -54,7 +62,7 @@ class Choice:
         self._ruled_out: set[bytes] = set()  # the digests of groups
         self._admitted: list[Match] = []
         self._groups: dict[bytes | str, bool] = {}  # those admitted, and if they are vouched for
-        self._guarded = 0
+        self._guarded = 0  # how many candidates `screen` has passed
 
     def begin(self) -> None:
         """Recall what is known of the candidates, before they go through the stages."""
@@ -71,13 +79,13 @@ class Choice:
                 call.strangers.append(candidate)
 
     async def screen(self, io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
-        """A stage: pass one candidate for each of the nearest groups."""
+        """Act as a stage of the pipeline, which passes one candidate for each nearest group."""
         settings, agreed = self._query.settings, self._agreed[match.key]
         if agreed is False:
             return Refusal("judge_doubts", "these two have had different results")
         if self._group(match) in self._ruled_out:
             return SKIP
-        # One that may be vouched for is looked at until some candidate is.
+        # Until some match is vouched for, pass every candidate that might be.
         close = settings.guard and reaches(match.candidate.similarity, settings.threshold)
         wanted = (close or agreed) and not any(self._groups.values())
         if not (wanted or self._has_room(match, self._guarded)):
@@ -93,7 +101,7 @@ class Choice:
             self._admitted.append(match)
 
     async def choose(self, io: Driver, vetoed: list[Match]) -> Ruling | None:
-        """None if there is nothing to choose from."""
+        """Score the admitted matches and rule on the best, or return None if there are none."""
         call = self._call
         call.strangers += [match.candidate for match in vetoed]
         if self._admitted:
@@ -110,12 +118,15 @@ class Choice:
         self._served.put(self._query.key, (self._judge, call.tenant))
 
     async def learn(self, io: Driver, result: Any, stored: Entry | None) -> None:
+        """Compare the tool's fresh result with the candidates', and learn from that."""
         await take_label(self._call, io, result, stored)
 
     def _group(self, match: Match) -> bytes | str:
+        """Return the digest of a match's result, or its key while that result is unread."""
         return self._call.digests.get(match.key, match.key)
 
     def _has_room(self, match: Match, guarded: int) -> bool:
+        """Return True if the match starts a new group, and the limits allow one more."""
         is_new = self._group(match) not in self._groups
         return is_new and len(self._groups) < GROUPS and guarded < MOST_GUARDED
 
@@ -144,10 +155,14 @@ class Choice:
             scores = list(map(self._judge.learner.score_search, pairings))
         else:
             scores = self._score_wording(pairings)
-        options = [Option(*row[:2], each) for row, each in zip(rows, scores, strict=True)]
+        options = [
+            Option(match=match, found=found, scored=scored)
+            for (match, found, _), scored in zip(rows, scores, strict=True)
+        ]
         call.options = sorted(options, key=lambda option: -option.scored.score)
 
     def _score_wording(self, pairings: list[features.Pairing]) -> list[Scored]:
+        """Score the matches by their texts, beside the other nearby calls in their groups."""
         call = self._call
         texts = map(read_text, self._query.texts, call.lookup.nearby.embeddings)
         call.profile = Profile(tuple(texts))
@@ -158,12 +173,16 @@ class Choice:
         return self._judge.learner.score(call.tenant, call.profile, pairings, groups)
 
     def _read(self, candidate: Candidate, found: Found) -> Profile | None:
+        """Return a candidate's profile, made anew if its entry was refetched.
+
+        Return None if its text can't be embedded.
+        """
         call, neighbour, fetched_at = self._call, candidate.neighbour, found.entry.fetched_at
         profile = self._known.get(neighbour.key)
         if profile is None or profile.fetched_at != fetched_at:
             texts = list(profile.texts) if profile else []
             wanted = () if self._query.settings.search else neighbour.texts
-            for text in wanted[len(texts) :]:  # another worker's entry, or one let go
+            for text in wanted[len(texts) :]:  # another worker's entry, or an evicted profile
                 if (embedding := self._matcher.embed(text)) is None:
                     return None
                 texts.append(read_text(text, embedding))
@@ -173,6 +192,7 @@ class Choice:
         return profile
 
     async def _decide(self, io: Driver, allowance: Allowance) -> Ruling:
+        """Serve a match that is vouched for if the budget allows, and otherwise try the best."""
         call, judge = self._call, self._judge
         vouched = self._vouched() if allowance.state != "stopped" else None
         if vouched:
@@ -183,7 +203,7 @@ class Choice:
             if vouched.error(allowance) <= allowance.vouched_limit:
                 return self._serve_or_audit(vouched, reason, allowance)
 
-        best = next((option for option in call.options if not option.scored.plain), vouched)
+        best = next((option for option in call.options if not option.scored.common), vouched)
         if best is None:
             detail = "its result is empty or common, so the judge can't vouch for it"
             return Ruling("refuse", call.options[0].match, "common_result", detail)
@@ -191,28 +211,32 @@ class Choice:
             detail = "the verifier failed or was too slow"
             return Ruling("refuse", best.match, "verifier_failed", detail)
         error = best.error(allowance)
-        if error <= allowance.limit and not best.scored.plain:
+        if error <= allowance.limit and not best.scored.common:
             return self._serve_or_audit(best, "judged", allowance)
 
+        # The tool will run, and its result will show whether the refusal was needed.
         call.chosen = best
-        if allowance.state == "serving" and error <= UNUSUAL_REFUSED:
+        if allowance.state == "serving" and error <= MOST_EXPECTED_REFUSED:
             call.expected = error
         elif allowance.state == "learning" and best is vouched:
-            call.expected = min(error, UNUSUAL_REFUSED)
+            call.expected = min(error, MOST_EXPECTED_REFUSED)
         if vouched:
             detail = "it would be served, but the judge expects another result"
             return Ruling("refuse", vouched.match, "judge_doubts", detail)
-        return Ruling("refuse", best.match, *_REFUSALS[allowance.state])
+        refusal, detail = _REFUSALS[allowance.state]
+        return Ruling("refuse", best.match, refusal, detail)
 
     def _vouched(self) -> Option | None:
-        """The best option that would be served with no judge, or whose result agreed before."""
+        """Return the best option that would be served with no judge, or that agreed before."""
         for option in self._call.options:
-            if not option.match.doubt or (option.scored.pairing.agreed and not option.scored.plain):
+            if not option.match.doubt or (
+                option.scored.pairing.agreed and not option.scored.common
+            ):
                 return option
         return None
 
     async def _verify(self, io: Driver, option: Option) -> bool:
-        """Work the verifier's score into the judge's. False if it failed."""
+        """Combine the verifier's score with the judge's. Return False if the verifier failed."""
         if self._query.settings.verifier is None or option.scored.score < HOPELESS:
             return True
         least, within = 1.0, self._call.lookup.patience
@@ -225,9 +249,10 @@ class Choice:
         return True
 
     def _serve_or_audit(self, option: Option, reason: Reason, allowance: Allowance) -> Ruling:
+        """Serve an acceptable match, unless it is drawn for an audit."""
         call = self._call
         call.chosen, call.audit = option, True
-        call.expected = min(option.error(allowance), UNUSUAL)
-        if not self._query.shadow and self._judge.audits(allowance.audits):
+        call.expected = min(option.error(allowance), MOST_EXPECTED)
+        if not self._query.shadow and self._judge.should_audit(allowance.audits):
             return Ruling("audit", option.match, "audit", "drawn for an audit")
         return Ruling("serve", option.match, reason)

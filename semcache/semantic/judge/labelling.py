@@ -1,4 +1,4 @@
-"""After the tool: compare its result with the candidates', and learn from that."""
+"""Make a label once the tool has run, by comparing its result with the candidates' results."""
 
 from dataclasses import replace
 from operator import attrgetter
@@ -9,18 +9,23 @@ import numpy as np
 from semcache.driver import Driver
 from semcache.semantic.comparators import NotComparable
 from semcache.semantic.judge.call import JudgedCall, Option
-from semcache.semantic.judge.common import Asked
-from semcache.semantic.judge.labels import Label, Trial
+from semcache.semantic.judge.common import RecentCall
+from semcache.semantic.judge.labels import JudgeTrial, Label
 from semcache.semantic.judge.profiles import Profile, read_answer, read_text
 from semcache.semantic.models.embedding import unit
 from semcache.semantic.query import Found
 from semcache.stores.base import Entry
 
-WITNESSES = 3  # strangers that are asked
-AGREEING_WITNESSES = 2  # and how many of them make a result common
+# A result is common if it agrees with enough of the cached results of some unrelated calls.
+WITNESSES = 3
+AGREEING_WITNESSES = 2
 
 
 async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | None) -> None:
+    """Compare a fresh result with each option's, learn from that, and share the label.
+
+    `stored` is the entry that now holds the result, if it was stored.
+    """
     run = call.lookup.neighbours.workers.run
     # A write or an expiry while the tool ran would make a difference say nothing about the texts.
     alive = []
@@ -37,7 +42,7 @@ async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | 
     else:
         label = await _study_result(call, io, outcomes, result, stored)
     if label:
-        call.judge.allowance(call.tenant)  # for its notice
+        call.judge.allowance(call.tenant)  # gives notice if the state has changed
         await call.judge.publish(io, label, call.query.owner)
 
 
@@ -48,10 +53,10 @@ async def _study_result(
     result: Any,
     stored: Entry | None,
 ) -> Label | None:
-    """Learn the result's words and its group, and whether it is a common one. Then label it."""
+    """Learn the result's words, its group and whether it is common. Then return its label."""
     query, embeddings = call.query, call.lookup.nearby.embeddings
     vector = unit(np.concatenate([embedding.vector for embedding in embeddings]))
-    asked = Asked(query.bucket, query.key, vector)
+    asked = RecentCall(bucket=query.bucket, key=query.key, vector=vector)
     agreeing = [option.scored.pairing.profile for option, agrees in outcomes if agrees]
     common = bool(agreeing) and await _strangers_agree(io, call, asked, result)
 
@@ -64,14 +69,17 @@ async def _study_result(
         profile = Profile(tuple(texts), answer, stored.fetched_at if stored else None)
         if stored:
             call.profiles.put(query.key, profile, query.owner)
-        telling = call.judge.learner.see_call(call.tenant, profile, asked, marked)
-        return _label(call, outcomes, telling)
+        informative = call.judge.learner.observe_call(call.tenant, profile, asked, marked)
+        return _label(call, outcomes, informative)
 
     return await call.lookup.neighbours.workers.run(io, learn)
 
 
 def _agree(call: JudgedCall, cached: Found, fresh: Any) -> bool:
-    """Results that can't be compared count as different, so that the judge fails closed."""
+    """Return True if the tool's comparator finds two results the same.
+
+    Results that can't be compared count as different, so that the judge fails closed.
+    """
     try:
         return call.query.settings.same(cached.content, fresh, call.query.texts[0])
     except NotComparable as error:
@@ -79,12 +87,12 @@ def _agree(call: JudgedCall, cached: Found, fresh: Any) -> bool:
         return False
 
 
-async def _strangers_agree(io: Driver, call: JudgedCall, asked: Asked, result: Any) -> bool:
-    """Whether calls that ask something else have this result too, by the tool's comparator."""
+async def _strangers_agree(io: Driver, call: JudgedCall, asked: RecentCall, result: Any) -> bool:
+    """Return True if unrelated calls have this result too, by the tool's comparator."""
     settings = call.query.settings
     # The farthest are the surest to ask something else.
     keys = [each.neighbour.key for each in sorted(call.strangers, key=attrgetter("similarity"))]
-    if settings.same_result:  # hashes can't tell which results it takes for the same
+    if settings.same_result:  # digests can't show which results this comparator finds equal
         keys = call.judge.learner.strangers(call.tenant, asked) + keys
     keys = list(dict.fromkeys(keys))[:WITNESSES]
     if len(keys) < AGREEING_WITNESSES:
@@ -96,24 +104,33 @@ async def _strangers_agree(io: Driver, call: JudgedCall, asked: Asked, result: A
     return agreeing >= AGREEING_WITNESSES
 
 
-def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool) -> Label | None:
-    """`telling` is whether agreeing with the fresh result is evidence of sameness."""
-    learner, label = call.judge.learner, Label(call.tenant, [], None)
+def _label(
+    call: JudgedCall, outcomes: list[tuple[Option, bool]], informative: bool
+) -> Label | None:
+    """Turn the comparisons into a label, and learn from it. Return None if they show nothing.
+
+    `informative` is False for a common result, with which to agree is no evidence of sameness.
+    """
+    learner, label = call.judge.learner, Label(tenant=call.tenant, examples=[], trial=None)
     for option, agrees in outcomes:
         scored = option.scored
-        evidence = not agrees or (telling and not scored.plain)
+        evidence = not agrees or (informative and not scored.common)
         if evidence:
             label.examples.append(scored.example(agrees))
-            learner.see_pair(call.tenant, scored, agrees)
+            learner.observe_pair(call.tenant, scored, agrees)
             _remember(call, option, agrees)
         # To agree on a common result earns no trust. But a match that would be served with no
         # judge is right if it does, and the budget must know how often such hits are wrong.
         vouched = not option.match.doubt
         if option is call.chosen and (evidence or call.audit or vouched):
-            fair = vouched or (evidence and not scored.plain and (scored.varied or not agrees))
+            fair = vouched or (evidence and not scored.common and (scored.varied or not agrees))
             score = round(scored.score, 4) if fair else None
-            label.trial = Trial(
-                score, not agrees, call.audit, call.expected, scored.pairing.approved
+            label.trial = JudgeTrial(
+                score=score,
+                wrong=not agrees,
+                audit=call.audit,
+                expected=call.expected,
+                approved=scored.pairing.approved,
             )
     if not label.examples and not label.trial:
         return None
@@ -122,7 +139,7 @@ def _label(call: JudgedCall, outcomes: list[tuple[Option, bool]], telling: bool)
 
 
 def _remember(call: JudgedCall, option: Option, agrees: bool) -> None:
-    """What holds for one member of a group holds for the others."""
+    """Record whether this call agreed with an option, for every member of the option's group."""
     digest, query = option.scored.pairing.profile.digest, call.query
     for neighbour, _ in call.lookup.nearby.candidates:
         if call.digests.get(neighbour.key) == digest:

@@ -1,4 +1,7 @@
-"""A judge as a file: JSON with numbers only, from which the model and its record are rebuilt."""
+"""Write a judge to a JSON file, and read one of any version.
+
+The file holds examples and trials, which are only numbers. The model is fitted again from them.
+"""
 
 import os
 import re
@@ -6,12 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from semcache.errors import ConfigError, InputError
-from semcache.semantic.judge.labels import Example, Trial
+from semcache.semantic.judge.labels import JudgeTrial, TrainingExample
 
 FORMAT = "semcache-judge"
-VERSION = 3  # the rows' meaning is the format; version 2 had none for search mode
+# Raise this when a row's meaning changes. Version 2 is version 3 without search mode's rows.
+VERSION = 3
 # A judge outlives a release that changes the text rules, since audits check what it serves.
 _RULE_VERSIONS = re.compile(r"-n\d+-(g|plain)\d*(?=-|$)")
 _AGAIN = "save it again with `semcache replay` or `semcache calibrate`"
@@ -23,13 +28,16 @@ class _Header(msgspec.Struct):
 
 
 class Saved(_Header):
+    """The contents of a saved judge's file."""
+
     model_signature: str = msgspec.field(name="fingerprint")  # its name in the file
-    verifier: bool
-    labels: int
-    examples: Sequence[Example]
-    trials: Sequence[Trial]
+    verifier: bool  # whether it was trained with one
+    labels: int  # how many it has learned from
+    examples: Sequence[TrainingExample]
+    trials: Sequence[JudgeTrial]
 
     def check(self, path: str, model_signature: str, verifier: bool) -> None:
+        """Raise `ConfigError` if the judge was trained with another model or verifier setting."""
         trained_with = _RULE_VERSIONS.sub(r"-\1", self.model_signature)
         if trained_with != _RULE_VERSIONS.sub(r"-\1", model_signature):
             raise ConfigError(
@@ -41,32 +49,48 @@ class Saved(_Header):
             raise ConfigError(f"the judge in {path} was trained {had} a verifier; {_AGAIN}")
 
 
-class _Version1Example(Example):
-    """It had 61 features, among which are all of today's GENERAL."""
-
+class _Version1Example(TrainingExample):
     def __post_init__(self) -> None:
         if len(self.features) != 61:
             raise ValueError("an example has the wrong number of features")
-        sides = [side + at for side in (17, 30) for at in (0, 4, 5, 6, 7, 9, 11, 12)]
-        self.features = [self.features[at] for at in (6, 7, 10, 11, 12, 25, *sides)]
-
-
-class _Version1Trial(Trial):
-    """Its score was the log odds less a standard error of about 0.5."""
-
-    def __post_init__(self) -> None:
-        self.score, self.expected = (self.score or 0.0) + 0.5, None
 
 
 class _Version1(Saved):
     examples: Sequence[_Version1Example]
-    trials: Sequence[_Version1Trial]
 
+    def migrated(self) -> Saved:
+        """Return the judge in the current format.
 
-_READERS: dict[int, type[Saved]] = {1: _Version1, 2: Saved, VERSION: Saved}
+        Version 1 had 61 features, among which are all of `features.GENERAL`. Its scores were the
+        log odds less a standard error of about 0.5.
+        """
+        kept = [6, 7, 10, 11, 12, 25]
+        kept += [side + at for side in (17, 30) for at in (0, 4, 5, 6, 7, 9, 11, 12)]
+        examples = [
+            TrainingExample(
+                features=[old.features[at] for at in kept],
+                same=old.same,
+                pairs_seen=old.pairs_seen,
+                verified=old.verified,
+            )
+            for old in self.examples
+        ]
+        trials = [
+            replace(old, score=(old.score or 0.0) + 0.5, expected=None) for old in self.trials
+        ]
+        return Saved(
+            format=FORMAT,
+            version=VERSION,
+            model_signature=self.model_signature,
+            verifier=self.verifier,
+            labels=self.labels,
+            examples=examples,
+            trials=trials,
+        )
 
 
 def write(saved: Saved, path: str | os.PathLike[str]) -> None:
+    """Replace the file at `path` atomically. Raises `InputError` if it can't be written."""
     target = Path(path).expanduser()
     partial = target.parent / f".{target.name}.{os.getpid()}"
     try:
@@ -80,11 +104,14 @@ def write(saved: Saved, path: str | os.PathLike[str]) -> None:
 
 
 def read(path: str) -> Saved:
+    """Return the judge in a file, in the current format. Raises `ConfigError` if that fails."""
     try:
         text = Path(path).expanduser().read_text("utf-8-sig")
         header = msgspec.json.decode(text, type=_Header)
-        if header.format == FORMAT and header.version in _READERS:
-            return msgspec.json.decode(text, type=_READERS[header.version])
+        if header.format == FORMAT and header.version == 1:
+            return msgspec.json.decode(text, type=_Version1).migrated()
+        if header.format == FORMAT and header.version in (2, VERSION):
+            return msgspec.json.decode(text, type=Saved)
     except OSError as error:
         raise ConfigError(f"can't read the judge in {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

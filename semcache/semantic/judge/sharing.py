@@ -1,4 +1,4 @@
-"""Labels between processes: one feed in the shared store for each judge."""
+"""Share labels between processes, through one feed in the shared store for each judge."""
 
 import contextlib
 import hashlib
@@ -15,14 +15,16 @@ from semcache.stores import names
 from semcache.stores.base import Owner, SharedStore
 from semcache.support import forks
 
-KEPT = 5000  # labels
+KEPT = 5000  # the newest labels, which the feed keeps
 KEPT_SECONDS = 7 * 86_400.0
-PAGE = 128
+PAGE = 128  # records in one read
 PAUSE = 0.25  # real seconds between reads, and so how long another worker's alarm may take
-ABANDONED = 30.0
+ABANDONED = 30.0  # seconds after which a read that never ended no longer blocks the next
 
 
 class _Record(msgspec.Struct, array_like=True, gc=False):
+    """One label in a feed, numbered by the process that wrote it."""
+
     version: Literal[2]
     writer: str
     number: int
@@ -30,10 +32,16 @@ class _Record(msgspec.Struct, array_like=True, gc=False):
 
 
 def hashed(*parts: object) -> str:
+    """Return a short hash of some values. It names stored feeds, so it must not change."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
 class LabelFeed:
+    """Appends this process's labels to a feed, and reads those of the others.
+
+    With `eager` it reads on every call, with no pause, so that a seeded run is repeatable.
+    """
+
     def __init__(self, store: SharedStore, namespace: str, judge: str, eager: bool) -> None:
         self._store = store
         self._name = names.labels(hashed(namespace, "judges"), judge)
@@ -53,11 +61,15 @@ class LabelFeed:
     async def publish(self, io: Driver, label: Label, owner: Owner) -> None:
         with self._lock:
             number = self._written[self._writer] = self._written.get(self._writer, 0) + 1
-        record = msgspec.msgpack.encode(_Record(2, self._writer, number, label))
-        await self._store.append(io, self._name, record, owner, KEPT_SECONDS, KEPT)
+        record = _Record(version=2, writer=self._writer, number=number, label=label)
+        data = msgspec.msgpack.encode(record)
+        await self._store.append(io, self._name, data, owner, KEPT_SECONDS, KEPT)
 
-    async def news(self, io: Driver) -> tuple[list[bytes], bool]:
-        """The records since the last read, and whether they replace all that came before."""
+    async def read_new(self, io: Driver) -> tuple[list[bytes], bool]:
+        """Return the records since the last read, and whether they replace all earlier ones.
+
+        They do after a purge, for example. Within `PAUSE` of the last read, nothing is returned.
+        """
         if time.monotonic() < self._next_read:
             return [], False
         self._next_read = time.monotonic() + ABANDONED  # one reader at a time
@@ -77,7 +89,7 @@ class LabelFeed:
             self._next_read = time.monotonic() + self._pause
 
     def labels(self, records: list[bytes], *, own: bool) -> list[Label]:
-        """Those of other writers and, if asked, this process's own. Unreadable ones are skipped."""
+        """Decode other processes' labels, and with `own` ours too. Skip any that can't be read."""
         labels = []
         for data in records:
             with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""What judges keep about calls, by their scoped keys: bounded, thread-safe and under `purge`."""
+"""Bounded in-memory tables of what the judges know about calls, by cache key."""
 
 import threading
 from collections.abc import Callable
@@ -15,6 +15,11 @@ V = TypeVar("V")
 
 
 class Table(Generic[V]):
+    """A thread-safe LRU cache whose rows have owners, so that `purge` can remove them.
+
+    `limit` bounds the sum of the rows' sizes. A forked child starts with an empty table.
+    """
+
     def __init__(self, limit: int, size: Callable[[V], int] = lambda _: 1) -> None:
         self._limit, self._size = limit, size
         self.after_fork()
@@ -41,12 +46,12 @@ class Table(Generic[V]):
 
 
 class Agreements(Table[bool]):
-    """Which wordings have had the same result, and which have not. This outlives their entries."""
+    """Which pairs of calls have had the same result, and which not. It outlives their entries."""
 
     def agreed(self, a: str, b: str) -> bool | None:
-        """None if the calls with these keys were never compared."""
+        """Return whether the calls with these keys agreed, or None if they were never compared."""
         return self.get(min(a, b) + max(a, b))
 
     def note(self, a: str, b: str, agreed: bool, *owners: Owner) -> None:
-        """A disagreement stands, since two questions can agree by chance."""
+        """Record a comparison. A disagreement is final, since two questions can agree by chance."""
         self.put(min(a, b) + max(a, b), agreed and self.agreed(a, b) is not False, *owners)

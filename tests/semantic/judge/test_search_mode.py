@@ -5,7 +5,7 @@ import random
 from semcache.semantic.fit import Fit
 from semcache.semantic.judge import model, saving
 from semcache.semantic.judge.features import SEARCH, Pairing, of_search
-from semcache.semantic.judge.labels import Example
+from semcache.semantic.judge.labels import TrainingExample
 from tests.semantic.judge.support import App, name
 
 POPULAR = {"id": "faq", "text": "frequently asked questions"}
@@ -69,7 +69,9 @@ def test_the_model_learns_which_part_of_the_fit_matters():
 
     draws, start = random.Random(0), model.starting()
     votes = [draws.random() for _ in range(400)]
-    examples = [Example(row(vote, draws.uniform(0.6, 0.95)), vote > 0.5, 0) for vote in votes]
+    examples = [
+        TrainingExample(row(vote, draws.uniform(0.6, 0.95)), vote > 0.5, 0) for vote in votes
+    ]
     trained = model.fit(examples, [1.0] * len(examples), start)
     backed, similar = row(0.8, 0.65), row(0.2, 0.95)
     assert start.search_odds(backed) < start.search_odds(similar)
