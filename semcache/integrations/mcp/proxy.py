@@ -89,10 +89,10 @@ def run_gateway(
 ) -> NoReturn:
     """Listen on HTTP in front of `server`, which is a URL or a command, until a signal."""
     from semcache.integrations.mcp.network.gateway import Gateway
-    from semcache.integrations.mcp.network.serving import Address, serve
+    from semcache.integrations.mcp.network.serving import ListenAddress, serve
     from semcache.integrations.mcp.network.upstreams import Command, Remote
 
-    address = Address.parse(listen, verified=table.auth is not None)
+    address = ListenAddress.parse(listen, verified=table.auth is not None)
     upstream: Remote | Command
     if isinstance(server, str):
         upstream = Remote(server, headers, table.timeout)

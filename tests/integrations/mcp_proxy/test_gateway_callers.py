@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from semcache.errors import ConfigError
 from semcache.integrations.mcp import credentials, settings
-from semcache.integrations.mcp.network.serving import Address
+from semcache.integrations.mcp.network.serving import ListenAddress
 from tests.integrations.mcp_proxy.web import (
     AUTH,
     DESK,
@@ -272,14 +272,14 @@ async def test_with_no_verifier_a_web_page_gets_nothing(tmp_path):
 
 def test_with_no_verifier_only_loopback_will_do():
     for text in ("127.0.0.1:80", "localhost:80", "[::1]:80", ":80", "80"):
-        assert Address.parse(text, verified=False).port == 80
+        assert ListenAddress.parse(text, verified=False).port == 80
     for text in ("0.0.0.0:80", "[::]:80", "localhost.example:80"):
         with pytest.raises(ConfigError, match="anyone who can reach"):
-            Address.parse(text, verified=False)
-        assert Address.parse(text, verified=True).port == 80
+            ListenAddress.parse(text, verified=False)
+        assert ListenAddress.parse(text, verified=True).port == 80
     for text in ("", "localhost", "localhost:65536", "localhost:８０"):
         with pytest.raises(ConfigError, match="must be like"):
-            Address.parse(text, verified=True)
+            ListenAddress.parse(text, verified=True)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from semcache.cli.init import init
 from semcache.cli.proxy import check_server, proxy
 from semcache.declaring.config import load_config
 from semcache.errors import InputError, SemcacheError
-from semcache.integrations.mcp.network.serving import Address
+from semcache.integrations.mcp.network.serving import ListenAddress
 from tests.integrations.mcp_proxy.desk import TOOLS
 from tests.integrations.mcp_proxy.processes import SEMCACHE, proxied
 from tests.integrations.mcp_proxy.web import (
@@ -129,4 +129,4 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 def test_a_port_in_use_is_explained():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="in use"):
-        Address(*taken.getsockname()).listen()
+        ListenAddress(*taken.getsockname()).listen()

@@ -15,14 +15,14 @@ from semcache.integrations.mcp.network.gateway import Gateway
 STOP_SECONDS = 5  # for the calls in flight
 
 
-class Address(NamedTuple):
+class ListenAddress(NamedTuple):
     """The host and port that the gateway listens on."""
 
     host: str  # as in a URL
     port: int
 
     @classmethod
-    def parse(cls, text: str, verified: bool) -> "Address":
+    def parse(cls, text: str, verified: bool) -> "ListenAddress":
         """Parse `--listen`. Only a loopback address is allowed unless tokens are `verified`."""
         host, _, port = text.rpartition(":")
         if not (port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 2**16):
@@ -65,7 +65,7 @@ def web_server(gateway: Gateway, host: str) -> uvicorn.Server:
     )
 
 
-def serve(gateway: Gateway, address: Address) -> None:
+def serve(gateway: Gateway, address: ListenAddress) -> None:
     """Listen and serve until SIGINT or SIGTERM."""
     with contextlib.closing(gateway), address.listen() as listener:
         server = web_server(gateway, address.host)
