@@ -1,4 +1,9 @@
-"""The semantic tier: it nominates the key of an earlier call, and the core checks that entry."""
+"""The entry point of the semantic tier.
+
+After an exact miss, the read flow calls `SemanticTier.search`. The tier only nominates the key of
+an earlier call: that entry must still pass the same checks as an exact hit. If the tool has to run,
+the flow hands its result to `Search.learn`, and the call becomes a candidate for later ones.
+"""
 
 import os
 from collections.abc import Callable, Iterable
@@ -31,31 +36,33 @@ from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair
 from semcache.stores.base import Entry, Owner, Store
 
-WRONG_PAIRS = 10_000
+WRONG_PAIRS = 10_000  # the most matches that are remembered as reported wrong
 INSTANT = 0.0002  # seconds; beside a tool this quick, a thread costs more than it saves
 PATIENCE = 60.0  # seconds that a lone caller waits for an embedding after its tool
 
 
 @dataclass(slots=True)
 class _Miss:
-    """A call whose tool is running."""
+    """What the tier keeps about a call while its tool runs."""
 
     query: Query
     lookup: Lookup
     arrival: Arrival
-    source: str | None
-    label: Learn | None  # the judge's
+    source: str | None  # the key of the nearest candidate
+    label: Learn | None  # lets the judge learn from the tool's result
     unfinished: Search | None = None  # the answer, if the query is still to be embedded and ranked
-    ranking: Future[Nearby | Exception] | None = None  # if that has been started
+    ranking: Future[Nearby | Exception] | None = None  # that work, if it has been started
 
 
 def _name_match(search: Search, nearby: Nearby) -> None:
+    """Add to an answer the texts of the candidate that it is about, if that is alive."""
     for neighbour, found in nearby.fetched.items():
         if found and neighbour.key == search.source:
             search.matched = neighbour.texts
 
 
 def _items(query: Query, result: Any) -> list[Item]:
+    """Return the ranked items of a search tool's result, and warn if none has any text."""
     if is_empty(result):
         return []
     items = items_of(result, query.settings.items)
@@ -69,6 +76,8 @@ def _items(query: Query, result: Any) -> list[Item]:
 
 
 class SemanticTier:
+    """One cache's models, index of earlier calls, and judges."""
+
     def __init__(
         self,
         store: Store,
@@ -93,7 +102,8 @@ class SemanticTier:
     async def search(self, io: Driver, query: Query, fetch: Fetch, match: bool = True) -> Search:
         """Look for an earlier call that means the same, after an exact miss.
 
-        Without `match`, only prepare for `learn`, as the tool has to run.
+        Pass `match=False` if the tool has to run anyway, as in a refresh. Nothing is then
+        searched, but the answer's `learn` still makes the call a candidate.
         """
         load = await self._loader.get(io, query.tool, query.settings)
         if load.matcher is None:
@@ -122,8 +132,8 @@ class SemanticTier:
             return Search("text_unsupported")
         search = answer or Search("no_neighbour" if match else "refresh")
         _name_match(search, lookup.nearby)
-        miss = _Miss(query, lookup, arrival, search.source, search.learn)
-        if answer is None:
+        miss = _Miss(query, lookup, arrival, source=search.source, label=search.learn)
+        if answer is None:  # the query has no vector yet, so embed it while the tool runs
             miss.unfinished = search
             if query.tool_seconds is None or query.tool_seconds > INSTANT:
                 miss.ranking = self._neighbours.rank_later(query, lookup.matcher, lookup.nearby)
@@ -131,7 +141,7 @@ class SemanticTier:
         return search
 
     async def _choose(self, io: Driver, lookup: Lookup) -> Search | None:
-        """None if the tool has to run, whatever an embedding will show."""
+        """Run the pipeline. Return None for a miss that is certain without an embedding."""
         judge = await self._judges.choice(io, lookup) if lookup.judged else None
         search = await Pipeline(lookup, self.recent, judge).run(io)
         if search and judge:
@@ -139,12 +149,15 @@ class SemanticTier:
         return search
 
     async def _learn(self, miss: _Miss, io: Driver, result: Any, stored: Entry | None) -> None:
-        """The tool has run. `stored` is the entry now under the query's key, if there is one."""
+        """Make a call whose tool has run into a candidate, and show the judge its result.
+
+        `stored` is the entry that is now under the query's key, if there is one.
+        """
         query, lookup, neighbours = miss.query, miss.lookup, self._neighbours
         alone = neighbours.limit.leave(query, miss.arrival)
         with suppress(Unsupported, Exiting):
             await self._finish_search(io, miss, wait=alone)
-            if stored and stored.approximate:  # that may itself be a wrong hit
+            if stored and stored.approximate:  # built on a semantic hit, which may be wrong
                 return
             if stored:
                 items = _items(query, result) if query.settings.search else None
@@ -157,7 +170,7 @@ class SemanticTier:
                 await record_pair(io, self._pairs_path, query, miss.source, lookup, result)
 
     async def _finish_search(self, io: Driver, miss: _Miss, wait: bool) -> None:
-        """Take the embedding that was put off, and say which call was nearest.
+        """Collect the embedding that `search` put off, and add the nearest call to its answer.
 
         Only a lone caller waits for it, so that what it reports never depends on timing.
         """
@@ -180,7 +193,9 @@ class SemanticTier:
         lookup.nearby = ranking
         if search.reason != "refresh":
             why = await Pipeline(lookup, self.recent).describe_miss(io)
-            search.reason, search.detail, search.similarity = why.reason, why.detail, why.similarity
+            search.reason = why.reason
+            search.detail = why.detail
+            search.similarity = why.similarity
             search.source = miss.source = why.source
             _name_match(search, ranking)
 
@@ -190,11 +205,11 @@ class SemanticTier:
             await self._neighbours.forget(io, names)
 
     def buckets(self, owner: Owner) -> set[str]:
-        """Name this process's buckets that have text which the filter covers."""
+        """Return the names of this process's buckets that hold any text of this owner."""
         return self._neighbours.buckets.names(owner)
 
     def purge(self, owner: Owner) -> None:
-        """Drop this process's texts and vectors that the filter covers."""
+        """Drop this owner's texts and vectors from this process."""
         self._neighbours.purge(owner)
         self._judges.purge(owner)
 
@@ -205,20 +220,20 @@ class SemanticTier:
         self._judges.report_wrong(key)
 
     def judges(self) -> dict[str, JudgeStatus]:
+        """Return the state of each tool's judge, by tool name."""
         return self._judges.statuses()
 
     def save_judge(self, tool: str, path: str | os.PathLike[str]) -> None:
+        """Write what a tool's judge has learned to a file."""
         self._judges.save(tool, path)
 
     def load(self, settings: Semantic, wait: bool) -> None:
-        """Load a model now, raising ModelError, or else in the background."""
+        """Start loading a tool's models. With `wait`, block, and raise `ModelError` on failure."""
         self._loader.load(settings, wait)
-        if (
-            wait
-            and settings.judge
-            and (matcher := run(self._loader.get(SYNC, "", settings)).matcher)
-        ):
-            read_saved(settings, matcher.model_signature)  # raises if it is for another model
+        if wait and settings.judge:
+            matcher = run(self._loader.get(SYNC, "", settings)).matcher
+            if matcher:
+                read_saved(settings, matcher.model_signature)  # raises if it is for another model
 
     def close(self) -> None:
         self._neighbours.close()
