@@ -1,16 +1,16 @@
 """The report of `semcache calibrate`."""
 
-import math
 import os
-from itertools import pairwise
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from semcache.evaluation.calibrate.binomial import interval
 from semcache.evaluation.calibrate.results import MODE_NAMES, Calibration, Group
 from semcache.evaluation.calibrate.selection import MARKED, THRESHOLDS
 from semcache.evaluation.reports.page import write_page
-from semcache.evaluation.reports.plots import BLUE, DOTTED, GREEN, GREY, RED, Axis, Plot
+from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
 
 MOST_PLOTTED = 20  # tools; the rest get tables only, which keeps the page quick to make
 _COLOURS = {"cosine": GREY, "guard": BLUE, "search": BLUE, "verifier": GREEN, "configured": RED}
@@ -52,11 +52,10 @@ def write_report(result: Calibration, path: str | os.PathLike[str], source: str)
 
 
 def _histogram(group: Group, passed_only: bool) -> str:
-    """Plot the similarities of same and different pairs, or only of those that nothing refused."""
-    plot = Plot(Axis("Similarity"), Axis("Pairs not refused" if passed_only else "Pairs", "count"))
+    axes = new_plot("Similarity", "Pairs not refused" if passed_only else "Pairs")
     scored = [(one, one.similarity) for one in group.outcomes if one.similarity is not None]
     lowest = min([THRESHOLDS[0], *(similarity for _, similarity in scored)])
-    edges = [percent / 100 for percent in range(math.floor(lowest * 100), 101)]
+    edges = (np.arange(np.floor(lowest * 100), 101) / 100).tolist()
     for same, label, colour in ((True, "same", BLUE), (False, "different", RED)):
         values = [
             min(similarity, 1)
@@ -64,59 +63,60 @@ def _histogram(group: Group, passed_only: bool) -> str:
             if one.pair.same == same and (one.accepted or not passed_only)
         ]
         counts, _ = np.histogram(values, edges)
-        for span, count in zip(pairwise(edges), counts.tolist(), strict=True):
-            plot.bar(span, (0, count), colour, label, opacity=0.55)
-    _mark_thresholds(plot, group)
-    return plot.image()
+        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.55, label=label)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    return _marked(axes, group)
 
 
 def _trade_off(group: Group, budget: float) -> str:
-    """Plot the error rate against the hit rate, with one point for each threshold."""
-    plot = Plot(
-        Axis("Calls with a right semantic hit", "share", include=[0]), Axis("Error rate", "share")
-    )
-    thresholds = {
-        (row.hit_rate or 0, row.error_rate): row.threshold
-        for row in group.sweep
-        if row.error_rate is not None
+    axes = new_plot("Calls with a right semantic hit", "Error rate")
+    points = {
+        (row.hit_rate, row.error_rate): row for row in group.sweep if row.error_rate is not None
     }
-    plot.line(thresholds, BLUE, dots=True)
-    for (hit_rate, error_rate), threshold in thresholds.items():
-        plot.note(hit_rate, error_rate, f"{threshold:g}")
-    plot.horizontal(budget, RED, "budget")
-    return plot.image()
+    for (hits, errors), row in points.items():
+        axes.annotate(
+            f"{row.threshold:g}",
+            (hits or 0, errors),
+            (2, 4),
+            textcoords="offset points",
+            fontsize=7,
+        )
+    axes.plot([x or 0 for x, _ in points], [y for _, y in points], "o-", color=BLUE, markersize=3)
+    axes.axhline(budget, color=RED, linestyle="--", linewidth=1, label="budget")
+    axes.set(xlim=(0, None), ylim=(0, 1.15 * axes.get_ylim()[1]))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return image(axes)
 
 
 def _curves(group: Group, budget: float | None) -> str:
-    """Plot each mode's error rate by threshold, or its hit rate if no `budget` is given."""
-    if budget is None:
-        label = "Same pairs hit" if group.outcomes else "Calls with a right hit"
-        plot = Plot(Axis("Threshold"), Axis(label, "share", include=[1]))
-    else:
-        plot = Plot(Axis("Threshold"), Axis("Error rate", "share"))
+    """Error rates against their budget, or else hit rates."""
+    hits = "Same pairs hit" if group.outcomes else "Calls with a right hit"
+    axes = new_plot("Threshold", hits if budget is None else "Error rate")
     for mode, sweep in group.modes.items():
-        rates, intervals = [], []
-        for row in sweep.rows:
-            if budget is None:
-                part, whole = row.right, row.same or row.calls or 0
-            else:
-                part, whole = row.wrong, row.right + row.wrong
-            rates.append((row.threshold, part / whole if whole else None))
-            intervals.append((row.threshold, interval(part, whole) if whole else None))
-        plot.band(intervals, _COLOURS[mode])
-        plot.line(rates, _COLOURS[mode], MODE_NAMES[mode])
+        right, wrong = np.array([(row.right, row.wrong) for row in sweep.rows]).T
+        thresholds = [row.threshold for row in sweep.rows]
+        possible = np.array([row.same or row.calls or 0 for row in sweep.rows])
+        part, whole = (right, possible) if budget is None else (wrong, right + wrong)
+        low, high = np.where(whole, np.array(list(map(interval, part, whole))).T, np.nan)
+        whole = np.where(whole, whole, np.nan)
+        axes.plot(thresholds, part / whole, color=_COLOURS[mode], label=MODE_NAMES[mode])
+        axes.fill_between(thresholds, low, high, color=_COLOURS[mode], alpha=0.15, lw=0)
     if budget is not None:
-        plot.horizontal(budget, RED, "budget")
-    _mark_thresholds(plot, group)
-    return plot.image()
+        axes.axhline(budget, color=RED, linestyle="--", linewidth=1, label="budget")
+    axes.set_ylim(0, 1 if budget is None else min(1, axes.get_ylim()[1]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _marked(axes, group)
 
 
-def _mark_thresholds(plot: Plot, group: Group) -> None:
-    """Draw the thresholds of interest. Only the recommended one is labelled, to avoid overlaps."""
+def _marked(axes: Axes, group: Group) -> str:
+    """Only the recommendation is labelled, since labels of close lines would overlap."""
     for threshold in MARKED if group.outcomes else [group.check.row.threshold]:
-        plot.vertical(threshold, GREY, DOTTED)
+        axes.axvline(threshold, color=GREY, linewidth=1, linestyle=":")
     if group.recommended:
         threshold = group.recommended.threshold
-        plot.vertical(threshold, "black")
-        anchor = "end" if threshold > 0.85 else "middle"
-        plot.note(threshold, math.inf, f"recommended: {threshold:.2f}", anchor=anchor)
+        axes.axvline(threshold, color="black", linewidth=1)
+        label, place = f"recommended: {threshold:.2f}", axes.get_xaxis_transform()
+        side = "right" if threshold > 0.85 else "center"
+        axes.text(threshold, 1.02, label, transform=place, ha=side, fontsize=8)
+    return image(axes)

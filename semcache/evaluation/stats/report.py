@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from semcache.evaluation.reports.plots import BLUE, GREEN, RED, Axis, Plot
 from semcache.operating import summary
 from semcache.operating.counts import DAY, HOUR, PERIOD, REASON, Report, added
 from semcache.operating.summary import Numbers
@@ -130,16 +129,26 @@ def _plot(
     shares: bool,
     now: float,
 ) -> str:
-    """Plot one line for each of `lines`, with a point every `step` seconds."""
+    import numpy as np
+    from matplotlib.dates import AutoDateLocator, DateFormatter
+    from matplotlib.ticker import PercentFormatter
+
+    from semcache.evaluation.reports.plots import BLUE, GREEN, RED, image, new_plot
+
     # It goes on to the present, and a step with no report is a gap, so that an outage shows.
     starts = range(min(steps), max(int(now), *steps) + 1, step)
+    times = np.array(starts, "datetime64[s]")
     each = "five minutes" if step == PERIOD else "an hour"
-    plot = Plot(
-        Axis("UTC", "clock", include=[starts[0] - PERIOD, starts[-1] + PERIOD]),
-        Axis(f"Share in {each}", "share") if shares else Axis(f"In {each}"),
-        height=240,
-    )
+    axes = new_plot("UTC", f"Share in {each}" if shares else f"In {each}", 2.4)
     for (label, value), colour in zip(lines.items(), (BLUE, RED, GREEN), strict=False):
-        points = [(at, value(steps[at]) if at in steps else None) for at in starts]
-        plot.line(points, colour, label, dots=True)
-    return plot.image()
+        values = np.array([value(steps[at]) if at in steps else None for at in starts], float)
+        axes.plot(times, values, ".-", color=colour, label=label, markersize=3, clip_on=False)
+    margin = np.timedelta64(PERIOD, "s")
+    axes.set_xlim(times[0] - margin, times[-1] + margin)
+    axes.xaxis.set_major_locator(AutoDateLocator(UTC, minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(DateFormatter("%H:%M", UTC))  # type: ignore[no-untyped-call]
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.1)
+    if shares:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_ylim(top=min(axes.get_ylim()[1], 1))
+    return image(axes)
