@@ -9,6 +9,7 @@ exclude_docs: |
   __pycache__/
 not_in_nav: |
   /examples/
+  /benchmarks/
   /calibration/
 
 validation:

@@ -7,7 +7,7 @@ from pathlib import Path
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("CHANGELOG.md", "calibration/README.md")
+PAGES = ("CHANGELOG.md", "benchmarks/README.md", "calibration/README.md")
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#]+")
 
 
