@@ -103,7 +103,8 @@ class SimilarCalls:
             return replace(miss, search=search, bucket=query.bucket)
         except Exception as error:
             warn("semantic", f"the semantic tier failed with {type(error).__name__}")
-            return replace(miss, reason="semantic_error")
+            # A call that must run its tool keeps its reason, which later steps go by.
+            return replace(miss, reason="semantic_error") if match else miss
 
     async def _load_candidate(self, io: Driver, call: Call, key: str) -> Found | None:
         """Load and check the entry of an earlier call that the tier has nominated.

@@ -1,8 +1,11 @@
 """An argument such as force_refresh sends a call to the tool."""
 
+import asyncio
+
 import pytest
 
-from semcache import Cache, ConfigError
+from semcache import Cache, ConfigError, Semantic
+from semcache.semantic.tier import SemanticTier
 
 
 async def test_a_forced_call_runs_and_later_calls_get_nothing_older(stored_app):
@@ -121,3 +124,26 @@ async def test_read_if_takes_a_pattern_for_writes(app):
     for query in "{ a }", "{ a }", "mutation { b }", "{ a }", None:
         await app.call("api", {"query": query}, 1)
     assert [event.outcome for event in app.events] == ["miss", "hit", "write", "miss", "write"]
+
+
+async def test_a_refresh_joins_no_older_call_though_the_semantic_tier_fails(app, monkeypatch):
+    async def broken(*arguments):
+        raise OSError("down")
+
+    monkeypatch.setattr(SemanticTier, "search", broken)
+    wiki, gate = {"a": "draft"}, app.gate()
+
+    @app.read(semantic=Semantic("name"), ignore=["force_refresh"])
+    async def get_page(name, force_refresh=False):
+        text = wiki[name]
+        if len(app.runs) == 1:
+            await gate.pause()
+        return text
+
+    older = app.start(get_page("a"))
+    await gate.reached()
+    wiki["a"] = "final"
+    forced = app.start(get_page("a", force_refresh=True))
+    await asyncio.wait([forced], timeout=1)
+    gate.open()
+    assert (await forced, await older) == ("final", "draft")
