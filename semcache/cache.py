@@ -213,7 +213,7 @@ class Cache:
         *misplaced: Never,
         name: str | None = None,
         identity: Identify | None = None,
-        **policy: Any,
+        **policy: Unpack[PolicyKeywords],
     ) -> Callable[[F], F]:
         """Return a decorator that caches the results of a function, sync or async.
 

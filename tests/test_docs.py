@@ -69,6 +69,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
+def test_the_architecture_names_real_files():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    for name in re.findall(r"`([\w/]+(?:\.py|/))`", text):
+        assert (ROOT / name).exists() or any((ROOT / "semcache").rglob(name.rstrip("/"))), name
+
+
 def test_every_setting_is_in_the_reference():
     tables = Options, Policy, Adaptive, ReadIf, ResultPattern, Semantic, SameResult
     names = {name for table in (*tables, ProxySettings, Auth) for name in table.model_fields}

@@ -1,4 +1,7 @@
-"""`Tool`: a policy that has been checked against its function, ready for use in calls."""
+"""`Tool`: a policy that has been checked against its function.
+
+It builds the key, the semantic bucket and the resources of each call.
+"""
 
 import copy
 import inspect

@@ -113,7 +113,7 @@ class Dispatcher:
         if info is None:
             info = NO_INFO
         elif info.writes is not None:  # the adapter overrides the policy: this call is a write
-            # Only a tool with `read_if` knows its tables, so here they are all of them.
+            # Without `read_if` the statement's tables are unknown, so every table is invalidated.
             paths = tuple(path.replace("{@tables}", "*") for path in info.writes)
             tool = self._tools.make(name, "write", Policy(writes=paths))
             idempotency_key = None

@@ -48,7 +48,7 @@ class Stamped(NamedTuple):
     """The values that a call's tokens had before its tool began."""
 
     own: Stamps  # of the resources that its arguments name; these go into the entry
-    before: Stamps  # those, and the tokens above any resources that it may name later
+    before: Stamps  # `own`, plus the tokens of the ancestors of resources that it may name later
 
 
 class _NotStored(Exception):

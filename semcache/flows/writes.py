@@ -136,7 +136,7 @@ class _RunningWrite:
                 await self.end(io.after(error), gave_up=False)
                 raise
         except BaseException:
-            # An interrupt can land anywhere, even in the handler above, but not in both.
+            # End it again, in case a KeyboardInterrupt cut the cleanup above short.
             run(self.end(SYNC, gave_up=False))
             raise
 

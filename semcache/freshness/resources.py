@@ -38,8 +38,8 @@ from semcache.stores.base import Stamps
 from semcache.stores.names import SIDE_TREES, TEXTS_TREE, VALUES_TREE
 
 PUBLIC = "public:"  # starts the path of a resource that all tenants share
-# A write with no paths may change anything. Through this path it reaches the readers of all
-# public data, and no tenant can empty the cache of those that name their `public:` resources.
+# A write that declares no paths also writes this one. It invalidates the public reads that declare
+# no paths, and spares those that name their resources, so that one tenant can't empty their cache.
 _ANYTHING_PUBLIC = "public:(anything)"
 # Past these limits a path widens to its parent, which keeps the work of one call bounded.
 MAX_SEGMENTS = 32
@@ -170,7 +170,7 @@ def tokens_of(namespace: str, tenant: str, path: str) -> list[str]:
 
 
 def root_tokens(caller: Identity) -> list[str]:
-    """Return the two tokens of which every write that this caller could see deletes one."""
+    """Return the root tokens of the caller's tenant and of public data. Any write deletes one."""
     return [names.token(caller.space, "b", ""), names.token(caller.public, "b", "")]
 
 

@@ -32,7 +32,7 @@ def by_space(names: Iterable[str]) -> dict[str, list[str]]:
 class Breaker:
     """The circuit breaker of a shard that has failed since it last answered."""
 
-    space: str  # one that lives on the shard, to probe it with
+    space: str  # one that lives on the shard, for its health check
     wanted_at: float  # when a call last needed the shard, on the monotonic clock
     failures: int = 0
     slow: bool = False  # the last failure took time, as against a refused connection

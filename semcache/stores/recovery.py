@@ -3,7 +3,7 @@
 Each shard that fails gets a circuit breaker, so that calls stop waiting for it. Invalidations that
 it hasn't acknowledged are kept in a backlog, and reads that they concern bypass the cache.
 
-Only a background loop sends the backlog and probes the shards. So no call waits for either, and an
+Only a background loop sends the backlog and checks the shards. So no call waits for either, and an
 idle process still delivers its invalidations.
 """
 
@@ -29,9 +29,9 @@ log = logging.getLogger("semcache")
 
 RETRY_SECONDS = 0.1  # between tries of a shard that is down
 SLOW_SECONDS = 0.02  # a failure that takes longer is a time-out, rather than a refusal
-IDLE_SECONDS = 10.0  # a shard that no call has wanted for this long is no longer probed
+IDLE_SECONDS = 10.0  # a shard that no call has wanted for this long is no longer checked
 PARTING_SECONDS = 1.0  # how long closing or exiting waits for a backlog that isn't shrinking
-WARNINGS_PER_MINUTE = 5  # a store that answers probes but fails requests has many "outages"
+WARNINGS_PER_MINUTE = 5  # a store that passes checks but fails requests has many "outages"
 
 
 def describe(error: Exception) -> str:
@@ -210,7 +210,7 @@ class Recovery:
         return max(0.0, began + RETRY_SECONDS - time.monotonic()) if down else 0.0
 
     def _mend(self) -> set[object]:
-        """Send the backlog, then probe each shard with a breaker. Return the shards that failed."""
+        """Send the backlog, then check each shard with a breaker. Return the shards that failed."""
         down: set[object] = set()
 
         def attempt(space: str, request: Callable[[], Flow[object]]) -> bool:
@@ -239,8 +239,8 @@ class Recovery:
                     self.answered([space])
         for shard, breaker in list(self.breakers.items()):
             # A deletion, because a store that only answers reads is not back.
-            probe = Debt(names=(f"{breaker.space}:probe",))
-            if attempt(breaker.space, partial(self._pay, probe)):
+            health_check = Debt(names=(f"{breaker.space}:probe",))
+            if attempt(breaker.space, partial(self._pay, health_check)):
                 with self._lock:
                     self.breakers.pop(shard, None)  # a failover may have moved its space
                     self.answered([breaker.space])

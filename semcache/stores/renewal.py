@@ -54,7 +54,8 @@ class Renewer:
 
     def __init__(self, period: float) -> None:
         self._period = period
-        # It has no name, since a finaliser may write, and any call may be interrupted.
+        # `name=None` starts the thread without taking a lock. That is needed because a write may
+        # run in a finaliser, or be cut short by a KeyboardInterrupt.
         self._loop = BackgroundLoop(self._renew_all, name=None, first_pause=period)
         self.after_fork()
         forks.watch(self)
