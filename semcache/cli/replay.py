@@ -13,7 +13,7 @@ from semcache.errors import ConfigError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from semcache.evaluation.replay import Replay
+    from semcache.evaluation.replay.results import Replay
 
 SHOWN = 5
 

@@ -11,7 +11,7 @@ from semcache.cli.outputs import check_outputs
 from semcache.errors import InputError
 
 if TYPE_CHECKING:
-    from semcache.evaluation.suggest import Suggestion
+    from semcache.evaluation.suggest.results import Suggestion
 
 SHOWN = 8
 _DIFF_COLOURS = {"+": "green", "-": "red"}

@@ -1,4 +1,4 @@
-"""Whether a result is useful to a call, by the labels that its trace gives it."""
+"""Decides whether a result is useful to a call, by the labels that the trace gives the call."""
 
 import re
 from collections.abc import Iterator
@@ -7,13 +7,17 @@ from typing import Any
 from semcache.evaluation.traces.records import Record
 from semcache.values.ranked import from_json
 
+# The name of a field that holds an id. A bare value has the empty name.
+_ID = re.compile(r"(?:^|_)ids?$|[a-z]Ids?$|^ID$|^$")
+
 
 def is_labelled(call: Record) -> bool:
+    """Return True if the trace says what would make this call's result useful."""
     return call.relevant is not None or call.answer is not None
 
 
 def is_useful(result: Any, call: Record) -> bool:
-    """Whether the result holds one of the call's `relevant` ids, or its `answer` as whole words."""
+    """Return True if the result holds one of the call's `relevant` ids, or its `answer`."""
     values = list(_values(result, ""))
     # MCP gives a formatted result twice, as content and as structured content.
     texts = list({value for _, value in values if isinstance(value, str)})
@@ -29,15 +33,13 @@ def is_useful(result: Any, call: Record) -> bool:
     return any(_mentions(text.casefold(), call.answer.strip().casefold()) for text in texts)
 
 
-_ID = re.compile(r"(?:^|_)ids?$|[a-z]Ids?$|^ID$|^$")
-
-
 def _mentions(text: str, words: str) -> bool:
+    """Return True if the text holds these words as whole words."""
     return words in text and bool(re.search(rf"(?<!\w){re.escape(words)}(?!\w)", text))
 
 
 def _values(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Each plain value in a recorded result, with the name of its field. An echo is left out."""
+    """Yield each plain value in a result with its field's name, but no echo of the query."""
     if isinstance(value, str):
         value = from_json(value) or value
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""What a replay's ledgers say about time and money."""
+"""Reckons the time and money that a replay's hits would have saved."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from statistics import fmean
 from semcache.evaluation.replay.player import Player
 from semcache.evaluation.traces.records import Record
 
-ANY_TOOL = "*"
+ANY_TOOL = "*"  # in given latencies, every tool that has none of its own
 
 
 class Latency:
@@ -23,10 +23,14 @@ class Latency:
         self.recorded = {tool: fmean(seconds) for tool, seconds in durations.items()}
 
     def of(self, tool: str) -> float | None:
+        """Return the seconds that a call to this tool takes, if they are known."""
         return self._given.get(tool, self._given.get(ANY_TOOL, self.recorded.get(tool)))
 
     def saved(self, player: Player) -> float | None:
-        """The seconds that its hits avoid: each call's own, where the trace has them."""
+        """Return the seconds that a player's hits avoid, or None if no time is known.
+
+        Each hit counts with its own recorded duration, unless the user gave its tool's latency.
+        """
         total = 0.0
         for tool, counts in player.tools.items():
             own = [] if self._given.keys() & {tool, ANY_TOOL} else player.avoided.get(tool, [])
@@ -56,19 +60,29 @@ class Projection:
 
 
 def payoff(tool: str, exact: Player, semantic: Player, latency: Latency) -> Payoff:
+    """Set what semantic matching gains on one tool against the time that it takes."""
     before, after = exact.tools[tool], semantic.tools[tool]
     wrong = after.wrong - before.wrong
     right = after.hits - after.unchecked - (before.hits - before.unchecked) - wrong
     spent = [player.cache.ledger.tools[tool].overhead_seconds for player in (exact, semantic)]
     extra = max(spent[1] - spent[0], 0.0)
+    pays: bool | None
     if right <= 0 or wrong > right:
-        return Payoff(right, wrong, extra, None, False)
-    seconds = latency.of(tool)
-    pays = None if seconds is None else seconds > extra / right
-    return Payoff(right, wrong, extra, extra / right, pays)
+        break_even, pays = None, False
+    else:
+        break_even, seconds = extra / right, latency.of(tool)
+        pays = None if seconds is None else seconds > break_even
+    return Payoff(
+        extra_right_hits=right,
+        extra_wrong_hits=wrong,
+        extra_seconds=extra,
+        break_even_seconds=break_even,
+        pays=pays,
+    )
 
 
 def projection(player: Player, saved: float | None, scale: float) -> Projection:
+    """Scale a player's hits and savings up to a year. `saved` is in seconds."""
     total = player.cache.ledger.total
     return Projection(
         calls_avoided=round(player.total.hits * scale),

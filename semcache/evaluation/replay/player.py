@@ -1,4 +1,4 @@
-"""Playing recorded calls through one real cache, and scoring its hits against the recording."""
+"""Plays recorded calls through one real cache, and scores its hits against the recording."""
 
 import contextlib
 import heapq
@@ -21,7 +21,7 @@ from semcache.reasons import Reason
 from semcache.semantic.comparators import NotComparable
 
 KEPT = 20  # examples of wrong hits, and of refusals
-ONE_CALLER = "(default)"
+ONE_CALLER = "(default)"  # the tenant, user or session of a call that names none
 _LONG_LEASE = 86_400.0  # leases are renewed in real time, which a replay outruns
 PROBES = {"probe", "files"}  # they would look at today's world, not the recording's
 # These would reach outside the replay, or ask the recording for a call that it doesn't have.
@@ -33,6 +33,8 @@ _LIVE_SETTINGS |= {"stale_if_error"}  # it saves no call
 
 @dataclass
 class HitCounts:
+    """The reads of one tool or of all, and what became of them."""
+
     reads: int = 0
     hits: int = 0
     wrong: int = 0
@@ -50,12 +52,13 @@ class HitCounts:
 
     @property
     def error_rate(self) -> float | None:
+        """The share of semantic hits that were wrong, or None if there were none."""
         return self.semantic_wrong / self.semantic_hits if self.semantic_hits else None
 
 
 @dataclass(order=True)
 class HitExample:
-    """A call, and the earlier call whose result it was given or refused."""
+    """A wrong hit or a refusal: a call, and the earlier call whose result was in question."""
 
     similarity: float
     line: int
@@ -71,23 +74,24 @@ class HitExample:
 
 
 class Played(NamedTuple):
-    """A write, or with a key, a read whose true result is known."""
+    """A call as evidence for `stale_hits`: a write, or a read whose true result is known."""
 
     record: Record
-    key: str | None = None
-    stale: bool = False
+    key: str | None = None  # a read's cache key; None for a write
+    stale: bool = False  # it was a wrong exact hit
     origin: Record | None = None  # the read whose result was served
 
 
 class _RecordedError(Exception):
-    pass
+    """Raised in place of a result that the cache must not store."""
 
 
 class Player:
-    """Plays the policies of `served`, and scores the hits by the comparators of `config`.
+    """A cache in memory that is fed recorded calls, with the counts of what it did.
 
-    Without `served`, it plays `config` with every tool matched exactly. A `baseline` is played for
-    its counts alone, so it keeps no examples, and takes vectors from the `memo`.
+    It plays the policies of `served`, and scores the hits by the comparators of `config`. Without
+    `served`, it plays `config` with every tool matched exactly. A `baseline` is played for its
+    counts alone, so it keeps no evidence about stale hits, and takes vectors from the `memo`.
     """
 
     def __init__(
@@ -114,7 +118,7 @@ class Player:
         self._config = config
         self._now = 0.0
         self._events: list[Event] = []
-        self._origins: dict[str | None, Record] = {}
+        self._origins: dict[str | None, Record] = {}  # by key, the read that was stored
         options = {k: v for k, v in config.options.items() if k not in _LIVE_OPTIONS}
         options = {"seed": 0, **options, "explain": not baseline, "lease": _LONG_LEASE}
         self.cache = Cache(clock=lambda: self._now, on_event=self._events.append, **options)
@@ -131,6 +135,7 @@ class Player:
             self._backlog.threaded = False
 
     def play(self, record: Record) -> None:
+        """Make one call at its recorded time. A read whose result is unknown is skipped."""
         policy = self._config.tools.get(record.tool)
         if record.time is not None:
             self._now = record.time
@@ -149,9 +154,12 @@ class Player:
                 self._backlog.finish()
 
     def finish(self) -> None:
+        """End the writes that are still running."""
         self._running.advance(math.inf)
 
     def _call(self, record: Record, wait: Callable[[], object] = lambda: None) -> Any:
+        """Call the cache as the recorded caller, with a tool that returns the recorded result."""
+
         def tool() -> Any:
             wait()
             # What a cache answered may have been stale. It is not stored, and teaches no judge.
@@ -170,6 +178,7 @@ class Player:
             return self.cache.call(record.tool, record.args, tool)
 
     def _score(self, record: Record, policy: Policy, event: Event, result: Any) -> None:
+        """Count a read, and check a hit against what the tool said in the recording."""
         hit, semantic = event.outcome == "hit", event.tier == "semantic"
         origin = self._origins.get(event.key if event.tier == "exact" else event.source)
         # A hash can't be compared with a result in full.
@@ -201,18 +210,19 @@ class Player:
             recorded = "(an error)" if record.error else record.result
             _keep(self.wrong_hits, _example(record, origin, event, result, recorded))
         elif not hit and "refused" in (event.explanation or ""):
-            _keep(self.refusals, _example(record, origin, event, None, None))
+            _keep(self.refusals, _example(record, origin, event))
         if checked and event.key and not failed and not self._baseline:
             # Calls with one key may differ in their limit, and so in their results.
-            key = (
-                f"{event.key} {nested.get(record.args, policy.limit)}"
-                if policy.limit
-                else event.key
-            )
-            self.played.append(Played(record, key, wrong and not semantic, origin))
+            key = event.key
+            if policy.limit:
+                key += f" {nested.get(record.args, policy.limit)}"
+            self.played.append(Played(record, key, stale=wrong and not semantic, origin=origin))
 
     def _same(self, policy: Policy, served: Any, record: Record, origin: Record | None) -> bool:
-        """Where the comparator can't apply, any difference counts, and the summary says so."""
+        """Return True if a served result agrees with the recorded one, by the tool's comparator.
+
+        Where the comparator can't apply, any difference counts, and the summary says so.
+        """
         known = self._memo.verdicts if origin else {}
         pair = id(policy), id(origin), id(record)
         try:
@@ -223,6 +233,7 @@ class Player:
         return known.get(pair, False)
 
     def _score_by_labels(self, record: Record, result: Any, semantic: bool) -> None:
+        """Count whether the result that a call got was useful, beside its own."""
         own = labels.is_useful(record.result, record)
         got = own if result is record.result else labels.is_useful(result, record)
         for counts in (self.total, self.tools[record.tool]):
@@ -236,18 +247,29 @@ class Player:
 
 
 def _example(
-    record: Record, origin: Record | None, event: Event, served: Any, recorded: Any
+    record: Record, origin: Record | None, event: Event, served: Any = None, recorded: Any = None
 ) -> HitExample:
     exact = event.tier == "exact"
-    similarity = 1.0 if exact else round(event.similarity or 0.0, 4)
-    reason = "same arguments, but the result had changed" if exact else event.explanation or ""
-    where = similarity, record.line, record.tool
-    line, args, file = (origin.line, origin.args, origin.file) if origin else (None, None, "")
-    return HitExample(*where, reason, record.args, line, args, served, recorded, record.file, file)
+    return HitExample(
+        similarity=1.0 if exact else round(event.similarity or 0.0, 4),
+        line=record.line,
+        tool=record.tool,
+        reason="same arguments, but the result had changed" if exact else event.explanation or "",
+        args=record.args,
+        source_line=origin.line if origin else None,
+        source_args=origin.args if origin else None,
+        served=served,
+        recorded=recorded,
+        file=record.file,
+        source_file=origin.file if origin else "",
+    )
 
 
 def play(records: Iterable[Record], config: Config) -> Player:
-    """Exact caching alone, with no model. The counts are in `total` and `tools`."""
+    """Play the calls with exact matching alone, which needs no model.
+
+    The counts are in the player's `total` and `tools`.
+    """
     player = Player(config)
     for record in records:
         player.play(record)
@@ -256,4 +278,8 @@ def play(records: Iterable[Record], config: Config) -> Player:
 
 
 def _keep(worst: list[HitExample], example: HitExample) -> None:
-    (heapq.heappush if len(worst) < KEPT else heapq.heappushpop)(worst, example)
+    """Add an example to a heap that keeps only those with the highest similarity."""
+    if len(worst) < KEPT:
+        heapq.heappush(worst, example)
+    else:
+        heapq.heappushpop(worst, example)

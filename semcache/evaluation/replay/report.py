@@ -1,4 +1,4 @@
-"""The replay report."""
+"""Writes the HTML report of `semcache replay`."""
 
 import os
 from functools import partial
@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from semcache.evaluation.replay import Replay, summary
+from semcache.evaluation.replay import summary
+from semcache.evaluation.replay.results import Replay
 from semcache.evaluation.reports.page import write_page
 from semcache.evaluation.reports.plots import BLUE, GREEN, GREY, RED, image, new_plot
 
-_POINTS = 200
+_POINTS = 200  # on a curve
 _FEW = 20  # an error rate over fewer hits than this is noise
 
 
 def write_report(replay: Replay, source: str, path: str | os.PathLike[str]) -> None:
+    """Write the report to `path`. `source` names the trace in its title."""
     player = replay.semantic
     write_page(
         path,

@@ -1,13 +1,13 @@
-"""A replay in rows and sentences, for the terminal and the report alike."""
+"""Puts a replay into rows and sentences, for the terminal and the report alike."""
 
 import json
 import os
 from collections.abc import Iterator
 from typing import Any
 
-from semcache.evaluation.replay import Replay
 from semcache.evaluation.replay.payoff import Payoff
 from semcache.evaluation.replay.player import HitCounts, Player
+from semcache.evaluation.replay.results import Replay
 from semcache.evaluation.replay.stale_hits import Blame
 from semcache.semantic.judge.budget import JudgeStatus
 from semcache.support.words import counted, percent, printable
@@ -18,12 +18,13 @@ _LABEL_COLUMNS = ["worse", "better", "useful"]
 
 
 def columns(replay: Replay) -> list[str]:
+    """Return the headings of the table. Some need a semantic tool, or a trace with labels."""
     semantic = _SEMANTIC_COLUMNS if replay.payoffs else []
     return _COLUMNS + semantic + (_LABEL_COLUMNS if replay.exact.total.labelled else [])
 
 
 def players(replay: Replay) -> dict[str, Player]:
-    """The modes worth showing, by their names in a table. With no semantic tool there is one."""
+    """Return the modes worth showing, by their names in a table."""
     if not replay.payoffs:
         return {"exact": replay.exact}
     configured = "configured" if replay.mode == "configured" else f"{replay.mode} (configured)"
@@ -31,7 +32,7 @@ def players(replay: Replay) -> dict[str, Player]:
 
 
 def rows(replay: Replay) -> list[list[str]]:
-    """Each tool's own rows, if there are several. Only a semantic tool has two."""
+    """Return each tool's own rows, if there are several tools. Only a semantic tool has two."""
     table = []
     for tool in sorted(replay.exact.tools) if len(replay.exact.tools) > 1 else ():
         table.append(_row(replay, printable(tool), "exact", replay.exact.tools[tool]))
@@ -41,12 +42,16 @@ def rows(replay: Replay) -> list[list[str]]:
 
 
 def totals(replay: Replay) -> list[list[str]]:
+    """Return a row for each mode, with all tools together."""
     table = [_row(replay, "", mode, player.total) for mode, player in players(replay).items()]
-    table[0][0] = printable(*replay.exact.tools) if len(replay.exact.tools) == 1 else "all tools"
+    table[0][0] = (
+        printable(next(iter(replay.exact.tools))) if len(replay.exact.tools) == 1 else "all tools"
+    )
     return table
 
 
 def place(replay: Replay, file: str, line: int | None) -> str:
+    """Say where a call is in the trace, as "line 7", with its file if there are several."""
     where = f"{replay.units.get(file, 'line')} {line}"
     return printable(f"{file}, {where}") if len(replay.units) > 1 else where
 
@@ -64,7 +69,7 @@ def _row(replay: Replay, tool: str, mode: str, counts: HitCounts) -> list[str]:
 
 
 def _on_verdicts(replay: Replay) -> Iterator[str]:
-    """What "wrong" and "worse" mean here, and which setting would make them fairer."""
+    """Say what "wrong" and "worse" mean here, and which setting would make them fairer."""
     total = replay.semantic.total
     if total.labelled:
         yield (
@@ -90,6 +95,7 @@ def _on_verdicts(replay: Replay) -> Iterator[str]:
 
 
 def findings(replay: Replay) -> list[str]:
+    """List what the table doesn't show: the limits of this replay, and the savings."""
     lines = list(_on_verdicts(replay))
     if replay.model_error:
         lines.append("A model could not be loaded, so semantic mode matched exactly.")
@@ -143,6 +149,7 @@ def findings(replay: Replay) -> list[str]:
 
 
 def _judge(judge: JudgeStatus, counts: HitCounts) -> str:
+    """Say what a tool's judge learned, beside the error rate that the replay found."""
     text = f"the judge is {judge.state}, with {counted(judge.labels, 'label')}."
     if counts.semantic_hits:
         wrong = f"{counts.semantic_wrong:,} of {counted(counts.semantic_hits, 'semantic hit')}"
@@ -154,7 +161,7 @@ def _judge(judge: JudgeStatus, counts: HitCounts) -> str:
 
 
 def accusation(replay: Replay, group: Blame) -> str:
-    """Why a group of hits was stale. Its remedy's lines follow."""
+    """Say why a group of hits was stale. The caller shows its remedy below."""
     first = place(replay, group.example.file, group.example.line)
     text = f"{group.tool}: {counted(group.stale, 'stale hit')}, as at {first}"
     if write := group.example_write:
@@ -177,6 +184,7 @@ def accusation(replay: Replay, group: Blame) -> str:
 
 
 def _payoff(found: Payoff) -> str:
+    """Say whether semantic matching saves more time on a tool than it takes."""
     gain = f"{found.extra_right_hits:,} right and {found.extra_wrong_hits:,} wrong hits"
     cost = f"semantic mode adds {gain} for {found.extra_seconds:.1f} s of its own time"
     if found.break_even_seconds is None:
@@ -191,17 +199,17 @@ def _payoff(found: Payoff) -> str:
 
 
 def brief(value: Any, limit: int = 200) -> str:
-    """A value on one line, with control characters escaped."""
+    """Return a value as JSON on one line, cut short and with control characters escaped."""
     return _cut(json.dumps(value, ensure_ascii=False), limit)
 
 
 def contrast(served: Any, recorded: Any, limit: int = 200) -> list[str]:
-    """Two values as `brief` gives them, from a little before they first differ."""
+    """Return two values as `brief` does, starting a little before they first differ."""
     texts = [json.dumps(value, ensure_ascii=False) for value in (served, recorded)]
     common = len(os.path.commonprefix(texts))  # noqa: RUF071 (these are no paths)
     start = common - limit // 4 if common > limit * 3 // 4 else 0
-    return ["…" * bool(start) + _cut(text[start:], limit) for text in texts]
+    return [("…" if start else "") + _cut(text[start:], limit) for text in texts]
 
 
 def _cut(text: str, limit: int) -> str:
-    return printable(text[:limit]) + "…" * (len(text) > limit)
+    return printable(text[:limit]) + ("…" if len(text) > limit else "")

@@ -1,4 +1,4 @@
-"""One config with other semantic settings, and what the replays of such variants can share."""
+"""Makes variants of a config to compare, and holds the slow work that their replays share."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from semcache.semantic.settings import Semantic
 def with_semantic(
     config: Config, changes: Mapping[str, Any], tools: Collection[str] | None = None
 ) -> Config:
-    """A config in which these semantic tools, or all, have some settings replaced."""
+    """Return a config in which these semantic tools, or all, have some settings replaced."""
     policies = dict(config.tools)
     for name, policy in config.tools.items():
         if policy.semantic and (tools is None or name in tools):
@@ -28,7 +28,11 @@ def as_a_memo(config: Config) -> Config:
 
 
 def changed(settings: Semantic, changes: Mapping[str, Any]) -> Semantic:
-    """A checked copy. With search mode turned on or off, what was chosen for the other goes."""
+    """Return a checked copy of the settings, with these changes.
+
+    If search mode is turned on or off, the threshold and whatever else was chosen for the other
+    mode go back to their defaults.
+    """
     given = settings.given()
     if changes.get("search", settings.search) != settings.search:
         for name in ("threshold", "calibrated_on", "items", "judge"):
@@ -44,7 +48,10 @@ class Memo:
     verdicts: dict[tuple[int, ...], bool] = field(default_factory=dict)
 
     def lend(self, settings: dict[str, Any], *, reuse: bool) -> dict[str, Any]:
-        """A tool's semantic settings, with a model that keeps its vectors here."""
+        """Return a tool's semantic settings, with a model that keeps its vectors in this memo.
+
+        With `reuse`, the model also answers from them. A replay that is timed must not.
+        """
         from semcache.semantic.models.embedders import Remembering
 
         model, device = settings.get("model"), settings.get("device")

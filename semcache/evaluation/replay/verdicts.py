@@ -1,4 +1,4 @@
-"""Was a replayed hit right? It is compared with what the tool said in the recording."""
+"""Decides whether a replayed hit was right, by what the tool said in the recording."""
 
 import re
 from collections import Counter
@@ -19,7 +19,10 @@ _BUT_FOR_SCORES = SameResult(ignore=_SCORES + _TIMINGS, overlap=1.0)
 
 
 def same(policy: Policy, served: Any, recorded: Record) -> bool:
-    """By the tool's comparator. Raises `NotComparable` if that can't apply to these results."""
+    """Return True if a served result agrees with the recorded one, by the tool's comparator.
+
+    Raises `NotComparable` if the comparator can't apply to these results.
+    """
     if served == recorded.result or repr(served) == repr(recorded.result):  # NaN isn't NaN
         return True
     if policy.semantic is None:
@@ -29,7 +32,7 @@ def same(policy: Policy, served: Any, recorded: Record) -> bool:
 
 
 def held(policy: Policy, earlier: Record, later: Record) -> bool:
-    """Whether two equal reads had the same result."""
+    """Return True if two identical reads had the same result."""
     try:
         return same(policy, earlier.result, later)
     except NotComparable:
@@ -37,6 +40,7 @@ def held(policy: Policy, earlier: Record, later: Record) -> bool:
 
 
 def differ_only_in_scores_or_order(served: Any, recorded: Any) -> bool:
+    """Return True if two results list the same items, but for their scores, timings or order."""
     if isinstance(served, str) and len(items := items_of(served)) > 1:
         return Counter(items) == Counter(items_of(recorded))
     try:
@@ -46,7 +50,7 @@ def differ_only_in_scores_or_order(served: Any, recorded: Any) -> bool:
 
 
 def is_failure(policy: Policy, call: Record) -> bool:
-    """Whether the tool raised, or gave a reply that its policy would not store."""
+    """Return True if the tool raised, or gave a reply that its policy would not store."""
     if call.error:
         return True
     if policy.cache_if is None:
@@ -58,7 +62,10 @@ def is_failure(policy: Policy, call: Record) -> bool:
 
 
 def says_nothing_of_the_data(policy: Policy, failure: Record) -> bool:
-    """Whether a failure was the service's own. "Not found" may mean that a hit was stale."""
+    """Return True if a failure was the service's own, such as a rate limit.
+
+    A hit is then neither right nor wrong. "Not found", though, may mean that it was stale.
+    """
     if failure.error:
         return False
     reply = opened(failure.result)

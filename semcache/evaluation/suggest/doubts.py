@@ -1,4 +1,4 @@
-"""What a draft is least sure of, the costliest mistakes first."""
+"""Lists what a draft is least sure of, for a person to check."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -7,16 +7,23 @@ from semcache.evaluation.blame.kinship import KINSHIPS
 from semcache.evaluation.suggest.draft import Draft
 from semcache.support.words import counted
 
-_THIN = 5  # calm windows
+_THIN = 5  # with fewer calm windows than this, a write was cleared on thin evidence
 _FIRST = 2  # uncached tools that come early, since each may cost many hits
 
 
 class Doubt(NamedTuple):
+    """One thing to check about a tool's policy."""
+
     tool: str
     text: str
 
 
-def doubts(draft: Draft) -> list[Doubt]:
+def find_doubts(draft: Draft) -> list[Doubt]:
+    """Return the doubts, the costliest mistakes first.
+
+    Those are writes that may be cached, then reads that may be uncached for no reason, and then
+    writes that were cleared on little evidence.
+    """
     tools = sorted(draft.tools.items(), key=lambda pair: -pair[1].calls)
     found = [
         Doubt(name, f"taken for a read: {tool.why}. To never cache it, pass `--write`.")

@@ -1,4 +1,4 @@
-"""Smaller findings in a tool's calls: trace ids, refresh flags, prose, files and the web."""
+"""Looks for smaller signs in a tool's calls: trace ids, refresh flags, prose, files and the web."""
 
 import os
 import re
@@ -11,15 +11,18 @@ from semcache.evaluation.blame import names
 from semcache.evaluation.blame.calls import ToolUsage
 from semcache.evaluation.blame.windows import positions, windows_of
 
+# Words in the name of an argument that only labels a call, as `request_id` does.
 _TRACING = {"trace", "span", "correlation", "request", "req", "call", "invocation", "run"}
 _TRACING_ALONE = {"traceparent", "tracestate", "nonce", "traceid", "requestid", "spanid"}
 _CODE = re.compile(r"[{}=<>*|\\]|^\S*/|://")
 _AGREEING = 0.8
 
+# Words in the name or the value of an argument that asks for fresh data.
 _REFRESHING = {"refresh", "reload", "refetch", "fresh", "force", "nocache", "uncached"}
 _AGAINST = {"no", "skip", "bypass", "ignore", "disable", "without", "clear", "invalidate", "bust"}
 _CACHE_MODES = {"no-cache", "no-store", "reload", "refresh", "bypass", "off", "none"}
 
+# Words that speak for files on this machine, and in `_ELSEWHERE`, against.
 _FILE_WORDS = {"file", "filepath", "filename", "dir", "directory", "folder"}
 _FILE_TOOLS = {"read", "cat", "ls", "glob", "grep", "stat"}  # as a whole name
 _ELSEWHERE = {"repo", "repository", "owner", "bucket", "host", "url", "drive", "dropbox", "remote"}
@@ -37,7 +40,7 @@ _PUBLIC_URL = re.compile(
 
 
 def trace_ids(usage: ToolUsage) -> dict[str, int]:
-    """Arguments that only label a call, each with the repeats that agree once it is ignored."""
+    """Return the arguments that only label a call, with the repeats gained by ignoring them."""
     found = [name for name in usage.arguments if _labels_the_call(usage, name)]
     if not found:
         return {}
@@ -48,6 +51,7 @@ def trace_ids(usage: ToolUsage) -> dict[str, int]:
 
 
 def _labels_the_call(usage: ToolUsage, argument: str) -> bool:
+    """Return True if an argument is named like a trace id, and is not what the tool looks up."""
     found = names.words(argument)
     named = len(found) >= 2 and found[-1] in ("id", "uuid") and found[-2] in _TRACING
     if not named and not _TRACING_ALONE & set(found[-1:]):
@@ -59,7 +63,7 @@ def _labels_the_call(usage: ToolUsage, argument: str) -> bool:
 
 
 def refresh_flags(usage: ToolUsage) -> dict[str, Any]:
-    """A `refresh_if` for the flags that the cache doesn't know by itself."""
+    """Return a `refresh_if` for the flags that the cache doesn't know by itself."""
     found = {}
     for call in usage.calls:
         for name, value in call.record.args.items():
@@ -72,7 +76,10 @@ def refresh_flags(usage: ToolUsage) -> dict[str, Any]:
 
 
 def _asks_for_fresh_data(path: str, value: Any) -> bool | int | str | None:
-    """The value of this argument that would, going by its name and by one of its values."""
+    """Return the value by which this argument would ask for fresh data, or else None.
+
+    That is True for `force_refresh`, False for `use_cache` and 0 for `max_age`.
+    """
     found = set(names.words(path.rpartition(".")[2]))
     is_cache = bool(found & {"cache", "cached", "caching"})
     if isinstance(value, bool) and (is_cache or found & _REFRESHING):
@@ -83,7 +90,7 @@ def _asks_for_fresh_data(path: str, value: Any) -> bool | int | str | None:
 
 
 def prose_fields(usage: ToolUsage, least_words: int = 3) -> list[str]:
-    """Arguments that hold wording which varies, and no query language."""
+    """Return the arguments that hold wording which varies, and no query language."""
     found = []
     for name, values in usage.arguments.items():
         texts = {value for value in values if isinstance(value, str)}
@@ -95,12 +102,12 @@ def prose_fields(usage: ToolUsage, least_words: int = 3) -> list[str]:
 
 
 def _length(text: str) -> float:
-    """In words. Chinese and Japanese have about two characters to a word, and no spaces."""
+    """Count a text's words. Chinese and Japanese have about two characters to a word."""
     return len(text.split()) + len(re.findall("[\u3040-\u9fff]", text)) / 2
 
 
 def file_arguments(usage: ToolUsage) -> tuple[list[str], bool]:
-    """The arguments that may name files, and whether those seem to be on the agent's machine."""
+    """Return the arguments that may name files, and whether those seem to be local."""
     own = names.words(usage.tool)[len(names.words(names.service(usage.tool))) :]
     about_files = bool(_FILE_WORDS & set(map(names.singular, own))) or "".join(own) in _FILE_TOOLS
     around = {word for name in (usage.tool, *usage.arguments) for word in names.words(name)}
@@ -121,19 +128,20 @@ def file_arguments(usage: ToolUsage) -> tuple[list[str], bool]:
 
 
 def _texts(values: list[Any]) -> set[str]:
-    """The values, or the items of those that are lists. Empty unless all are text."""
+    """Return the values, with lists flattened, if all of them are text."""
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     items = [item for item in items if item is not None]
     return set(items) if all(isinstance(item, str) for item in items) else set()
 
 
 def _some_exist(paths: set[str]) -> bool:
+    """Return True if one of the first few paths exists on this machine."""
     named = (path for path in sorted(paths) if path.strip("./\\~") and not path.startswith("\\"))
     return any(os.path.exists(path) for path in islice(named, _LOOKED_FOR))
 
 
 def reads_the_web(usage: ToolUsage) -> bool:
-    """Whether it fetches public pages or searches them. A shell can change a local server."""
+    """Return True if a tool fetches or searches public pages, which no local write changes."""
     values = (value for values in usage.arguments.values() for value in values)
     urls = {value for value in values if isinstance(value, str) and _URL.match(value)}
     if urls:

@@ -1,4 +1,7 @@
-"""Read or write. A write taken for a read is the worst mistake, so doubt makes a write."""
+"""Guesses whether a tool reads or writes.
+
+To cache a write is the worst mistake, so a tool is a write wherever there is doubt.
+"""
 
 import re
 from importlib.util import find_spec
@@ -10,49 +13,60 @@ from semcache.evaluation.blame.calls import ToolUsage, TracedCall, key_of
 from semcache.evaluation.suggest.languages import statements_of
 from semcache.policy import ReadIf
 
+# Words in a receipt: a reply that only says that something was done.
 _DONE = """ok okay done success successful successfully succeeded acknowledged accepted created
     updated deleted removed added saved sent queued submitted scheduled recorded logged posted
     listed marked stored published moved switched selected waited clicked navigated"""
 _RECEIPT = re.compile(rf"(?i)\b({'|'.join(_DONE.split())})\b")
+# Last words of an argument that may choose the operation.
 _SELECTORS = {"method", "action", "operation", "op", "command", "verb"}
 _DISTINCT = 3  # requests that must get one reply before it is taken for a receipt
 
 
 class KindGuess(NamedTuple):
+    """Whether a tool seems to read, and why."""
+
     reads: bool
-    why: str
+    why: str  # shown to the user
     sure: bool = True
-    read_if: dict[str, Any] | None = None
+    read_if: dict[str, Any] | None = None  # for a tool that both reads and writes
 
 
 def kind_of(usage: ToolUsage, ignored: list[str]) -> KindGuess:
-    """What a tool's name, arguments, results and hints say. A read must still be borne out by
-    its repeats. Each sign of a write is looked for first, so it outweighs `readOnlyHint`."""
+    """Guess a tool's kind from its name, arguments, results and MCP hints.
+
+    A read must still be borne out by its repeats. Each sign of a write is looked for first, so it
+    outweighs `readOnlyHint`.
+    """
     name = names.parse(usage.tool)
     hints = next((c.record.annotations for c in usage.calls[::-1] if c.record.annotations), {})
     hint = hints.get("readOnlyHint")
     despite = ", though its server calls it read-only" if hint is True else ""
     if read_if := _condition(usage):
         argument = read_if.get("sql") or read_if["argument"]
-        return KindGuess(True, f"its argument {argument} says which", read_if=read_if)
+        return KindGuess(reads=True, why=f"its argument {argument} says which", read_if=read_if)
     if hint is False or (hint is not True and hints.get("destructiveHint") is True):
-        return KindGuess(False, "its server says that it changes things")
+        return KindGuess(reads=False, why="its server says that it changes things")
     if name.verb == "write":
         sure = not (hint or names.begins_like_a_read(usage.tool))
-        return KindGuess(False, f'its name says "{name.word}"{despite}', sure)
+        return KindGuess(reads=False, why=f'its name says "{name.word}"{despite}', sure=sure)
     if _selector(usage) or statements_of(usage) or usage.runs_anything:
-        return KindGuess(False, f"an argument seems to choose what it does{despite}", sure=False)
+        return KindGuess(
+            reads=False, why=f"an argument seems to choose what it does{despite}", sure=False
+        )
     if _gives_receipts(usage):
         sure = not (hint or "read" in name.verb)
-        return KindGuess(False, f"its results look like receipts{despite}", sure)
+        return KindGuess(reads=False, why=f"its results look like receipts{despite}", sure=sure)
     arguments = usage.arguments.keys() - set(ignored)
     if names.is_stateful(usage.tool, arguments):
         why = f"a call may ask a person, move a cursor or use something up{despite}"
-        return KindGuess(False, why, sure=False)
+        return KindGuess(reads=False, why=why, sure=False)
     if name.verb == "read":
-        return KindGuess(True, f'its name says "{name.word}"')
+        return KindGuess(reads=True, why=f'its name says "{name.word}"')
     if hint is True and (name.verb != "maybe write" or names.ends_like_a_read(usage.tool)):
-        return KindGuess(True, "its server calls it read-only", sure=name.verb == "maybe read")
+        return KindGuess(
+            reads=True, why="its server calls it read-only", sure=name.verb == "maybe read"
+        )
     if (
         name.verb == "maybe read"
         or (name.verb == "none" and names.is_listing(usage.tool, arguments))
@@ -60,19 +74,23 @@ def kind_of(usage: ToolUsage, ignored: list[str]) -> KindGuess:
     ):
         if _echoes(usage):
             return KindGuess(
-                False, "its name may mean a read, but it returns its arguments", sure=False
+                reads=False,
+                why="its name may mean a read, but it returns its arguments",
+                sure=False,
             )
-        return KindGuess(True, "its name suggests a read, and it returns data", sure=False)
+        return KindGuess(
+            reads=True, why="its name suggests a read, and it returns data", sure=False
+        )
     if name.verb == "maybe write":
         why = f'"{name.word}" in its name may mean a change{despite}'
-        return KindGuess(False, why, sure=not (hint or names.could_be_nouns(usage.tool)))
+        return KindGuess(reads=False, why=why, sure=not (hint or names.could_be_nouns(usage.tool)))
     return KindGuess(
-        False, "its name doesn't say, and a write can repeat its result too", sure=False
+        reads=False, why="its name doesn't say, and a write can repeat its result too", sure=False
     )
 
 
 def _gives_receipts(usage: ToolUsage) -> bool:
-    """A read returns data. "Done", or nothing at all, is what a write returns."""
+    """Return True if most results say "done" or nothing, as a write's do. A read returns data."""
     if names.gives_a_status(usage.tool):
         return False
     if usage.answers and all(call.record.hashed for call in usage.answers):
@@ -90,7 +108,7 @@ def _gives_receipts(usage: ToolUsage) -> bool:
 
 
 def _echoes(usage: ToolUsage) -> bool:
-    """Whether results are made of the arguments, as those of a tool that stores them are."""
+    """Return True if results are made of the arguments, as those of a tool that stores them are."""
 
     def echoed(call: TracedCall) -> bool:
         given = [values[0] for name, values in call.fields.items() if name[0] != "@"]
@@ -101,7 +119,7 @@ def _echoes(usage: ToolUsage) -> bool:
 
 
 def _condition(usage: ToolUsage) -> dict[str, Any] | None:
-    """`read_if` for a tool that does whatever an argument tells it to."""
+    """Return a `read_if` for a tool that does whatever an argument tells it to, or else None."""
     if names.parse(usage.tool).verb in ("write", "maybe write"):
         first = names.parse(usage.tool).word
         if first not in names.DISPATCHES or names.writing_words(usage.tool) - names.DISPATCHES:
@@ -122,11 +140,12 @@ def _condition(usage: ToolUsage) -> dict[str, Any] | None:
 
 
 def _reads(value: Any) -> bool:
+    """Return True if an argument's value names a reading operation, such as "GET" or "list"."""
     return isinstance(value, str) and (value.upper() == "HEAD" or names.parse(value).verb == "read")
 
 
 def _selector(usage: ToolUsage) -> str | None:
-    """An argument whose values are names of operations."""
+    """Return the argument whose values are names of operations, if there is one."""
     for name, values in usage.arguments.items():
         if _SELECTORS & set(names.words(name)[-1:]):
             texts = {value for value in values if isinstance(value, str)}
@@ -137,7 +156,7 @@ def _selector(usage: ToolUsage) -> str | None:
 
 
 def split(usage: ToolUsage, read_if: dict[str, Any]) -> tuple[ToolUsage, ToolUsage]:
-    """The calls that read, and those that write."""
+    """Split a tool's calls by `read_if` into those that read and those that write."""
     test = ReadTest(ReadIf(**read_if))
     reading, writing = ToolUsage(usage.tool), ToolUsage(usage.tool, conditional=True)
     for call in usage.calls:

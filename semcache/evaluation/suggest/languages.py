@@ -1,4 +1,4 @@
-"""Arguments that hold a query language, in which one tool both reads and writes."""
+"""Recognises an argument that holds a query language, in which one tool can read and write."""
 
 import re
 from typing import NamedTuple
@@ -10,6 +10,8 @@ _MAX_READ = 2000  # characters at the start of a statement
 
 
 class QueryLanguage(NamedTuple):
+    """How to recognise a language's statements, and those of them that may write."""
+
     name: str
     statement: re.Pattern[str]  # matches at the start of one
     # For `read_if`: any statement that may write holds this. SQL has a parser instead.
@@ -56,12 +58,14 @@ _LANGUAGES = (
 
 
 class Statements(NamedTuple):
+    """The argument of a tool that holds statements, and their language."""
+
     argument: str
     language: QueryLanguage
 
 
 def statements_of(usage: ToolUsage) -> Statements | None:
-    """The argument that holds statements in most calls, or that is named after its language."""
+    """Find the argument that holds statements in most calls, or is named after its language."""
     for name, values in usage.arguments.items():
         texts = [value[:_MAX_READ] for value in values if isinstance(value, str)]
         for language in _LANGUAGES:

@@ -1,4 +1,4 @@
-"""How long a result stays right when no write reaches it."""
+"""Chooses a read's `ttl`: how long its result stays right when no write reaches it."""
 
 from typing import NamedTuple
 
@@ -7,20 +7,23 @@ import numpy as np
 from semcache.evaluation.blame.windows import AGES, Flags, Windows
 from semcache.support.words import counted
 
-DEFAULT_TTL = 300
+DEFAULT_TTL = 300  # seconds, where the trace gives no evidence
 _STEADY_TTL = 60  # the least for a result that never changed, however short the trace
-STALE_SHARE = 0.01  # that a lifetime aims at
-_RATES = np.geomspace(1e-9, 1e3, 120)  # changes a second
+STALE_SHARE = 0.01  # the share of stale hits that a lifetime may allow
+# The rates of change, per second, among which the likeliest is chosen.
+_RATES = np.geomspace(1e-9, 1e3, 120)
 
 
 class Lifetime(NamedTuple):
+    """A suggested `ttl`, and the evidence for it."""
+
     ttl: float | None  # None if no lifetime is both safe and of use
     why: str
     unexplained: int  # changes that no write accounts for
 
 
 def lifetime(windows: Windows, ended: Flags) -> Lifetime:
-    """From the windows that no write `ended`, since only those would have been hits."""
+    """Choose a `ttl` from the windows that no write `ended`, since only those would have hit."""
     kept = ~ended & ~windows.failed
     repeats, changes = int(kept.sum()), int((kept & windows.changed).sum())
     seen = f"{changes:,} of {counted(repeats, 'repeat')} changed with no write to explain it"
@@ -40,8 +43,10 @@ def lifetime(windows: Windows, ended: Flags) -> Lifetime:
         return Lifetime(ttl, why, changes)
     # Changes that come at random make a hit stale with a chance of about rate * age.
     waits = np.maximum(age[changed], 1e-3)
-    fits = [np.log(-np.expm1(-rate * waits)).sum() - rate * age[~changed].sum() for rate in _RATES]
-    rate = _RATES[np.argmax(fits)]
+    log_likelihoods = [
+        np.log(-np.expm1(-rate * waits)).sum() - rate * age[~changed].sum() for rate in _RATES
+    ]
+    rate = _RATES[np.argmax(log_likelihoods)]
     safe = [step for step in AGES if rate * step / 2 <= STALE_SHARE]
     if not safe or not (age[~changed] <= safe[-1]).any():
         return Lifetime(None, seen, changes)

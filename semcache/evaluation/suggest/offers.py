@@ -1,4 +1,4 @@
-"""Lines that a trace can't prove right, so that a draft has most of them only as comments."""
+"""Offers settings that a trace can't prove right. A draft has most of them only as comments."""
 
 from semcache.evaluation.blame.calls import ToolUsage
 from semcache.evaluation.blame.windows import Windows
@@ -65,6 +65,7 @@ def add_narrower_paths(
 
 
 def _add_tables(tool: ToolDraft) -> None:
+    """Offer a SQL tool `{@tables}` paths, so that a write invalidates only its own tables."""
     reads = tool.all_paths("reads")
     if len(reads) != 1 or (root := reads[0]) != parent(root) or "writes" in tool.given:
         return

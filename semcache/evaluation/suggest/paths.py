@@ -1,4 +1,4 @@
-"""Spelling out as `reads` and `writes` which writes reach which reads."""
+"""Spells out which writes reach which reads, as `reads` and `writes` paths."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +16,10 @@ _NAMED = 2  # tools in one comment
 
 
 def add_paths(draft: Draft) -> None:
-    """The paths of an existing policy all stay, since other code may invalidate by them."""
+    """Give each tool of the draft its paths.
+
+    The paths of an existing policy all stay, since other code may invalidate by them.
+    """
     by_read, by_write = defaultdict(list), defaultdict(list)
     for reach in draft.reaches:
         by_read[reach.read].append(reach)
@@ -35,7 +38,7 @@ def add_paths(draft: Draft) -> None:
 
 
 class _Namer:
-    """Reads of one thing that the same writes reach share a resource. Others get their own."""
+    """Names resources. Reads of one thing that the same writes reach share a name."""
 
     def __init__(self, draft: Draft) -> None:
         self._owners: dict[str, object] = {
@@ -45,6 +48,7 @@ class _Namer:
         }
 
     def name(self, read: str, field: str | None, writers: frozenset[object]) -> str:
+        """Return the first candidate that is free, or already stands for these `writers`."""
         for name in self._candidates(read, field):
             if self._owners.setdefault(name, writers) == writers:
                 break
@@ -52,6 +56,7 @@ class _Namer:
 
     @staticmethod
     def _candidates(read: str, field: str | None) -> Iterator[str]:
+        """Yield names from plain to unique: "orders", "get_order", "get_order_2" and so on."""
         bare = (field or "").removeprefix(RESULT).removesuffix(PATH)
         entity = names.nouns(names.words(bare))
         if entity and (field == "@tables" or names.is_id(bare)) and not names.is_path(bare):
@@ -65,6 +70,7 @@ class _Namer:
 
 
 def _add_reads(name: str, tool: ToolDraft, reaches: list[WriteReach], namer: _Namer) -> None:
+    """Give a read one path for each field by which writes reach it."""
     public = tool.given.get("scope") == "public"
     if tool.given_paths("reads") or (
         (public or "reads" in tool.given) and not any(reach.changes for reach in reaches)
@@ -74,17 +80,19 @@ def _add_reads(name: str, tool: ToolDraft, reaches: list[WriteReach], namer: _Na
     for reach in reaches:
         if reach.extent == "entity":
             groups[reach.field].append(reach)
+    # A write that reaches every entry names the parent of the first path, so it needs no other.
     groups[next(iter(groups), None)] += [reach for reach in reaches if reach.extent == "all"]
     # Even a read that no write reaches names a resource, so that an unknown tool clears it.
     for field, group in groups.items():
         writers = frozenset((r.write, r.extent == "entity" and r.sources) for r in group)
-        path = PUBLIC * public + namer.name(name, field, writers)
+        path = (PUBLIC if public else "") + namer.name(name, field, writers)
         why = f"reached by {_some([r.write for r in group])}" if group else "no write reached it"
         line = DraftLine(f"{path}/{{{field}}}" if field else path, why)
         tool.paths.setdefault("reads", []).append(line)
 
 
 def _add_writes(tool: ToolDraft, reaches: list[WriteReach], draft: Draft) -> None:
+    """Give a write the paths of the reads that it reaches, unless it has them already."""
     own = tool.given_paths("writes")
     wanted: defaultdict[str, list[WriteReach]] = defaultdict(list)
     for reach in reaches:
@@ -114,7 +122,7 @@ def _add_writes(tool: ToolDraft, reaches: list[WriteReach], draft: Draft) -> Non
 
 
 def _entities(reach: WriteReach, template: str) -> list[str]:
-    """The write's paths to one entity, if the read's template goes on with that entity."""
+    """Return the write's paths to one entity, if the read's template goes on with that entity."""
     root = parent(template)
     following = template.removeprefix(root).strip("/").partition("/")[0]
     if following != f"{{{reach.field}}}":
@@ -123,6 +131,11 @@ def _entities(reach: WriteReach, template: str) -> list[str]:
 
 
 def _covers(paths: list[str], reach: WriteReach, template: str, settled: bool) -> bool:
+    """Return True if a write's existing `paths` already invalidate the read's `template`.
+
+    `settled` says that a person wrote the paths of both tools.
+    """
+
     def above(path: str, other: str) -> bool:
         return f"{other}/".startswith(f"{path}/") or (not path and not other.startswith(PUBLIC))
 
@@ -134,6 +147,7 @@ def _covers(paths: list[str], reach: WriteReach, template: str, settled: bool) -
 
 
 def _evidence(reaches: list[WriteReach]) -> str:
+    """Say why a write has a path, for the comment beside it."""
     blamed = [reach for reach in reaches if reach.changes]
     if blamed:
         times = counted(sum(reach.changes for reach in blamed), "time")
@@ -147,5 +161,6 @@ def _evidence(reaches: list[WriteReach]) -> str:
 
 
 def _some(tools: list[str]) -> str:
+    """Name the first few tools, and count the rest."""
     more = f" and {len(tools) - _NAMED} more" if len(tools) > _NAMED else ""
     return ", ".join(tools[:_NAMED]) + more

@@ -1,4 +1,4 @@
-"""Recognising a tool that returns a ranked list: its query, and the argument that cuts the list."""
+"""Recognises a tool that returns a ranked list, and finds its query and its limit."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -17,7 +17,7 @@ _LIMIT_WORDS = {"k", "topk", "top", "n", "limit", "count", "size", "results", "h
 
 
 class Ranking:
-    """What the items in one tool's results show."""
+    """What the items in one tool's results show about its arguments."""
 
     def __init__(self, usage: ToolUsage) -> None:
         self._usage = usage
@@ -52,11 +52,12 @@ class Ranking:
         return next(filter(self._only_cuts, named), None)
 
     def repeats_agree(self) -> bool:
-        """Whether repeats got the same items, though their scores or timings may differ."""
+        """Return True if repeats got the same items, though their scores or timings differ."""
         same = [a == b for lists in self._by_request(None) for a, b in pairwise(lists)]
         return sum(same) >= _AGREEING * len(same)
 
     def _only_cuts(self, name: str) -> bool:
+        """Return True if an argument caps the list, and a shorter list begins a longer one."""
         sizes = [
             (len(items), min(limit, MOST_ITEMS))
             for call, items in self._results
@@ -75,7 +76,7 @@ class Ranking:
         return sum(starts) >= _AGREEING * len(starts)
 
     def _by_request(self, ignored: str | None) -> list[list[list[Item]]]:
-        """The lists that one caller got for the same arguments, apart from an ignored one."""
+        """Group the lists that one caller got for the same arguments, apart from one."""
         found = defaultdict(list)
         for call, items in self._results:
             record = call.record

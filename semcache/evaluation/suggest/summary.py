@@ -1,12 +1,12 @@
-"""A suggestion in sentences, for the terminal and the report alike."""
+"""Puts a suggestion into sentences, for the terminal and the report alike."""
 
 from collections import Counter
 from typing import Any
 
-from semcache.evaluation.suggest import Score, Suggestion
+from semcache.evaluation.suggest.results import Score, Suggestion
 from semcache.support.words import counted
 
-_FEW = 30
+_FEW = 30  # hits, below which a test says little
 _NOUNS = {
     "read": "read",
     "write": "write",
@@ -16,6 +16,7 @@ _NOUNS = {
 
 
 def overview(suggestion: Suggestion) -> str:
+    """Say how many calls and tools there were, and of which kinds."""
     tools = suggestion.draft.tools.values()
     kinds: Counter[str] = Counter(tool.kind for tool in tools)
     found = ", ".join(counted(kinds[kind], noun) for kind, noun in _NOUNS.items() if kinds[kind])
@@ -24,11 +25,13 @@ def overview(suggestion: Suggestion) -> str:
 
 
 def outcome(score: Score) -> str:
+    """Give a score as a phrase, such as "9 hits in 20 reads, 0 stale"."""
     hits = f"{counted(score.hits, 'hit')} in {counted(score.reads, 'read')}, {score.stale:,} stale"
     return f"{hits}, {score.unchecked:,} not checkable" if score.unchecked else hits
 
 
 def verdict(suggestion: Suggestion) -> str:
+    """Say how a draft fared on the calls that it was not fitted on."""
     trial = suggestion.trial
     return (
         f"A draft fitted on the first {counted(trial.fitted_calls, 'call')} and replayed on the "
@@ -37,6 +40,7 @@ def verdict(suggestion: Suggestion) -> str:
 
 
 def findings(suggestion: Suggestion) -> list[str]:
+    """List what else the user should know, and the settings that are worth a try."""
     trial, lines = suggestion.trial, []
     if trial.before:
         lines.append(f"The policy that you started from gave {outcome(trial.before)}.")

@@ -1,4 +1,4 @@
-"""A draft as TOML. Whatever a name holds, it stays inside its string or its comment."""
+"""Writes a draft as TOML. Whatever a name holds, it stays inside its string or its comment."""
 
 import tomllib
 from typing import Any
@@ -26,6 +26,10 @@ _ORDER = ["read_if", "ttl", "scope", "ignore", "refresh_if", "reads", "files", "
 
 
 def to_toml(draft: Draft, existing: str | None, has_users: bool) -> str:
+    """Return the text of the config: a new one, or the `existing` one with the draft's changes.
+
+    The text is parsed again, to make sure that it says just what the draft does.
+    """
     if existing is None:
         calls = counted(sum(tool.calls for tool in draft.tools.values()), "recorded call")
         top = _HEADER.format(calls=calls) + ("" if has_users else _NO_USER)
@@ -44,6 +48,7 @@ def to_toml(draft: Draft, existing: str | None, has_users: bool) -> str:
 
 
 def _table(name: str, draft: Draft) -> str:
+    """Return the table of a tool that the config doesn't have yet."""
     tool = draft.tools[name]
     about = f"{_KINDS[tool.kind]}, {counted(tool.calls, 'call')}: {tool.why}"
     rows = [f"[tools.{toml_key(name)}]  {_comment(about)}"]
@@ -63,7 +68,7 @@ def _table(name: str, draft: Draft) -> str:
 
 
 def _edited(draft: Draft, existing: str) -> tuple[str, set[str]]:
-    """Keeps the file's own order and comments. Also returns the tools that it has."""
+    """Edit an existing config, keeping its order and comments. Also return the tools it has."""
     document: Any = tomlkit.parse(existing if existing.endswith("\n") else f"{existing}\n")
     if "audit" not in document:
         document["audit"] = _item(DraftLine(AUDIT, _AUDIT_WHY))
@@ -87,6 +92,7 @@ def _edited(draft: Draft, existing: str) -> tuple[str, set[str]]:
 
 
 def _item(line: DraftLine, inline: bool = False) -> Any:
+    """Return a value for TOML Kit, with its evidence as a comment unless it is `inline`."""
     item = tomlkit.value(toml_value(line.value))
     if not inline:
         _explain(item, line.why)
@@ -94,6 +100,7 @@ def _item(line: DraftLine, inline: bool = False) -> Any:
 
 
 def _explain(item: Any, why: str) -> None:
+    """Add a comment to a TOML Kit item, after any that it has."""
     item.trivia.comment_ws = item.trivia.comment_ws or "  "
     item.trivia.comment = f"{item.trivia.comment}  {_comment(why)}".lstrip()
 
