@@ -9,6 +9,7 @@ from semcache.keys import nested
 from semcache.policy import Policy
 from semcache.semantic.comparators import NotComparable, SameResult
 from semcache.semantic.items import items_of
+from semcache.values.ranked import from_json
 from semcache.values.results import may_still_commit, why_no_answer
 from semcache.values.results.reading import Fields, http_statuses, opened
 
@@ -41,7 +42,9 @@ def held(policy: Policy, earlier: Record, later: Record) -> bool:
 
 def differ_only_in_scores_or_order(served: Any, recorded: Any) -> bool:
     """Return True if two results list the same items, but for their scores, timings or order."""
-    if isinstance(served, str) and len(items := items_of(served)) > 1:
+    # JSON text is compared whole, since what changed may lie outside its list.
+    is_formatted = isinstance(served, str) and from_json(served) is None
+    if is_formatted and len(items := items_of(served)) > 1:
         return Counter(items) == Counter(items_of(recorded))
     try:
         return _BUT_FOR_SCORES(served, recorded)

@@ -109,8 +109,13 @@ def test_the_lines_that_it_gives_end_the_stale_hits(play, read, between, lines):
     assert play(calls, mended(tools, outcome)).exact.total.wrong == 0
 
 
-def test_a_number_that_changed_is_blamed_like_any_result(play):
-    outcome = play([get(1), write(), get(2)], {"get": READ, "put": {"writes": []}})
+def order(city):
+    return json.dumps({"city": city, "items": [{"name": "desk lamp"}, {"name": "red chair"}]})
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 2), (order("Oslo"), order("Rome"))])
+def test_a_changed_number_or_field_is_no_mere_difference_of_scores(play, old, new):
+    outcome = play([get(old), write(), get(new)], {"get": READ, "put": {"writes": []}})
     assert [group.write for group in outcome.blame] == ["put"]
     assert not outcome.exact.cosmetic
 
