@@ -1,4 +1,4 @@
-"""`semcache calibrate`."""
+"""`semcache calibrate`: finds a safe threshold from a trace or from labelled pairs."""
 
 import json
 import os
@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Option
 
-from semcache.cli.outputs import check_outputs
+from semcache.cli.shared import AsJson, check_outputs, listing, semantic_tools
 from semcache.errors import ConfigError, InputError
 from semcache.support.words import counted
 
@@ -17,33 +18,45 @@ if TYPE_CHECKING:
     from semcache.evaluation.calibrate.results import Calibration
     from semcache.semantic.settings import Semantic
 
-Option = typer.Option
-
 
 def calibrate(
     source: Annotated[
         Path,
-        typer.Argument(metavar="TRACE|PAIRS", help="Recorded calls, or pairs with a, b and same."),
+        typer.Argument(
+            metavar="TRACE|PAIRS",
+            help="Recorded calls, or labelled pairs with the columns a, b and same.",
+        ),
     ],
     max_error: Annotated[float, Option(help="The share of hits that may be wrong.")] = 0.05,
-    confidence: Annotated[float, Option(help="How sure the bound must be.")] = 0.9,
+    confidence: Annotated[
+        float, Option(help="How sure it must be that errors keep within --max-error.")
+    ] = 0.9,
     config: Annotated[Path | None, Option(help="Take each tool's settings from here.")] = None,
-    tool: Annotated[str | None, Option(help="Only this tool; pairs with none are its.")] = None,
-    model: Annotated[str | None, Option(help="A hub name or a folder.")] = None,
+    tool: Annotated[
+        str | None,
+        Option(help="Calibrate only this tool. Pairs that name no tool count as its own."),
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="The embedding model: a Hugging Face name or a folder.")
+    ] = None,
     device: Annotated[str | None, Option(help="For PyTorch models: cpu, cuda, mps.")] = None,
-    verifier: Annotated[str | None, Option(help="Also sweep with a verifier: nli.")] = None,
-    threshold: Annotated[float | None, Option(help="Check this, not the configured one.")] = None,
+    verifier: Annotated[
+        str | None, Option(help="Also try a second model that checks each match: nli.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="Test this threshold in place of the configured one.")
+    ] = None,
     write: Annotated[Path | None, Option(help="Store the result in this config file.")] = None,
     check: Annotated[
         bool, Option("--check", help="Exit 1 unless the configured threshold meets the budget.")
     ] = False,
     save_judge: Annotated[Path | None, Option(help="Train a judge and save it here.")] = None,
     report: Annotated[Path | None, Option(help="Write an HTML report.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Find the threshold with the most right hits that keeps within an error budget."""
     from semcache.cli.calibration_text import show
-    from semcache.evaluation.calibrate.sources import is_trace
+    from semcache.evaluation.calibrate.pairs import is_trace
     from semcache.evaluation.replay.variants import changed
 
     if check and write:
@@ -58,7 +71,15 @@ def calibrate(
     if model and os.path.isdir(model):
         given["model"] = os.path.abspath(model)
 
-    job = _Job(source, config, write, tool, given, max_error, confidence)
+    job = _Job(
+        source=source,
+        config=config,
+        write=write,
+        tool=tool,
+        changes=given,
+        max_error=max_error,
+        confidence=confidence,
+    )
     pairs: list[Pair] = []
     if from_trace and save_judge:
         raise ConfigError("to train a judge on a trace, use `semcache replay --save-judge`")
@@ -91,6 +112,8 @@ def calibrate(
 
 @dataclass
 class _Job:
+    """The command's options, as calibrating on a trace and on pairs both need them."""
+
     source: Path
     config: Path | None
     write: Path | None
@@ -100,7 +123,7 @@ class _Job:
     confidence: float
 
     def targets(self, names: list[str]) -> list[str]:
-        """The tools among these whose thresholds are to be checked or written."""
+        """Return the tools among these whose thresholds are to be checked or written."""
         path = self.write or self.config
         stored = semantic_tools(path) if path else names
         if targets := [name for name in names if name in stored]:
@@ -109,6 +132,7 @@ class _Job:
 
 
 def _from_trace(job: _Job) -> "tuple[Calibration, dict[str, Semantic]]":
+    """Calibrate on recorded calls. Also return the settings that each tool was played with."""
     from semcache.cli.calibration_text import progress
     from semcache.declaring.config import load_config
     from semcache.evaluation.calibrate import calibrate_trace
@@ -130,6 +154,7 @@ def _from_trace(job: _Job) -> "tuple[Calibration, dict[str, Semantic]]":
 
 
 def _from_pairs(job: _Job, one_tool: bool) -> "tuple[Calibration, dict[str, Semantic], list[Pair]]":
+    """Calibrate on labelled pairs. Also return each tool's settings, and the pairs used."""
     from semcache.cli.calibration_text import progress
     from semcache.evaluation.calibrate import DEFAULTS
     from semcache.evaluation.calibrate import calibrate as sweep
@@ -160,15 +185,6 @@ def _from_pairs(job: _Job, one_tool: bool) -> "tuple[Calibration, dict[str, Sema
     return replace(result, notes=notes + result.notes), settings, pairs
 
 
-def semantic_tools(path: Path) -> "dict[str, Semantic]":
-    from semcache.declaring.config import load_config
-
-    tools = load_config(path).tools
-    if semantic := {name: policy.semantic for name, policy in tools.items() if policy.semantic}:
-        return semantic
-    raise ConfigError(f'{path} has no semantic tool; give one semantic = {{ fields = ["query"] }}')
-
-
 def _assigned(
     pairs: "list[Pair]", tool: str | None, configured: list[str], notes: list[str]
 ) -> "list[Pair]":
@@ -189,6 +205,7 @@ def _assigned(
 
 
 def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -> None:
+    """Write each tool's recommended threshold to the config file."""
     from semcache.evaluation.calibrate.thresholds import write_settings
 
     stored = semantic_tools(path)
@@ -212,13 +229,10 @@ def _store(result: "Calibration", path: Path, settings: "dict[str, Semantic]") -
 
 
 def _train(pairs: "list[Pair]", settings: "Semantic", path: Path) -> None:
+    """Train a judge on the pairs, and save it."""
     from semcache.semantic.judge.pairs import train_judge
     from semcache.semantic.matcher import Matcher
 
     typer.echo("Training a judge.", err=True)
-    status = train_judge([pair[:3] for pair in pairs], Matcher(settings), path)
+    status = train_judge([(pair.a, pair.b, pair.same) for pair in pairs], Matcher(settings), path)
     typer.echo(f"Wrote a judge with {status.labels:,} labels to {path}.", err=True)
-
-
-def listing(names: list[str]) -> str:
-    return " or ".join(map(repr, names[:12])) + (" or others" if names[12:] else "")

@@ -1,4 +1,4 @@
-"""What `semcache calibrate` shows in a terminal."""
+"""Prints the progress and the result of `semcache calibrate` in a terminal."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,28 +8,22 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from semcache.evaluation.calibrate.results import (
-    MODE_NAMES,
-    Calibration,
-    Check,
-    Group,
-    Row,
-)
-from semcache.support.words import counted, percent
+from semcache.cli.shared import plain_console
+from semcache.evaluation.calibrate.results import MODE_NAMES, Calibration, Check, Group, Row
+from semcache.support.words import counted, percent, printable
 
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, told the work done and its total. A log gets it once, complete."""
+    """Show a bar on standard error, and yield a function to call with the work done and total."""
     with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def show(result: Calibration, checks: dict[str, Check]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if not console.is_terminal:
-        console.width = 200
+    """Print the table of thresholds, the advice, and the outcome of any `checks`."""
+    console = plain_console()
     overall = result.overall
     several = len(result.tools) > 1
     title = "All tools together" if several else printable(next(iter(result.tools))) or "All pairs"
@@ -45,19 +39,21 @@ def show(result: Calibration, checks: dict[str, Check]) -> None:
     console.print(_table(result, "mode", rows), soft_wrap=False)
     console.print(overall.advice, style="bold")
     if several:
-        console.print(_table(result, "tool", map(_tool_row, result.tools.items())), soft_wrap=False)
+        by_tool = [_tool_row(name, group) for name, group in result.tools.items()]
+        console.print(_table(result, "tool", by_tool), soft_wrap=False)
     for note in result.notes:
         console.print(f"Note: {printable(note)}")
     console.print(result.caveat)
     for name, check in checks.items():
-        outcome = (
-            f"Check {'passed' if check.passed else 'failed'}{name and f' for {printable(name)}'}"
-        )
+        outcome = "Check passed" if check.passed else "Check failed"
+        if name:
+            outcome += f" for {printable(name)}"
         console.print(f"{outcome}. {check.message}", style="green" if check.passed else "red")
 
 
-def _tool_row(named: tuple[str, Group]) -> tuple[str, Row, str]:
-    name, group = printable(named[0]) or "(no tool)", named[1]
+def _tool_row(tool: str, group: Group) -> tuple[str, Row, str]:
+    """Return a tool's name, its best or configured threshold's row, and a remark."""
+    name = printable(tool) or "(no tool)"
     if group.recommended:
         return name, group.recommended, "recommended"
     more = group.modes[group.mode].more_pairs
@@ -67,6 +63,7 @@ def _tool_row(named: tuple[str, Group]) -> tuple[str, Row, str]:
 
 
 def _table(result: Calibration, first: str, rows: Iterable[tuple[str, Row, str]]) -> Table:
+    """Lay out named rows, each with a remark. `first` is the heading of the names."""
     of = "of\ncalls" if result.is_trace else "of same\npairs"
     titles = "threshold", "right\nhits", of, "wrong\nhits", "error\nrate", "bound"
     figures = (Column(title, justify="right", no_wrap=True) for title in titles)
@@ -76,8 +73,3 @@ def _table(result: Calibration, first: str, rows: Iterable[tuple[str, Row, str]]
         hits = f"{row.right:,}", percent(row.hit_rate), f"{row.wrong:,}", percent(row.error_rate)
         table.add_row(name, f"{row.threshold:.2f}", *hits, percent(row.bound), remark)
     return table
-
-
-def printable(text: str) -> str:
-    """Keep a name in a file from moving the cursor."""
-    return text if text.isprintable() else ascii(text)

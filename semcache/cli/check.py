@@ -1,4 +1,4 @@
-"""`semcache check`."""
+"""`semcache check`: finds the silent mistakes in a config."""
 
 import json
 from pathlib import Path
@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
+from semcache.cli.shared import AsJson
+
 
 def check(
     trace: Annotated[
-        list[Path] | None, typer.Argument(help="Recorded calls to hold the policy against.")
+        list[Path] | None, typer.Argument(help="Recorded calls to check the config against.")
     ] = None,
     config: Annotated[Path, typer.Option(help="The tools' policies.")] = Path("semcache.toml"),
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Find the silent mistakes in a config, such as a misspelt path. Exits 1 on a finding."""
     from semcache.evaluation.check import check as find

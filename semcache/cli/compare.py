@@ -1,4 +1,4 @@
-"""`semcache compare`."""
+"""`semcache compare`: records a built-in search workload, and replays it in every mode."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from semcache.cli.replay import replay
+from semcache.cli.shared import AsJson
 from semcache.errors import InputError
 
-_OURS = {"calls.jsonl", "semcache.toml", "report.html"}
+_OUTPUT_FILES = {"calls.jsonl", "semcache.toml", "report.html"}
 
 
 def compare(
@@ -19,13 +20,13 @@ def compare(
         float, typer.Option(min=0, help="The seconds that a search is taken to last.")
     ] = 0.3,
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier run's files.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Set exact beside semantic hit rates, on a real search of Python's own documentation."""
+    """Compare exact and semantic hit rates, on a real search of Python's own documentation."""
     from semcache.evaluation.compare import corpus
     from semcache.evaluation.compare.recording import record
 
-    if not force and any((output / name).exists() for name in _OURS):
+    if not force and any((output / name).exists() for name in _OUTPUT_FILES):
         raise InputError(f"{output} has such files already; add --force, or give another --output")
     typer.echo(
         f"Searching {len(corpus.documents()):,} docstrings by BM25, with model-labelled queries. "

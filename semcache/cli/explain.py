@@ -1,4 +1,4 @@
-"""`semcache explain`."""
+"""`semcache explain`: says why two texts would hit or miss."""
 
 import json
 from dataclasses import asdict
@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from semcache.cli.calibrate import listing, semantic_tools
+from semcache.cli.shared import AsJson, listing, semantic_tools
 from semcache.errors import ConfigError, InputError
+from semcache.support.words import printable
 
 if TYPE_CHECKING:
     from semcache.semantic.settings import Semantic
@@ -23,10 +24,9 @@ def explain(
     result: Annotated[
         Path | None, typer.Option(help="For search mode: a file with the first text's result.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Say whether two texts would share a result, why, and which setting would change that."""
-    from semcache.cli.calibration_text import printable
     from semcache.evaluation.explain import explain as put_through
     from semcache.evaluation.replay.variants import changed
 
@@ -47,7 +47,7 @@ def explain(
 
 
 def _read(path: Path) -> str:
-    """A result as JSON or as formatted text. Search mode finds the items in either."""
+    """Read a result, as JSON or as formatted text. Search mode finds the items in either."""
     try:
         return path.read_text("utf-8-sig")
     except OSError as error:
@@ -57,6 +57,7 @@ def _read(path: Path) -> str:
 
 
 def _settings(config: Path | None, tool: str | None) -> "Semantic":
+    """Return the chosen tool's semantic settings, or the defaults if none is chosen."""
     from semcache.semantic.settings import Semantic
 
     if config is None and tool is None:

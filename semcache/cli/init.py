@@ -1,4 +1,4 @@
-"""`semcache init`."""
+"""`semcache init`: drafts a config from the tools that an MCP server lists."""
 
 import sys
 from pathlib import Path
@@ -6,18 +6,18 @@ from typing import Annotated
 
 import typer
 
-from semcache.cli.proxy import Command, Header, Url, check_server
+from semcache.cli.proxy import ServerCommand, ServerHeaders, ServerUrl, check_server
 from semcache.errors import InputError
 
 
 def init(
-    command: Command = None,
+    command: ServerCommand = None,
     output: Annotated[
         Path | None, typer.Option(help="A new file to write. Default: standard output.")
     ] = None,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the server.")] = 60,
-    url: Url = None,
-    header: Header = None,
+    url: ServerUrl = None,
+    header: ServerHeaders = None,
 ) -> None:
     """Draft a config from the tools of an MCP server. It calls none of them."""
     import asyncio

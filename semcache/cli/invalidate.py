@@ -1,19 +1,21 @@
-"""`semcache invalidate`"""
+"""`semcache invalidate`: ends the entries that depend on some resources."""
 
 from typing import Annotated
 
 import typer
 
-from semcache.cli.operating import AsJson, ConfigFile, Namespace, StoreUrl, Target, checked, report
+from semcache.cli.operating import ConfigFile, Namespace, StoreUrl, TargetStore, checked, report
+from semcache.cli.shared import AsJson
 from semcache.errors import IdentityError
 
 
 def invalidate(
     paths: Annotated[
-        list[str], typer.Argument(help='Resources that changed, such as orders/7; "" is all.')
+        list[str], typer.Argument(help='Resources that changed, such as orders/7. "" means all.')
     ],
     tenant: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Whose they are; by default, the config's.")
+        str | None,
+        typer.Option(metavar="NAME", help="The tenant that owns them. Default: the config's."),
     ] = None,
     config: ConfigFile = None,
     store: StoreUrl = None,
@@ -24,7 +26,7 @@ def invalidate(
     from semcache.freshness import resources
     from semcache.keys.identity import Identity
 
-    target = Target(config, store, namespace)
+    target = TargetStore(config, store, namespace)
     namespace = target.options.namespace
     tenant = target.options.tenant if tenant is None else checked("--tenant", tenant)
     given = [checked("a path", path, may_be_empty=True) for path in paths]

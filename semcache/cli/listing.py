@@ -1,4 +1,4 @@
-"""`semcache list`"""
+"""`semcache list`: prints the entries in a shared store."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from semcache.cli.operating import (
     Namespace,
     ResourcePath,
     StoreUrl,
-    Target,
+    TargetStore,
     TenantName,
     ToolName,
     UserName,
@@ -39,18 +39,20 @@ def list_entries(
     config: ConfigFile = None,
     store: StoreUrl = None,
     namespace: Namespace = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object for each entry.")
+    ] = False,
 ) -> None:
     """List what a shared store holds."""
     import msgspec
 
-    from semcache.evaluation.stats.report import duration
+    from semcache.evaluation.stats.summary import duration
     from semcache.operating import listing
     from semcache.stores.base import Owner
     from semcache.telemetry.snapshots import snapshot
     from semcache.values import codec
 
-    target = Target(config, store, namespace)
+    target = TargetStore(config, store, namespace)
     owner = Owner(target.options.namespace, **given(tenant=tenant, user=user, tool=tool))
     resource = resource if resource is None else checked("--resource", resource)
 
@@ -58,13 +60,16 @@ def list_entries(
         row = msgspec.structs.asdict(info) | {"result": snapshot(info.result)[0]}
         result = json.dumps(row["result"] if results else row.pop("result"), ensure_ascii=False)
         if as_json:
-            return print(json.dumps(row))
+            print(json.dumps(row))
+            return
         who = [name or "-" for name in (info.tool, info.tenant, info.user)]
         times = map(duration, (info.age, info.ttl_remaining))
         own = [path for path in info.resources if not _OF_THE_PROXY.fullmatch(path)]
         paths = " ".join(path or "(everything)" for path in own) or "-"
         line = _ROW.format(*who, *times, f"{info.size:,}", "yes" if info.valid else "no", paths)
-        say(line, *[f"  {result}"] * results)
+        say(line)
+        if results:
+            say(f"  {result}")
 
     async def walk(store: "Store", io: "Driver") -> None:
         if not as_json:

@@ -1,4 +1,4 @@
-"""The entry point: registers the commands, and turns our errors into messages."""
+"""The entry point. It registers the commands, and turns our errors into messages."""
 
 import io
 import logging
@@ -41,16 +41,19 @@ for wrapper in (proxy, init):  # flags after the server's name are the server's
 
 
 class _Printable(logging.Formatter):
+    """Formats log lines with their control characters escaped."""
+
     def format(self, record: logging.LogRecord) -> str:
         return _printable(super().format(record))
 
 
 def _printable(text: str) -> str:
-    """A message may quote a file's or a tool's name."""
+    """Escape control characters but keep line breaks. A message may quote any name."""
     return "\n".join(map(printable, text.split("\n")))
 
 
 def main() -> None:
+    """Run the command line. Bad input prints one message, and exits with 2."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable("semcache: %(message)s"))
     logging.basicConfig(handlers=[handler])

@@ -1,4 +1,4 @@
-"""`semcache models`."""
+"""`semcache models`: lists the supported models, or downloads one."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from semcache.cli.shared import AsJson
 from semcache.errors import ConfigError, InputError
 from semcache.support.validation import suggestion
 
@@ -19,7 +20,7 @@ def models(
     into: Annotated[
         Path | None, typer.Option(help="Copy the fetched model to this folder, for offline use.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the supported models, or download one ahead of time."""
     if fetch is None and into is None:
@@ -31,6 +32,7 @@ def models(
 
 
 def _fetch(name: str, into: Path | None) -> tuple[str, Path]:
+    """Download a model, and copy it `into` a folder if given. Return its name and folder."""
     from semcache.semantic.models import manifests
 
     short = {

@@ -1,4 +1,4 @@
-"""What the commands for operators share: naming a store, and acting on it directly."""
+"""What the commands for operators share: options that name a store, and acting on it."""
 
 import json
 import time
@@ -24,21 +24,23 @@ StoreUrl = Annotated[
     str | None, typer.Option("--store", metavar="URL", help="A SQLite or Redis URL.")
 ]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", metavar="NAME", help="By default, the config's.")
+    str | None,
+    typer.Option(
+        "--namespace", metavar="NAME", help="The cache's namespace. Default: the config's."
+    ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-TenantName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's.")]
-UserName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")]
-ToolName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")]
+TenantName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's entries.")]
+UserName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's entries.")]
+ToolName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's entries.")]
 ResourcePath = Annotated[
     str | None, typer.Option(metavar="PATH", help="Only what depends on this, such as orders/7.")
 ]
 
-_LEAST_TIMEOUT = 5.0  # no request is waiting on a command
+_LEAST_TIMEOUT = 5.0  # seconds; longer than in service, since no request waits on a command
 
 
-class Target:
-    """The store and options of a config file, under those of the command line."""
+class TargetStore:
+    """The store that a command acts on. Flags override what the config file says."""
 
     def __init__(self, config: Path | None, url: str | None, namespace: str | None) -> None:
         from semcache.declaring.config import load_config
@@ -63,13 +65,16 @@ class Target:
 
     @property
     def file(self) -> Path | None:
-        """That of a SQLite store."""
+        """The file of a SQLite store, or None for any other store."""
         from semcache.stores.sqlite.file import is_sqlite, path_of
 
         return path_of(self.url) if is_sqlite(self.url) else None
 
     def run(self, failure: str, action: "Callable[[Store, Driver], Flow[T]]") -> T:
-        """Without the backlog that a cache has: returning means that the store acknowledged it."""
+        """Open the store, run an action on it and close it. `failure` begins any error's message.
+
+        Unlike a cache, it queues nothing for later: if it returns, the store has acknowledged.
+        """
         from semcache.driver import SYNC, run
         from semcache.stores.recovery import describe
 
@@ -95,10 +100,11 @@ class Target:
             if not size:
                 raise StoreError(f"there is no cache at {path}: the file is empty")
         store = open_store(self.url, self.options, time.time)
-        return getattr(store, "inner", store)
+        return getattr(store, "inner", store)  # unwrapped, so that a failure is raised
 
 
 def checked(what: str, text: str, may_be_empty: bool = False) -> str:
+    """Return an option's text, refusing one that is empty or not valid Unicode."""
     try:
         text.encode()
     except UnicodeError:
@@ -109,13 +115,18 @@ def checked(what: str, text: str, may_be_empty: bool = False) -> str:
 
 
 def given(**filters: str | None) -> dict[str, str]:
+    """Return the filters that were given, each checked."""
     return {key: checked(f"--{key}", value) for key, value in filters.items() if value is not None}
 
 
 def report(as_json: bool, data: dict[str, Any], *lines: str) -> None:
-    print(json.dumps(data)) if as_json else say(*lines)
+    """Print a command's outcome: `data` as JSON, or else the `lines`."""
+    if as_json:
+        print(json.dumps(data))
+    else:
+        say(*lines)
 
 
 def say(*lines: str) -> None:
-    """A model may have chosen a name, so control characters stay out of the terminal."""
+    """Print lines with their control characters escaped, since a model may have chosen a name."""
     print("\n".join(map(printable, lines)))

@@ -1,4 +1,4 @@
-"""`semcache proxy`."""
+"""`semcache proxy`: runs a caching proxy in front of an MCP server."""
 
 import logging
 from importlib import import_module
@@ -10,11 +10,13 @@ import typer
 from semcache.errors import InputError
 from semcache.integrations import require
 
-Command = Annotated[
+ServerCommand = Annotated[
     list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What starts a stdio server.")
 ]
-Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="A Streamable HTTP server.")]
-Header = Annotated[
+ServerUrl = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="A Streamable HTTP server.")
+]
+ServerHeaders = Annotated[
     list[str] | None,
     typer.Option(
         metavar="'NAME: VALUE'",
@@ -24,12 +26,16 @@ Header = Annotated[
 
 
 def proxy(
-    command: Command = None,
+    command: ServerCommand = None,
     config: Annotated[
         Path | None, typer.Option(help="The tools' policies; `semcache init` drafts it.")
     ] = None,
-    tenant: Annotated[str | None, typer.Option(help="Default: the config's, or local.")] = None,
-    user: Annotated[str | None, typer.Option(help="Default: the config's, or local.")] = None,
+    tenant: Annotated[
+        str | None, typer.Option(help="The caller's tenant. Default: the config's, or local.")
+    ] = None,
+    user: Annotated[
+        str | None, typer.Option(help="The calling user. Default: the config's, or local.")
+    ] = None,
     server_id: Annotated[
         str | None,
         typer.Option(
@@ -47,8 +53,8 @@ def proxy(
     record: Annotated[
         Path | None, typer.Option(help="Append every call to this file, for `semcache suggest`.")
     ] = None,
-    url: Url = None,
-    header: Header = None,
+    url: ServerUrl = None,
+    header: ServerHeaders = None,
     listen: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="Serve HTTP to many clients, in place of stdio."),
@@ -86,6 +92,7 @@ def proxy(
 
 
 def check_server(command: list[str] | None, url: str | None, header: list[str] | None) -> None:
+    """Refuse options that don't name exactly one server, by its command or its URL."""
     if bool(command) == (url is not None):
         raise InputError("name one server: --url URL, or its command after --")
     if header and url is None:
@@ -95,6 +102,7 @@ def check_server(command: list[str] | None, url: str | None, header: list[str] |
 
 
 def _load(module: str) -> None:
+    """Import a module for HTTP, or else say which extra to install."""
     try:
         with require("gateway"):
             import_module(f"semcache.integrations.mcp.network.{module}")

@@ -1,4 +1,4 @@
-"""`semcache purge`"""
+"""`semcache purge`: deletes stored entries by tenant, user, tool or resource."""
 
 import time
 from contextlib import closing
@@ -7,12 +7,11 @@ from typing import Annotated
 import typer
 
 from semcache.cli.operating import (
-    AsJson,
     ConfigFile,
     Namespace,
     ResourcePath,
     StoreUrl,
-    Target,
+    TargetStore,
     TenantName,
     ToolName,
     UserName,
@@ -20,6 +19,7 @@ from semcache.cli.operating import (
     given,
     report,
 )
+from semcache.cli.shared import AsJson
 from semcache.errors import ConfigError
 
 
@@ -28,7 +28,7 @@ def purge(
     user: UserName = None,
     tool: ToolName = None,
     resource: ResourcePath = None,
-    everything: Annotated[bool, typer.Option("--all", help="The whole namespace.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Purge the whole namespace.")] = False,
     config: ConfigFile = None,
     store: StoreUrl = None,
     namespace: Namespace = None,
@@ -43,7 +43,7 @@ def purge(
     whose = given(**filters)
     if everything == bool(whose or resource is not None):
         raise ConfigError("give any of --tenant, --user, --tool and --resource, or else --all")
-    target, failure = Target(config, store, namespace), "the purge did not finish"
+    target, failure = TargetStore(config, store, namespace), "the purge did not finish"
     owner = Owner(target.options.namespace, **whose)
     if resource is not None:
         resource = filters["resource"] = checked("--resource", resource)

@@ -1,4 +1,4 @@
-"""`semcache replay`."""
+"""`semcache replay`: plays a trace through a config, and prints its hits and wrong hits."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from semcache.cli.outputs import check_outputs
+from semcache.cli.shared import AsJson, check_outputs, plain_console
 from semcache.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from semcache.evaluation.replay.results import Replay
 
-SHOWN = 5
+SHOWN = 5  # wrong hits, and refusals
 
 
 def replay(
@@ -23,23 +23,30 @@ def replay(
         list[Path], typer.Argument(help="Recordings, logs or exports: files or folders.")
     ],
     config: Annotated[Path, typer.Option(help="The tools' policies.")] = Path("semcache.toml"),
-    threshold: Annotated[float | None, typer.Option(help="Try another threshold.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="Try this similarity threshold.")] = None,
     search: Annotated[bool, typer.Option("--search", help="Try search mode.")] = False,
-    max_error: Annotated[float | None, typer.Option(help="Try a judge with this budget.")] = None,
-    verifier: Annotated[str | None, typer.Option(help="Try a verifier: nli.")] = None,
+    max_error: Annotated[
+        float | None, typer.Option(help="Try a judge that keeps wrong hits within this share.")
+    ] = None,
+    verifier: Annotated[
+        str | None, typer.Option(help="Try a second model that checks each match: nli.")
+    ] = None,
     latency: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TOOL=]SECONDS", help="In place of recorded durations. Repeatable."),
+        typer.Option(
+            metavar="[TOOL=]SECONDS",
+            help="How long a call takes, in place of the recorded durations. May be repeated.",
+        ),
     ] = None,
     yearly_calls: Annotated[
-        int | None, typer.Option(min=1, help="Project the savings at this volume.")
+        int | None, typer.Option(min=1, help="Project the savings to this many calls a year.")
     ] = None,
     save_judge: Annotated[
         list[str] | None,
         typer.Option(metavar="[TOOL=]FILE", help="Save what a tool's judge has learned."),
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show what the cache would have done on recorded traffic, wrong hits beside hits."""
     from rich.console import Console
@@ -90,6 +97,7 @@ def replay(
 
 
 def _latency(option: str) -> tuple[str, float]:
+    """Parse a `--latency` option into a tool, or "*" for all, and seconds."""
     tool, _, number = option.rpartition("=")
     try:
         if 0 <= float(number) < math.inf:
@@ -100,6 +108,7 @@ def _latency(option: str) -> tuple[str, float]:
 
 
 def _judge_file(option: str, judged: list[str]) -> tuple[str, str]:
+    """Parse a `--save-judge` option into one of the `judged` tools and a path."""
     tool, _, path = option.partition("=")
     if path and tool in judged:
         return tool, path
@@ -112,14 +121,11 @@ def _judge_file(option: str, judged: list[str]) -> tuple[str, str]:
 
 def _show(outcome: "Replay") -> None:
     from rich import box
-    from rich.console import Console
     from rich.table import Table
 
     from semcache.evaluation.replay import summary
 
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if not console.is_terminal:
-        console.width = 200
+    console = plain_console()
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, title in enumerate(summary.columns(outcome)):
         justify: Any = "left" if index < 2 else "right"

@@ -1,4 +1,4 @@
-"""`semcache stats`"""
+"""`semcache stats`: prints what a shared store holds, and what its workers have reported."""
 
 import time
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from semcache.cli import switching
-from semcache.cli.operating import AsJson, ConfigFile, Namespace, StoreUrl, Target, report
-from semcache.cli.outputs import check_outputs
+from semcache.cli.operating import ConfigFile, Namespace, StoreUrl, TargetStore, report
+from semcache.cli.shared import AsJson, check_outputs
 
 if TYPE_CHECKING:
     from semcache.driver import Driver
@@ -28,11 +28,11 @@ def stats(
     """Show what a shared store holds, and the hit rates of all its workers."""
     import msgspec
 
-    from semcache.evaluation.stats import report as service
+    from semcache.evaluation.stats import summary
     from semcache.operating import counts
     from semcache.operating.switches import Switches
 
-    target = Target(config, store, namespace)
+    target = TargetStore(config, store, namespace)
     if page:
         check_outputs([page], [config, target.file])
     namespace = target.options.namespace
@@ -44,9 +44,11 @@ def stats(
 
     held, reports = target.run("the store can't be read", read)
     now, switched = time.time(), switching.sentences(switches.in_force())
-    spans = service.spans(reports, now)
+    recent = summary.recent(reports, now)
     if page:
-        service.write_report(page, namespace, reports, switched, now)
+        from semcache.evaluation.stats.report import write_report
+
+        write_report(page, namespace, reports, switched, now)
 
     by_tool = dict(sorted(held.entries_by_tool.items(), key=lambda row: (-row[1], row[0])))
     totals = {"entries": held.entries, "records": held.records, "bytes": held.bytes}
@@ -60,18 +62,18 @@ def stats(
         ]
     )
     data = {"namespace": namespace, **totals, "entries_by_tool": by_tool}
-    for name, span in spans.items():
-        data[f"last_{name}"] = msgspec.to_builtins(span.tools)
-        data[f"last_{name}_total"] = msgspec.to_builtins(span.total)
-        if span.tools:
-            lines += ["", *_aligned(service.table(f"Last {name}", span), text_columns=2)]
+    for name, numbers in recent.items():
+        data[f"last_{name}"] = msgspec.to_builtins(numbers.tools)
+        data[f"last_{name}_total"] = msgspec.to_builtins(numbers.total)
+        if numbers.tools:
+            lines += ["", *_aligned(summary.table(f"Last {name}", numbers), text_columns=2)]
         else:
             lines += ["", f"No worker has reported a call in the last {name}."]
     report(as_json, data | {"switches": switching.as_data(switches.in_force())}, *lines)
 
 
 def _aligned(rows: list[list[str]], text_columns: int = 0) -> list[str]:
-    """The first column and the last `text_columns` go to the left, and numbers to the right."""
+    """Pad rows into columns: the first and the last `text_columns` left, and the rest right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     numbers = range(1, len(widths) - text_columns)
     return [

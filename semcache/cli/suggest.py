@@ -1,4 +1,4 @@
-"""`semcache suggest`."""
+"""`semcache suggest`: drafts a config from a trace."""
 
 import json
 import sys
@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from semcache.cli.outputs import check_outputs
+from semcache.cli.shared import AsJson, check_outputs
 from semcache.errors import InputError
 
 if TYPE_CHECKING:
     from semcache.evaluation.suggest.results import Suggestion
 
-SHOWN = 8
+SHOWN = 8  # doubts
 _DIFF_COLOURS = {"+": "green", "-": "red"}
 
 
@@ -26,14 +26,16 @@ def suggest(
         Path | None, typer.Option(help="A policy to start from. The changes are shown.")
     ] = None,
     read: Annotated[
-        list[str] | None, typer.Option(metavar="TOOL", help="It only reads. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="TOOL", help="A tool that you know only reads. May be repeated."),
     ] = None,
     write: Annotated[
-        list[str] | None, typer.Option(metavar="TOOL", help="Never cache it. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="TOOL", help="A tool that must never be cached. May be repeated."),
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Draft a config from recorded traffic, with the evidence for each line, and test it."""
     from semcache.evaluation.suggest import suggest as fit
@@ -66,6 +68,7 @@ def suggest(
 
 
 def _show(found: "Suggestion", err: bool) -> None:
+    """Print the summary, to standard error if `err`, as when the config went to the output."""
     from semcache.evaluation.suggest import summary
     from semcache.support.words import printable
 

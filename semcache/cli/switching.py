@@ -1,4 +1,4 @@
-"""`semcache disable` and `semcache enable`"""
+"""`semcache disable` and `semcache enable`: switch caching off and on for all workers."""
 
 import contextlib
 import sys
@@ -6,21 +6,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from semcache.cli.operating import AsJson, ConfigFile, Namespace, StoreUrl, Target, checked, report
+from semcache.cli.operating import ConfigFile, Namespace, StoreUrl, TargetStore, checked, report
+from semcache.cli.shared import AsJson
 from semcache.errors import ConfigError, StoreError
 from semcache.support.words import printable
 
 if TYPE_CHECKING:
     from semcache.operating.switches import Switch
 
-ToolName = Annotated[str | None, typer.Argument(metavar="[TOOL]", show_default=False)]
-OnlySemantic = Annotated[bool, typer.Option("--semantic", help="The semantic tier alone.")]
-Everything = Annotated[bool, typer.Option("--all", help="Every tool.")]
+ToolArgument = Annotated[str | None, typer.Argument(metavar="[TOOL]", show_default=False)]
+OnlySemantic = Annotated[
+    bool, typer.Option("--semantic", help="Switch only semantic matching, and leave exact hits.")
+]
+Everything = Annotated[bool, typer.Option("--all", help="Switch every tool.")]
 
 
-def _command(off: bool, words: str) -> Any:
+def _command(*, off: bool, help_text: str) -> Any:
+    """Make one of the two commands, which take the same options."""
+
     def command(
-        tool: ToolName = None,
+        tool: ToolArgument = None,
         semantic: OnlySemantic = False,
         everything: Everything = False,
         config: ConfigFile = None,
@@ -33,7 +38,7 @@ def _command(off: bool, words: str) -> Any:
         if everything == (tool is not None):
             raise ConfigError("name a tool, or else give --all")
         tool = tool if tool is None else checked("the tool's name", tool)
-        target = Target(config, store, namespace)
+        target = TargetStore(config, store, namespace)
         switches = Switches(target.options.namespace)
         target.run(
             "the switch may not be set", lambda s, io: switches.set(io, s, tool, semantic, off)
@@ -44,18 +49,22 @@ def _command(off: bool, words: str) -> Any:
         about = {"namespace": target.options.namespace, "switches": as_data(switches.in_force())}
         report(as_json, about, *lines)
 
-    command.__doc__ = words
+    command.__doc__ = help_text
     return command
 
 
-disable = _command(True, "Stop every worker from serving a tool from the cache.")
+disable = _command(off=True, help_text="Stop every worker from serving a tool from the cache.")
 enable = _command(
-    False, "Let every worker serve a tool again, old entries too unless you purge them."
+    off=False,
+    help_text="Let every worker serve a tool again, with its old entries unless you purged them.",
 )
 
 
-def _doubt(tool: str, target: Target) -> str | None:
-    """A slip in the name, the namespace or the store would leave the tool on, unnoticed."""
+def _doubt(tool: str, target: TargetStore) -> str | None:
+    """Return a warning if no worker is known to call this tool.
+
+    A slip in the name, the namespace or the store would leave the real tool on, unnoticed.
+    """
     from semcache.operating.counts import tools_lately
     from semcache.support.validation import suggestion
 
@@ -69,13 +78,15 @@ def _doubt(tool: str, target: Target) -> str | None:
 
 
 def as_data(switches: "list[Switch]") -> list[dict[str, Any]]:
+    """Return the switches as `--json` prints them."""
     return [
         {"tool": s.tool, "semantic": s.semantic, "disabled": s.off, "since": s.at} for s in switches
     ]
 
 
 def sentences(switches: "list[Switch]") -> list[str]:
-    from semcache.evaluation.stats.report import moment
+    """Return a sentence about each switch."""
+    from semcache.evaluation.stats.summary import moment
 
     def sentence(switch: "Switch") -> str:
         what = "Semantic matching" if switch.semantic else "Caching"

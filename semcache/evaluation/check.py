@@ -1,4 +1,4 @@
-"""Mistakes in a policy that raise no error: they only cost hits, or serve stale ones."""
+"""Finds mistakes in a config that raise no error, but cost hits or serve stale ones."""
 
 import difflib
 import os
@@ -17,17 +17,36 @@ from semcache.keys import nested
 from semcache.policy import Policy
 from semcache.support.words import counted
 
-File = str | os.PathLike[str]
-
 
 class Finding(NamedTuple):
+    """One mistake in a tool's policy."""
+
     code: Literal["unread_path", "unfilled_placeholder", "unknown_argument", "no_policy"]
     tool: str
     message: str
 
 
-def check(config: File | Config, trace: Paths | None = None) -> list[Finding]:
-    """What is wrong in the policy itself, and with a trace, where it doesn't fit the calls."""
+def check(config: str | os.PathLike[str] | Config, trace: Paths | None = None) -> list[Finding]:
+    """Find the silent mistakes in a config, such as a write to a path that no tool reads.
+
+    Args:
+        config: The config file, or a loaded config.
+        trace: A file or folder of recorded calls, or several. With it, the check also finds tools
+            that have no policy, and placeholders and arguments that no call has.
+
+    Returns:
+        The findings, if any, each with a `code`, a `tool` and a `message`.
+
+    Raises:
+        ConfigError: If the config is invalid.
+        InputError: If the trace can't be read, or holds no calls.
+
+    Example:
+        ```python
+        for finding in check("semcache.toml", "calls.jsonl"):
+            print(f"{finding.tool}: {finding.message}")
+        ```
+    """
     config = config if isinstance(config, Config) else load_config(config)
     findings = list(_unread_paths(config.tools))
     if trace is None:
@@ -47,39 +66,50 @@ def check(config: File | Config, trace: Paths | None = None) -> list[Finding]:
     return findings
 
 
+class _Shape(NamedTuple):
+    """A path with `*` for each placeholder: `orders/{id}` has the segments "orders" and "*"."""
+
+    public: bool
+    segments: list[str]
+
+
 def _hint(word: str, choices: Iterable[str]) -> str:
+    """Return "; did you mean ...?" if one of the choices is spelt nearly like the word."""
     nearest = difflib.get_close_matches(word, sorted(choices), n=1, cutoff=0.75)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def _unread_paths(tools: dict[str, Policy]) -> Iterator[Finding]:
+    """Find the paths in `writes` that overlap no path in any `reads`."""
     readers = [policy for policy in tools.values() if policy.kind != "write"]
     read = {path: _shape(path) for policy in readers for path in policy.reads or ()}
     reads_all = any(policy.reads is None and policy.scope != "public" for policy in readers)
     for tool, policy in tools.items():
         for path in policy.writes or ():
-            public, parts = shape = _shape(path)
-            if not parts or any(_meet(shape, other) for other in read.values()):
+            shape = _shape(path)
+            if not shape.segments or any(_meet(shape, other) for other in read.values()):
                 continue
             near = _nearest(path, read)
             # A read with no `reads` watches every path, so only a near miss is suspicious.
-            if near or public or not reads_all:
+            if near or shape.public or not reads_all:
                 hint = f"; did you mean {near!r}?" if near else ""
                 yield Finding("unread_path", tool, f"writes {path!r}, which no tool reads{hint}")
 
 
-def _shape(path: str) -> tuple[bool, list[str]]:
-    """Whether it is public, and its segments with `*` for each placeholder."""
+def _shape(path: str) -> _Shape:
+    """Return a path's shape. It ends before a `{name:path}`, which may stand for anything."""
     public, parts = split(path)
     shape = []
     for part in filter(str.strip, parts):
-        if ":path}" in part:  # it may stand for anything below
+        if ":path}" in part:
             break
         shape.append(fold(FIELD.sub("*", part)))
-    return public, shape
+    return _Shape(public, shape)
 
 
-def _meet(a: tuple[bool, list[str]], b: tuple[bool, list[str]]) -> bool:
+def _meet(a: _Shape, b: _Shape) -> bool:
+    """Return True if two shapes could name one resource, or one could lie below the other."""
+
     def same(x: str, y: str) -> bool:
         if "*" not in x:
             x, y = y, x
@@ -91,12 +121,14 @@ def _meet(a: tuple[bool, list[str]], b: tuple[bool, list[str]]) -> bool:
         heads = head.startswith(other[0]) or other[0].startswith(head)
         return heads and (tail.endswith(other[-1]) or other[-1].endswith(tail))
 
-    return a[0] == b[0] and all(map(same, a[1], b[1]))
+    return a.public == b.public and all(map(same, a.segments, b.segments))
 
 
 def _nearest(path: str, read: Iterable[str]) -> str | None:
+    """Return the path among `read` of which this one may be a misspelling."""
+
     def words(text: str) -> str:
-        return re.sub(r"/?\*", "", "/".join(_shape(text)[1]))
+        return re.sub(r"/?\*", "", "/".join(_shape(text).segments))
 
     by_words = {words(other): other for other in sorted(read)}
     nearest = difflib.get_close_matches(words(path), by_words, n=1, cutoff=0.75)
@@ -104,6 +136,7 @@ def _nearest(path: str, read: Iterable[str]) -> str | None:
 
 
 def _unfilled(tool: str, policy: Policy, records: list[Record]) -> Iterator[Finding]:
+    """Find the placeholders in a tool's paths for which no recorded call has a value."""
     paths = (*(policy.reads or ()), *(policy.writes or ()))
     results = [r for r in records if r.answered and not (r.error or r.hashed)]
     for name in sorted({name for path in paths for name in Template(path).names}):
@@ -118,6 +151,7 @@ def _unfilled(tool: str, policy: Policy, records: list[Record]) -> Iterator[Find
 
 
 def _unknown_arguments(tool: str, policy: Policy, records: list[Record]) -> Iterator[Finding]:
+    """Find the settings that name an argument which no recorded call has."""
     known = {name for record in records for name in record.args}
     named = {
         "semantic": policy.semantic.fields if policy.semantic else (),

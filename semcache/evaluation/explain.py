@@ -1,10 +1,10 @@
-"""Why two texts would or wouldn't share a result, and which setting would change that."""
+"""Explains why two texts would or wouldn't share a result, and which setting would change that."""
 
 import json
 import math
 import string
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from semcache.cache import Cache
@@ -28,20 +28,24 @@ _PATIENCE = 60.0  # seconds, so that a cold start doesn't change what the verifi
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageOutcome:
+    """What one stage of matching made of the two texts."""
+
     name: str
     outcome: Literal["passed", "unsure", "refused", "off", "not asked"]
     detail: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Explanation:
+    """Whether the second text would hit, each stage's part in that, and what to change."""
+
     hit: bool
     reason: Reason  # the code of the first stage that refused
-    similarity: float | None
-    embedded: list[str]
-    stages: list[Stage]
-    advice: list[str]
+    similarity: float | None = None
+    embedded: list[str] = field(default_factory=list)  # the two texts as the model saw them
+    stages: list[StageOutcome]
+    advice: list[str] = field(default_factory=list)
 
 
 def explain(a: str, b: str, settings: Semantic, result: Any = None) -> Explanation:
@@ -50,11 +54,15 @@ def explain(a: str, b: str, settings: Semantic, result: Any = None) -> Explanati
     `result` is what the tool returned for `a`. Search mode needs it.
     """
     if a == b:
-        return Explanation(True, "exact", None, [], [Stage("exact", "passed", "equal texts")], [])
-    exact = Stage("exact", "refused", "the texts are not identical")
+        return Explanation(
+            hit=True, reason="exact", stages=[StageOutcome("exact", "passed", "equal texts")]
+        )
+    exact = StageOutcome("exact", "refused", "the texts are not identical")
     if max(len(a), len(b)) > LONGEST_TEXT:
-        stage = Stage("similarity", "refused", f"a text has over {LONGEST_TEXT:,} characters")
-        return Explanation(False, "text_unsupported", None, [], [exact, stage], [])
+        stage = StageOutcome(
+            "similarity", "refused", f"a text has over {LONGEST_TEXT:,} characters"
+        )
+        return Explanation(hit=False, reason="text_unsupported", stages=[exact, stage])
     matcher = Matcher(settings.model_copy(update={"verifier_timeout": _PATIENCE}))
     similarity, verdict = _similarity(matcher, a, b), matcher.compare(a, b)
     decision = _decide(matcher, a, b, similarity)
@@ -76,7 +84,14 @@ def explain(a: str, b: str, settings: Semantic, result: Any = None) -> Explanati
     else:
         advice = list(_to_accept(matcher, a, b, verdict, similarity)) or ["No setting would help."]
     embedded = [matcher.rewrite(a), matcher.rewrite(b)]
-    return Explanation(decision.accept, decision.reason, similarity, embedded, stages, advice)
+    return Explanation(
+        hit=decision.accept,
+        reason=decision.reason,
+        similarity=similarity,
+        embedded=embedded,
+        stages=stages,
+        advice=advice,
+    )
 
 
 def _similarity(matcher: Matcher, a: str, b: str) -> float | None:
@@ -90,40 +105,40 @@ def _decide(matcher: Matcher, a: str, b: str, similarity: float | None) -> Decis
     return run(check_pair(SYNC, matcher, (a,), (b,), similarity))
 
 
-def _similarity_stage(similarity: float | None, threshold: float) -> Stage:
+def _similarity_stage(similarity: float | None, threshold: float) -> StageOutcome:
     if similarity is None:
         why = "a text is empty, too long for the model, or has characters unknown to it"
-        return Stage("similarity", "refused", why)
+        return StageOutcome("similarity", "refused", why)
     if reaches(similarity, threshold):
-        return Stage(
+        return StageOutcome(
             "similarity", "passed", f"{similarity:.3f} meets the threshold of {threshold:g}"
         )
-    return Stage(
+    return StageOutcome(
         "similarity", "refused", f"{similarity:.3f} is below the threshold of {threshold:g}"
     )
 
 
-def _guard_stage(verdict: Verdict, settings: Semantic) -> Stage:
+def _guard_stage(verdict: Verdict, settings: Semantic) -> StageOutcome:
     if not settings.guard:
-        return Stage("guard", "off", "")
+        return StageOutcome("guard", "off", "")
     if verdict.level == "same":
-        return Stage("guard", "passed", verdict.detail)
+        return StageOutcome("guard", "passed", verdict.detail)
     if verdict.level == "unsure":
-        return Stage("guard", "unsure", f"{verdict.detail} ({verdict.reason})")
-    return Stage("guard", "refused", f"{verdict.detail} ({verdict.reason}), which is final")
+        return StageOutcome("guard", "unsure", f"{verdict.detail} ({verdict.reason})")
+    return StageOutcome("guard", "refused", f"{verdict.detail} ({verdict.reason}), which is final")
 
 
 def _search_stage(
     decision: Decision, verdict: Verdict, settings: Semantic, texts: tuple[str, str], result: Any
-) -> tuple[Decision, Stage]:
+) -> tuple[Decision, StageOutcome]:
     """Store the result for the first text in a real cache, and ask it the second."""
     if verdict.level == "different" or decision.reason in ("below_threshold", "text_unsupported"):
-        return decision, Stage("search", "not asked", "an earlier stage decided")
+        return decision, StageOutcome("search", "not asked", "an earlier stage decided")
     if result is None and verdict.level == "same" and settings.guard:
-        return decision, Stage("search", "not asked", "the guard's word is enough")
+        return decision, StageOutcome("search", "not asked", "the guard's word is enough")
     if result is None:
         undecided = Decision(False, "result_needed", "")
-        return undecided, Stage("search", "unsure", "it depends on the cached result")
+        return undecided, StageOutcome("search", "unsure", "it depends on the cached result")
     events: list[Event] = []
     plain = {"max_error": None, "judge": None, "shadow": False, "verifier_timeout": _PATIENCE}
     with Cache(on_event=events.append, explain=True, seed=0) as cache:
@@ -136,39 +151,44 @@ def _search_stage(
     event = events[-1]
     hit, detail = event.outcome == "hit", (event.explanation or "").partition("; ")[0]
     detail = detail.partition(", ")[2].removeprefix("and ").removeprefix("refused: ") or detail
-    return Decision(hit, event.reason, detail), Stage(
-        "search", "passed" if hit else "refused", detail
-    )
+    stage = StageOutcome("search", "passed" if hit else "refused", detail)
+    return Decision(hit, event.reason, detail), stage
 
 
-def _verifier_stage(decision: Decision, verdict: Verdict, settings: Semantic) -> Stage:
+def _verifier_stage(decision: Decision, verdict: Verdict, settings: Semantic) -> StageOutcome:
     if not settings.verifier:
-        return Stage("verifier", "off", "")
+        return StageOutcome("verifier", "off", "")
     if decision.reason.startswith("verifier_"):
-        return Stage("verifier", "refused", decision.detail)
+        return StageOutcome("verifier", "refused", decision.detail)
     if verdict.level == "unsure" and decision.accept:
-        return Stage("verifier", "passed", decision.detail)
+        return StageOutcome("verifier", "passed", decision.detail)
     if verdict.level == "unsure" and decision.reason == verdict.reason:
-        return Stage("verifier", "not asked", "it is known to overlook this kind of difference")
-    return Stage("verifier", "not asked", "an earlier stage decided")
+        return StageOutcome(
+            "verifier", "not asked", "it is known to overlook this kind of difference"
+        )
+    return StageOutcome("verifier", "not asked", "an earlier stage decided")
 
 
 def _is_candidate(verdict: Verdict, similarity: float | None, settings: Semantic) -> bool:
+    """Return True if a pair is close enough to be put before a judge."""
     least = settings.threshold if settings.search else settings.candidate_threshold
     return verdict.level != "different" and reaches(similarity or 0, least)
 
 
 def _judge_stage(
     decision: Decision, verdict: Verdict, similarity: float | None, settings: Semantic
-) -> Stage:
+) -> StageOutcome:
     if not settings.max_error:
-        return Stage("judge", "off", "")
+        return StageOutcome("judge", "off", "")
     if decision.accept or _is_candidate(verdict, similarity, settings):
-        return Stage("judge", "unsure", "it may decide otherwise, by what it learns from results")
-    return Stage("judge", "not asked", "it sees nothing vetoed or under candidate_threshold")
+        return StageOutcome(
+            "judge", "unsure", "it may decide otherwise, by what it learns from results"
+        )
+    return StageOutcome("judge", "not asked", "it sees nothing vetoed or under candidate_threshold")
 
 
 def _to_refuse(verdict: Verdict, similarity: float, settings: Semantic) -> Iterator[str]:
+    """Yield the settings that would turn this hit into a miss."""
     if not settings.guard:
         yield "guard = true would check the wording as well."
     elif verdict.level != "same":
@@ -184,7 +204,7 @@ def _to_refuse(verdict: Verdict, similarity: float, settings: Semantic) -> Itera
 def _to_accept(
     matcher: Matcher, a: str, b: str, verdict: Verdict, similarity: float | None
 ) -> Iterator[str]:
-    """Each change that is said to give a hit has been tried."""
+    """Yield the settings that would turn this miss into a hit. Each sure claim was tried."""
     settings = matcher.settings
     if similarity is None:
         if a.strip() and b.strip():
@@ -218,7 +238,7 @@ def _to_accept(
 
 
 def _unshared(matcher: Matcher, a: str, b: str) -> tuple[str, ...]:
-    """The words that each text has and the other lacks, if they could be synonyms."""
+    """Return the words that each text has and the other lacks, if they could be synonyms."""
     phrases = []
     for text, other in ((a, b), (b, a)):
         shared, own = set(matcher.terms(other)), set(matcher.terms(text))

@@ -1,4 +1,4 @@
-"""From the hits at each threshold to a recommendation, and the words for it."""
+"""Turns the hits at each threshold into a recommendation, and puts it into words."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from semcache.evaluation.calibrate.results import MODE_NAMES, Check, Row, Sweep
 from semcache.support.validation import Settings, Share
 from semcache.support.words import counted, percent
 
+# What to try in each mode when too many hits are wrong at every threshold.
 _REMEDIES = {
     "cosine": "Turn the guard on",
     "guard": "If the tool ranks items by relevance, set `search = true` and calibrate on a trace. "
@@ -19,41 +20,52 @@ _REMEDIES = {
 }
 
 
-class Budget(Settings):
+class ErrorLimit(Settings):
+    """The share of hits that may be wrong, and how sure we must be of keeping within it."""
+
     max_error: Share
     confidence: Share
 
 
 def sweep(
-    rows: Sequence[Row], evidence: selection.Counts, size: int, in_force: float, budget: Budget
+    rows: Sequence[Row],
+    evidence: selection.HitsByThreshold,
+    size: int,
+    in_force: float,
+    budget: ErrorLimit,
 ) -> Sweep:
-    """`evidence` is each row's independent right and wrong hits, from `size` pairs or calls."""
-    test = evidence, budget.max_error, budget.confidence
-    rows = [replace(row, bound=b) for row, b in zip(rows, selection.bounds(*test), strict=True)]
+    """Bound each row's error rate, and recommend a threshold if one keeps within the budget.
+
+    `evidence` is each row's independent right and wrong hits, from `size` pairs or calls.
+    """
+    max_error, confidence = budget.max_error, budget.confidence
+    bounds = selection.bounds(evidence, max_error, confidence)
+    rows = [replace(row, bound=bound) for row, bound in zip(rows, bounds, strict=True)]
     away = [round(abs(row.threshold - in_force), 6) for row in rows]
-    if (best := selection.choose(*test, away)) is not None:
-        return Sweep(rows, rows[best], None, in_force)
-    growth = selection.growth_needed(*test)
-    return Sweep(rows, None, _rounded_up(size * (growth - 1)) if growth else None, in_force)
+    if (best := selection.choose(evidence, max_error, confidence, away)) is not None:
+        return Sweep(rows, recommended=rows[best], more_pairs=None, in_force=in_force)
+    growth = selection.growth_needed(evidence, max_error, confidence)
+    more = _rounded_up(size * (growth - 1)) if growth else None
+    return Sweep(rows, recommended=None, more_pairs=more, in_force=in_force)
 
 
 def _rounded_up(number: float) -> int:
+    """Round up to two significant digits, or to tens."""
     step: int = 10 ** max(1, len(str(int(number))) - 2)
     return math.ceil(number / step) * step
 
 
 def _figures(row: Row) -> str:
-    of = counted(row.same, "same pair") if row.same is not None else None
-    right = (
-        f"{row.right:,} of {of} hit"
-        if of
-        else f"{counted(row.right, 'right hit')} in {row.calls:,} calls"
-    )
+    """Give a row's right and wrong hits as a phrase."""
+    if row.same is None:
+        right = f"{counted(row.right, 'right hit')} in {row.calls:,} calls"
+    else:
+        right = f"{row.right:,} of {counted(row.same, 'same pair')} hit"
     return f"{right} and {row.wrong:,} of {counted(row.right + row.wrong, 'hit')} wrong"
 
 
-def words(sweep: Sweep, mode: str, budget: Budget) -> str:
-    """Which threshold to use or, if none will do, whether hits are too few or too wrong."""
+def words(sweep: Sweep, mode: str, budget: ErrorLimit) -> str:
+    """Say which threshold to use or, if none will do, whether hits are too few or too wrong."""
     if best := sweep.recommended:
         verb = "Keep the" if best.threshold == sweep.in_force else "Use a"
         return (
@@ -94,8 +106,11 @@ def words(sweep: Sweep, mode: str, budget: Budget) -> str:
     return f"{text} {remedy}Or allow a larger budget, or keep to exact caching."
 
 
-def check(row: Row, budget: Budget) -> Check:
-    """`row` has the bound of its threshold alone, since no other was tried in its place."""
+def check(row: Row, budget: ErrorLimit) -> Check:
+    """Test the configured threshold against the budget, for `--check`.
+
+    `row` has the bound of its threshold alone, since no other was tried in its place.
+    """
     passed = row.bound <= budget.max_error
     if passed:
         verdict = "meets"

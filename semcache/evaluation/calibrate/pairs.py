@@ -1,4 +1,4 @@
-"""Reading labelled pairs from JSON Lines, CSV or TSV, as people save them."""
+"""Reads labelled pairs of texts from JSON Lines, CSV or TSV, as people save them."""
 
 import csv
 import io
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from semcache.errors import InputError
+from semcache.evaluation.traces import files
 
 LARGEST_FILE = 200_000_000  # bytes
 LONGEST_LINE = 100_000  # characters
@@ -18,6 +19,7 @@ _HEADER_WITHIN = 20  # rows; a title may stand above the header
 
 
 def _sides(*ends: str) -> list[str]:
+    """Return the usual names of one side's column, such as "sentence1" and "questiona"."""
     stems = ("sentence", "sent", "question", "query", "text", "prompt", "q", "s")
     return [stem + end for stem in stems for end in ends]
 
@@ -43,21 +45,42 @@ _LABELS = {
 
 
 class Pair(NamedTuple):
+    """Two texts that might be put to one tool, labelled as the same request or not."""
+
     a: str
     b: str
     same: bool  # whether one's result is a right answer to the other
     tool: str = ""
-    kind: str = ""
-    line: int = 0
+    kind: str = ""  # any category of the user's, by which the report is broken down
+    line: int = 0  # in its file
 
 
 def names_a_pair(keys: Iterable[str]) -> bool:
-    """Whether these keys or column titles are those of a labelled pair."""
+    """Return True if these keys or column titles are those of a labelled pair."""
     return len(set(map(_column, keys)).intersection(_REQUIRED)) >= 2
 
 
+def is_trace(path: Path) -> bool:
+    """Return True if a path holds recorded calls, and not labelled pairs.
+
+    What can't be read as either counts as pairs, whose reader then says what is wrong.
+    """
+    if path.is_dir():
+        return True
+    try:
+        _, first = next(files.values(path))
+    except (InputError, StopIteration):
+        return False
+    if isinstance(first, list) and first:
+        first = first[0]
+    return isinstance(first, dict) and ("args" in first or not names_a_pair(first))
+
+
 def read_pairs(path: str | os.PathLike[str]) -> tuple[list[Pair], list[str]]:
-    """A file's pairs, and notes on how it was read. `InputError` names the line and the cause."""
+    """Return a file's pairs, and notes on how it was read.
+
+    Raises `InputError`, naming the line and the cause.
+    """
     notes: list[str] = []
     try:
         text = _text(Path(path))
@@ -114,6 +137,7 @@ def _json_lines(text: str) -> Iterator[Pair]:
 
 
 def _table(text: str, notes: list[str]) -> Iterator[Pair]:
+    """Yield the pairs of a CSV or TSV file, adding to `notes` what had to be guessed."""
     delimiter, start = _find_header(text)
     if any(line.strip(f" \n{delimiter}") for line in itertools.islice(_lines(text), start)):
         notes.append(f"The header is on line {start + 1}; the text above it was not read.")
@@ -138,7 +162,7 @@ def _table(text: str, notes: list[str]) -> Iterator[Pair]:
 
 
 def _find_header(text: str) -> tuple[str, int]:
-    """The delimiter, and the number of lines above the header."""
+    """Return the delimiter, and the number of lines above the header."""
     lines = ((at, line) for at, line in enumerate(_lines(text)) if line.strip(" \n\t,;|"))
     head = list(itertools.islice(lines, _HEADER_WITHIN))
     for (at, line), delimiter in itertools.product(head, ",\t;|"):
@@ -150,7 +174,7 @@ def _find_header(text: str) -> tuple[str, int]:
 
 
 def _rows(text: str, start: int, delimiter: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:
-    """The rows that aren't blank, each with the number of its first line."""
+    """Yield the rows that aren't blank, each with the number of its first line."""
     lines = itertools.islice(_lines(text), start, None)
     reader = csv.reader(
         lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
@@ -171,7 +195,7 @@ def _rows(text: str, start: int, delimiter: str, quoting: Any) -> Iterator[tuple
 
 
 def _holds_a_row(cell: str, delimiter: str) -> bool:
-    """Whether a cell of several lines looks like rows that two stray quotes have joined."""
+    """Return True if a cell of several lines looks like rows that two stray quotes joined."""
     parts = (
         part for line in cell.split("\n") if delimiter in line for part in line.split(delimiter)
     )
@@ -183,6 +207,7 @@ def _column(name: str) -> str | None:
 
 
 def _places(names: Iterable[str], line: int) -> dict[str, int]:
+    """Return the position of each known column among these names."""
     found: dict[str, tuple[int, str]] = {}
     for at, name in enumerate(names):
         if (column := _column(name)) in found:
@@ -211,10 +236,13 @@ def _pair(values: dict[str, Any], line: int) -> Pair:
             f"line {line}: the label {values['same']!r:.40} is not 1 or 0, true or false, yes or no"
         )
     tool, kind = (str(values.get(column) or "").strip() for column in ("tool", "kind"))
-    return Pair(values["a"].strip(), values["b"].strip(), same, tool, kind, line)
+    return Pair(
+        a=values["a"].strip(), b=values["b"].strip(), same=same, tool=tool, kind=kind, line=line
+    )
 
 
 def _label(value: Any) -> bool | None:
+    """Read a label such as 1, "yes" or "duplicate". Return None if it is not understood."""
     word = str(value).strip().casefold().replace("_", " ")
     try:
         return {0.0: False, 1.0: True}.get(float(word.replace(",", ".")))

@@ -1,4 +1,4 @@
-"""The report of `semcache calibrate`."""
+"""Writes the HTML report of `semcache calibrate`."""
 
 import os
 
@@ -17,7 +17,10 @@ _COLOURS = {"cosine": GREY, "guard": BLUE, "search": BLUE, "verifier": GREEN, "c
 
 
 def write_report(result: Calibration, path: str | os.PathLike[str], source: str) -> None:
+    """Write the report to `path`. `source` names the pairs or the trace in its title."""
+
     def draw(group: Group) -> list[tuple[str, str]]:
+        """Return the captions and images of one group's plots."""
         dots = "Dotted lines mark the thresholds {:g} and {:g}.".format(*MARKED)
         bands = "Bands are 95% intervals for one threshold at a time."
         if result.is_trace:
@@ -52,6 +55,7 @@ def write_report(result: Calibration, path: str | os.PathLike[str], source: str)
 
 
 def _histogram(group: Group, passed_only: bool) -> str:
+    """Plot the similarities of same and different pairs, or only of those that nothing refused."""
     axes = new_plot("Similarity", "Pairs not refused" if passed_only else "Pairs")
     scored = [(one, one.similarity) for one in group.outcomes if one.similarity is not None]
     lowest = min([THRESHOLDS[0], *(similarity for _, similarity in scored)])
@@ -69,6 +73,7 @@ def _histogram(group: Group, passed_only: bool) -> str:
 
 
 def _trade_off(group: Group, budget: float) -> str:
+    """Plot the error rate against the hit rate, with one point for each threshold."""
     axes = new_plot("Calls with a right semantic hit", "Error rate")
     points = {
         (row.hit_rate, row.error_rate): row for row in group.sweep if row.error_rate is not None
@@ -90,7 +95,7 @@ def _trade_off(group: Group, budget: float) -> str:
 
 
 def _curves(group: Group, budget: float | None) -> str:
-    """Error rates against their budget, or else hit rates."""
+    """Plot each mode's error rate by threshold, or its hit rate if no `budget` is given."""
     hits = "Same pairs hit" if group.outcomes else "Calls with a right hit"
     axes = new_plot("Threshold", hits if budget is None else "Error rate")
     for mode, sweep in group.modes.items():
@@ -110,7 +115,10 @@ def _curves(group: Group, budget: float | None) -> str:
 
 
 def _marked(axes: Axes, group: Group) -> str:
-    """Only the recommendation is labelled, since labels of close lines would overlap."""
+    """Mark the thresholds of interest on a plot, and return its image.
+
+    Only the recommended one is labelled, since the labels of close lines would overlap.
+    """
     for threshold in MARKED if group.outcomes else [group.check.row.threshold]:
         axes.axvline(threshold, color=GREY, linewidth=1, linestyle=":")
     if group.recommended:

@@ -1,9 +1,9 @@
-"""What a calibration found."""
+"""What `calibrate` and `calibrate_trace` return."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from semcache.evaluation.calibrate.scoring import Outcome
+from semcache.evaluation.calibrate.scoring import PairOutcome
 from semcache.evaluation.calibrate.selection import MARKED
 from semcache.reasons import Reason
 
@@ -52,14 +52,16 @@ class Row:
 
 @dataclass(frozen=True)
 class Sweep:
+    """The hits at every threshold in one mode, and the threshold to use."""
+
     rows: list[Row]
     recommended: Row | None
     # About how many more pairs or calls would qualify a threshold, if none does and more could.
     more_pairs: int | None
-    in_force: float
+    in_force: float  # the configured threshold
 
     def notable(self) -> list[tuple[Row, str]]:
-        """The rows to show in a short table, each with a remark."""
+        """Return the rows to show in a short table, each with a remark."""
         is_short = len(self.rows) <= _SHORT_TABLE
         shown = [row.threshold for row in self.rows] if is_short else (0.70, 0.80, *MARKED)
         remarks = dict.fromkeys(shown, "") | {self.in_force: "in force"}
@@ -77,7 +79,9 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Example:
+class Mistake:
+    """Two texts that hit though they differ, or missed though they are the same."""
+
     a: str
     b: str
     line: int
@@ -88,7 +92,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Check:
-    """The configured threshold by itself, so its bound needs no allowance for trying many."""
+    """Whether the configured threshold keeps within the budget."""
 
     row: Row
     passed: bool
@@ -97,7 +101,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Group:
-    """One tool's pairs or calls, or those of all tools."""
+    """The findings for one tool's pairs or calls, or for those of all tools."""
 
     mode: str  # the one that would serve; the rest of the fields are about it
     modes: dict[str, Sweep]
@@ -105,11 +109,11 @@ class Group:
     advice: str
     check: Check
     shown_at: float  # the threshold of the fields below: the recommended, or else the configured
-    false_hits: list[Example]
+    false_hits: list[Mistake]
     # Pairs alone have these.
-    misses: list[Example] = field(default_factory=list)
+    misses: list[Mistake] = field(default_factory=list)
     kinds: dict[str, Row] = field(default_factory=dict)
-    outcomes: list[Outcome] = field(default_factory=list, repr=False)
+    outcomes: list[PairOutcome] = field(default_factory=list, repr=False)
 
     @property
     def sweep(self) -> list[Row]:
@@ -144,6 +148,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Calibration:
+    """The findings for all tools together, and for each."""
+
     max_error: float
     confidence: float
     overall: Group
@@ -156,18 +162,21 @@ class Calibration:
 
     @property
     def caveat(self) -> str:
+        """What the bound does not promise."""
         return TRACE_CAVEAT if self.is_trace else PAIRS_CAVEAT
 
     @property
     def sweep(self) -> list[Row]:
+        """The hits of all tools together, at each threshold."""
         return self.overall.sweep
 
     @property
     def recommended(self) -> Row | None:
+        """The best threshold for all tools together, or None if none keeps within the budget."""
         return self.overall.recommended
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return what `semcache calibrate --json` prints."""
         return {
             "format": 1,
             "source": "trace" if self.is_trace else "pairs",

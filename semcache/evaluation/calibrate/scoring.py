@@ -1,4 +1,4 @@
-"""Putting pairs through the matcher that serves hits."""
+"""Scores labelled pairs with the same matcher that serves hits."""
 
 import functools
 import os
@@ -19,7 +19,7 @@ _PATIENCE = 60.0  # seconds, so that a busy machine doesn't change what the buil
 _BATCH = 500  # pairs
 
 
-class Outcome(NamedTuple):
+class PairOutcome(NamedTuple):
     """What became of a pair at the lowest threshold.
 
     With the guard alone, a refused pair has the similarity of its texts as they were written.
@@ -32,17 +32,19 @@ class Outcome(NamedTuple):
     detail: str
 
     def hits(self, threshold: float) -> bool:
+        """Return True if the pair would be a hit at this threshold."""
         return self.accepted and reaches(self.similarity or 0, threshold)
 
 
 def mode_of(settings: Semantic) -> str:
+    """Name the way in which these settings match: "cosine", "guard", "verifier" or "search"."""
     if settings.search:
         return "search"
     return "verifier" if settings.verifier else "guard" if settings.guard else "cosine"
 
 
 def matchers(settings: Semantic) -> dict[str, Matcher]:
-    """A matcher for each mode to compare, with its threshold at the lowest that is of interest."""
+    """Return a matcher for each mode to compare, set to the lowest threshold of interest."""
     common = {"threshold": min(THRESHOLDS[0], settings.threshold), "calibrated_on": None}
     if settings.verifier == "nli":
         common["verifier_timeout"] = _PATIENCE
@@ -59,8 +61,8 @@ def matchers(settings: Semantic) -> dict[str, Matcher]:
 
 def score(
     pairs: Sequence[Pair], modes: dict[str, Matcher], advance: Callable[[int], None]
-) -> dict[str, list[Outcome]]:
-    """Each mode's outcomes, in the order of `pairs`. `advance` hears of the pairs done."""
+) -> dict[str, list[PairOutcome]]:
+    """Return each mode's outcomes, in the order of `pairs`. `advance` hears of the pairs done."""
 
     @functools.lru_cache(_BATCH * 40)
     def vector(matcher: Matcher, text: str) -> Vectors | None:
@@ -71,12 +73,12 @@ def score(
         a, b = vector(matcher, pair.a), vector(matcher, pair.b)
         return None if a is None or b is None else float(a @ b)
 
-    def measured(matcher: Matcher, batch: Sequence[Pair]) -> list[Outcome]:
+    def measured(matcher: Matcher, batch: Sequence[Pair]) -> list[PairOutcome]:
         similarities = list(pool.map(functools.partial(similarity, matcher), batch))
         return list(map(functools.partial(_decide, matcher), batch, similarities))
 
-    def screened(matcher: Matcher, plain: list[Outcome]) -> list[Outcome]:
-        """What the guard refuses at any similarity needs no second embedding."""
+    def screened(matcher: Matcher, plain: list[PairOutcome]) -> list[PairOutcome]:
+        """Score the pairs with the guard, embedding again only those that it could accept."""
         best_cases = [_decide(matcher, one.pair, 1.0) for one in plain]
         passed = iter(measured(matcher, [one.pair for one in best_cases if one.accepted]))
         return [
@@ -84,7 +86,7 @@ def score(
             for best, one in zip(best_cases, plain, strict=True)
         ]
 
-    outcomes: dict[str, list[Outcome]] = {mode: [] for mode in modes}
+    outcomes: dict[str, list[PairOutcome]] = {mode: [] for mode in modes}
     step = 10 if "verifier" in modes else _BATCH
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         for start in range(0, len(pairs), step):
@@ -98,9 +100,17 @@ def score(
     return outcomes
 
 
-def _decide(matcher: Matcher, pair: Pair, similarity: float | None) -> Outcome:
+def _decide(matcher: Matcher, pair: Pair, similarity: float | None) -> PairOutcome:
     if similarity is None:
-        return Outcome(pair, None, False, "text_unsupported", "the model can't represent this text")
-    return Outcome(
-        pair, similarity, *run(check_pair(SYNC, matcher, (pair.a,), (pair.b,), similarity))
+        detail = "the model can't represent this text"
+        return PairOutcome(
+            pair, similarity=None, accepted=False, reason="text_unsupported", detail=detail
+        )
+    decision = run(check_pair(SYNC, matcher, (pair.a,), (pair.b,), similarity))
+    return PairOutcome(
+        pair,
+        similarity=similarity,
+        accepted=decision.accept,
+        reason=decision.reason,
+        detail=decision.detail,
     )

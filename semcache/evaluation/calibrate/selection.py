@@ -1,34 +1,37 @@
-"""Choosing among thresholds so that trying many of them does not flatter the winner."""
+"""Chooses among thresholds, in such a way that trying many does not flatter the winner."""
 
 from collections.abc import Sequence
 
-from semcache.evaluation.calibrate.binomial import upper_bound as upper_bound
+from semcache.evaluation.calibrate.binomial import upper_bound
 
 THRESHOLDS = tuple(step / 100 for step in range(70, 100))
-MARKED = (0.92, 0.95)
+MARKED = (0.92, 0.95)  # customary thresholds, which tables and plots point out
 TIE = 0.99  # this share of the best threshold's right hits, with no more wrong ones, is as good
 
-Counts = Sequence[tuple[float, float]]  # right and wrong hits at each threshold, lowest first
+HitsByThreshold = Sequence[
+    tuple[float, float]
+]  # right and wrong hits at each threshold, lowest first
 
 
-def bounds(counts: Counts, max_error: float, confidence: float) -> list[float]:
-    """An upper bound for each threshold's error rate.
+def bounds(counts: HitsByThreshold, max_error: float, confidence: float) -> list[float]:
+    """Return an upper confidence bound on each threshold's error rate.
 
-    With the given confidence, no threshold whose bound is within `max_error` is truly above it.
-    Two tests share the risk, each valid over all thresholds by itself. One walks up from the
-    lowest and stops at its first failure, which needs few pairs where the guard does the work.
-    The other walks down from the highest: each threshold has a share of its own, and inherits
-    those of the unbroken run of passes above it. So too few hits at the top cost only their shares.
+    With the given confidence, no threshold whose bound is within `max_error` is truly above it. Two
+    tests share the risk, each valid over all thresholds by itself. One walks up from the lowest and
+    stops at its first failure, which needs few pairs where the guard does the work. The other walks
+    down from the highest: each threshold has a share of its own, and inherits those of the unbroken
+    run of passes above it. So too few hits at the top cost only their shares.
     """
     half = (1 - confidence) / 2
     found = [1.0] * len(counts)
     inherited = 0.0
     for at in reversed(range(len(counts))):
+        right, wrong = counts[at]
         risk = inherited + half / len(counts)
-        found[at] = upper_bound(*counts[at], risk)
+        found[at] = upper_bound(right, wrong, risk)
         inherited = risk if found[at] <= max_error else 0.0
-    for at, count in enumerate(counts):
-        bound = upper_bound(*count, half)
+    for at, (right, wrong) in enumerate(counts):
+        bound = upper_bound(right, wrong, half)
         found[at] = min(found[at], bound)
         if bound > max_error:
             break
@@ -36,12 +39,15 @@ def bounds(counts: Counts, max_error: float, confidence: float) -> list[float]:
 
 
 def choose(
-    counts: Counts, max_error: float, confidence: float, away: Sequence[float] | None = None
+    counts: HitsByThreshold,
+    max_error: float,
+    confidence: float,
+    away: Sequence[float] | None = None,
 ) -> int | None:
-    """The place of the qualifying threshold with the most right hits, and then the fewest wrong.
+    """Return the index of the qualifying threshold with the most right hits, or None.
 
-    `away` is each one's distance from the threshold in force. Where the evidence ties, there is no
-    reason to move, so the nearest wins.
+    Of those, it takes the one with the fewest wrong hits. `away` is each one's distance from the
+    threshold in force. Where the evidence ties, there is no reason to move, so the nearest wins.
     """
     found, away = bounds(counts, max_error, confidence), away or [0.0] * len(counts)
     passed = [at for at, bound in enumerate(found) if bound <= max_error]
@@ -52,8 +58,8 @@ def choose(
     return max(tied, key=lambda at: (-away[at], at))
 
 
-def growth_needed(counts: Counts, max_error: float, confidence: float) -> float | None:
-    """How many times as many pairs would qualify a threshold, if the rates stayed as they are."""
+def growth_needed(counts: HitsByThreshold, max_error: float, confidence: float) -> float | None:
+    """Return how many times as many pairs would qualify a threshold, at the same rates."""
     factor = 1.0
     hopeful = any(wrong < max_error * (right + wrong) for right, wrong in counts)
     while hopeful and factor < 10_000:

@@ -1,4 +1,4 @@
-"""Storing calibrated settings in a config file, leaving the rest of it as it was."""
+"""Stores calibrated settings in a config file, leaving the rest of it as it was."""
 
 import os
 import shutil
@@ -13,7 +13,10 @@ from semcache.errors import ConfigError
 
 
 def write_settings(path: Path, tools: Mapping[str, Mapping[str, Any]]) -> None:
-    """Set keys in each tool's `semantic` table, in one step. None removes a key."""
+    """Set keys in each tool's `semantic` table, replacing the file atomically.
+
+    A value of None removes its key.
+    """
     try:
         target = path.resolve()
         text = target.read_bytes().decode("utf-8-sig")

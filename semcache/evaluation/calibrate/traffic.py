@@ -1,4 +1,4 @@
-"""Sweeping a tool's threshold over recorded calls.
+"""Sweeps a tool's threshold over recorded calls.
 
 A hit stores nothing, so each threshold leaves other entries in the cache. Each is therefore played
 through a cache of its own, and the caches share only their vectors.
@@ -12,9 +12,9 @@ from functools import partial
 from typing import NamedTuple
 
 from semcache.declaring.config import Config
-from semcache.evaluation.calibrate import advice, scoring, selection
-from semcache.evaluation.calibrate.advice import Budget
-from semcache.evaluation.calibrate.results import Example, Group, Row
+from semcache.evaluation.calibrate import advice, binomial, scoring
+from semcache.evaluation.calibrate.advice import ErrorLimit
+from semcache.evaluation.calibrate.results import Group, Mistake, Row
 from semcache.evaluation.replay.player import HitCounts, HitExample, Player
 from semcache.evaluation.replay.variants import Memo, with_semantic
 from semcache.evaluation.traces.records import Record
@@ -27,10 +27,10 @@ from semcache.support.words import counted
 
 GUARD_THRESHOLDS = (0.70, 0.75, 0.80, 0.85, 0.90, 0.92, 0.95, 0.97, 0.99)
 SEARCH_THRESHOLDS = (0.35, 0.45, 0.55, 0.65, 0.70, 0.75, 0.80, 0.85, 0.90, 0.99)
-EXAMPLES = 10
-_FIXED = {"max_error": None, "judge": None, "calibrated_on": None}
+EXAMPLES = 10  # of false hits
+_NO_JUDGE = {"max_error": None, "judge": None, "calibrated_on": None}
 _EMBEDDING_STEPS = 3  # embedding a call takes about as long as playing it this many times
-_WORTH_A_PROCESS = 200  # calls
+_WORTH_A_PROCESS = 200  # with fewer calls, starting processes takes longer than it saves
 
 
 class _Played(NamedTuple):
@@ -44,8 +44,15 @@ class _Played(NamedTuple):
     cosmetic: int
 
 
+class _WeightedRow(NamedTuple):
+    """The hits at one threshold. A call that is made again and again is one piece of evidence."""
+
+    row: Row
+    distinct_share: float  # of its hits, those that went to distinct calls
+
+
 class ToolSweep:
-    """One tool's reads, and every write, played at each threshold."""
+    """Plays one tool's reads, and every write, at each threshold."""
 
     def __init__(self, tool: str, config: Config, records: Sequence[Record]) -> None:
         self.tool, settings = tool, config.tools[tool].semantic
@@ -56,7 +63,9 @@ class ToolSweep:
         }
         self._config = replace(config, tools=others | {tool: config.tools[tool]})
         self._settings, self._memo = settings, Memo()
-        self._matcher = Matcher(Semantic(**self._memo.lend(settings.given() | _FIXED, reuse=True)))
+        self._matcher = Matcher(
+            Semantic(**self._memo.lend(settings.given() | _NO_JUDGE, reuse=True))
+        )
         usual = SEARCH_THRESHOLDS if settings.search else GUARD_THRESHOLDS
         self._thresholds = sorted({*usual, settings.threshold})
         is_read = Player(self._config).cache.is_read
@@ -69,7 +78,7 @@ class ToolSweep:
         return len(self._records) * (_EMBEDDING_STEPS + len(self._thresholds))
 
     def play(self, progress: Callable[[int], None]) -> None:
-        """`progress` hears how many of its steps are done."""
+        """Play the calls at every threshold. `progress` hears how many `steps` are done."""
         done = 0
         with ThreadPoolExecutor(parallel.cores()) as pool:
             for _ in pool.map(self._embed, self._records):
@@ -90,10 +99,13 @@ class ToolSweep:
                     self._matcher.embed_passage(item.text)
 
     def _play_at(self, thresholds: list[float], step: Callable[[], None]) -> dict[float, _Played]:
-        """Each call goes to every cache before the next does, while its texts are still parsed."""
+        """Play the calls through one cache for each of these thresholds.
+
+        Each call goes to every cache before the next does, while its texts are still parsed.
+        """
         players = {}
         for threshold in thresholds:
-            served = with_semantic(self._config, {**_FIXED, "threshold": threshold})
+            served = with_semantic(self._config, {**_NO_JUDGE, "threshold": threshold})
             players[threshold] = Player(self._config, served, self._memo, baseline=True)
             players[threshold].cache.load_models()
         for record in self._records:
@@ -115,24 +127,31 @@ class ToolSweep:
             cosmetic=player.cosmetic[self.tool],
         )
 
-    def rows(self) -> dict[float, tuple[Row, float]]:
-        """Each threshold's hits, and the share of them that went to distinct calls."""
+    def rows(self) -> dict[float, _WeightedRow]:
+        """Return the hits at each threshold."""
         rows = {}
         for threshold in self._thresholds:
             played = self._played[threshold]
             counts, hits = played.counts, played.counts.semantic_hits
             wrong = counts.semantic_worse if self._by_labels else counts.semantic_wrong
             better = counts.semantic_better if self._by_labels else None
-            row = _row(threshold, hits - wrong, wrong, counts.reads - played.exact_hits, better)
-            rows[threshold] = row, played.distinct_hits / hits if hits else 1.0
+            row = _row(
+                threshold,
+                right=hits - wrong,
+                wrong=wrong,
+                calls=counts.reads - played.exact_hits,
+                better=better,
+            )
+            rows[threshold] = _WeightedRow(row, played.distinct_hits / hits if hits else 1.0)
         return rows
 
-    def group(self, budget: Budget) -> Group:
+    def group(self, budget: ErrorLimit) -> Group:
+        """Return this tool's findings, with its worst false hits."""
         settings, model_signature = self._settings, self._matcher.model_signature
         group = _group(self.rows(), scoring.mode_of(settings), settings.threshold, budget)
         wrong = [] if self._by_labels else self._played[group.shown_at].wrong_hits
         examples = [
-            Example(
+            Mistake(
                 a=" | ".join(self._texts(hit.source_args or {})),
                 b=" | ".join(self._texts(hit.args)),
                 line=hit.line,
@@ -146,6 +165,7 @@ class ToolSweep:
         return replace(group, model_signature=model_signature, false_hits=examples[:EXAMPLES])
 
     def notes(self) -> Iterator[str]:
+        """Say how this tool's hits were judged, where that may surprise."""
         tool, played = self.tool, self._played[self._settings.threshold]
         if played.counts.labelled and not played.counts.useful_uncached:
             yield (
@@ -168,16 +188,21 @@ class ToolSweep:
 
     @property
     def _by_labels(self) -> bool:
-        """A hit always counts as right if its call has no label, or one that matches nothing."""
+        """True if the trace's labels judge the hits, and not the tool's comparator.
+
+        Every read must have a label, since a hit always counts as right if its call has none.
+        """
         counts = self._played[self._settings.threshold].counts
         return counts.labelled == counts.reads and counts.useful_uncached > 0
 
     def _texts(self, arguments: dict[str, object]) -> tuple[str, ...]:
+        """Return the texts in a call's semantic fields."""
         texts = (nested.get(arguments, field) for field in self._settings.fields)
         return tuple(text for text in texts if isinstance(text, str))
 
 
 def play(sweeps: Sequence[ToolSweep], progress: Callable[[int, int], None]) -> None:
+    """Play each sweep in turn. `progress` hears of the steps done, and their total."""
     total, before = sum(sweep.steps for sweep in sweeps), 0
 
     def report(done: int) -> None:
@@ -188,17 +213,21 @@ def play(sweeps: Sequence[ToolSweep], progress: Callable[[int, int], None]) -> N
         before += sweep.steps
 
 
-def overall(sweeps: Sequence[ToolSweep], groups: dict[str, Group], budget: Budget) -> Group:
-    """All tools together, at the thresholds that each of them was played at."""
+def overall(sweeps: Sequence[ToolSweep], groups: dict[str, Group], budget: ErrorLimit) -> Group:
+    """Return the findings for all tools together, at the thresholds that all were played at."""
     if len(sweeps) == 1:
         return groups[sweeps[0].tool]
     tables = [sweep.rows() for sweep in sweeps]
     rows = {}
     for threshold in sorted(set(tables[0]).intersection(*tables)):
         parts = [table[threshold] for table in tables]
-        right, wrong = sum(row.right for row, _ in parts), sum(row.wrong for row, _ in parts)
-        calls = sum(row.calls or 0 for row, _ in parts)
-        rows[threshold] = _row(threshold, right, wrong, calls), min(share for _, share in parts)
+        row = _row(
+            threshold,
+            right=sum(part.row.right for part in parts),
+            wrong=sum(part.row.wrong for part in parts),
+            calls=sum(part.row.calls or 0 for part in parts),
+        )
+        rows[threshold] = _WeightedRow(row, min(part.distinct_share for part in parts))
     in_force = max(group.check.row.threshold for group in groups.values())
     return _group(rows, "configured", min(rows, key=lambda at: abs(at - in_force)), budget)
 
@@ -217,19 +246,20 @@ def _row(threshold: float, right: int, wrong: int, calls: int, better: int | Non
 
 
 def _group(
-    table: dict[float, tuple[Row, float]], mode: str, in_force: float, budget: Budget
+    table: dict[float, _WeightedRow], mode: str, in_force: float, budget: ErrorLimit
 ) -> Group:
-    """A call that is made again and again is one piece of evidence, not many."""
+    """Bound the error rates by the hits of distinct calls, and recommend a threshold."""
     rows = [row for row, _ in table.values()]
     evidence = {at: (row.right * share, row.wrong * share) for at, (row, share) in table.items()}
     sweep = advice.sweep(rows, list(evidence.values()), rows[-1].calls or 0, in_force, budget)
-    bound = selection.upper_bound(*evidence[in_force], 1 - budget.confidence)
+    right, wrong = evidence[in_force]
+    bound = binomial.upper_bound(right, wrong, 1 - budget.confidence)
     return Group(
         mode=mode,
         modes={mode: sweep},
         model_signature=None,
         advice=advice.words(sweep, mode, budget),
-        check=advice.check(replace(table[in_force][0], bound=bound), budget),
+        check=advice.check(replace(table[in_force].row, bound=bound), budget),
         shown_at=sweep.recommended.threshold if sweep.recommended else in_force,
         false_hits=[],
     )

@@ -1,1 +1,1 @@
-"""The workload of the comparison: a documentation search tool and the queries put to it."""
+"""The workload of `semcache compare`: a documentation search tool and the queries put to it."""

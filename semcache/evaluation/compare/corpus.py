@@ -67,7 +67,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SUFFIX = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|(?<!s)s|e|y)$")
 
 
-class Result(TypedDict):
+class FoundDocument(TypedDict):
     """One document that a search found."""
 
     id: str
@@ -75,7 +75,7 @@ class Result(TypedDict):
     score: float
 
 
-def search(query: str, top_k: int = 5) -> list[Result]:
+def search(query: str, top_k: int = 5) -> list[FoundDocument]:
     """Search the documentation of Python's standard library, best match first."""
     return _index().search(query, top_k)
 
@@ -91,7 +91,7 @@ def documents() -> Mapping[str, str]:
     }
 
 
-class Index:
+class Bm25Index:
     """Ranks documents by BM25 over their id and text."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
@@ -104,7 +104,7 @@ class Index:
             for term, count in Counter(words).items():
                 self._weights[term][name] = count * (K1 + 1) / (count + damping)
 
-    def search(self, query: str, top_k: int) -> list[Result]:
+    def search(self, query: str, top_k: int) -> list[FoundDocument]:
         """Return up to `top_k` documents that share a term with the query. Ties go by id."""
         if top_k < 1:
             raise ValueError(f"top_k must be at least 1, not {top_k}")
@@ -116,13 +116,14 @@ class Index:
                 scores[name] += rarity * weight
         best = sorted(scores, key=lambda name: (-scores[name], name))[:top_k]
         return [
-            Result(id=name, text=self._texts[name], score=round(scores[name], 3)) for name in best
+            FoundDocument(id=name, text=self._texts[name], score=round(scores[name], 3))
+            for name in best
         ]
 
 
 @functools.cache
-def _index() -> Index:
-    return Index(documents())
+def _index() -> Bm25Index:
+    return Bm25Index(documents())
 
 
 def _terms(text: str) -> list[str]:

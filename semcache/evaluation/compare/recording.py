@@ -1,4 +1,4 @@
-"""Running the comparison's searches, and saving them as a labelled trace with its config."""
+"""Runs the comparison's searches, and saves them as a labelled trace with its config."""
 
 import json
 from importlib import resources

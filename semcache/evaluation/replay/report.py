@@ -38,6 +38,7 @@ def write_report(replay: Replay, source: str, path: str | os.PathLike[str]) -> N
 
 
 def _by_mode(replay: Replay) -> tuple[str, str]:
+    """Return the caption and image of a bar chart of each mode's right and wrong hits."""
     totals = {name: player.total for name, player in summary.players(replay).items()}
     by_labels = bool(replay.exact.total.useful_uncached)  # or no hit could be worse
     good, bad = ("as useful", "worse") if by_labels else ("right", "wrong")
@@ -51,6 +52,7 @@ def _by_mode(replay: Replay) -> tuple[str, str]:
 
 
 def _over_time(replay: Replay) -> list[tuple[str, str]]:
+    """Return captions and images that follow each mode's semantic hits through the trace."""
     reads = np.linspace(0, replay.semantic.total.reads, _POINTS)
     gains = new_plot("Reads", "Right semantic hits")
     errors = new_plot("Reads", "Error rate so far")

@@ -1,4 +1,4 @@
-"""Rendering a template of templates/ to one file. Every value is escaped."""
+"""Renders a report's template to one HTML file. Every value is escaped."""
 
 import os
 import re
@@ -13,7 +13,10 @@ from semcache.support.words import percent
 
 
 def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
-    """Templates extend page.html, and have the filters `percent`, `count` and `code`."""
+    """Render a template, such as "replay/report.html", with these values to `path`.
+
+    Templates extend reports/page.html, and have the filters `percent`, `count` and `code`.
+    """
     environment = Environment(
         loader=PackageLoader("semcache.evaluation", package_path=""),
         autoescape=True,
@@ -30,5 +33,5 @@ def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> No
 
 
 def _code(sentence: str) -> Markup:
-    """A sentence written for the terminal, with its `quoted` words as code."""
+    """Mark up a sentence written for the terminal, with its `quoted` words as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))

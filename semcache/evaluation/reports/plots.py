@@ -1,4 +1,4 @@
-"""Plots in one style, as images that a page can carry inside itself."""
+"""Draws plots in one style, as images that a page can carry inside itself."""
 
 import base64
 import io
@@ -12,7 +12,7 @@ BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#6b7280"
 
 
 def new_plot(x: str, y: str, height: float = 3.1) -> Axes:
-    """Labelled axes on a figure of their own. Keep users' text in the page, not in a plot."""
+    """Return labelled axes on a new figure. Keep users' text in the page, and out of a plot."""
     axes = Figure(figsize=(5.2, height), layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
@@ -21,7 +21,7 @@ def new_plot(x: str, y: str, height: float = 3.1) -> Axes:
 
 
 def image(axes: Axes) -> str:
-    """The plot as an address for an `img` tag, with a legend above it if anything has a label."""
+    """Return the plot as a data URL for an `img` tag, with a legend if anything has a label."""
     figure = axes.get_figure(root=True)
     assert figure is not None
     if axes.get_legend_handles_labels()[0]:

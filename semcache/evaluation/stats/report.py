@@ -1,67 +1,23 @@
-"""The numbers of a service: the table of `semcache stats`, and its report."""
+"""Writes the HTML report of `semcache stats`: a service's last day, in tables and plots."""
 
 import os
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
-from typing import NamedTuple
+from datetime import UTC
 
+import numpy as np
+from matplotlib.dates import AutoDateLocator, DateFormatter
+from matplotlib.ticker import PercentFormatter
+
+from semcache.evaluation.reports.page import write_page
+from semcache.evaluation.reports.plots import BLUE, GREEN, RED, image, new_plot
+from semcache.evaluation.stats.summary import moment, recent, table
 from semcache.operating import summary
 from semcache.operating.counts import DAY, HOUR, PERIOD, REASON, Report, added
-from semcache.operating.summary import Numbers
-from semcache.support.words import percent
 
 _PLOTTED = 8  # the busiest tools
-_COLUMNS = "Calls|Exact hits|Stale|Semantic hits|Wrong|Time saved|Cost saved|Judge|Misses"
-_UNITS = [("d", DAY), ("h", HOUR), ("min", 60)]
 
-Counted = Mapping[str, float]
-
-
-class Span(NamedTuple):
-    tools: dict[str, Numbers]
-    total: Numbers
-
-
-def spans(reports: list[Report], now: float) -> dict[str, Span]:
-    return {
-        name: Span(summary.by_tool(reports, now - seconds), summary.total(reports, now - seconds))
-        for name, seconds in (("hour", HOUR), ("day", DAY))
-    }
-
-
-def duration(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("s", 1))
-    return f"{seconds / size:,.1f} {unit}"
-
-
-def moment(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def table(title: str, span: Span) -> list[list[str]]:
-    """A row of headings, one for each tool, and one for all."""
-
-    def audited(error: float | None, audits: int) -> str:
-        return f"{percent(error)} of {audits:,}" if audits else "no audits"
-
-    rows = [
-        [
-            tool,
-            f"{n.calls:,}",
-            percent(n.exact_hit_rate),
-            audited(n.exact_error, n.exact_audits) if n.reads else "–",
-            percent(n.semantic_hit_rate),
-            audited(n.semantic_error, n.semantic_audits)
-            if n.semantic_hits or n.semantic_audits
-            else "–",
-            duration(n.seconds_saved),
-            f"{n.cost_saved:.2g}" if 0 < n.cost_saved < 0.1 else f"{n.cost_saved:,.2f}",
-            n.judge or "–",
-            ", ".join(f"{reason} {count:,}" for reason, count in n.miss_reasons.items()) or "–",
-        ]
-        for tool, n in [*span.tools.items(), ("All tools", span.total)]
-    ]
-    return [[title, *_COLUMNS.split("|")], *rows]
+Counted = Mapping[str, float]  # the workers' counters in one step of time
+Curves = dict[str, Callable[[Counted], float | None]]  # by label, how to get each curve's value
 
 
 def write_report(
@@ -71,10 +27,9 @@ def write_report(
     switches: list[str],
     now: float,
 ) -> None:
-    from semcache.evaluation.reports.page import write_page
-
+    """Write the report to `path`. `switches` are sentences on what is switched off."""
     reports = [report for report in reports if report.at > now - DAY]
-    last = spans(reports, now)
+    last = recent(reports, now)
     read = [tool for tool, numbers in last["day"].tools.items() if numbers.reads]
     plotted = [None, *read[:_PLOTTED]] if len(read) > 1 else read
     write_page(
@@ -83,18 +38,19 @@ def write_report(
         namespace=namespace,
         until=moment(now),
         switches=switches,
-        tables=[table(f"Last {name}", span) for name, span in last.items() if span.tools],
+        tables=[table(f"Last {name}", each) for name, each in last.items() if each.tools],
         plots=[(tool, _plots(reports, tool, now)) for tool in plotted],
     )
 
 
 def _plots(reports: list[Report], tool: str | None, now: float) -> list[tuple[str, str]]:
+    """Return the captions and images for one tool, or with None, for all."""
     # Five minutes hold too few audits to tell an error rate, and a day of them is a blur.
     step = PERIOD if now - reports[0].period < 6 * HOUR else HOUR
     fine, coarse = (summary.by_step(reports, tool, seconds) for seconds in (PERIOD, step))
     whole = summary.numbers(added(fine.values()))
 
-    def fields(**labels: str) -> dict[str, Callable[[Counted], float | None]]:
+    def fields(**labels: str) -> Curves:
         def getter(field: str) -> Callable[[Counted], float | None]:
             return lambda counts: getattr(summary.numbers(counts), field)
 
@@ -103,38 +59,35 @@ def _plots(reports: list[Report], tool: str | None, now: float) -> list[tuple[st
     def misses(reason: str) -> Callable[[Counted], float | None]:
         return lambda counts: counts.get(REASON + reason, 0)
 
+    def shares(lines: Curves) -> str:
+        return _plot(coarse, step, lines, shares=True, now=now)
+
+    def amounts(lines: Curves) -> str:
+        return _plot(fine, PERIOD, lines, shares=False, now=now)
+
     hits = fields(exact_hit_rate="exact", semantic_hit_rate="semantic")
-    errors = fields(exact_error="stale exact hits", semantic_error="wrong semantic hits")
-    shares = [
-        ("Hits, as a share of reads.", hits, True),
-        ("Errors, as a share of audits.", errors, whole.exact_audits or whole.semantic_audits),
-    ]
-    reasons = {reason: misses(reason) for reason in whole.miss_reasons}
-    amounts = [
-        ("Calls.", fields(reads="reads", writes="writes"), True),
-        ("The commonest reasons for a miss.", reasons, reasons),
-        ("Tool time that hits saved.", fields(seconds_saved="seconds"), whole.seconds_saved),
-        ("Cost that hits saved.", fields(cost_saved="cost"), whole.cost_saved),
-    ]
-    return [
-        *((words, _plot(coarse, step, lines, True, now)) for words, lines, has in shares if has),
-        *((words, _plot(fine, PERIOD, lines, False, now)) for words, lines, has in amounts if has),
-    ]
+    plots = [("Hits, as a share of reads.", shares(hits))]
+    if whole.exact_audits or whole.semantic_audits:
+        errors = fields(exact_error="stale exact hits", semantic_error="wrong semantic hits")
+        plots.append(("Errors, as a share of audits.", shares(errors)))
+    plots.append(("Calls.", amounts(fields(reads="reads", writes="writes"))))
+    if reasons := {reason: misses(reason) for reason in whole.miss_reasons}:
+        plots.append(("The commonest reasons for a miss.", amounts(reasons)))
+    if whole.seconds_saved:
+        plots.append(("Tool time that hits saved.", amounts(fields(seconds_saved="seconds"))))
+    if whole.cost_saved:
+        plots.append(("Cost that hits saved.", amounts(fields(cost_saved="cost"))))
+    return plots
 
 
 def _plot(
     steps: Mapping[int, Counted],
     step: int,
-    lines: Mapping[str, Callable[[Counted], float | None]],
+    lines: Curves,
     shares: bool,
     now: float,
 ) -> str:
-    import numpy as np
-    from matplotlib.dates import AutoDateLocator, DateFormatter
-    from matplotlib.ticker import PercentFormatter
-
-    from semcache.evaluation.reports.plots import BLUE, GREEN, RED, image, new_plot
-
+    """Plot each of the `lines` with a point every `step` seconds, as `shares` or as amounts."""
     # It goes on to the present, and a step with no report is a gap, so that an outage shows.
     starts = range(min(steps), max(int(now), *steps) + 1, step)
     times = np.array(starts, "datetime64[s]")

@@ -1,4 +1,4 @@
-"""The session files of Claude Code and Codex, whose lines wrap their providers' messages."""
+"""Reads the session files of Claude Code and Codex, whose lines wrap their providers' messages."""
 
 import re
 from typing import Any, NamedTuple
@@ -13,16 +13,20 @@ _CODEX_HEADER = re.compile(
 
 
 class Logged(NamedTuple):
+    """The message in one line of a session file."""
+
     message: dict[str, Any]
     context: dict[str, Any]  # who called, and when
 
 
 class AgentLogs:
+    """Recognises the lines of session files, and remembers which session each file is."""
+
     def __init__(self) -> None:
         self._sessions: dict[str, str | None] = {}  # of each file that is such a log
 
     def entry(self, file: str, line: Any) -> Logged | None:
-        """The message in a line of such a log, or None if the line is not one that has any."""
+        """Return the message in a line of a session file, or None for any other line."""
         match line:
             case {"type": "user" | "assistant", "message": {"role": _} as message}:
                 self._sessions.setdefault(file, None)
@@ -37,7 +41,7 @@ class AgentLogs:
         return None
 
     def is_bookkeeping(self, file: str, line: Any) -> bool:
-        """Whether a line is a title, a token count or the like. Each release adds more kinds."""
+        """Return True for a line such as a title or a token count. Each release adds more kinds."""
         if not isinstance(line, dict) or not isinstance(line.get("type"), str):
             return False
         is_codex = line.keys() >= {"timestamp", "payload"}
@@ -49,6 +53,7 @@ def _context(line: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_timings(item: dict[str, Any]) -> dict[str, Any]:
+    """Strip from a Codex tool's output what differs with each call, such as its duration."""
     output = item.get("output")
     if not isinstance(output, str):
         return item

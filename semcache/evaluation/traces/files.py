@@ -1,4 +1,4 @@
-"""From paths to JSON values: JSON Lines, JSON documents, or the rows of Langfuse's CSV."""
+"""Turns paths into JSON values: JSON Lines, JSON documents, or the rows of Langfuse's CSV."""
 
 import contextlib
 import gzip
@@ -20,7 +20,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 MAX_LINE = 2**28  # characters, of a line or of a document that spans lines
 SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
-_RECORDED = f'{{"{MARK}":'
+_RECORDED = f'{{"{MARK}":'  # how each line of our own recordings begins
 # The secret of a recording, and what Claude Code keeps beside its sessions.
 _SIDE_FILES = ("*.key", "*.meta.json", "sessions-index.json", "tool-results/*")
 _NOT_SPACE = re.compile(r"\S")
@@ -28,11 +28,12 @@ _log = logging.getLogger("semcache")
 
 
 def listed(paths: Paths) -> list[Path]:
+    """Return one path or several as a list."""
     return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def files(paths: Paths) -> list[Path]:
-    """Each file once. A folder stands for the traces in and below it."""
+    """Return each file once. A folder stands for the traces in and below it."""
     found: dict[str, Path] = {}
     for path in listed(paths):
         for file in _inside(path) if os.path.isdir(path) else [path]:
@@ -68,7 +69,7 @@ def _open(path: Path) -> IO[str]:
 
 
 def values(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each top-level value or row, with the line that it starts on."""
+    """Yield each top-level value or row of a file, with the line that it starts on."""
     try:
         with _open(path) as file:
             if tables.is_table(path):
@@ -82,6 +83,7 @@ def values(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _lines(path: Path, file: IO[str]) -> Iterator[tuple[int, Any]]:
+    """Read JSON Lines. If the first line is no whole value, read the file as documents."""
     number, first = 0, True
     while line := file.readline(MAX_LINE + 1):
         number += 1
@@ -103,6 +105,7 @@ def _lines(path: Path, file: IO[str]) -> Iterator[tuple[int, Any]]:
 
 
 def _documents(path: Path, number: int, text: str) -> Iterator[tuple[int, Any]]:
+    """Read JSON values that may span lines, from a text that begins at line `number`."""
     _check_size(path, number, text)
     decoder, first, start, end = json.JSONDecoder(), number, 0, 0
     while found := _NOT_SPACE.search(text, end):

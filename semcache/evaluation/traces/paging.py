@@ -1,4 +1,4 @@
-"""Noticing that what an API returned is one page of several, and that others are missing."""
+"""Notices that an export is one page of several from an API, and that others are missing."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,13 +9,16 @@ _NEXT = ("has_more", "hasMore", "next_cursor", "nextCursor", "nextPageToken", "n
 _LISTS = ("data", "runs", "traces", "spans", "observations", "items")
 
 
-class Pages:
+class PageTracker:
+    """Keeps track of the pages that were read, to warn of those that weren't."""
+
     def __init__(self) -> None:
         self._numbered: dict[int, tuple[str, set[int]]] = {}  # by the total: a file, and the pages
         self._continued: list[str] = []  # the files of pages that say that another follows
         self._has_last = False
 
     def note(self, file: str, item: Any) -> None:
+        """Take note of a value, if it is a page."""
         if not isinstance(item, dict) or not any(isinstance(item.get(k), list) for k in _LISTS):
             return
         meta = table(item.get("meta"))
@@ -37,6 +40,6 @@ class Pages:
 
 
 def has_next(page: dict[str, Any]) -> bool:
-    """By the fields of OpenAI, Phoenix, Langfuse and LangSmith."""
+    """Return True if more pages follow, as OpenAI, Phoenix, Langfuse or LangSmith says it."""
     marks = [table(page.get("meta")).get("cursor"), table(page.get("cursors")).get("next")]
     return any([*marks, *map(page.get, _NEXT)])

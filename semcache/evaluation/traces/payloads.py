@@ -1,4 +1,4 @@
-"""A tool's own arguments and result, out of what each instrumentation wraps them in.
+"""Takes a tool's own arguments and result out of what each instrumentation wraps them in.
 
 The wrappers hold ids that differ with each call. Left in, they would hide every repeat, or make
 every hit look stale.
@@ -16,15 +16,17 @@ from semcache.evaluation.traces.messages import role_of, text_of, unwrapped
 from semcache.evaluation.traces.records import parsed
 
 _MAX_LITERAL = 100_000  # characters: Python's parser needs far more memory than its text
+# A LangChain `ToolMessage`, as Python prints it.
 _PRINTED_MESSAGE = re.compile(
     r"""content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+") .*tool_call_id="""
 )
+# Keys that suggest a wrapper. Text with none of them is not worth parsing.
 _WRAPPED = re.compile(r'"(tool_call_id|kwargs|response|isError|is_error|text)\\*"')
 _CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 
 
 def arguments(given: Any, names: Sequence[str]) -> dict[str, Any]:
-    """`names` are the tool's parameters, where the export tells them."""
+    """Return a call's arguments by name. `names` are the tool's parameters, if known."""
     match value := _structured(given):
         case {"input_str": text}:  # OpenLLMetry
             return arguments(value.get("inputs") or text, names)
@@ -51,12 +53,13 @@ def _positional(values: Any, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _structured(given: Any) -> Any:
+    """Parse a text that holds JSON, or a dict as Python prints it."""
     value = parsed(given)
     return _literal(value) if isinstance(value, str) and value.startswith("{") else value
 
 
 def _literal(text: str) -> Any:
-    """What Python printed, where that is plain data."""
+    """Parse what Python printed, if that is plain data. Otherwise return the text."""
     failures = ValueError, SyntaxError, TypeError, MemoryError, RecursionError
     with contextlib.suppress(*failures), warnings.catch_warnings(action="ignore"):
         if len(text) <= _MAX_LITERAL:
@@ -65,7 +68,7 @@ def _literal(text: str) -> Any:
 
 
 def result(given: Any) -> tuple[Any, bool]:
-    """The result, and whether its wrapper says that the call failed. Other text stays text."""
+    """Return the tool's result, and whether its wrapper says that the call failed."""
     if isinstance(given, str):
         if printed := _PRINTED_MESSAGE.match(given):
             return _literal(printed[1]), "status='error'" in given[printed.end(1) :]

@@ -1,4 +1,4 @@
-"""Reading traces: recorded calls, logs of conversations, and the exports of tracing systems."""
+"""Reads traces: our own recordings, logs of conversations, and the exports of tracing systems."""
 
 import logging
 import math
@@ -12,7 +12,7 @@ from semcache.evaluation.traces.agent_logs import AgentLogs
 from semcache.evaluation.traces.conversations import Conversations, conversation_in, is_call
 from semcache.evaluation.traces.files import Paths, files, listed, values
 from semcache.evaluation.traces.messages import is_message
-from semcache.evaluation.traces.paging import Pages, has_next
+from semcache.evaluation.traces.paging import PageTracker, has_next
 from semcache.evaluation.traces.records import Record, arguments_of, context_of, labels_of
 from semcache.evaluation.traces.spans import is_export, spans_in
 from semcache.evaluation.traces.tables import is_table
@@ -23,7 +23,7 @@ _log = logging.getLogger("semcache")
 
 
 def read_trace(paths: Paths) -> list[Record]:
-    """The calls in files and folders, in the order in which they began.
+    """Return the calls in files and folders, in the order in which they began.
 
     Raises `InputError`, naming the file and the line.
     """
@@ -60,7 +60,7 @@ def read_trace(paths: Paths) -> list[Record]:
 
 
 def read_calls(paths: Paths) -> list[Record]:
-    """As `read_trace`, for a command that can do nothing without calls."""
+    """Do as `read_trace` does, but raise `InputError` if there are no calls."""
     paths = listed(paths)
     if records := read_trace(paths):
         return records
@@ -68,7 +68,10 @@ def read_calls(paths: Paths) -> list[Record]:
 
 
 def _tell_namesakes_apart(records: list[Record]) -> None:
-    """A policy knows a tool by its bare name, so only tools that share one get their namespace."""
+    """Put their namespace before the names of tools that share one.
+
+    Other tools keep their bare name, which is what a policy knows them by.
+    """
     namespaces = defaultdict(set)
     for record in records:
         namespaces[record.tool].add(record.namespace)
@@ -82,15 +85,17 @@ def _tell_namesakes_apart(records: list[Record]) -> None:
 
 
 class _Reader:
+    """Tells the format of each JSON value, and hands it to the reader of that format."""
+
     def __init__(self) -> None:
         self.conversations, self.spans = Conversations(), ToolSpans()
-        self._logs, self._pages = AgentLogs(), Pages()
+        self._logs, self._pages = AgentLogs(), PageTracker()
         # A conversation's pages are read together, since their order shows only in the whole.
         self._paged_items: list[Any] = []
         self._paged_place = "", 0
 
     def finish(self) -> Iterator[Record]:
-        """The calls that could only be told once all was read. Warns of what is missing."""
+        """Yield the calls that could only be told once all was read, and warn of what's missing."""
         try:
             yield from self._end_of_pages()
         except InputError as error:
@@ -104,6 +109,7 @@ class _Reader:
             _log.warning("%s", warning)
 
     def read(self, file: str, number: int, item: Any) -> Iterator[Record]:
+        """Yield the calls in one value, which began at line `number` of its file."""
         if isinstance(item, dict) and "tool" in item:
             if item.get("workflow") is not True:  # its steps have lines of their own
                 yield _call(number, item)
@@ -133,7 +139,7 @@ class _Reader:
             raise InputError("not a JSON object; a trace has one object for each call")
 
     def _page(self, file: str, number: int, page: dict[str, Any]) -> Iterator[Record]:
-        """A list as an API returns it."""
+        """Read one page of a list, as an API returns it."""
         if not any(map(is_message, page["data"][:3])):
             yield from self.read(file, number, page["data"])
             return
@@ -157,6 +163,7 @@ class _Reader:
 
 
 def _call(number: int, line: dict[str, Any]) -> Record:
+    """Check and read one line in our own format."""
     tool, duration = line["tool"], line.get("duration")
     if type(version := line.get(MARK)) is int and version > FORMAT:
         raise InputError(f"it was recorded in format {version}; upgrade semcache to read it")

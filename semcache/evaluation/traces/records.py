@@ -1,4 +1,4 @@
-"""One recorded tool call, and the fields that every kind of log shares."""
+"""Defines one recorded tool call, and reads the fields that every kind of log shares."""
 
 import contextlib
 import json
@@ -21,6 +21,8 @@ _OTHER_KEYS = {
 
 @dataclass(slots=True)
 class Record:
+    """One tool call in a trace, whatever format it came in."""
+
     line: int
     tool: str
     args: dict[str, Any]
@@ -44,13 +46,13 @@ class Record:
 
 
 def context_of(line: dict[str, Any]) -> dict[str, Any]:
-    """Who called and when."""
+    """Return a line's `tenant`, `user`, `session` and `time`."""
     who = {key: _name(key, line.get(key)) or _named_otherwise(key, line) for key in _OTHER_KEYS}
     return {**who, "time": _seconds(line.get("time"))}
 
 
 def _named_otherwise(key: str, line: dict[str, Any]) -> str | None:
-    """These keys are not ours, so a value that is no name is passed over."""
+    """Find a caller under another log's key. A value that is no name is passed over."""
     for fields in line, table(line.get("metadata")):
         value = first(fields, key, *_OTHER_KEYS[key])
         if type(value) in (str, int):
@@ -59,7 +61,10 @@ def _named_otherwise(key: str, line: dict[str, Any]) -> str | None:
 
 
 def labels_of(line: dict[str, Any]) -> dict[str, Any]:
-    """What would make a search's result useful. An empty `relevant` says that no item would."""
+    """Return a line's labels, which say what would make a search's result useful.
+
+    An empty `relevant` says that no item would.
+    """
     ids = line.get("relevant")
     if ids is not None:
         if not isinstance(ids, list) or any(type(item) not in (str, int) for item in ids):
@@ -71,22 +76,23 @@ def labels_of(line: dict[str, Any]) -> dict[str, Any]:
 
 
 def first(fields: Mapping[str, Any], *keys: str) -> Any:
-    """The value of the first key that has one. Each exporter has its own spelling."""
+    """Return the value of the first key that has one. Each exporter has its own spelling."""
     return next((fields[key] for key in keys if fields.get(key) is not None), None)
 
 
 def table(value: Any) -> dict[str, Any]:
-    """An object, or the JSON text of one. Anything else is empty."""
+    """Return a JSON object as a dict, also from its text. Anything else gives an empty one."""
     value = parsed(value)
     return value if isinstance(value, dict) else {}
 
 
 def objects(value: Any) -> list[dict[str, Any]]:
+    """Return the JSON objects in a list. Anything else has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def parsed(value: Any) -> Any:
-    """What a text holds, if that is JSON. Some exporters encode it twice."""
+    """Parse a text that holds JSON, again if it was encoded twice. Leave other values alone."""
     while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
         try:
             value = json.loads(value)
@@ -96,7 +102,7 @@ def parsed(value: Any) -> Any:
 
 
 def moment(value: Any) -> float | None:
-    """An exporter's time in seconds. Its size tells a number's unit."""
+    """Convert an exporter's time to seconds. A number's size tells its unit."""
     match value:
         case None | "":
             return None
@@ -109,7 +115,7 @@ def moment(value: Any) -> float | None:
 
 
 def arguments_of(value: Any) -> dict[str, Any] | None:
-    """Arguments as an object, or as the JSON text that models send. None if they are neither."""
+    """Return arguments as a dict, also from the JSON text that models send, or else None."""
     if isinstance(value, str):
         try:
             value = json.loads(value or "{}")
@@ -133,6 +139,7 @@ def _seconds(value: Any) -> float | None:
 
 
 def _number(value: Any) -> float:
+    """Convert a number, its text or an ISO 8601 time to a float."""
     seconds = math.nan
     with contextlib.suppress(ValueError, OverflowError):
         if isinstance(value, str) and "-" in value[1:]:

@@ -1,11 +1,12 @@
-"""The exports of tracing systems as one kind of span: OpenTelemetry, Langfuse and LangSmith."""
+"""Reads the exports of OpenTelemetry, Langfuse and LangSmith into one kind of span."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from semcache.evaluation.traces.records import first, moment, objects, table
 
+# Keys under which an export keeps its spans, or further containers.
 _CONTAINERS = (
     *("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans"),
     *("instrumentationLibrarySpans", "spans", "observations", "runs", "child_runs", "traces"),
@@ -16,13 +17,18 @@ _PARENTS = (
     *("parent_span_id", "parentSpanId", "parentSpanID", "parent_id", "parentId"),
     *("parentObservationId", "parent_observation_id", "parent_run_id"),
 )
+# Attributes that may come as nested objects, in place of dotted names.
 _NESTED = {"gen_ai", "tool", "input", "output", "openinference", "session", "user", "error"}
+_LANGFUSE_TRACE_KEYS = {"projectId", "project_id", "userId", "user_id", "htmlPath"}
 _FAILED = {"2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR", "FAILURE"}
 
 
 @dataclass(slots=True)
 class Span:
-    """What Langfuse and LangSmith keep in fields is among the attributes, under `run.`."""
+    """One operation in a tracing system's export.
+
+    What Langfuse and LangSmith keep in fields is among the attributes, under `run.`.
+    """
 
     trace: str | None
     id: str | None
@@ -36,6 +42,7 @@ class Span:
 
 
 def is_export(item: Any) -> bool:
+    """Return True if a JSON value is a span, or holds spans."""
     if not isinstance(item, dict) or ("messages" in item and "run_type" not in item):
         return False
     if _reader(item) or "resourceLogs" in item or "resourceMetrics" in item:
@@ -48,6 +55,7 @@ def is_export(item: Any) -> bool:
 
 
 def spans_in(item: dict[str, Any], shared: dict[str, Any] | None = None) -> Iterator[Span]:
+    """Yield the spans in an export, each with the `shared` attributes of its resource."""
     shared = {**(shared or {}), **_attributes(table(item.get("resource")).get("attributes"))}
     if read := _reader(item):
         span = read(item)
@@ -63,7 +71,8 @@ def _children(item: dict[str, Any], key: str) -> list[dict[str, Any]]:
     return objects(value if isinstance(value, list) else [value])
 
 
-def _reader(item: dict[str, Any]) -> Any:
+def _reader(item: dict[str, Any]) -> Callable[[dict[str, Any]], Span] | None:
+    """Return the function that reads this object as a span, or None if it is no span."""
     keys = item.keys()
     if "run_type" in keys or "dotted_order" in keys or {"id", "operation"} <= keys:
         return _langsmith
@@ -73,25 +82,20 @@ def _reader(item: dict[str, Any]) -> Any:
         return _otel
     if "type" in keys and keys & {"startTime", "start_time"}:
         return _langfuse
-    if {"id", "timestamp"} <= keys and keys & {
-        "projectId",
-        "project_id",
-        "userId",
-        "user_id",
-        "htmlPath",
-    }:
+    if {"id", "timestamp"} <= keys and keys & _LANGFUSE_TRACE_KEYS:
         return None if keys & {"request", "response"} else _langfuse_trace
     return None
 
 
 def _span(item: dict[str, Any], *ids: str) -> Span:
+    """Read the fields that all formats share. `ids` are this format's keys for a span's id."""
     return Span(
-        _text(first(item, "trace_id", "traceId", "traceID", "context.trace_id")),
-        _text(first(item, *ids, "id")),
-        _text(first(item, *_PARENTS)),
-        _text(first(item, "name", "operationName")),
-        moment(first(item, "start_time", "startTime", "timestamp")),
-        moment(first(item, "end_time", "endTime")),
+        trace=_text(first(item, "trace_id", "traceId", "traceID", "context.trace_id")),
+        id=_text(first(item, *ids, "id")),
+        parent=_text(first(item, *_PARENTS)),
+        name=_text(first(item, "name", "operationName")),
+        start=moment(first(item, "start_time", "startTime", "timestamp")),
+        end=moment(first(item, "end_time", "endTime")),
     )
 
 
@@ -100,6 +104,7 @@ def _text(value: Any) -> str | None:
 
 
 def _otel(item: dict[str, Any]) -> Span:
+    """Read a span of OpenTelemetry, as OTLP, Jaeger, Zipkin, Phoenix or a console has it."""
     item = {**table(item.get("context")), **item}
     span = _span(item, *_SPAN_IDS)
     for parent in objects([item.get("parentSpanContext"), *objects(item.get("references"))]):
@@ -112,10 +117,13 @@ def _otel(item: dict[str, Any]) -> Span:
     if span.end is None and span.start is not None and type(item.get("duration")) in (int, float):
         span.end = span.start + item["duration"] / 1e6
     # Phoenix gives a column to each attribute.
-    columns = {key[11:]: value for key, value in item.items() if key.startswith("attributes.")}
-    span.attributes = attributes = _attributes(columns) | _attributes(
-        first(item, "attributes", "tags")
-    )
+    columns = {
+        key.removeprefix("attributes."): value
+        for key, value in item.items()
+        if key.startswith("attributes.")
+    }
+    attributes = _attributes(columns) | _attributes(first(item, "attributes", "tags"))
+    span.attributes = attributes
     attributes.setdefault("openinference.span.kind", item.get("span_kind"))
     for event in objects(first(item, "events", "span_events", "logs")):
         fields = _attributes(first(event, "attributes", "fields"))
@@ -134,7 +142,7 @@ def _failed(code: Any, attributes: dict[str, Any]) -> bool:
 
 
 def _attributes(given: Any) -> dict[str, Any]:
-    """From OTLP's or Jaeger's list, or from an object, flat or nested."""
+    """Return attributes by dotted name, from OTLP's or Jaeger's list or from an object."""
     if isinstance(given, list):
         return {str(pair.get("key")): _any_value(pair.get("value")) for pair in objects(given)}
     flat: dict[str, Any] = {}
@@ -150,6 +158,7 @@ def _flatten(flat: dict[str, Any], key: str, value: Any, levels: int) -> None:
 
 
 def _any_value(value: Any) -> Any:
+    """Unwrap an `AnyValue` of OTLP, such as `{"intValue": "7"}`."""
     if not isinstance(value, dict):
         return value
     kind, inner = next(iter(value.items()), ("", None))
@@ -161,6 +170,7 @@ def _any_value(value: Any) -> Any:
 
 
 def _langfuse(item: dict[str, Any]) -> Span:
+    """Read an observation of Langfuse."""
     span, metadata = _span(item), table(item.get("metadata"))
     # What came by OpenTelemetry keeps its attributes here, nested or with a prefix.
     attributes = {key.removeprefix("attributes."): value for key, value in metadata.items()}
@@ -172,9 +182,11 @@ def _langfuse(item: dict[str, Any]) -> Span:
 
 
 def _langfuse_trace(item: dict[str, Any]) -> Span:
-    """A trace or a score. Only who called is of use."""
+    """Read a trace or a score of Langfuse, of which only the caller is of use."""
     attributes = table(item.get("metadata")) | _callers(item)
-    return Span(_text(first(item, "traceId", "trace_id", "id")), None, attributes=attributes)
+    return Span(
+        trace=_text(first(item, "traceId", "trace_id", "id")), id=None, attributes=attributes
+    )
 
 
 def _callers(item: dict[str, Any]) -> dict[str, Any]:
@@ -182,7 +194,10 @@ def _callers(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _langsmith(item: dict[str, Any]) -> Span:
-    """A run's own `session_id` and `tenant_id` are its project and workspace, not its caller."""
+    """Read a run of LangSmith.
+
+    Its own `session_id` and `tenant_id` are its project and workspace, and not its caller.
+    """
     span, extra = _span(item, "run_id"), table(item.get("extra"))
     span.attributes = table(item.get("metadata")) | table(extra.get("metadata"))
     outputs = table(item.get("outputs"))
@@ -199,8 +214,10 @@ def _langsmith(item: dict[str, Any]) -> Span:
 
 
 def _langsmith_inputs(run: dict[str, Any], metadata: dict[str, Any]) -> Any:
-    """Its tracer for the Claude Agent SDK wraps arguments in "input", which elsewhere may be the
-    name of a tool's own parameter."""
+    """Return a run's arguments, unwrapped if it comes from the Claude Agent SDK.
+
+    That tracer wraps them in "input", which elsewhere may be the name of a tool's own parameter.
+    """
     inputs, integration = run.get("inputs"), str(metadata.get("ls_integration"))
     is_claude = "tool_call_id" in metadata or "claude" in integration
     is_claude |= str(run.get("name")).startswith("mcp__")

@@ -1,4 +1,4 @@
-"""Langfuse's CSV export, as the objects that its JSON export holds."""
+"""Reads Langfuse's CSV export into the objects that its JSON export holds."""
 
 import contextlib
 import csv
@@ -29,17 +29,20 @@ _HEADER_WITHIN, _MAX_HEADER = 20, 100_000  # lines, since a title may stand abov
 _ADVICE = "export it again from Langfuse, as JSONL rather than CSV"
 
 
-class Header(NamedTuple):
+class CsvHeader(NamedTuple):
+    """The row of column names, and where it was found."""
+
     line: int
     delimiter: str
     columns: list[str | None]  # None for one that is not needed
 
 
 def is_table(path: Path) -> bool:
+    """Return True if a file is named as CSV or TSV, compressed or not."""
     return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
 
-def find_header(file: IO[str]) -> Header | None:
+def find_header(file: IO[str]) -> CsvHeader | None:
     """Read up to and including the row of Langfuse's column names."""
     lines = iter(lambda: file.readline(_MAX_HEADER), "")
     for number, line in enumerate(islice(lines, _HEADER_WITHIN), 1):
@@ -47,12 +50,12 @@ def find_header(file: IO[str]) -> Header | None:
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             columns = [_COLUMNS.get("".join(filter(str.isalpha, name)).lower()) for name in names]
             if any(needed <= set(columns) for needed in _TABLES):
-                return Header(number, delimiter, columns)
+                return CsvHeader(number, delimiter, columns)
     return None
 
 
 def rows(path: Path, file: IO[str], max_cell: int) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row, with the line that it starts on."""
+    """Yield each row as an object, with the line that it starts on."""
     if (header := find_header(file)) is None:
         raise InputError(
             f"{path} lacks one of the columns id, type, name and startTime; the only CSV that "
@@ -76,7 +79,7 @@ def rows(path: Path, file: IO[str], max_cell: int) -> Iterator[tuple[int, dict[s
         csv.field_size_limit(usual_limit)
 
 
-def _row(header: Header, cells: list[str]) -> dict[str, Any]:
+def _row(header: CsvHeader, cells: list[str]) -> dict[str, Any]:
     width = len(header.columns)
     if any(header.columns[len(cells) :]) or any(map(str.strip, cells[width:])):
         raise InputError(f"the row has {len(cells)} cells, and the header {width}; {_ADVICE}")
@@ -98,7 +101,7 @@ def _row(header: Header, cells: list[str]) -> dict[str, Any]:
 
 
 def _value(column: str, cell: str) -> Any:
-    """Langfuse writes times and objects as JSON, and some of its versions write all text so."""
+    """Decode one cell. Langfuse writes times and objects as JSON, and at times all text too."""
     if column not in _CONTENT:
         cell = cell.strip()
     if cell.startswith('"'):

@@ -6,7 +6,7 @@ import pytest
 
 from semcache import ConfigError, InputError
 from semcache.evaluation.calibrate import calibrate, calibrate_trace
-from semcache.evaluation.calibrate.sources import is_trace
+from semcache.evaluation.calibrate.pairs import is_trace
 from semcache.evaluation.replay import replay
 from semcache.evaluation.replay import summary as replay_summary
 from semcache.evaluation.replay.labels import is_useful

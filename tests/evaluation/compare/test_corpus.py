@@ -41,7 +41,7 @@ def test_search_returns_the_best_documents_first():
 
 
 def test_a_rare_term_outweighs_a_common_one_and_ties_go_by_id():
-    index = corpus.Index({"z": "rare", "y": "common", "x": "common", "w": "other"})
+    index = corpus.Bm25Index({"z": "rare", "y": "common", "x": "common", "w": "other"})
     assert [result["id"] for result in index.search("common rare", top_k=5)] == ["z", "x", "y"]
 
 
