@@ -2,10 +2,11 @@
 
 A search can be slower than the tool for two reasons:
 
-- Other callers are waiting for the same model. `ModelQueue` watches for that.
+- Other callers are waiting for the same model. `ModelQueue` watches for that, and is what limits
+  the calls that always need an embedding, as in search mode or with a judge.
 - The guard is Python, so all callers take turns at it. If N callers use a tool that takes T
   seconds, one call ends every T / N seconds, and a search that takes longer slows them all.
-  `LoadLimit` keeps searches within a share of that interval.
+  `LoadLimit` keeps the lookups by terms within a share of that interval.
 
 Nothing here locks: a lost update only blurs an estimate.
 """
@@ -19,8 +20,11 @@ from typing import NamedTuple, Protocol
 MOST_WAITING = 1024  # callers in one model's queue
 UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
 QUICKEST_TOOL = 0.005  # below this, timings are mostly the scheduler's noise
-# What a call earns: a share of the interval, less seconds for the exact tier and the program.
-SHARE, RESERVE, LEAST_SHARE = 0.6, 0.00035, 0.06
+# Each call adds to the time that searches may use: this share of the interval between calls, less
+# the seconds reserved for the exact tier and the program, but no less than the least share.
+SHARE = 0.6
+RESERVE = 0.00035
+LEAST_SHARE = 0.06
 BURST = 0.5  # of the tool's time, by which searches may overspend
 RELAXED = 0.008  # an interval that leaves time for embeddings which no answer depends on
 LONGEST_STEP = 0.01  # past this it was a pause of the whole process, such as a collection
@@ -114,14 +118,14 @@ class LoadLimit:
         return time.monotonic() < self._crowded_until
 
     @property
-    def can_read(self) -> bool:
-        """Whether there is time to read a text that no caller is waiting for."""
+    def can_parse(self) -> bool:
+        """Whether there is time to parse a text that no caller is waiting for."""
         return self._debt <= self._interval or not self.crowded
 
     @property
     def can_embed(self) -> bool:
         """Whether there is time to embed such a text, which takes the GIL many times."""
-        return (self._interval > RELAXED and self.can_read) or not self.crowded
+        return (self._interval > RELAXED and self.can_parse) or not self.crowded
 
     def arrive(self, is_async: bool) -> Arrival:
         """Note that a call has begun. Pass what this returns to `leave`."""
@@ -162,5 +166,5 @@ class LoadLimit:
     def _saturated(self, since: Arrival) -> bool:
         """Return True if calls came in quick succession, and kept a whole core busy."""
         seconds = time.monotonic() - since.time
-        thick = seconds < SPARSE * (self._begun - since.begun)
-        return thick and since.cpu_clock() - since.cpu_time > SATURATED * seconds
+        frequent = seconds < SPARSE * (self._begun - since.begun)
+        return frequent and since.cpu_clock() - since.cpu_time > SATURATED * seconds

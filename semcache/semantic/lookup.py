@@ -1,7 +1,10 @@
 """The types that the stages of matching work on.
 
-A `Lookup` is the new call, and a `Match` is one earlier call that might answer it. A `Stage` looks
-at the two, and may return a `Refusal`.
+A `Lookup` is the search for one new call, and a `Match` is one earlier call that might answer it. A
+`Stage` looks at the two, and may return a `Refusal`.
+
+`Wording` is the part of a lookup that needs no cache, so that `semcache explain` and `semcache
+calibrate` can put a bare pair of texts through the same stages.
 """
 
 import math
@@ -16,7 +19,7 @@ from semcache.semantic.guard import Verdict
 from semcache.semantic.index.buckets import Candidate
 from semcache.semantic.index.neighbours import Nearby, Neighbours
 from semcache.semantic.matcher import Matcher
-from semcache.semantic.query import Fetch, Found, Query, Search
+from semcache.semantic.query import Found, LoadEntry, Query, Search
 
 
 class Refusal(NamedTuple):
@@ -66,7 +69,7 @@ class Match:
 
 
 @dataclass(slots=True, kw_only=True)
-class Question:
+class Wording:
     """The texts of a new call. The stages that look only at wording need no more than this."""
 
     texts: tuple[str, ...]
@@ -77,18 +80,18 @@ class Question:
 
 
 @dataclass(slots=True, kw_only=True)
-class Lookup(Question):
-    """A new call, with the access to its bucket and to the store that the other stages need."""
+class Lookup(Wording):
+    """The search for one `Query`, with access to its bucket and to the store."""
 
     query: Query
     nearby: Nearby
     neighbours: Neighbours
-    fetch: Fetch
+    load_entry: LoadEntry
     barred: Container[tuple[str, str]]  # the pairs of keys that were reported wrong
 
     async def live(self, io: Driver, candidate: Candidate) -> Found | None:
         """Return the candidate's entry, or None if it has expired or was invalidated."""
-        return await self.neighbours.live(io, self.nearby, candidate, self.fetch)
+        return await self.neighbours.live(io, self.nearby, candidate, self.load_entry)
 
 
 # One check of a candidate. It returns a refusal, or None to pass the candidate to the next stage.

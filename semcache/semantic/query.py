@@ -1,7 +1,10 @@
 """The types that the read flow and the semantic tier exchange.
 
 The flow sends a `Query`, and the tier answers with a `Search`. Each side also gives the other a
-callback: `Fetch` loads a candidate's entry, and `Learn` reports what the tool returned.
+callback: `LoadEntry` loads a candidate's entry, and `Learn` reports what the tool returned.
+
+A `Query` never changes. Inside the tier it is wrapped in a `Lookup` (`lookup.py`), which adds the
+models and the working state of the search, and which the flow never sees.
 """
 
 from collections.abc import Awaitable, Callable
@@ -50,7 +53,7 @@ class Found(msgspec.Struct, frozen=True):
 
 
 # Looks a key up as the exact tier does. Gives None if the entry is dead; raises if the store fails.
-Fetch = Callable[[str], Awaitable[Found | None]]
+LoadEntry = Callable[[str], Awaitable[Found | None]]
 # Tells the tier the tool's own result, and the entry that now holds it if there is one.
 Learn = Callable[[Driver, Any, Entry | None], Awaitable[None]]
 

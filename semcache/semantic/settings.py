@@ -189,7 +189,10 @@ class Semantic(Settings):
 
     @property
     def tried(self) -> int | None:
-        """How many candidates to check, or None for all. Search mode's threshold stops few."""
+        """How many candidates to check, or None for all.
+
+        Search mode needs a limit, because nearly every candidate reaches its low threshold.
+        """
         return _SEARCH_CANDIDATES if self.search else None
 
     @property

@@ -29,7 +29,11 @@ async def record_pair(
             continue
         differing = [(a, b) for a, b in zip(query.texts, neighbour.texts, strict=True) if a != b]
         # With two fields changed, the outcome can't be put down to either.
-        if len(differing) == 1 and (found := await lookup.fetch(neighbour.key)) and not found.unfit:
+        if (
+            len(differing) == 1
+            and (found := await lookup.load_entry(neighbour.key))
+            and not found.unfit
+        ):
             await io.offload(_append, path, query, differing[0], found.content, result)
 
 

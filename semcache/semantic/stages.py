@@ -11,7 +11,7 @@ from semcache.driver import Driver
 from semcache.reasons import Reason
 from semcache.semantic.comparators import is_empty
 from semcache.semantic.index.buckets import Candidate, Neighbour
-from semcache.semantic.lookup import SKIP, Lookup, Match, Question, Refusal, Stage
+from semcache.semantic.lookup import SKIP, Lookup, Match, Refusal, Stage, Wording
 from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.search_mode.retries import RecentSearches
 from semcache.semantic.search_mode.stages import SearchStages
@@ -21,13 +21,13 @@ from semcache.stores.base import Owner
 MOST_VERIFIED = 3  # candidates that a verifier sees in one search
 
 
-async def threshold(io: Driver, question: Question, match: Match) -> Refusal | None:
+async def threshold(io: Driver, wording: Wording, match: Match) -> Refusal | None:
     """The texts must be similar enough. A judge may also consider slightly less similar ones."""
-    settings, similarity = question.matcher.settings, match.candidate.similarity
+    settings, similarity = wording.matcher.settings, match.candidate.similarity
     if reaches(similarity, settings.threshold):
         return None
     match.doubt = Refusal("below_threshold", f"below the threshold of {settings.threshold:g}")
-    if question.judged and reaches(similarity, settings.floor):
+    if wording.judged and reaches(similarity, settings.floor):
         return None
     return match.doubt
 
@@ -39,16 +39,16 @@ async def not_reported(io: Driver, lookup: Lookup, match: Match) -> Refusal | No
     return None
 
 
-async def guard(io: Driver, question: Question, match: Match) -> Refusal | None:
+async def guard(io: Driver, wording: Wording, match: Match) -> Refusal | None:
     """The guard compares the wording by rule. Its veto on any field is final."""
-    settings = question.matcher.settings
-    match.verdicts = list(map(question.matcher.compare, question.texts, match.texts))
+    settings = wording.matcher.settings
+    match.verdicts = list(map(wording.matcher.compare, wording.texts, match.texts))
     for verdict in match.verdicts:
         if verdict.level == "different":
             return Refusal(verdict.reason, verdict.detail)
         if verdict.level == "unsure" and (settings.guard or settings.verifier):
             match.doubt = match.doubt or Refusal(verdict.reason, verdict.detail)
-    if question.judged or settings.verifier or settings.search:
+    if wording.judged or settings.verifier or settings.search:
         return None  # each of them can settle a doubt
     return match.doubt
 
@@ -67,22 +67,22 @@ async def not_empty(io: Driver, lookup: Lookup, match: Match) -> Refusal | None:
     return Refusal("empty_result", "its result is empty") if is_empty(match.found.content) else None
 
 
-async def verifier(io: Driver, question: Question, match: Match) -> Refusal | None:
+async def verifier(io: Driver, wording: Wording, match: Match) -> Refusal | None:
     """Ask a second model about each field that the guard is unsure of."""
-    matcher = question.matcher
+    matcher = wording.matcher
     if match.doubt is None or matcher.settings.verifier is None:
         return None
     pairs = []
-    for new, old, verdict in zip(question.texts, match.texts, match.verdicts, strict=True):
+    for new, old, verdict in zip(wording.texts, match.texts, match.verdicts, strict=True):
         if verdict.level == "unsure":
             if (needed := await matcher.score_needed(io, new, old, verdict)) is None:
                 return Refusal(verdict.reason, verdict.detail)
             pairs.append((new, old, needed))
-    if question.verified == MOST_VERIFIED:
+    if wording.verified == MOST_VERIFIED:
         return match.doubt
-    question.verified += 1
+    wording.verified += 1
     for new, old, needed in pairs:
-        score = await matcher.verify(io, new, old, question.patience)
+        score = await matcher.verify(io, new, old, wording.patience)
         if score is None:
             return Refusal("verifier_failed", "the verifier failed or was too slow")
         if score < needed:
@@ -122,15 +122,15 @@ async def check_pair(
     io: Driver, matcher: Matcher, new: tuple[str, ...], old: tuple[str, ...], similarity: float
 ) -> Decision:
     """Put two texts through the stages that need no result, for `explain` and `calibrate`."""
-    question = Question(texts=new, matcher=matcher)
+    wording = Wording(texts=new, matcher=matcher)
     stand_in = Neighbour(key="", texts=old, vector=b"", expires_at=0.0, owner=Owner(""))
     match = Match(Candidate(stand_in, similarity))
     for stage in (threshold, guard, verifier):
-        if refusal := await stage(io, question, match):
+        if refusal := await stage(io, wording, match):
             return Decision(False, refusal.reason, refusal.detail or "")
     if match.doubt:  # only search mode leaves one, and it would need the result to settle it
         return Decision(False, match.doubt.reason, match.doubt.detail or "")
-    if question.verified:
+    if wording.verified:
         return Decision(True, "similar", "the verifier accepted it")
     detail = "the guard saw no difference" if matcher.settings.guard else ""
     return Decision(True, "similar", detail)

@@ -30,14 +30,16 @@ from semcache.semantic.lookup import Lookup
 from semcache.semantic.matcher import LONGEST_TEXT
 from semcache.semantic.models.threads import Exiting, ForkSafeLock
 from semcache.semantic.pipeline import Pipeline
-from semcache.semantic.query import Fetch, Learn, Query, Search
+from semcache.semantic.query import Learn, LoadEntry, Query, Search
 from semcache.semantic.search_mode.retries import RecentSearches
 from semcache.semantic.settings import Semantic
 from semcache.semantic.shadow_pairs import record_pair
 from semcache.stores.base import Entry, Owner, Store
 
 WRONG_PAIRS = 10_000  # the most matches that are remembered as reported wrong
-INSTANT = 0.0002  # seconds; beside a tool this quick, a thread costs more than it saves
+# A query is embedded on another thread while its tool runs, unless the tool takes fewer seconds
+# than this: handing the work over would then take longer than the tool.
+INSTANT = 0.0002
 PATIENCE = 60.0  # seconds that a lone caller waits for an embedding after its tool
 
 
@@ -56,7 +58,7 @@ class _Miss:
 
 def _name_match(search: Search, nearby: Nearby) -> None:
     """Add to an answer the texts of the candidate that it is about, if that is alive."""
-    for neighbour, found in nearby.fetched.items():
+    for neighbour, found in nearby.loaded.items():
         if found and neighbour.key == search.source:
             search.matched = neighbour.texts
 
@@ -99,7 +101,9 @@ class SemanticTier:
         if settings.max_error:
             self._judges.declare(tool, settings)
 
-    async def search(self, io: Driver, query: Query, fetch: Fetch, match: bool = True) -> Search:
+    async def search(
+        self, io: Driver, query: Query, load_entry: LoadEntry, match: bool = True
+    ) -> Search:
         """Look for an earlier call that means the same, after an exact miss.
 
         Pass `match=False` if the tool has to run anyway, as in a refresh. Nothing is then
@@ -121,7 +125,7 @@ class SemanticTier:
             query=query,
             nearby=self._neighbours.begin(query, load.matcher),
             neighbours=self._neighbours,
-            fetch=fetch,
+            load_entry=load_entry,
             barred=self._wrong,
         )
         try:

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from semcache.driver import ASYNC
-from semcache.semantic import load_limit, workers
+from semcache.semantic import load_limit, thread_pools
 from semcache.semantic.load_limit import Busy, LoadLimit
 from tests.semantic.test_terms import FIRST, POLITE, REORDERED, real
 from tests.semantic.tier_support import Angles, Worker, caller, settled
@@ -84,7 +84,7 @@ def crowd(monkeypatch):
 
     monkeypatch.setattr(LoadLimit, "admit", admit)
     monkeypatch.setattr(LoadLimit, "leave", lambda *_: False)
-    for name in ("can_read", "can_embed"):
+    for name in ("can_parse", "can_embed"):
         monkeypatch.setattr(LoadLimit, name, property(lambda _: state.spare))
     yield state
     state.spare = True
@@ -171,7 +171,7 @@ def test_searches_are_shed_only_when_they_would_slow_the_callers(monkeypatch, hi
 
 async def test_the_queue_is_bounded_and_a_cancelled_caller_leaves_it(monkeypatch):
     monkeypatch.setattr(load_limit, "MOST_WAITING", 3)
-    pool, gate, ran = workers.Workers(1), threading.Event(), []
+    pool, gate, ran = thread_pools.ThreadPools(1), threading.Event(), []
     jobs = [gate.wait, lambda: ran.append("cancelled"), lambda: ran.append("queued")]
     tasks = [asyncio.create_task(pool.run_within(ASYNC, 60, job)) for job in jobs]
     await asyncio.sleep(0)

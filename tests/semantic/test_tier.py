@@ -162,7 +162,7 @@ def test_purge_drops_only_the_text_that_it_covers(scope, who):
 
 
 def test_invalidated_neighbours_of_departed_tenants_are_shed(monkeypatch):
-    monkeypatch.setattr(neighbours, "PROBE_ABOVE", 20)
+    monkeypatch.setattr(neighbours, "CLEAN_ABOVE", 20)
     worker = Worker()
     for tenant in range(400):
         with worker.cache.session(tenant=tenant, user="ann"):

@@ -1,7 +1,7 @@
 """Finishing neighbours in the background, while callers leave time for it.
 
-A call may become a neighbour before its terms have been read or its text has been embedded. In
-search mode, the items of its result have to be embedded too.
+A call may become a neighbour before its terms have been parsed or its text has been embedded.
+In search mode, the items of its result have to be embedded too.
 """
 
 import threading
@@ -48,7 +48,7 @@ class EmbeddingBacklog:
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._waiting: dict[Future[None], BucketAddress] = {}  # from `when_read`
+        self._waiting: dict[Future[None], BucketAddress] = {}  # from `when_embedded`
         self._hurry = threading.Event()  # cuts a pause short
 
     def know(self, matcher: Matcher) -> None:
@@ -64,7 +64,7 @@ class EmbeddingBacklog:
         if self.threaded and self._pending():
             self._loop.wake()
 
-    def when_read(self, address: BucketAddress) -> Future[None]:
+    def when_embedded(self, address: BucketAddress) -> Future[None]:
         """Return a future that is done once all of a bucket's items are embedded.
 
         Cancel it to stop waiting.
@@ -86,7 +86,7 @@ class EmbeddingBacklog:
 
     def _tell_waiting(self) -> None:
         for done, address in list(self._waiting.items()):
-            if done.cancelled() or not self._buckets.has_unread_passages(address):
+            if done.cancelled() or not self._buckets.has_pending_passages(address):
                 del self._waiting[done]
                 if done.set_running_or_notify_cancel():
                     done.set_result(None)
@@ -99,7 +99,7 @@ class EmbeddingBacklog:
         if not self._pending():
             return None
         embed = self._limit.can_embed and (self._searches or self._idle())
-        worked = self._limit.can_read and self._step(embed)
+        worked = self._limit.can_parse and self._step(embed)
         self._tell_waiting()
         if not worked and self._pending():
             self._hurry.wait(PAUSE)
@@ -114,7 +114,7 @@ class EmbeddingBacklog:
         return neighbour is not None
 
     def _finish(self, neighbour: Neighbour) -> None:
-        """Read a neighbour's terms or, if it has them, embed whatever lacks a vector."""
+        """Parse a neighbour's terms or, if it has them, embed whatever lacks a vector."""
         if (address := neighbour.address) is None:
             return
         matcher = self._matchers[address.model]

@@ -45,11 +45,11 @@ class Neighbour(msgspec.Struct, gc=False, eq=False):
     vector: bytes  # empty until it is embedded
     expires_at: float
     owner: Owner
-    terms: int | None = 0  # `Matcher.hash_terms`; None until its texts are read
+    terms: int | None = 0  # `Matcher.hash_terms`; None until its texts are parsed
     # In search mode: its result's items, best first, and when that result was fetched.
     passages: tuple[Passage, ...] = ()
     fetched_at: float | None = None
-    unshared: bool = False  # the other workers have yet to be sent their vectors
+    unshared: bool = False  # its items have yet to be embedded and published in the feed
     # The rest belongs to `Buckets`.
     address: BucketAddress | None = None  # None while it is in no bucket
     row: int = 0  # in its bucket, if it has a vector
@@ -81,7 +81,7 @@ class _Bucket(msgspec.Struct, gc=False):
     by_key: dict[str, Neighbour] = {}
     # Nearly all terms belong to one neighbour, which is then kept bare to save memory.
     by_terms: dict[int, Neighbour | dict[Neighbour, None]] = {}
-    unread: int = 0  # neighbours that only their vectors can find
+    unparsed: int = 0  # neighbours that have a vector, but no terms yet
     rows: Rows[Neighbour] = msgspec.field(default_factory=Rows)  # those with vectors
     passages: Passages | None = None  # in search mode
 
@@ -99,7 +99,7 @@ class _Bucket(msgspec.Struct, gc=False):
             self._list(neighbour)
         if vector and not neighbour.vector:
             neighbour.vector = vector
-            self.unread += neighbour.terms is None
+            self.unparsed += neighbour.terms is None
             self.rows.add(neighbour)
 
     def remove(self, neighbour: Neighbour) -> None:
@@ -119,9 +119,9 @@ class _Bucket(msgspec.Struct, gc=False):
         return len(passages.by_digest) - before
 
     def _list(self, neighbour: Neighbour) -> None:
-        """Enter a neighbour under its terms, or count it as unread. `_unlist` undoes this."""
+        """Enter a neighbour under its terms, or count it as unparsed. `_unlist` undoes this."""
         if neighbour.terms is None:
-            self.unread += bool(neighbour.vector)
+            self.unparsed += bool(neighbour.vector)
         elif neighbour.terms:
             known = self.by_terms.setdefault(neighbour.terms, neighbour)
             if isinstance(known, dict):
@@ -131,7 +131,7 @@ class _Bucket(msgspec.Struct, gc=False):
 
     def _unlist(self, neighbour: Neighbour) -> None:
         if neighbour.terms is None:
-            self.unread -= bool(neighbour.vector)
+            self.unparsed -= bool(neighbour.vector)
         elif neighbour.terms:
             known = self.by_terms[neighbour.terms]
             if isinstance(known, dict) and len(known) > 1:
@@ -165,7 +165,7 @@ class Buckets:
         self._idle: FIFOCache[BucketAddress, str] = FIFOCache(IDLE_CURSORS)
         self._changes: deque[Callable[[], None]] = deque()  # waiting for the lock
         # The backlog's work, as ordered sets: neighbours that lack terms, or else vectors.
-        self._unread: dict[Neighbour, None] = {}
+        self._unparsed: dict[Neighbour, None] = {}
         self._unembedded: dict[Neighbour, None] = {}
         self._hand = 0  # the place in `_all` that sweeping and eviction have reached
         self._ticks = 0  # counts uses, as a clock for eviction
@@ -259,13 +259,13 @@ class Buckets:
             if (bucket := self._buckets.get(address)) and bucket.passages:
                 bucket.passages.complete(passage, vector, words)
 
-    def has_unread_passages(self, address: BucketAddress) -> bool:
+    def has_pending_passages(self, address: BucketAddress) -> bool:
         """Return True if some of a bucket's items may have yet to be embedded. Takes no lock.
 
         Any queued change counts, as it may add some.
         """
         bucket = self._buckets.get(address)
-        return bool(self._changes or (bucket and bucket.passages and bucket.passages.unread))
+        return bool(self._changes or (bucket and bucket.passages and bucket.passages.pending))
 
     def nearest_passages(
         self, address: BucketAddress, vector: bytes, count: int
@@ -292,35 +292,35 @@ class Buckets:
 
     def _queue(self, neighbour: Neighbour) -> None:
         """File a neighbour under the work that the backlog still has to do for it, if any."""
-        self._unread.pop(neighbour, None)
+        self._unparsed.pop(neighbour, None)
         self._unembedded.pop(neighbour, None)
         if neighbour.address and neighbour.terms is None:
-            self._unread[neighbour] = None
+            self._unparsed[neighbour] = None
         elif neighbour.address and (neighbour.unshared or not neighbour.vector):
             self._unembedded[neighbour] = None
 
     @property
     def has_unfinished(self) -> bool:
         """Whether the backlog may have any work to do."""
-        return bool(self._unread or self._unembedded or self._changes)
+        return bool(self._unparsed or self._unembedded or self._changes)
 
     def take_unfinished(self, embed: bool) -> Neighbour | None:
         """Take the newest neighbour that lacks terms or, failing that and if `embed`, a vector."""
         with self._locked():
-            queue = self._unembedded if embed and not self._unread else self._unread
+            queue = self._unembedded if embed and not self._unparsed else self._unparsed
             return queue.popitem()[0] if queue else None
 
     def with_terms(self, address: BucketAddress, terms: int) -> list[Neighbour] | None:
         """Return the unexpired neighbours with these terms, newest first. Takes no lock.
 
-        Return None if only a search by vector can tell: some neighbours' terms are still unread,
+        Return None if only a search by vector can tell: some neighbours' terms are still unparsed,
         or too many have these terms.
         """
         if (bucket := self._buckets.get(address)) is None:
             return []
-        unread, known = bucket.unread, bucket.by_terms.get(terms)
+        unparsed, known = bucket.unparsed, bucket.by_terms.get(terms)
         found = [known] if isinstance(known, Neighbour) else known or ()
-        if len(found) > MOST_WITH_TERMS or unread:
+        if len(found) > MOST_WITH_TERMS or unparsed:
             return None
         now = self._clock()
         return [each for each in list(found)[::-1] if each.expires_at > now]

@@ -21,7 +21,7 @@ from semcache.semantic.index.backlog import EmbeddingBacklog
 from semcache.semantic.index.buckets import BucketAddress, Buckets, Neighbour
 from semcache.semantic.index.passages import Passage
 from semcache.semantic.matcher import RULES_DIGEST, Matcher
-from semcache.semantic.workers import Workers
+from semcache.semantic.thread_pools import ThreadPools
 from semcache.stores.base import Entry, Owner, Page, SharedStore
 from semcache.support import forks
 
@@ -53,7 +53,7 @@ class NeighbourRecord(msgspec.Struct, array_like=True, gc=False):
     vector: bytes  # empty if its writer was too busy to embed
     expires_at: float
     owner: Owner
-    terms: int | None = None  # `Matcher.hash_terms`, if its writer had read them
+    terms: int | None = None  # `Matcher.hash_terms`, if its writer had parsed them
     rules: bytes = b""  # the writer's `RULES_DIGEST`
     # In search mode a second record follows, once the result's items have been embedded.
     fetched_at: float | None = None
@@ -111,14 +111,14 @@ class Feeds:
         self,
         store: SharedStore,
         buckets: Buckets,
-        workers: Workers,
+        threads: ThreadPools,
         backlog: EmbeddingBacklog,
         options: Options,
         clock: Callable[[], float],
     ) -> None:
         self._store = store
         self._buckets = buckets
-        self._workers = workers
+        self._threads = threads
         self._backlog = backlog
         self._options = options
         self._clock = clock
@@ -188,8 +188,8 @@ class Feeds:
         for _ in range(PAGES_AWAITED):
             page = await self._store.read(io, address.name, cursor, PAGE)
             if page.restarted or len(page.records) > FEW:
-                await self._workers.run(io, self._apply, address, page, matcher)
-                await self._workers.run(io, self._buckets.settle)
+                await self._threads.run(io, self._apply, address, page, matcher)
+                await self._threads.run(io, self._buckets.settle)
             elif page.records or page.cursor != cursor:
                 self._apply(address, page, matcher)
             cursor = page.cursor
@@ -210,7 +210,7 @@ class Feeds:
                 continue
             if not _is_sound(record, address, matcher, now):
                 continue
-            # Terms that were read by other rules can't be trusted, so they are read again.
+            # Terms that were parsed by other rules can't be trusted, so they are parsed again.
             if record.rules != RULES_DIGEST or not matcher.settings.guard:
                 record.terms = None if matcher.by_terms else 0
                 if matcher.reads_chinese(record.texts):  # the vector was made from other terms

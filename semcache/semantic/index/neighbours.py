@@ -14,7 +14,7 @@ from typing import cast
 
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
-from semcache.semantic import workers
+from semcache.semantic import thread_pools
 from semcache.semantic.index.backlog import EmbeddingBacklog
 from semcache.semantic.index.buckets import BucketAddress, Buckets, Candidate, Neighbour, candidates
 from semcache.semantic.index.feeds import Feeds
@@ -24,17 +24,19 @@ from semcache.semantic.items import Item, items_of
 from semcache.semantic.load_limit import LoadLimit, tool_seconds
 from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.models.embedding import Embedding, joined
-from semcache.semantic.query import Fetch, Found, Query
-from semcache.semantic.workers import Workers
+from semcache.semantic.query import Found, LoadEntry, Query
+from semcache.semantic.thread_pools import ThreadPools
 from semcache.stores.base import Entry, Owner, SharedStore, Store
 
 CANDIDATES = 16  # the nearest neighbours that one search considers
-RIVALS = 24  # the nearest items, among which a search result's must win
-SHARED_FETCHES = 6  # round trips for one search; a store in memory can afford every candidate
-PROBE_ABOVE = 1024  # fewer neighbours than this are not worth a round trip to shed
-PROBES = 8  # the most entries that one insert looks up, to shed dead neighbours
-LONGEST_ON_LOOP = 500  # characters; reading more would stall an event loop
-# The share of its tool's time that a call may queue for, while nothing suggests that it will hit.
+RIVALS = 24  # in search mode, a result is measured against this many items nearest to the query
+SHARED_LOADS = 6  # the most entries that one search loads from a shared store
+# Once the index is this large, each insert looks up a few entries to find dead neighbours.
+CLEAN_ABOVE = 1024
+CLEANING_LOOKUPS = 8  # the most for one insert
+LONGEST_ON_LOOP = 500  # characters; parsing a longer text would stall an event loop
+# A search by vector may well miss, so it queues for the model for only this share of its tool's
+# time. A call that has found a neighbour by its terms is likely to hit, so it may use all of it.
 BLIND_SHARE = 0.25
 LONE_WAIT = 2.0  # seconds that a lone caller waits for its bucket's items to be embedded
 SEEDED_WAIT = 600.0  # and that any caller waits if the cache has a `seed`, so that runs repeat
@@ -49,12 +51,12 @@ class Nearby:
     """The state of one query's search in the index, which is filled in step by step."""
 
     address: BucketAddress
-    fetches: int  # how many more candidates may be looked up
+    loads_left: int  # how many more candidates' entries may be loaded
     terms: int | None = None  # `Matcher.hash_terms`
     embeddings: list[Embedding] = field(default_factory=list)
     vector: bytes = b""
     candidates: list[Candidate] = field(default_factory=list)  # at any similarity, best first
-    fetched: dict[Neighbour, Found | None] = field(default_factory=dict)  # None for a dead entry
+    loaded: dict[Neighbour, Found | None] = field(default_factory=dict)  # None for a dead entry
     passages: dict[Passage, float] | None = None  # in search mode, the nearest items' cosines
     waited: bool = False  # it has already waited in vain for items to be embedded
     caught_up: bool = False  # it has read the bucket's feed
@@ -74,8 +76,8 @@ def _passages(items: Sequence[Item]) -> tuple[Passage, ...]:
     return tuple(Passage.of(item.text) for item in items)
 
 
-def _read_ahead(query: Query, matcher: Matcher, found: list[Candidate]) -> None:
-    """Run the guard on this worker thread, so that the event loop finds its verdicts cached."""
+def _compare_ahead(query: Query, matcher: Matcher, found: list[Candidate]) -> None:
+    """Run the guard on this thread, so that the event loop finds its verdicts cached."""
     for neighbour, similarity in found[: query.settings.tried]:
         if not reaches(similarity, query.settings.floor):
             return
@@ -89,8 +91,8 @@ class Neighbours:
 
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self._store = store
-        self.workers = local = Workers(workers.THREADS)
-        self._remote = remote = Workers(workers.REMOTE_THREADS)
+        self.threads = local = ThreadPools(thread_pools.THREADS)
+        self._remote = remote = ThreadPools(thread_pools.REMOTE_THREADS)
         self.limit = LoadLimit()
         self.buckets = Buckets(options.max_vectors, clock)
         self.backlog = EmbeddingBacklog(
@@ -105,7 +107,7 @@ class Neighbours:
     def begin(self, query: Query, matcher: Matcher) -> Nearby:
         """Return the empty state for a new query's search."""
         address = BucketAddress(query.bucket, matcher.model_signature)
-        return Nearby(address, fetches=SHARED_FETCHES if self._feeds else CANDIDATES)
+        return Nearby(address, loads_left=SHARED_LOADS if self._feeds else CANDIDATES)
 
     async def with_terms(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
@@ -118,7 +120,7 @@ class Neighbours:
             return None
         if self._feeds and not matcher.vector_bytes:
             return None
-        self.limit.admit(query)
+        self.limit.admit(query)  # this lookup runs on the caller's thread, so no queue limits it
         with self.limit.spending():
             nearby.terms = matcher.hash_terms(query.texts)
         await self._catch_up(io, query, matcher, nearby)
@@ -141,12 +143,12 @@ class Neighbours:
             embedded = [neighbour for neighbour in some if neighbour.vector]
             return candidates(ranked(embedded, nearby.vector, len(query.texts)))
 
-        return await self._workers_for(matcher).run_within(io, tool_seconds(query), rank)
+        return await self._threads_for(matcher).run_within(io, tool_seconds(query), rank)
 
     async def find(self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby) -> None:
         """Embed the query, and rank its whole bucket into `nearby.candidates`."""
         within = partial(
-            self._workers_for(matcher).run_within, io, BLIND_SHARE * tool_seconds(query)
+            self._threads_for(matcher).run_within, io, BLIND_SHARE * tool_seconds(query)
         )
         if self._feeds and not matcher.vector_bytes:  # records are checked against that size
             await within(partial(_embed, query, matcher, nearby))
@@ -157,7 +159,7 @@ class Neighbours:
             if query.settings.search and (self._in_a_crowd or not self._is_behind(nearby)):
                 self._find_passages(nearby)
             if io.is_async and query.settings.guard:
-                _read_ahead(query, matcher, nearby.candidates)
+                _compare_ahead(query, matcher, nearby.candidates)
 
         await within(rank)
 
@@ -168,20 +170,20 @@ class Neighbours:
         if not self.limit.can_embed:
             return None
         job = partial(self._ranking, query, matcher, nearby)
-        return self._workers_for(matcher).start_within(BLIND_SHARE * tool_seconds(query), job)
+        return self._threads_for(matcher).start_within(BLIND_SHARE * tool_seconds(query), job)
 
     async def rank_now(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
     ) -> Nearby | Exception:
         """Embed and rank a query for which `rank_later` did not, and wait for that."""
-        return await self._workers_for(matcher).run(io, self._ranking, query, matcher, nearby)
+        return await self._threads_for(matcher).run(io, self._ranking, query, matcher, nearby)
 
     def _ranking(self, query: Query, matcher: Matcher, nearby: Nearby) -> Nearby | Exception:
         """Return a copy of `nearby` with its whole bucket ranked, or what went wrong. Blocks."""
-        copy = replace(nearby, fetched={}, fetches=self.begin(query, matcher).fetches)
+        copy = replace(nearby, loaded={}, loads_left=self.begin(query, matcher).loads_left)
         try:
             self._rank(query, matcher, copy)
-            _read_ahead(query, matcher, copy.candidates[:1])
+            _compare_ahead(query, matcher, copy.candidates[:1])
         except Exception as error:  # as a result: nobody may come to read it
             return error
         return copy
@@ -191,18 +193,19 @@ class Neighbours:
         best = self.buckets.nearest(nearby.address, nearby.vector, len(query.texts), CANDIDATES)
         nearby.candidates = [each for each in best if each.neighbour.key != query.key]
 
-    def read_result(self, matcher: Matcher, neighbour: Neighbour, found: Found) -> None:
-        """Have the items of a neighbour's current result embedded."""
+    def queue_items(self, matcher: Matcher, neighbour: Neighbour, found: Found) -> None:
+        """Give the backlog the items of a neighbour's current result, to be embedded."""
         self.backlog.know(matcher)
         items = items_of(found.content, matcher.settings.items)
         self.buckets.set_result(neighbour, _passages(items), found.entry.fetched_at)
         self.backlog.wake()
 
-    async def passages_read(self, io: Driver, nearby: Nearby, neighbour: Neighbour) -> bool:
+    async def passages_ready(self, io: Driver, nearby: Nearby, neighbour: Neighbour) -> bool:
         """Return True if enough items are embedded for a candidate's result to be checked.
 
-        A lone caller waits for all the items of the bucket, so that what it gets seldom depends on
-        timing. In a crowd some item is always new, so the candidate's own will do.
+        A lone caller waits until all the items of the bucket are embedded, so that its outcome
+        seldom depends on timing. With many callers that wait would never end, as they keep adding
+        items. Then nobody waits, and it is enough that the candidate's own items are embedded.
         """
         if not self._is_behind(nearby):
             return True
@@ -210,7 +213,7 @@ class Neighbours:
             return all(passage.text is None for passage in neighbour.passages)
         if nearby.waited:
             return False
-        done = self.backlog.when_read(nearby.address)
+        done = self.backlog.when_embedded(nearby.address)
         nearby.waited = not await io.wait(done, SEEDED_WAIT if self._repeatable else LONE_WAIT)
         done.cancel()
         nearby.passages = None
@@ -218,22 +221,24 @@ class Neighbours:
 
     @property
     def _in_a_crowd(self) -> bool:
+        """Whether calls overlap. With a `seed`, every caller is treated as if it were alone."""
         return self.limit.crowded and not self._repeatable
 
     def _is_behind(self, nearby: Nearby) -> bool:
-        return self.buckets.has_unread_passages(nearby.address)
+        """Return True if some of the bucket's items have yet to be embedded."""
+        return self.buckets.has_pending_passages(nearby.address)
 
     async def nearest_passages(self, io: Driver, nearby: Nearby) -> dict[Passage, float]:
         """Return the bucket's items that are nearest to the query, with their cosines."""
         if nearby.passages is None:
-            await self.workers.run(io, self._find_passages, nearby)
+            await self.threads.run(io, self._find_passages, nearby)
         return nearby.passages or {}
 
     def _find_passages(self, nearby: Nearby) -> None:
         nearby.passages = self.buckets.nearest_passages(nearby.address, nearby.vector, RIVALS)
 
-    def _workers_for(self, matcher: Matcher) -> Workers:
-        return self._remote if matcher.may_be_remote else self.workers
+    def _threads_for(self, matcher: Matcher) -> ThreadPools:
+        return self._remote if matcher.may_be_remote else self.threads
 
     async def _catch_up(self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby) -> None:
         """Read what other workers have added to the bucket, once for each query."""
@@ -242,23 +247,23 @@ class Neighbours:
             await self._feeds.catch_up(io, nearby.address, matcher)
 
     async def live(
-        self, io: Driver, nearby: Nearby, candidate: Candidate, fetch: Fetch
+        self, io: Driver, nearby: Nearby, candidate: Candidate, load_entry: LoadEntry
     ) -> Found | None:
         """Return a candidate's entry, or None if it is dead or the query's look-ups are spent.
 
         Each entry is looked up only once, and a dead one's neighbour leaves the index.
         """
         neighbour = candidate.neighbour
-        if neighbour not in nearby.fetched and nearby.fetches > 0:
-            nearby.fetches -= 1
-            found = await fetch(neighbour.key)
+        if neighbour not in nearby.loaded and nearby.loads_left > 0:
+            nearby.loads_left -= 1
+            found = await load_entry(neighbour.key)
             if found is None or found.entry.approximate:  # matches must not drift along a chain
                 found = None
                 self.buckets.shed(neighbour)
             else:
                 neighbour.expires_at = found.entry.expires_at  # it may have been refreshed
-            nearby.fetched[neighbour] = found
-        return nearby.fetched.get(neighbour)
+            nearby.loaded[neighbour] = found
+        return nearby.loaded.get(neighbour)
 
     async def add(
         self,
@@ -290,11 +295,12 @@ class Neighbours:
         self.backlog.wake()
         if self._feeds:
             await self._feeds.publish(io, nearby.address, new)
-        if len(self.buckets) > PROBE_ABOVE and self.limit.can_read:
+        if len(self.buckets) > CLEAN_ABOVE and self.limit.can_parse:
             await self._shed_dead(io)
         return new
 
     def _share(self, neighbour: Neighbour) -> None:
+        """Send the vectors of a neighbour's items to the other workers."""
         if self._feeds:
             run(self._feeds.publish_passages(SYNC, neighbour))
 
@@ -309,7 +315,7 @@ class Neighbours:
         Only the store knows which they are, so each insert asks about a random one, and goes on
         while they are dead. Under steady churn that keeps about half of them alive, or more.
         """
-        for _ in range(PROBES):
+        for _ in range(CLEANING_LOOKUPS):
             neighbour = self.buckets.sample()
             if not neighbour or isinstance(await self._store.get(io, neighbour.key), Entry):
                 return
@@ -317,7 +323,7 @@ class Neighbours:
 
     async def forget(self, io: Driver, names: Sequence[str]) -> None:
         """Drop these buckets, and their feeds in the store."""
-        await self.workers.run(io, self.buckets.forget, names)
+        await self.threads.run(io, self.buckets.forget, names)
         if self._feeds:
             await self._store.delete(io, names)
 

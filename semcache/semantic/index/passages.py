@@ -34,7 +34,7 @@ class Passages(msgspec.Struct, gc=False):
 
     by_digest: dict[bytes, Passage] = {}
     rows: Rows[Passage] = msgspec.field(default_factory=Rows)
-    unread: int = 0  # how many have yet to be embedded
+    pending: int = 0  # how many have yet to be embedded
 
     def hold(self, key: str, passages: Iterable[Passage]) -> tuple[Passage, ...]:
         """Add the passages of the entry at `key`, and return the bucket's own object for each."""
@@ -42,7 +42,7 @@ class Passages(msgspec.Struct, gc=False):
         for new in passages:
             if (known := self.by_digest.get(new.digest)) is None:
                 known = self.by_digest[new.digest] = Passage(new.digest, new.text or "")
-                self.unread += 1
+                self.pending += 1
             if new.text is None:
                 self.complete(known, new.vector, new.words)
             known.holders[key] = None
@@ -53,7 +53,7 @@ class Passages(msgspec.Struct, gc=False):
         """Give a passage its vector and words, unless it has them or has left the bucket."""
         if passage.text is not None and self.by_digest.get(passage.digest) is passage:
             passage.vector, passage.words, passage.text = vector, words, None
-            self.unread -= 1
+            self.pending -= 1
             if vector:
                 self.rows.add(passage)
 
@@ -63,6 +63,6 @@ class Passages(msgspec.Struct, gc=False):
             del passage.holders[key]
             if not passage.holders:
                 del self.by_digest[passage.digest]
-                self.unread -= passage.text is not None
+                self.pending -= passage.text is not None
                 if passage.vector and self.rows.remove(passage):
                     self.by_digest = dict(self.by_digest)  # a dict never gives memory back

@@ -105,7 +105,7 @@ class Choice:
         call = self._call
         call.strangers += [match.candidate for match in vetoed]
         if self._admitted:
-            await call.lookup.neighbours.workers.run(io, self._score)
+            await call.lookup.neighbours.threads.run(io, self._score)
         if not call.options:
             return None
         return await self._decide(io, self._judge.allowance(call.tenant))

@@ -48,7 +48,7 @@ class Judges:
             model_signature = lookup.matcher.model_signature
             judge = ToolJudge(query, model_signature, self._store, self._options, self._notify)
             judge = self._judges.setdefault(name, judge)
-        await judge.catch_up(io, self._neighbours.workers)
+        await judge.catch_up(io, self._neighbours.threads)
         call = JudgedCall(
             query=query,
             lookup=lookup,

@@ -26,11 +26,11 @@ async def take_label(call: JudgedCall, io: Driver, result: Any, stored: Entry | 
 
     `stored` is the entry that now holds the result, if it was stored.
     """
-    run = call.lookup.neighbours.workers.run
+    run = call.lookup.neighbours.threads.run
     # A write or an expiry while the tool ran would make a difference say nothing about the texts.
     alive = []
     for option in call.options:
-        found = await call.lookup.fetch(option.candidate.neighbour.key)
+        found = await call.lookup.load_entry(option.candidate.neighbour.key)
         if found and found.entry.fetched_at == option.found.entry.fetched_at:
             alive.append(option)
     outcomes = await run(io, lambda: [(each, _agree(call, each.found, result)) for each in alive])
@@ -72,7 +72,7 @@ async def _study_result(
         informative = call.judge.learner.observe_call(call.tenant, profile, asked, marked)
         return _label(call, outcomes, informative)
 
-    return await call.lookup.neighbours.workers.run(io, learn)
+    return await call.lookup.neighbours.threads.run(io, learn)
 
 
 def _agree(call: JudgedCall, cached: Found, fresh: Any) -> bool:
@@ -97,8 +97,8 @@ async def _strangers_agree(io: Driver, call: JudgedCall, asked: RecentCall, resu
     keys = list(dict.fromkeys(keys))[:WITNESSES]
     if len(keys) < AGREEING_WITNESSES:
         return False
-    others = [found for key in keys if (found := await call.lookup.fetch(key))]
-    agreeing = await call.lookup.neighbours.workers.run(
+    others = [found for key in keys if (found := await call.lookup.load_entry(key))]
+    agreeing = await call.lookup.neighbours.threads.run(
         io, lambda: sum(_agree(call, other, result) for other in others)
     )
     return agreeing >= AGREEING_WITNESSES

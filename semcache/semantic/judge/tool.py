@@ -17,7 +17,7 @@ from semcache.semantic.judge.learner import JudgeLearner
 from semcache.semantic.judge.sharing import LabelFeed, hashed
 from semcache.semantic.query import Query
 from semcache.semantic.settings import Semantic
-from semcache.semantic.workers import Workers
+from semcache.semantic.thread_pools import ThreadPools
 from semcache.stores.base import Owner, SharedStore, Store
 from semcache.support import forks
 
@@ -76,17 +76,17 @@ class ToolJudge:
         self._until_audit += self._random.uniform(0.75, 1.25)
         return True
 
-    async def catch_up(self, io: Driver, workers: Workers) -> None:
+    async def catch_up(self, io: Driver, threads: ThreadPools) -> None:
         """Load the saved judge, the first time, and then the other workers' labels."""
         if self._unloaded:
             self._unloaded = False
-            if problem := await workers.run(io, self._load):
+            if problem := await threads.run(io, self._load):
                 log.warning("%s starts with no saved judge: %s", self.tool, problem)
                 self._notify(self.tool, "judge_unusable", problem)
         if self._feed:
             records, restarted = await self._feed.read_new(io)
             if records or restarted:
-                await workers.run(io, self._apply, records, restarted)
+                await threads.run(io, self._apply, records, restarted)
             self._caught_up = True
 
     async def publish(self, io: Driver, label: Label, owner: Owner) -> None:

@@ -20,14 +20,18 @@ from semcache.semantic.index.rows import ranked
 from semcache.semantic.words import topic_words
 
 WORD_WEIGHT = 0.3  # an item's score is its cosine, plus this much for having all the query's words
-WEAKEST_RIVAL = 0.2  # the score of the best other item where there is none, or it is weaker still
-CLEAR_MARGIN = 0.2  # a greater lead or lag says no more
-VOTE_SPREAD = 0.07  # an earlier query that is this much less similar has 1/e of the vote
+WEAKEST_RIVAL = 0.2  # the least score that a result is measured against, even if it has no rival
+CLEAR_MARGIN = 0.2  # a result's lead over its best rival, or its lag, is capped at this
+VOTE_SPREAD = 0.07  # an earlier query's vote shrinks by a factor of e for this much less similarity
 
-NEAR_COPY_WORDS = 2  # the most words that each of two near copies has to itself
-NEAR_COPY_DROP = 0.04  # how much worse a result may suit a near copy
-NEW_WORD_GAIN = 0.02  # and how much better it must, to make up for a word that it lacks
-SHARED_FOR_ROLES = 0.5  # the share of words in common from which their order is looked at
+# Two queries are near copies if neither has more than this many words that the other lacks.
+NEAR_COPY_WORDS = 2
+# A result is refused to a near copy if its cosine with that is this much lower than with its own
+# query. If it lacks one of the new query's words, the cosine must instead be higher, by the gain.
+NEAR_COPY_DROP = 0.04
+NEW_WORD_GAIN = 0.02
+# If two queries have at least this share of their words in common, a change of order is suspect.
+SHARED_FOR_ROLES = 0.5
 # The guard's doubts about word order, and those that count against a result in `Fit.doubt`.
 _OF_ORDER: frozenset[Reason] = frozenset({"order_differs", "roles_differ", "no_rules"})
 _NEARLY_VETOES: frozenset[Reason] = frozenset(

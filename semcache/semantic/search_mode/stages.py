@@ -31,12 +31,12 @@ class SearchStages:
         fetched_at = match.found.entry.fetched_at
 
         if neighbour.fetched_at != fetched_at:  # it was refreshed, or stored by another worker
-            lookup.neighbours.read_result(lookup.matcher, neighbour, match.found)
+            lookup.neighbours.queue_items(lookup.matcher, neighbour, match.found)
         if not self._elsewhere:
             self._elsewhere = await self._recent.elsewhere(io, lookup.query.asker)
         if is_same_query and not lookup.judged:  # a judge wants the fit even so
             return None
-        if not await lookup.neighbours.passages_read(io, lookup.nearby, neighbour):
+        if not await lookup.neighbours.passages_ready(io, lookup.nearby, neighbour):
             return _PENDING
         if neighbour.fetched_at != fetched_at:  # its new items are not in the bucket yet
             return _PENDING
@@ -93,7 +93,7 @@ class SearchStages:
             if rival is None:
                 return fit
             holders = neighbours.buckets.find(nearby.address, list(rival.holders)[-1:])
-            if not holders or holders[0] in nearby.fetched or not nearby.fetches:
+            if not holders or holders[0] in nearby.loaded or not nearby.loads_left:
                 return fit
             if await lookup.live(io, Candidate(holders[0], 0.0)):
                 return fit

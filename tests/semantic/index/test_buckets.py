@@ -167,7 +167,7 @@ def test_terms_and_vectors_stay_in_step_whatever_order_they_come_and_go_in():
         buckets.add(HERE, made[-1])
         late = rng.randrange(max(0, key - 20), key + 1)
         buckets.complete(made[late], vector=rng.choice([b"", data[late].tobytes()]))
-        for each in list(buckets._unread) if key % 3 == 0 else ():
+        for each in list(buckets._unparsed) if key % 3 == 0 else ():
             buckets.complete(each, terms=int(each.key) % 40 + 1)
         if key % 4 == 0:
             buckets.shed(rng.choice(made[-50:]))

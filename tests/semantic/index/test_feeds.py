@@ -77,7 +77,7 @@ def test_store_round_trips_are_bounded_among_dead_neighbours(start):
     worker.cache.invalidate("")
     gets = watch(worker, "get")
     worker.find("a 1")
-    assert len(gets) <= neighbours.SHARED_FETCHES + 2  # and the exact tier's own
+    assert len(gets) <= neighbours.SHARED_LOADS + 2  # and the exact tier's own
 
 
 def test_a_purge_reaches_other_workers_and_spares_other_users(start):

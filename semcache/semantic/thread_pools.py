@@ -76,7 +76,7 @@ class _Lane(Executor):
         return self._pool.submit(self._rank, partial(function, *args, **kwargs))
 
 
-class Workers:
+class ThreadPools:
     """A pool of threads for one kind of model, and the queue of callers that wait for it.
 
     A sync caller works on its own thread, but is counted and turned away all the same.
