@@ -13,9 +13,10 @@ demo: .venv/installed
 compare: .venv/installed
 	$(BIN)/semcache compare --output build/compare --force
 
+# Three workers keep two cores busy, as many tests wait for a server or a timer.
 test: .venv/installed-dev redis databases
 	bash tests/install_mcp_servers.sh
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # The tests that need no extra, with each dependency at the lowest version that we declare.
 LOWEST ?= .venv-lowest

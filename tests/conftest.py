@@ -1,5 +1,7 @@
 """The fixtures and settings that all tests share."""
 
+import functools
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -37,3 +39,13 @@ def stored_app(mode, any_store):
     harness = Harness(mode, any_store, tenant="acme", user="u1", store_timeout=10)
     with harness.cache:
         yield harness
+
+
+@pytest.fixture(scope="module")
+def shared_embeddings():
+    """Embeds each text only once, for a module whose tests score the same texts many times."""
+    from semcache.semantic.models.onnx_embedder import OnnxEmbedder
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OnnxEmbedder, "embed", functools.cache(OnnxEmbedder.embed))
+        yield

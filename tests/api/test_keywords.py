@@ -59,6 +59,7 @@ def test_each_kind_of_tool_is_offered_the_settings_that_it_accepts(kind, typed):
     assert set(typed.__annotations__) == accepted - {"read_if"}  # which has its own overload
 
 
+@pytest.mark.slow
 def test_mypy_accepts_good_uses_and_flags_the_others():
     pytest.importorskip("mypy")
     command = [sys.executable, "-m", "mypy", "tests/api/uses.py"]

@@ -11,6 +11,8 @@ from semcache.declaring.config import load_config
 from semcache.semantic.judge import saving
 from semcache.semantic.matcher import Matcher
 
+pytestmark = pytest.mark.usefixtures("shared_embeddings")
+
 CONFIG = """\
 # Our tools
 [tools.search]

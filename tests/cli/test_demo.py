@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tests.cli.commands import semcache
 
 
+@pytest.mark.slow
 def test_the_demo_shows_each_case():
     printed = json.loads(semcache("demo", "--json").stdout)
     steps = {step["shows"]: step for step in printed["steps"]}

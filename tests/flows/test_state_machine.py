@@ -478,6 +478,16 @@ CONTROLS = REMOVALS | {
     "confinement": (semcache.cache, "confined", lambda work, context: work),
     "forks": (blocks, "forks", SimpleNamespace(watch=lambda instance: None)),
 }
+# Seeds that show a rare fault soon. They only save time, as the other seeds are tried after them.
+FIRST_SEEDS = {
+    ("witnesses", "sync"): 3,
+    ("witnesses", "async"): 3,
+    ("default_caller", "sync"): 3,
+    ("given_contexts", "sync"): 2,
+    ("isolation", "async"): 2,
+    ("forks", "sync"): 5,
+    ("forks", "async"): 10,
+}
 
 
 @pytest.mark.parametrize("part", CONTROLS)
@@ -486,5 +496,6 @@ def test_it_finds_a_wrong_result_without(part, mode, monkeypatch):
     # A stream that isn't confined may first show as a call refused with no cause.
     refusal = "|can't tell who" if part == "confinement" else ""
     wrong = f"^(stale|foreign|uncommitted|expired{refusal})"
+    first = FIRST_SEEDS.get((part, mode), 0)
     with pytest.raises((AssertionError, IdentityError), match=wrong):
-        explore(mode, range(30), 100, grace=5)
+        explore(mode, [*range(first, 30), *range(first)], 100, grace=5)

@@ -9,6 +9,8 @@ from semcache.evaluation.calibrate.pairs import Pair, read_pairs
 from semcache.evaluation.calibrate.report import write_report
 from tests.semantic.tier_support import Angles
 
+pytestmark = pytest.mark.usefixtures("shared_embeddings")
+
 DEVELOPMENT = Path(__file__).parents[3] / "calibration" / "development.jsonl"
 COSINE = Semantic("q", model=Angles(), guard=False)
 

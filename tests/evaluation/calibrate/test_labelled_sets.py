@@ -7,9 +7,12 @@ import pytest
 from semcache import Semantic
 from semcache.evaluation.calibrate import calibrate
 
+pytestmark = pytest.mark.usefixtures("shared_embeddings")
+
 SETS = Path(__file__).parents[3] / "calibration"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "least_same", "most_look_alikes"),
     [({}, 0.60, 0.02), ({"threshold": 0.80, "verifier": "nli"}, 0.80, 0.015)],
