@@ -20,8 +20,8 @@ test: .venv/installed-dev redis databases
 
 # The tests that need no extra, with each dependency at the lowest version that we declare.
 LOWEST ?= .venv-lowest
-CORE := $(addprefix tests/,cli compatibility declaring evaluation flows freshness idempotency keys \
-	operating semantic/index semantic/models/test_downloads.py stores telemetry values) \
+CORE := $(addprefix tests/,api cli compatibility declaring evaluation flows freshness idempotency \
+	keys operating semantic/index semantic/models/test_downloads.py stores support telemetry values) \
 	--ignore tests/evaluation/traces/test_exports.py -k 'not (blind_set and verifier) and not cannot_apply'
 test-lowest: redis databases
 	$(PYTHON) -m venv $(LOWEST)
