@@ -9,7 +9,7 @@ from semcache.errors import ModelError
 
 if TYPE_CHECKING:
     from semcache.evaluation.demo.orders import Learned
-    from semcache.evaluation.demo.search import SearchStages
+    from semcache.evaluation.demo.search import HitsByStage
     from semcache.evaluation.demo.single_calls import ShownCall
     from semcache.evaluation.replay.player import HitCounts
     from semcache.ledger import Account
@@ -66,7 +66,7 @@ def _hits(counts: "HitCounts") -> str:
     return f"{counts.hits} hits ({counts.hits / counts.reads:.0%}), {counts.wrong} wrong"
 
 
-def _show_search(stages: "SearchStages") -> None:
+def _show_search(stages: "HitsByStage") -> None:
     from semcache.evaluation.demo.search import FIRST_THRESHOLD
 
     typer.secho("A SEARCH TOOL: BM25 over a shop's help articles\n", bold=True)

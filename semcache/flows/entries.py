@@ -179,7 +179,8 @@ class Entries:
         except Exception:
             message = (
                 "a result could not be cut down to a smaller limit, so it answers only its own. "
-                "Return one list, with no count or summary of it beside it"
+                "That happens if a count or summary stands beside the list, or if the list has "
+                "just one item, which might wrap the real results"
             )
             self._runtime.reporter.warn_once(call.tool.name, "limit", message)
             return Miss(hit.key, "limit_uncuttable", entry=hit.entry)

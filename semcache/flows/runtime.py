@@ -82,7 +82,10 @@ class Runtime:
         """Check a policy and register its tool. Raises `ConfigError` if the name is taken."""
         tool = self.tools.make(name, kind, policy, function)
         if name in self.tools:
-            raise ConfigError(f"there is already a tool named {name!r}; give this one name=...")
+            raise ConfigError(
+                f"there is already a tool named {name!r}. If a config file gives this function's "
+                "policy, decorate it with @cache.wrap instead. If it is another tool, give name=..."
+            )
         if tool.semantic:
             self.semantic.declare(name, tool.semantic)
         self.tools[name] = tool

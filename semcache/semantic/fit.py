@@ -25,8 +25,12 @@ class Fit(NamedTuple):
 
     def describe(self) -> str:
         """Put the score into words, for an event's detail."""
-        lead = f"{'leads' if self.margin >= 0 else 'trails'} all others by {abs(self.margin):.2f}"
-        return f"the result scores {self.score:+.1f}, where it needs 0: its best item {lead}"
+        lead = "leads" if self.margin >= 0 else "trails"
+        return (
+            f"the result scores {self.score:+.1f}, where it needs 0: its best item {lead} the "
+            f"cache's other items by {abs(self.margin):.2f}, it holds the first item of "
+            f"{self.vote:.0%} of similar searches, and {self.unknown:.0%} of the words are new"
+        )
 
 
 WEIGHTS = Fit(

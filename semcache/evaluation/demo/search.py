@@ -27,7 +27,7 @@ semantic = {{ fields = ["query"], search = true, threshold = {FIRST_THRESHOLD} }
 
 
 @dataclass
-class SearchStages:
+class HitsByStage:
     """The hits on one recording at each stage. All but `exact` include the exact hits."""
 
     exact: HitCounts
@@ -38,7 +38,7 @@ class SearchStages:
     baselines: dict[str, HitCounts]  # the guard and plain cosine, by name
 
 
-def calibrate_search() -> SearchStages:
+def calibrate_search() -> HitsByStage:
     """Record a day's searches, choose a threshold from them, and replay them in every mode.
 
     Raises:
@@ -56,7 +56,7 @@ def calibrate_search() -> SearchStages:
         found = calibrate_trace(trace, config).overall
         threshold = found.recommended.threshold if found.recommended else FIRST_THRESHOLD
         after = replay(trace, config, semantic={"threshold": threshold}, baselines=True)
-    return SearchStages(
+    return HitsByStage(
         exact=before.exact.total,
         uncalibrated=before.semantic.total,
         advice=found.advice,

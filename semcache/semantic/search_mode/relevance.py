@@ -137,7 +137,7 @@ def look_alike(new: Sequence[str], old: Sequence[str], verdict: Verdict, fit: Fi
         return None
     is_substitution = len(new) == len(old) and sum(map(str.__ne__, new, old)) == 1
     if fit.unknown and (is_substitution or fit.drop > -NEW_WORD_GAIN):
-        return "they differ in little but a word that the result doesn't have"
+        return "each has at most two topic words of its own, and the result lacks a new one"
     if fit.drop > NEAR_COPY_DROP:
-        return "they differ in few words, and the result suits those of its own query better"
+        return "each has at most two topic words of its own, and the result suits the old better"
     return None
