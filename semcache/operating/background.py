@@ -60,14 +60,15 @@ class Background:
             reported = self._gather()[0] if self._forked else {}
             self._publisher = Publisher(self._namespace, reported)
             self._reported_at = time.monotonic()
-            self._loop.wake()
+            if not self._loop.wake():  # out of threads, so the next call tries again
+                self._starting.release()
 
     async def start(self, io: Driver) -> None:
         """Start the loop and read the switches now, so that even the first read obeys them."""
         self.begin()
         with contextlib.suppress(Exception):
             await self.switches.load(io, self._store)
-        self.unstarted = False
+        self.unstarted = not self._starting.locked()
 
     def close(self) -> None:
         """Publish the last counts, and let the loop end."""

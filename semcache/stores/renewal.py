@@ -5,6 +5,7 @@ a background thread extends them, even if a tool blocks the holder's own thread 
 """
 
 import contextlib
+import logging
 import time
 import weakref
 from collections.abc import Callable
@@ -74,7 +75,10 @@ class Renewer:
     def _add(self, renewal: Renewal) -> None:
         held, name = self._held, id(renewal)
         held[name] = weakref.ref(renewal, lambda _: held.pop(name, None))
-        self._loop.wake()
+        if not self._loop.wake():
+            logging.getLogger("semcache").warning(
+                "no thread could be started, so a lease or lock may lapse while its tool runs"
+            )
 
     def _renew_all(self) -> float | None:
         if not self._held:

@@ -190,10 +190,10 @@ class BlockVar(Generic[T]):
         if not origin.is_this_thread():
             if not (plain.is_copy or plain.closed):
                 held += self._held_by(origin.frames())
-            for task in tuple(origin.child_tasks):
+            for task in origin.child_tasks.running():
                 held += self._held_by(origin.frames_of(task))
             # An older task may be a child too. Its own generators would show in our context.
-            for task in tuple(task_factory.older_tasks):
+            for task in task_factory.older_tasks.running():
                 found = self._held_by(origin.frames_of(task))
                 held += [block for block in found if block.origin.task is not task]
         return [block for block in held if not plain.is_within(block)]
@@ -227,7 +227,7 @@ class BlockVar(Generic[T]):
     def after_task(self, context: Context, task: task_factory.Task) -> None:
         """Note a task as a child of its block, since it may advance a generator for that block."""
         if plain := next((block for block in context.get(self._blocks, ()) if block.plain), None):
-            task_factory.keep_while_running(task, plain.origin.child_tasks)
+            plain.origin.child_tasks.add(task)
 
 
 def counts_as_inside(what: str) -> Callable[[T | None, list[Block[T]]], T | None]:

@@ -19,6 +19,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from semcache.support import forks
 from semcache.support.threads import start_without_locks
@@ -65,14 +66,14 @@ class BackgroundLoop:
 
     @property
     def active(self) -> bool:
-        """Whether a turn is running or still to come."""
+        """Whether a turn is running, or has been asked for."""
         return self._has_thread or self._woken
 
-    def wake(self) -> None:
-        """Ask for a turn. If no thread can be started now, the next `wake` tries again."""
+    def wake(self) -> bool:
+        """Ask for a turn. Return False if no thread could start; the next `wake` tries again."""
         self._woken = True
         if self._has_thread:
-            return
+            return True
         if self._at_exit:
             _with_exit_work[self] = None
         try:
@@ -83,9 +84,11 @@ class BackgroundLoop:
                 threading.Thread(target=self._run, name=self._name, daemon=True).start()
         except RuntimeError:  # out of threads, or exiting
             self._has_thread = False
+            return False
         except BaseException:
             self._has_thread = False
             raise
+        return True
 
     def _run(self) -> None:
         try:
@@ -107,7 +110,12 @@ _with_exit_work: weakref.WeakKeyDictionary[BackgroundLoop, None] = weakref.WeakK
 
 @atexit.register
 def _finish_at_exit() -> None:
-    for reference in reversed(_with_exit_work.keyrefs()):
-        loop = reference()
-        if loop and loop.active and loop._at_exit:
-            loop._at_exit()
+    # The stack runs them from last to first, and all of them even if one raises.
+    with ExitStack() as stack:
+        for reference in _with_exit_work.keyrefs():
+            stack.callback(_finish, reference())
+
+
+def _finish(loop: BackgroundLoop | None) -> None:
+    if loop and loop.active and loop._at_exit:
+        loop._at_exit()

@@ -15,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 from semcache.support.confining import step_in
+from semcache.support.task_factory import TaskSet
 
 # What `anext` and `async for` await. They have no attribute that names their generator.
 _STEPS = frozenset({"async_generator_asend", "async_generator_athrow", "anext_awaitable"})
@@ -29,7 +30,7 @@ class Origin:
         self._thread = threading.get_ident()
         self._task = None if task is None else weakref.ref(task)
         self._greenlet = None if greenlet is None else weakref.ref(greenlet)
-        self.child_tasks: set[asyncio.Task[Any]] = set()  # those running with the block's context
+        self.child_tasks = TaskSet()  # those that were started with the block's context
 
     @property
     def task(self) -> "asyncio.Task[Any] | None":

@@ -24,8 +24,23 @@ class Watcher(Protocol):
 
 _watchers: "weakref.WeakSet[Watcher]" = weakref.WeakSet()
 
+
+class TaskSet:
+    """A set of tasks that keeps none alive. Unlike a `WeakSet`, another thread can read it."""
+
+    def __init__(self) -> None:
+        self._references: set[weakref.ref[Task]] = set()
+
+    def add(self, task: Task) -> None:
+        self._references.add(weakref.ref(task, self._references.discard))
+
+    def running(self) -> list[Task]:
+        tasks = (reference() for reference in self._references.copy())
+        return [task for task in tasks if task is not None and not task.done()]
+
+
 # The tasks that were already running when their loop got the factory. Their creators are unknown.
-older_tasks: set[Task] = set()
+older_tasks = TaskSet()
 
 
 def watch_tasks(watcher: Watcher) -> None:
@@ -35,13 +50,7 @@ def watch_tasks(watcher: Watcher) -> None:
     if loop and not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
         for task in asyncio.all_tasks(loop):
-            keep_while_running(task, older_tasks)
-
-
-def keep_while_running(task: Task, tasks: set[Task]) -> None:
-    """Hold the task in a set until it ends. Unlike a WeakSet, another thread can copy that."""
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)
+            older_tasks.add(task)
 
 
 class _TaskFactory:

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import contextvars
+import gc
 import itertools
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -254,6 +256,20 @@ async def test_nor_is_it_the_callers_whose_child_task_advances_it(way, child_is_
     begun.set()
     with pytest.raises(IdentityError, match="can't tell who is calling"):
         await child
+
+
+def test_following_tasks_keeps_no_abandoned_one_alive():
+    async def abandoned():
+        next(stream := by_with("a"))
+        stream.close()
+        await asyncio.Future()
+
+    loop = asyncio.new_event_loop()
+    task = weakref.ref(loop.create_task(abandoned()))
+    loop.run_until_complete(asyncio.sleep(0))
+    loop.close()
+    gc.collect()
+    assert task() is None
 
 
 def test_nor_is_the_thread_of_a_generator_that_began_in_another_context():

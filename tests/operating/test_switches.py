@@ -5,6 +5,7 @@ import redis
 
 from semcache import Cache, Semantic, StoreError
 from semcache.operating import background
+from semcache.support import loops
 from tests.cli.commands import semcache
 from tests.harness import Harness
 from tests.servers import eventually
@@ -122,6 +123,19 @@ def test_every_worker_obeys_and_a_later_one_at_once(workers, shared_url):
     eventually(lambda: running.reason() == "same_arguments")
     running.purge()
     assert workers().reason("other") == "disabled"
+
+
+def test_a_worker_that_was_out_of_threads_at_first_still_obeys(workers, monkeypatch):
+    def refuse(function):
+        raise RuntimeError("can't start new thread")
+
+    worker = workers()
+    with monkeypatch.context() as patch:
+        patch.setattr(loops, "start_without_locks", refuse)
+        worker.reason()
+    assert worker.reason() == "same_arguments"
+    workers().disable("get")
+    eventually(lambda: worker.reason() == "disabled")
 
 
 def test_a_running_worker_puts_back_a_switch_that_the_store_lost(redis_url):
