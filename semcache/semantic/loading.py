@@ -55,7 +55,7 @@ class Load:
             with holding_exit():  # on macOS, FAISS must come after PyTorch
                 import_module("semcache.semantic.index.shortlists")
             self.matcher, self.error = matcher, None
-        except Exception as error:
+        except BaseException as error:  # even an embedder's SystemExit must not end the caller
             named = isinstance(error, ModelError)
             self.error = ModelError(str(error) if named else f"can't load the model: {error!r}")
             self.retry_at = time.monotonic() + RETRY_AFTER

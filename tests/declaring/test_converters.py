@@ -6,6 +6,7 @@ from operator import attrgetter
 import pytest
 
 from semcache.declaring.converters import converter_code
+from semcache.declaring.fingerprints.bytecode import constant_digest
 
 
 class M:
@@ -29,3 +30,7 @@ def test_converters_differ_by_what_they_do_and_not_by_their_surroundings(monkeyp
     assert converter_code(scaled(1)) == before
     others = scaled(100), lambda cents: cents, functools.partial(scaled(1))
     assert [converter_code(other) == before for other in others] == [False, False, True]
+
+
+def test_a_constant_set_that_cannot_be_stored_is_named_in_any_order():
+    assert constant_digest(frozenset([..., 0, 8])) == constant_digest(frozenset([8, 0, ...]))

@@ -181,6 +181,7 @@ async def test_random_histories_of_two_workers(mode, connect, owner):
         ("tsql", ["BEGIN TRAN BEGIN TRAN", "ROLLBACK"], False),
         ("tsql", ["BEGIN TRAN BEGIN TRAN", "ROLLBACK", "BEGIN TRAN", "COMMIT"], False),
         ("tsql", ["BEGIN TRAN", "COMMIT BEGIN TRAN", "COMMIT"], False),
+        ("tsql", ["BEGIN SET NOCOUNT ON; BEGIN TRAN; DELETE FROM stock; COMMIT; END"], False),
         (None, ["BEGIN TRANSACTION", "BEGIN TRAN", "COMMIT"], True),
         ("postgres", ["BEGIN", "BEGIN", "COMMIT"], False),
     ],

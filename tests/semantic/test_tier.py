@@ -216,6 +216,14 @@ def test_searches_miss_while_the_model_loads_in_the_background():
     assert (worker.find("b 1"), model.attempts) == ("b 0", 1)
 
 
+def test_an_embedder_that_exits_while_it_loads_does_not_end_the_program():
+    def embed(text):
+        raise SystemExit
+
+    with pytest.raises(ModelError, match="SystemExit"):
+        Worker(semantic={"model": embed}).cache.load_models()
+
+
 async def test_first_searches_share_one_load_off_the_event_loop():
     model = Gated()
     worker = Worker(semantic={"model": model})

@@ -61,7 +61,8 @@ def constant_digest(constant: object) -> bytes | str:
     """Identify one of `co_consts` in the same way in every process, whatever its hash seed."""
     if isinstance(constant, CodeType):
         return code_digest(constant)
-    return value_digest(constant) or repr(constant)
+    in_order = sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+    return value_digest(constant) or repr(in_order)
 
 
 def value_digest(value: object) -> bytes | None:

@@ -16,6 +16,7 @@ class ConnectionChange(NamedTuple):
     saves: bool = False  # it sets a savepoint, which in SQLite begins one if none is open
     ends: bool = False  # if all of it runs, it ends the transaction, unless that is nested
     # In T-SQL each BEGIN TRAN adds a level, each COMMIT removes one, and ROLLBACK removes all.
+    # A ROLLBACK beside either may be in a branch that doesn't run, so there it removes none.
     levels_added: int = 0
     commits: int = 0
 
@@ -119,7 +120,8 @@ def _change(statements: list[str], dialect: str | None = None) -> ConnectionChan
     for statement in statements:
         if _BEGIN.match(statement):
             begins, ends = True, False
-            if dialect == "tsql" or _ONLY_IN_TSQL.match(statement):
+            # In T-SQL a bare BEGIN opens a block, not a transaction.
+            if (dialect == "tsql" and statement != "begin") or _ONLY_IN_TSQL.match(statement):
                 levels_added += 1
         elif statement.startswith("savepoint "):
             saves, ends = True, False
