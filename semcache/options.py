@@ -29,7 +29,7 @@ class Options(Settings):
     max_entry_bytes: Count = 4 * MEGABYTE
     max_vectors: Count = 200_000  # in this process
 
-    timezone: InstanceOf[tzinfo] | None = None  # where midnight is; the machine's if None
+    timezone: InstanceOf[tzinfo] | None = None  # where midnight is; any zone if None
 
     audit: Rate = 0.0
     shadow: bool = False
