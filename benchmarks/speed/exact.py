@@ -6,6 +6,7 @@ The other caches come with the `bench` extra.
 """
 
 import asyncio
+import contextlib
 import inspect
 import tempfile
 from statistics import median
@@ -22,9 +23,11 @@ from semcache import Cache
 CALLS = 1000  # in a round
 MIN_SECONDS = 1.0
 
+_open_caches = contextlib.ExitStack()  # closed after each timing, while their store is still there
+
 
 def with_semcache(function, store=None):
-    cache = Cache(store, tenant="acme", user="u42")
+    cache = _open_caches.enter_context(Cache(store, tenant="acme", user="u42"))
     return cache.read(ttl=3600, reads=["orders/{order_id}"])(function)
 
 
@@ -75,7 +78,7 @@ def microseconds_per_hit(tool, rounds):
         return result
 
     seconds = []
-    with asyncio.Runner() as runner:
+    with _open_caches, asyncio.Runner() as runner:
         one_round = (lambda: runner.run(ahits())) if inspect.iscoroutinefunction(tool) else hits
         first = one_round()  # fills the cache
         while len(seconds) < rounds or sum(seconds) < MIN_SECONDS:

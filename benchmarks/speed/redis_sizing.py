@@ -41,8 +41,11 @@ def measure(client, call):
 
 def main():
     parser_for("speed.redis_sizing", __doc__).parse_args()
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
-        cache = Cache(server.url + PATIENT, tenant="acme", user="u42")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Server(folder) as server,
+        Cache(server.url + PATIENT, tenant="acme", user="u42") as cache,
+    ):
         get_order = cache.read(name="get_order", ttl=300, reads=["orders/{n}"])(lambda n: RESULT)
         cancel = cache.write(name="cancel_order", writes=["orders/{n}"])(lambda n: None)
         get_order(-1)  # loads the scripts
