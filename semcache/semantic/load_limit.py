@@ -17,7 +17,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
-MOST_WAITING = 1024  # callers in one model's queue
 UNKNOWN_TOOL = 10.0  # seconds that a tool is taken to last until it has been timed
 QUICKEST_TOOL = 0.005  # below this, timings are mostly the scheduler's noise
 # Each call adds to the time that searches may use: this share of the interval between calls, less
@@ -60,43 +59,32 @@ def tool_seconds(query: Timed) -> float:
 
 
 class ModelQueue:
-    """The callers that are waiting for a model, which serves `width` of them at once."""
+    """The callers that are waiting for one model.
 
-    def __init__(self, width: int) -> None:
-        self._width = width
-        self._since: dict[object, float] = {}  # oldest first
-        self._typical = 0.0  # seconds that recent jobs took
+    How long the first of them has waited is a fair guess at how long a newcomer would.
+    """
+
+    def __init__(self) -> None:
+        self._joined_at: dict[object, float] = {}  # oldest first
 
     def __len__(self) -> int:
-        return len(self._since)
-
-    def would_take(self, ahead: int) -> float:
-        """Estimate the seconds until a job that comes after so many others is done."""
-        return math.inf if ahead >= MOST_WAITING else self._typical * (1 + ahead // self._width)
+        return len(self._joined_at)
 
     @contextmanager
     def joined(self, seconds: float) -> Iterator[float]:
         """Join the queue for a block, and yield the job's deadline. A lone caller has none.
 
-        Raises `Busy` if others are waiting, and the job is unlikely to be done in these seconds.
+        Raises `Busy` if another caller has already waited for longer than `seconds`.
         """
-        now, others = time.perf_counter(), list(self._since.values())
-        if others and max(self.would_take(len(others)), now - others[0]) > seconds:
+        now, others = time.perf_counter(), list(self._joined_at.values())
+        if others and now - others[0] > seconds:
             raise Busy
-        self._since[place := object()] = now
+        place = object()
+        self._joined_at[place] = now
         try:
             yield now + seconds if others else math.inf
         finally:
-            del self._since[place]
-
-    @contextmanager
-    def timing(self) -> Iterator[None]:
-        """Time one job, to keep a moving average."""
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            self._typical += (time.perf_counter() - began - self._typical) / 8
+            del self._joined_at[place]
 
 
 class LoadLimit:

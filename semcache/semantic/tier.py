@@ -159,7 +159,7 @@ class SemanticTier:
         """
         query, lookup, neighbours = miss.query, miss.lookup, self._neighbours
         alone = neighbours.limit.leave(query, miss.arrival)
-        with suppress(Unsupported, Exiting):
+        with suppress(Unsupported, Busy, Exiting):
             await self._finish_search(io, miss, wait=alone)
             if stored and stored.approximate:  # built on a semantic hit, which may be wrong
                 return

@@ -170,16 +170,30 @@ def test_searches_are_shed_only_when_they_would_slow_the_callers(monkeypatch, hi
 
 
 async def test_the_queue_is_bounded_and_a_cancelled_caller_leaves_it(monkeypatch):
-    monkeypatch.setattr(load_limit, "MOST_WAITING", 3)
+    monkeypatch.setattr(thread_pools, "MOST_JOBS", 3)
     pool, gate, ran = thread_pools.ThreadPools(1), threading.Event(), []
     jobs = [gate.wait, lambda: ran.append("cancelled"), lambda: ran.append("queued")]
     tasks = [asyncio.create_task(pool.run_within(ASYNC, 60, job)) for job in jobs]
     await asyncio.sleep(0)
     with pytest.raises(Busy):
         await pool.run_within(ASYNC, 60, print)
-    assert pool.start_within(60, print) is None
+    assert pool.start(print) is None
     tasks[1].cancel()
     await asyncio.wait([tasks[1]])
     gate.set()
     await tasks[2]
     assert ran == ["queued"]
+
+
+async def test_a_hung_remote_model_holds_a_bounded_number_of_threads(monkeypatch):
+    monkeypatch.setattr(thread_pools, "MOST_JOBS", 2)
+    pool, gate = thread_pools.ThreadPools(8), threading.Event()
+    for _ in range(2):  # callers that give up leave the queue, but their jobs go on
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(pool.run_within(ASYNC, 60, gate.wait), 0.01)
+    with pytest.raises(Busy):
+        await pool.run_within(ASYNC, 60, print)
+    gate.set()
+    while not pool.idle:
+        await asyncio.sleep(0.001)
+    assert await pool.run_within(ASYNC, 60, lambda: "ran") == "ran"

@@ -5,6 +5,7 @@ have added (`feeds.py`), searches the bucket (`buckets.py`), and leaves to `back
 caller needs to wait for.
 """
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -14,7 +15,6 @@ from typing import cast
 
 from semcache.driver import SYNC, Driver, run
 from semcache.options import Options
-from semcache.semantic import thread_pools
 from semcache.semantic.index.backlog import EmbeddingBacklog
 from semcache.semantic.index.buckets import BucketAddress, Buckets, Candidate, Neighbour, candidates
 from semcache.semantic.index.feeds import Feeds
@@ -25,7 +25,7 @@ from semcache.semantic.load_limit import LoadLimit, tool_seconds
 from semcache.semantic.matcher import Matcher, reaches
 from semcache.semantic.models.embedding import Embedding, joined
 from semcache.semantic.query import Found, LoadEntry, Query
-from semcache.semantic.thread_pools import ThreadPools
+from semcache.semantic.thread_pools import REMOTE_THREADS, THREADS, ThreadPools
 from semcache.stores.base import Entry, Owner, SharedStore, Store
 
 CANDIDATES = 16  # the nearest neighbours that one search considers
@@ -91,8 +91,8 @@ class Neighbours:
 
     def __init__(self, store: Store, options: Options, clock: Callable[[], float]) -> None:
         self._store = store
-        self.threads = local = ThreadPools(thread_pools.THREADS)
-        self._remote = remote = ThreadPools(thread_pools.REMOTE_THREADS)
+        self.threads = local = ThreadPools(THREADS)
+        self._remote = remote = ThreadPools(REMOTE_THREADS)
         self.limit = LoadLimit()
         self.buckets = Buckets(options.max_vectors, clock)
         self.backlog = EmbeddingBacklog(
@@ -170,13 +170,14 @@ class Neighbours:
         if not self.limit.can_embed:
             return None
         job = partial(self._ranking, query, matcher, nearby)
-        return self._threads_for(matcher).start_within(BLIND_SHARE * tool_seconds(query), job)
+        return self._threads_for(matcher).start(job)
 
     async def rank_now(
         self, io: Driver, query: Query, matcher: Matcher, nearby: Nearby
     ) -> Nearby | Exception:
         """Embed and rank a query for which `rank_later` did not, and wait for that."""
-        return await self._threads_for(matcher).run(io, self._ranking, query, matcher, nearby)
+        job = partial(self._ranking, query, matcher, nearby)
+        return await self._threads_for(matcher).run_within(io, math.inf, job)
 
     def _ranking(self, query: Query, matcher: Matcher, nearby: Nearby) -> Nearby | Exception:
         """Return a copy of `nearby` with its whole bucket ranked, or what went wrong. Blocks."""

@@ -46,19 +46,19 @@ class Verifier:
     def after_fork(self) -> None:
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(MOST_RUNNING)
-        self._queue = ModelQueue(MOST_RUNNING)
+        self._queue = ModelQueue()
 
     async def score(self, io: Driver, a: str, b: str, within: float = math.inf) -> float | None:
         """Return the pair's score, or None if the verifier failed or ran out of time.
 
-        Raises `Busy` if other callers are waiting, and an answer is unlikely `within` seconds.
+        Raises `Busy` if another caller has already waited for longer than `within` seconds.
         """
         key = hashlib.blake2b(ascii((a, b)).encode(), digest_size=16).digest()
         with self._lock:
             if key in self._scores:
                 return self._scores[key]
         try:
-            with self._queue.joined(within), self._queue.timing():
+            with self._queue.joined(within):
                 score = _as_score(await self._ask(io, a, b))
         except Busy:
             raise
