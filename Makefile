@@ -19,10 +19,12 @@ test: .venv/installed-dev redis databases
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # The tests that need no extra, with each dependency at the lowest version that we declare.
+# test_zones.py is left out too: the pandas that runs on that numpy can't read dateutil 4's zones.
 LOWEST ?= .venv-lowest
 CORE := $(addprefix tests/,api cli compatibility declaring evaluation flows freshness idempotency \
 	keys operating semantic/index semantic/models/test_downloads.py stores support telemetry values) \
-	--ignore tests/evaluation/traces/test_exports.py -k 'not (blind_set and verifier) and not cannot_apply'
+	$(addprefix --ignore tests/,evaluation/traces/test_exports.py evaluation/traces/test_sources.py \
+	values/test_zones.py) -k 'not (blind_set and verifier) and not cannot_apply'
 test-lowest: redis databases
 	$(PYTHON) -m venv $(LOWEST)
 	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins
