@@ -1,7 +1,8 @@
 """Time an exact hit in semcache and in other caches, in one process and on a local Redis.
 
 Each cache wraps a function that returns an 825-byte order, and must return a private copy of it.
-A round is 1,000 hits. The figure is the median of at least 30 rounds and at least a second.
+A round is 1,000 hits, and the figure is the median of 30 rounds. The caches take turns at each
+round, so that a drift in the machine's speed affects them all alike.
 The other caches come with the `bench` extra.
 """
 
@@ -21,9 +22,8 @@ from benchmarks.speed import peers
 from semcache import Cache
 
 CALLS = 1000  # in a round
-MIN_SECONDS = 1.0
 
-_open_caches = contextlib.ExitStack()  # closed after each timing, while their store is still there
+_open_caches = contextlib.ExitStack()  # closed after each table, while their store is still there
 
 
 def with_semcache(function, store=None):
@@ -66,44 +66,49 @@ ON_REDIS = {
 }
 
 
-def microseconds_per_hit(tool, rounds):
-    def hits():
-        for _ in range(CALLS):
-            result = tool("1001")
-        return result
+def one_round(tool, runner):
+    """Make the calls of one round, and return the last result."""
 
     async def ahits():
         for _ in range(CALLS):
             result = await tool("1001")
         return result
 
-    seconds = []
+    if inspect.iscoroutinefunction(tool):
+        return runner.run(ahits())
+    for _ in range(CALLS):
+        result = tool("1001")
+    return result
+
+
+def print_times(title, tools, rounds):
+    """Print the microseconds that a hit takes in each of the cached functions."""
+    seconds = {name: [] for name in tools}
     with _open_caches, asyncio.Runner() as runner:
-        one_round = (lambda: runner.run(ahits())) if inspect.iscoroutinefunction(tool) else hits
-        first = one_round()  # fills the cache
-        while len(seconds) < rounds or sum(seconds) < MIN_SECONDS:
-            began = perf_counter()
-            last = one_round()
-            seconds.append(perf_counter() - began)
-    assert first == last == peers.ORDER
-    assert first["items"] is not last["items"], "not a private copy"
-    return median(seconds) / CALLS * 1e6
+        first = {name: one_round(tool, runner) for name, tool in tools.items()}  # fills the caches
+        for _ in range(rounds):
+            for name, tool in tools.items():
+                began = perf_counter()
+                last = one_round(tool, runner)
+                seconds[name].append(perf_counter() - began)
+                assert first[name] == last == peers.ORDER
+                assert first[name]["items"] is not last["items"], "not a private copy"
+    print_header([title, "µs"])
+    for name, times in seconds.items():
+        print_row([name, f"{median(times) / CALLS * 1e6:.1f}"])
 
 
 def main():
     parser = parser_for("speed.exact", __doc__)
-    parser.add_argument("--rounds", type=int, default=30, help="at least (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=30, help="default: %(default)s")
     rounds = parser.parse_args().rounds
-    print_header(["In one process", "µs"])
-    for name, make in LOCAL.items():
-        with tempfile.TemporaryDirectory() as folder:
-            print_row([name, f"{microseconds_per_hit(make(folder), rounds):.1f}"])
-    print()
-    print_header(["On a local Redis", "µs"])
-    with tempfile.TemporaryDirectory() as folder, Server(folder, *DURABLE) as server:
-        for name, make in ON_REDIS.items():
-            server.client.flushall()
-            print_row([name, f"{microseconds_per_hit(make(server.url + PATIENT), rounds):.0f}"])
+    with tempfile.TemporaryDirectory() as folder:
+        tools = {name: make(tempfile.mkdtemp(dir=folder)) for name, make in LOCAL.items()}
+        print_times("In one process", tools, rounds)
+        print()
+        with Server(folder, *DURABLE) as server:
+            tools = {name: make(server.url + PATIENT) for name, make in ON_REDIS.items()}
+            print_times("On a local Redis", tools, rounds)
 
 
 if __name__ == "__main__":
